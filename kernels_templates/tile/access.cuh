@@ -1,0 +1,206 @@
+// Moves register tiles straight to and from Tensors. Nothing outside a tensor is ever read or written.
+#pragma once
+
+#include "tile/register_tile.cuh"
+#include "tile/tensor.cuh"
+
+#if TILE_ON_GPU
+#include "tile/ptx/atomic.cuh"
+#endif
+
+namespace tile {
+namespace detail {
+
+template <class T, int count>
+struct alignas(least<int>(sizeof(T) * count, 16)) Vector {
+  T at[count];
+};
+
+/// Whether runs of `run` elements of this window are aligned, and lie wholly inside or wholly outside the tensor.
+template <int run, class T>
+TILE_INLINE bool moves_in_runs(const Window<T>& window) {
+  constexpr u32 alignment = alignof(Vector<Plain<T>, run>);
+  const u64 addresses = reinterpret_cast<u64>(window.data) + static_cast<u64>(window.corner) * sizeof(T);
+  return window.col_stride == 1 && (addresses | static_cast<u64>(window.row_stride) * sizeof(T)) % alignment == 0 &&
+         (window.cols.begin | window.cols.end) % run == 0;
+}
+
+/// Cuts a window to a tile's width, so that a far edge does not count against moves_in_runs.
+template <int cols, class T>
+TILE_INLINE Window<T> cut_to(Window<T> window) {
+  window.cols.end = least(window.cols.end, cols);
+  return window;
+}
+
+/// Loads the tile whose i-th row in this thread is row `row_of(i)` of the window, or missing if `has_row(i)` is false.
+template <class Result, class T, class HasRow, class RowOf>
+TILE_INLINE Result load_rows(const Window<T>& whole, Plain<T> fill, HasRow has_row, RowOf row_of) {
+  Result result{};
+  if constexpr (Result::Block::computes) {
+    using Cols = typename Result::ColSide;
+    const Window<T> window = cut_to<Result::cols>(whole);
+    if (Cols::run > 1 && moves_in_runs<Cols::run>(window)) {
+      each_register<Result, Cols::run>([&](int i, int j) {
+        using Run = Vector<Plain<T>, Cols::run>;
+        Run run;
+        TILE_UNROLL
+        for (int v = 0; v < Cols::run; ++v) run.at[v] = fill;
+        if (has_row(i) && window.cols.holds(Cols::coordinate(j))) {
+          run = *reinterpret_cast<const Run*>(window.data + (window.corner + row_of(i) * window.row_stride) +
+                                              Cols::coordinate(j));
+        }
+        TILE_UNROLL
+        for (int v = 0; v < Cols::run; ++v) result.registers.at[i][j + v] = run.at[v];
+      });
+    } else {
+      each_register<Result>([&](int i, int j) {
+        const int col = Cols::coordinate(j);
+        const Index offset = window.corner + row_of(i) * window.row_stride + col * window.col_stride;
+        result.registers.at[i][j] = has_row(i) && window.cols.holds(col) ? window.data[offset] : fill;
+      });
+    }
+  }
+  return result;
+}
+
+/// Calls f(element of the tensor, i, j) for each register that this thread owns and the window holds.
+template <class ATile, class T, class F>
+TILE_INLINE void each_destination(const Window<T>& window, [[maybe_unused]] F f) {
+  static_assert(same<T, Plain<T>>, "this Tensor is const, so it cannot be written");
+  if constexpr (ATile::Block::computes) {
+    using Rows = typename ATile::RowSide;
+    using Cols = typename ATile::ColSide;
+    each_register<ATile>([&](int i, int j) {
+      const int row = Rows::coordinate(i);
+      const int col = Cols::coordinate(j);
+      if (Rows::owns(i) && Cols::owns(j) && window.holds(row, col)) f(window(row, col), i, j);
+    });
+  }
+}
+
+/// Stores a tile through a window for which moves_in_runs holds, except that a `ragged` one may end inside a run.
+template <bool ragged, class T, class ATile>
+TILE_INLINE void store_runs(const Window<T>& window, const ATile& tile) {
+  using Rows = typename ATile::RowSide;
+  using Cols = typename ATile::ColSide;
+  each_register<ATile, Cols::run>([&](int i, int j) {
+    const int col = Cols::coordinate(j);
+    if (!Rows::owns(i) || !Cols::owns(j) || !window.holds(Rows::coordinate(i), col)) return;
+    T* const to = window.data + (window.corner + Rows::coordinate(i) * window.row_stride) + col;
+    Vector<T, Cols::run> run;
+    TILE_UNROLL
+    for (int v = 0; v < Cols::run; ++v) run.at[v] = tile.registers.at[i][j + v];
+    if (!ragged || col + Cols::run <= window.cols.end) {
+      *reinterpret_cast<Vector<T, Cols::run>*>(to) = run;
+    } else {
+      TILE_UNROLL
+      for (int v = 0; v < Cols::run - 1; ++v) {
+        if (col + v < window.cols.end) to[v] = run.at[v];
+      }
+    }
+  });
+}
+
+template <class Mask, class ATile>
+constexpr bool check_mask() {
+  static_assert(same<ElementOf<Mask>, bool>, "a mask is a tile of bool, such as the result of a comparison");
+  using Both = typename Joined<bool, Mask, ATile>::Type;
+  static_assert(Both::rows == ATile::rows && Both::cols == ATile::cols, "the mask is larger than the tile");
+  return true;
+}
+
+template <class T>
+TILE_INLINE void add_atomically(T& to, T value) {
+#if TILE_ON_GPU
+  ptx::reduce_add(&to, value);
+#else
+  to = convert_to<T>(to + value);
+#endif
+}
+
+}  // namespace detail
+
+/// The tile at a window, with `fill` beyond the tensor's edge. Sides left out are those of the kernel's tile.
+template <int Rows = 0, int Cols = 0, class Block, class T, class Fill = int>
+TILE_INLINE auto load(Block /*block*/, const Window<T>& window, Fill fill = 0) {
+  using Result = detail::TileIn<Block, detail::Plain<T>, Rows, Cols>;
+  using Side = typename Result::RowSide;
+  return detail::load_rows<Result>(
+      window, detail::convert_to<detail::Plain<T>>(fill),
+      [&](int i) { return Side::exists(i) && window.rows.holds(Side::coordinate(i)); },
+      [](int i) { return Side::coordinate(i); });
+}
+
+/// A tile of the mask's shape. Where the mask is false, memory is not read and the value is `fill`.
+template <class Mask, class T, class Fill = int>
+TILE_INLINE auto load_if(const Mask& mask, const Window<T>& window, Fill fill = 0) {
+  static_assert(detail::check_mask<Mask, Mask>());
+  const auto otherwise = detail::convert_to<detail::Plain<T>>(fill);
+  return map(
+      [&](bool wanted, int row, int col) {
+        return wanted && row < Mask::rows && col < Mask::cols && window.holds(row, col) ? window(row, col) : otherwise;
+      },
+      mask);
+}
+
+/// Writes a tile, converted to the tensor's type.
+template <class T, class ATile>
+TILE_INLINE void store(const Window<T>& whole, const ATile& tile) {
+  static_assert(detail::is_tile<ATile>, "store() takes a tile in registers; full(block, value) makes one of a scalar");
+  const auto values = cast<detail::Plain<T>>(tile);
+  const Window<T> window = detail::cut_to<ATile::cols>(whole);
+  if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && detail::same<T, detail::Plain<T>>) {
+    if (detail::moves_in_runs<ATile::ColSide::run>(window)) return detail::store_runs<false>(window, values);
+  }
+  detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) { to = values.registers.at[i][j]; });
+}
+
+/// Writes the elements of a tile where the mask is true.
+template <class Mask, class T, class ATile>
+TILE_INLINE void store_if(const Mask& mask, const Window<T>& window, const ATile& tile) {
+  static_assert(detail::check_mask<Mask, ATile>());
+  detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) {
+    if (detail::Broadcast<Mask>::at(mask, i, j)) to = detail::convert_to<T>(tile.registers.at[i][j]);
+  });
+}
+
+/// Adds a tile to the tensor, each element atomically. Float sums depend on the order in which blocks arrive.
+template <class T, class ATile>
+TILE_INLINE void atomic_add(const Window<T>& window, const ATile& tile) {
+  static_assert(sizeof(T) >= 4 || detail::is_half<T>, "atomic_add needs a float type, or an integer of 32 or 64 bits");
+  detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) {
+    detail::add_atomically(to, detail::convert_to<T>(tile.registers.at[i][j]));
+  });
+}
+
+/// `table[index]` for each element of `index`, with `fill` where that is out of bounds.
+template <class T, int Rank, class Indices, class Fill = int>
+TILE_INLINE auto gather(const Tensor<T, Rank>& table, const Indices& indices, Fill fill = 0) {
+  static_assert(Rank == 1, "gather() reads a one-dimensional Tensor; for rows of a matrix, use gather_rows()");
+  static_assert(detail::is_integer<detail::ElementOf<Indices>>, "gather() takes a tile of integers");
+  const auto otherwise = detail::convert_to<detail::Plain<T>>(fill);
+  return map([&](Index i) { return i >= 0 && i < table.cols() ? table.data[i * table.strides[0]] : otherwise; }, indices);
+}
+
+/// The tile whose row r is row `indices[r]` of the matrix, from column `col` on. `indices` is a column of integers.
+template <int Cols = 0, class T, int Rank, class Indices, class Fill = int>
+TILE_INLINE auto gather_rows(const Tensor<T, Rank>& matrix, const Indices& indices, Index col, Fill fill = 0) {
+  static_assert(Rank == 2, "gather_rows() reads a two-dimensional Tensor; x[i] fixes a leading coordinate");
+  static_assert(detail::is_integer<typename Indices::Element> && Indices::cols == 1,
+                "gather_rows() takes a column of integers, such as load<rows, 1>(block, transposed(ids.at(row)))");
+  using Result = detail::TileIn<typename Indices::Block, detail::Plain<T>, Indices::rows, Cols>;
+  const auto has_row = [&](auto i) {
+    const auto row = static_cast<Index>(detail::Broadcast<Indices>::at(indices, i, 0));
+    return row >= 0 && row < matrix.rows();
+  };
+  const auto row_of = [&](auto i) {
+    return has_row(i) ? static_cast<Index>(detail::Broadcast<Indices>::at(indices, i, 0)) : 0;
+  };
+  if constexpr (Indices::Block::computes) {
+    return detail::load_rows<Result>(matrix.at(0, col), detail::convert_to<detail::Plain<T>>(fill), has_row, row_of);
+  } else {
+    return Result{};
+  }
+}
+
+}  // namespace tile

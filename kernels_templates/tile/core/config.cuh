@@ -1,0 +1,36 @@
+// Chooses the lowering, and spells the few keywords that differ between a GPU and the host.
+#pragma once
+
+#if defined(__CUDACC_RTC__)
+#define TILE_ON_GPU 1
+#define TILE_INLINE __device__ __forceinline__
+#define TILE_UNROLL _Pragma("unroll")
+#define TILE_NO_UNROLL _Pragma("unroll 1")
+#else
+#define TILE_ON_GPU 0
+#define TILE_INLINE inline
+#define TILE_UNROLL
+#define TILE_NO_UNROLL
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+#endif
+
+// The library defines TILE_SHARED_BYTES (the target's limit for one block), TILE_HOPPER and TILE_DEBUG.
+#ifndef TILE_HOPPER
+#define TILE_HOPPER 0
+#endif
+#ifndef TILE_DEBUG
+#define TILE_DEBUG 0
+#endif
+
+namespace tile::detail {
+
+/// A rule that only the host lowering can afford to check.
+TILE_INLINE void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* message) {
+#if !TILE_ON_GPU
+  if (!holds) throw std::logic_error(message);
+#endif
+}
+
+}  // namespace tile::detail

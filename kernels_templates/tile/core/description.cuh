@@ -1,0 +1,50 @@
+// What a compiled kernel tells the library about itself. The library includes this header too: it reads a
+// Description out of each cubin, and builds launches and argument checks from that alone.
+#pragma once
+
+namespace tile::abi {
+
+inline constexpr int max_parameters = 32;
+inline constexpr int max_rank = 5;
+inline constexpr int tensor_map_bytes = 128;
+
+enum class Type : int { other, f64, f32, f16, bf16, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
+
+enum class Kind : int {
+  scalar,
+  pointer,  ///< A plain CUDA kernel's pointer.
+  tensor,   ///< Passed as {data, extents[rank], strides[rank]}, with any strides.
+  operand,  ///< Passed like a tensor, but moved in aligned 16-byte pieces along its contiguous dimension.
+};
+
+struct Parameter {
+  Kind kind;
+  Type type;
+  int bytes;
+  int offset;  ///< In the argument block.
+  int rank;
+  int writable;
+  int column_major;  ///< An operand's contiguous dimension is the one before the last.
+  int box_inner;     ///< Elements of the TMA box along the contiguous dimension; 0 if there is no tensor map.
+  int box_outer;
+  int map_offset;
+};
+
+struct Description {
+  int threads;  ///< 0 for a plain CUDA kernel, whose caller chooses.
+  int shared_bytes;
+  int cluster;
+  int streaming;        ///< The kernel has no products, so short-lived blocks cost nothing extra.
+  int overlaps_launch;  ///< The kernel waits for its predecessor itself, so it may be launched early.
+  int tile_rows;
+  int tile_cols;
+  int argument_bytes;
+  int fault_offset;  ///< Where a debug kernel takes the address of its fault word, or -1.
+  int parameter_count;
+  Parameter parameters[max_parameters];
+};
+
+/// Tensor maps have rank 3 or 5, which halves the number of copy instructions to wrap.
+constexpr int map_rank(int rank) { return rank <= 3 ? 3 : max_rank; }
+
+}  // namespace tile::abi

@@ -1,0 +1,106 @@
+// The little of <type_traits> and <tuple> that the language needs. Including the real ones costs a second a compile.
+#pragma once
+
+#include "tile/core/config.cuh"
+
+namespace tile::detail {
+
+template <class A, class B>
+inline constexpr bool same = false;
+template <class A>
+inline constexpr bool same<A, A> = true;
+
+template <class T>
+struct Unqualified {
+  using Type = T;
+};
+template <class T>
+struct Unqualified<const T> : Unqualified<T> {};
+template <class T>
+struct Unqualified<T&> : Unqualified<T> {};
+template <class T>
+using Plain = typename Unqualified<T>::Type;
+
+template <bool first, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool first, class A, class B>
+using Either = typename Choice<first, A, B>::Type;
+
+/// A value of type T, for unevaluated expressions.
+template <class T>
+T&& some();
+
+template <class...>
+inline constexpr bool never = false;
+
+template <int... I>
+struct Indices {};
+template <int count, int... I>
+struct CountUp : CountUp<count - 1, count - 1, I...> {};
+template <int... I>
+struct CountUp<0, I...> {
+  using Type = Indices<I...>;
+};
+template <int count>
+using IndicesTo = typename CountUp<count>::Type;
+
+template <int I, class T>
+struct Item {
+  T value;
+};
+template <class Order, class... T>
+struct Items;
+template <int... I, class... T>
+struct Items<Indices<I...>, T...> : Item<I, T>... {};
+template <class... T>
+using Tuple = Items<IndicesTo<sizeof...(T)>, T...>;
+
+template <int I, class T>
+TILE_INLINE const T& get(const Item<I, T>& item) {
+  return item.value;
+}
+template <int I, class... T>
+using Nth = Plain<decltype(get<I>(some<Tuple<T...>>()))>;
+
+template <class T>
+TILE_INLINE constexpr T least(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+TILE_INLINE constexpr T greatest(T a) {
+  return a;
+}
+template <class T, class... Rest>
+TILE_INLINE constexpr T greatest(T a, T b, Rest... rest) {
+  return greatest(a < b ? b : a, rest...);
+}
+template <class T>
+TILE_INLINE constexpr T clamp(T value, T low, T high) {
+  return least(greatest(value, low), high);
+}
+
+template <class... Integers>
+constexpr int sum_of_first(int count, Integers... values) {
+  int sum = 0;
+  ((sum += count-- > 0 ? values : 0), ...);
+  return sum;
+}
+
+constexpr int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
+constexpr int power_of_two_from(int value) { return value <= 1 ? 1 : 2 * power_of_two_from((value + 1) / 2); }
+
+template <class To, class From>
+TILE_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+}  // namespace tile::detail

@@ -1,0 +1,148 @@
+// Reads what a kernel needs from the parameter list of its run(), without looking at the body.
+#pragma once
+
+#include "tile/ring.cuh"
+
+namespace tile {
+
+/// The size of the tile that one block works on.
+struct Shape {
+  int rows;
+  int cols;
+};
+
+namespace detail {
+
+enum class Use { invalid, scalar, tensor, input, output, ring, scratch };
+
+struct Needs {
+  Use use = Use::invalid;
+  int element_bytes = 0;
+  int fixed_bytes = 0;  ///< Shared memory, whatever the stage count.
+  int stage_bytes = 0;  ///< Shared memory for each stage, in a ring whose stage count the lowering chooses.
+  int fixed_stages = 0;
+  int ring_tiles = 0;
+  Shape shape{};
+  Shape cluster{1, 1};
+};
+
+template <class T>
+inline constexpr Needs needs{.use = is_element<T> ? Use::scalar : Use::invalid};
+
+template <class T, int rank>
+inline constexpr Needs needs<Tensor<T, rank>>{.use = Use::tensor, .element_bytes = sizeof(T)};
+
+template <class Format>
+inline constexpr Needs needs<Operand<Format>>{.use = Format::writable ? Use::output : Use::input,
+                                              .element_bytes = sizeof(typename Format::Element),
+                                              .shape = {Format::rows, Format::cols},
+                                              .cluster = {Format::shared_down, Format::shared_across}};
+
+template <int stages, class... Inputs>
+inline constexpr Needs needs<FixedRing<stages, Inputs...>>{
+    .use = Use::ring,
+    .fixed_bytes = stages * FixedRing<stages, Inputs...>::stage_bytes,
+    .stage_bytes = stages == 0 ? FixedRing<stages, Inputs...>::stage_bytes : 0,
+    .fixed_stages = stages,
+    .ring_tiles = sizeof...(Inputs)};
+
+template <class T, int rows, int cols>
+inline constexpr Needs needs<Scratch<T, rows, cols>>{.use = Use::scratch,
+                                                     .fixed_bytes = Storage<T, rows, cols>::padded_bytes};
+
+template <class T>
+inline constexpr bool is_argument = needs<T>.use != Use::ring&& needs<T>.use != Use::scratch;
+
+template <class... P>
+struct ParameterList {
+  static_assert(((needs<P>.use != Use::invalid) && ...),
+                "after the block, run() takes only numbers, Tensors, Inputs, Outputs, Rings and Scratch, by value");
+  static_assert(sizeof...(P) <= abi::max_parameters, "run() takes at most 32 parameters");
+  static constexpr int count = sizeof...(P);
+
+  template <int I>
+  using Parameter = Nth<I, P...>;
+
+  template <Use use>
+  static constexpr bool has = ((needs<P>.use == use) || ...);
+
+  /// A kernel with no shared tiles has one role, and lays its tiles out for memory rather than for tensor cores.
+  static constexpr bool streaming = !(has<Use::ring> || has<Use::scratch> || has<Use::input> || has<Use::output>);
+  static constexpr Shape cluster{greatest(1, needs<P>.cluster.rows...), greatest(1, needs<P>.cluster.cols...)};
+  static constexpr bool pairs_operands = ((needs<P>.ring_tiles > 1) || ...);
+
+  static constexpr int narrowest_element() {
+    int bytes = 8;
+    ((bytes = needs<P>.element_bytes > 0 ? least(bytes, needs<P>.element_bytes) : bytes), ...);
+    return bytes;
+  }
+
+  static constexpr Shape first_output() {
+    Shape shape{};
+    ((shape = shape.rows == 0 && needs<P>.use == Use::output ? needs<P>.shape : shape), ...);
+    return shape;
+  }
+
+  /// The shared memory, and the ring stages, of the parameters before number `end`.
+  static constexpr int shared_bytes([[maybe_unused]] int stages, int end = count) {
+    return sum_of_first(end, needs<P>.fixed_bytes + stages * needs<P>.stage_bytes...);
+  }
+  static constexpr int ring_stages([[maybe_unused]] int stages, int end = count) {
+    return sum_of_first(end, needs<P>.stage_bytes > 0 ? stages : needs<P>.fixed_stages...);
+  }
+
+  static constexpr int stages_within(int budget, int most) {
+    int stages = most;
+    while (stages > 2 && shared_bytes(stages) > budget) --stages;
+    return stages;
+  }
+};
+
+struct AnyBlock {};
+
+template <class... P>
+ParameterList<P...> parameters_of(void (*)(AnyBlock, P...));
+
+template <class Kernel>
+constexpr auto find_parameters() {
+  if constexpr (requires { parameters_of(&Kernel::template run<AnyBlock>); }) {
+    return decltype(parameters_of(&Kernel::template run<AnyBlock>)){};
+  } else {
+    static_assert(never<Kernel>, "a tile kernel is a struct with one member `static void run(auto block, ...)`");
+    return ParameterList<>{};
+  }
+}
+
+template <class Kernel>
+struct Signature : decltype(find_parameters<Kernel>()) {
+  using List = decltype(find_parameters<Kernel>());
+
+  static constexpr Shape find_shape() {
+    if constexpr (requires { Kernel::shape; }) {
+      return Kernel::shape;
+    } else {
+      return List::first_output();
+    }
+  }
+
+  static constexpr bool find_whole_rows() {
+    if constexpr (requires { Kernel::whole_rows; }) {
+      return Kernel::whole_rows;
+    } else {
+      return !List::pairs_operands;
+    }
+  }
+
+  static constexpr Shape shape = find_shape();
+  /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.
+  static constexpr bool whole_rows = find_whole_rows();
+
+  static_assert(shape.rows > 0 && shape.cols > 0,
+                "a kernel without an Output declares its tile: `static constexpr Shape shape{rows, cols};`");
+  static_assert(List::streaming || (shape.rows % 64 == 0 && shape.rows <= 256 && shape.cols % 16 == 0),
+                "the tile of a kernel with products has 64, 128, 192 or 256 rows, and a multiple of 16 columns");
+  static_assert(List::cluster.rows * List::cluster.cols <= 8, "Multicast spans at most 8 blocks");
+};
+
+}  // namespace detail
+}  // namespace tile

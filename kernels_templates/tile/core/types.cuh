@@ -1,0 +1,112 @@
+// Element types.
+#pragma once
+
+#include "tile/core/description.cuh"
+#include "tile/core/meta.cuh"
+
+namespace tile {
+
+using f64 = double;
+using f32 = float;
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+/// An extent of a tensor, or a coordinate in one.
+using Index = i64;
+
+template <class A, class B>
+TILE_INLINE constexpr auto ceil_div(A value, B unit) {
+  return (value + unit - 1) / unit;
+}
+
+}  // namespace tile
+
+#if TILE_ON_GPU
+#include "tile/ptx/convert.cuh"
+#else
+#include "tile/host/convert.hpp"
+#endif
+
+namespace tile {
+
+/// The 16-bit floats are storage types: they widen to float for arithmetic, and narrow only when asked.
+struct bf16 {
+  u16 bits;
+
+  bf16() = default;
+  TILE_INLINE explicit bf16(float value) : bits(static_cast<u16>(convert::to_bf16_pair(value, 0.0F))) {}
+  TILE_INLINE operator float() const { return detail::bit_cast<float>(u32{bits} << 16); }
+};
+
+struct f16 {
+  u16 bits;
+
+  f16() = default;
+  TILE_INLINE explicit f16(float value) : bits(static_cast<u16>(convert::to_f16_pair(value, 0.0F))) {}
+  TILE_INLINE operator float() const { return convert::from_f16(bits); }
+};
+
+inline constexpr float infinity = __builtin_huge_valf();
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_half = same<T, bf16> || same<T, f16>;
+
+/// The type in which arithmetic on T is done.
+template <class T>
+using Widened = Either<is_half<T>, float, T>;
+
+template <class To, class From>
+TILE_INLINE To convert_to(From value) {
+  if constexpr (same<To, From>) {
+    return value;
+  } else {
+    return static_cast<To>(static_cast<Widened<To>>(static_cast<Widened<From>>(value)));
+  }
+}
+
+/// Two neighbouring values as one word of 16-bit floats. One instruction converts both.
+template <class Half, class From>
+TILE_INLINE u32 pack(From low, From high) {
+  if constexpr (same<Half, From>) {
+    return u32{low.bits} | u32{high.bits} << 16;
+  } else if constexpr (same<Half, bf16>) {
+    return convert::to_bf16_pair(convert_to<float>(low), convert_to<float>(high));
+  } else {
+    return convert::to_f16_pair(convert_to<float>(low), convert_to<float>(high));
+  }
+}
+
+template <class T>
+constexpr abi::Type type_code() {
+  using abi::Type;
+  if (same<T, f64>) return Type::f64;
+  if (same<T, f32>) return Type::f32;
+  if (same<T, f16>) return Type::f16;
+  if (same<T, bf16>) return Type::bf16;
+  if (same<T, i8> || same<T, char>) return Type::i8;
+  if (same<T, u8>) return Type::u8;
+  if (same<T, i16>) return Type::i16;
+  if (same<T, u16>) return Type::u16;
+  if (same<T, i32>) return Type::i32;
+  if (same<T, u32>) return Type::u32;
+  if (same<T, i64> || same<T, long>) return Type::i64;
+  if (same<T, u64> || same<T, unsigned long>) return Type::u64;
+  return same<T, bool> ? Type::boolean : Type::other;
+}
+
+template <class T>
+inline constexpr bool is_element = type_code<T>() != abi::Type::other;
+
+template <class T>
+inline constexpr bool is_integer = type_code<T>() >= abi::Type::i8 && type_code<T>() <= abi::Type::u64;
+
+}  // namespace detail
+}  // namespace tile

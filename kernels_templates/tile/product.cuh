@@ -1,0 +1,153 @@
+// Loads into shared memory, products, and the loops that overlap the two. The rules are here; the lowerings do the work.
+#pragma once
+
+#include "tile/access.cuh"
+#include "tile/ring.cuh"
+#include "tile/schedule.cuh"
+
+namespace tile {
+namespace detail {
+
+template <class... Places>
+TILE_INLINE Loads<Places...> as_loads(const Loads<Places...>& loads) {
+  return loads;
+}
+template <class Place>
+TILE_INLINE Loads<Place> as_loads(const Place& place) {
+  return {place};
+}
+
+template <int stages, class... Inputs, class... Places>
+constexpr bool check_loads(const FixedRing<stages, Inputs...>* /*ring*/, const Loads<Places...>* /*loads*/) {
+  static_assert(sizeof...(Inputs) == sizeof...(Places), "give one tile for each Input of the Ring");
+  if constexpr (sizeof...(Inputs) == sizeof...(Places)) {
+    static_assert((same<typename Inputs::Format, typename Places::Format> && ...),
+                  "each tile must come from an Input of the type that the Ring lists in that position");
+  }
+  return true;
+}
+
+/// `where` as a function from a step's number to its Loads.
+template <class ARing, class Where>
+TILE_INLINE auto loads_by_number(const Steps& steps, const Where& where) {
+  using Result = decltype(as_loads(where(Index{})));
+  static_assert(check_loads(static_cast<ARing*>(nullptr), static_cast<Result*>(nullptr)));
+  return [&](int number) { return as_loads(where(steps[number])); };
+}
+
+template <class Sum, class Left, class Right>
+constexpr bool check_product() {
+  static_assert(is_tile<Sum> && same<typename Sum::Element, float>, "a product is summed into a tile of float");
+  static_assert(is_shared_tile<Right>,
+                "the right operand of a product is in shared memory: load it through a Ring, or share() it");
+  static_assert(is_half<typename Right::Element> && same<typename Left::Element, typename Right::Element>,
+                "the operands of a product are both bf16 or both f16; cast<T>() a computed one");
+  static_assert(Left::cols == Right::rows, "the left operand's columns must match the right operand's rows");
+  static_assert(Sum::rows == Left::rows && Sum::cols == Right::cols,
+                "the sum must have the left operand's rows and the right operand's columns");
+  static_assert(Sum::rows == Sum::Block::shape.rows, "a product has as many rows as the kernel's tile");
+  static_assert(!is_tile<Left> || Sum::Block::Signature::whole_rows,
+                "a left operand in registers needs `static constexpr bool whole_rows = true;` in this kernel");
+  return true;
+}
+
+}  // namespace detail
+
+/// sum += left * right. The left operand may be in registers or in shared memory.
+template <class Sum, class Left, class Right>
+TILE_INLINE void mma(Sum& sum, const Left& left, const Right& right) {
+  static_assert(detail::check_product<Sum, Left, Right>());
+  if constexpr (Sum::Block::computes) lowering::multiply<true>(sum, left, right);
+}
+
+/// left * right, as a tile of float.
+template <class Left, class Right>
+TILE_INLINE auto dot(const Left& left, const Right& right) {
+  Tile<typename Left::Block, float, Left::rows, Right::cols> sum{};
+  static_assert(detail::check_product<decltype(sum), Left, Right>());
+  if constexpr (Left::Block::computes) lowering::multiply<false>(sum, left, right);
+  return sum;
+}
+
+/// For each step, loads the pair of tiles `where(step)` and adds their product to `sum`.
+/// This is the fast path: loads run ahead, and one product is under way while the next is issued.
+template <class Sum, class ARing, class Where>
+TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where where) {
+  static_assert(ARing::tiles == 2, "accumulate() needs a Ring of two Inputs: the left and the right operand");
+  using Block = typename Sum::Block;
+  const auto loads = detail::loads_by_number<ARing>(steps, where);
+  using Left = typename detail::Plain<decltype(detail::get<0>(loads(0)))>::template Shared<Block>;
+  using Right = typename detail::Plain<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
+  static_assert(detail::check_product<Sum, Left, Right>());
+  lowering::accumulate<Left, Right>(sum, ring, steps.count, loads);
+}
+
+/// For each step, loads the tiles `where(step)` and calls work(step, tiles...). The tiles last until work returns.
+/// Loads run ahead, so `where` depends only on its step and on values that the loop does not change.
+template <class Block, class ARing, class Where, class Work>
+TILE_INLINE void for_each(Block /*block*/, ARing& ring, const Steps& steps, Where where, Work work) {
+  lowering::for_each<Block>(ring, steps.count, detail::loads_by_number<ARing>(steps, where),
+                            [&](int number, const auto&... tiles) { work(steps[number], tiles...); });
+}
+
+/// A loaded tile that keeps its stage of the ring until it leaves scope.
+template <class Shared, class ARing>
+class Held : public Shared {
+ public:
+  TILE_INLINE Held(ARing& ring, int stage) : Shared{ring.address(stage)}, ring_(ring), stage_(stage) {}
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  TILE_INLINE ~Held() { lowering::release<typename Shared::Block>(ring_, stage_); }
+
+ private:
+  ARing& ring_;
+  int stage_;
+};
+
+/// Loads one tile into the next stage of a ring. Holding more tiles than the ring has stages is a deadlock.
+template <class Block, int Stages, class... Inputs, class Place>
+TILE_INLINE auto load(Block /*block*/, FixedRing<Stages, Inputs...>& ring, const Place& place) {
+  using ARing = FixedRing<Stages, Inputs...>;
+  static_assert(detail::check_loads(static_cast<ARing*>(nullptr), static_cast<Loads<Place>*>(nullptr)));
+  return Held<typename Place::template Shared<Block>, ARing>(ring, lowering::acquire<Block>(ring, Loads<Place>{place}));
+}
+
+/// Brings a shared tile into registers.
+template <class Block, class T, int Rows, int Cols, Order order>
+TILE_INLINE auto load(const SharedTile<Block, T, Rows, Cols, order>& shared) {
+  return map([&](T zero, int row, int col) { return row < Rows && col < Cols ? shared.element(row, col) : zero; },
+             zeros<T, Rows, Cols>(Block{}));
+}
+
+/// Writes a computed tile to shared memory, where it can be either operand of a product, or be transposed.
+/// The result lasts until the next share() into the same Scratch.
+template <class T, int Rows, int Cols, class ATile>
+TILE_INLINE auto share(const Scratch<T, Rows, Cols>& scratch, const ATile& tile) {
+  static_assert(detail::is_tile<ATile> && ATile::rows == Rows && ATile::cols == Cols,
+                "share() takes a tile in registers with the shape of the Scratch");
+  using Block = typename ATile::Block;
+  const SharedTile<Block, T, Rows, Cols, row_major> shared{scratch.address};
+  if constexpr (Block::computes) {
+    const auto values = cast<T>(tile);
+    Block::Plan::sync();
+    detail::each_register<ATile>([&](int i, int j) {
+      if (ATile::RowSide::exists(i) && ATile::ColSide::exists(j)) {
+        shared.element(ATile::RowSide::coordinate(i), ATile::ColSide::coordinate(j)) = values.registers.at[i][j];
+      }
+    });
+    Block::Plan::publish_shared();
+  }
+  return shared;
+}
+
+/// Writes a tile of an Output, converted to its type.
+template <class Format, bool clipped, class ATile>
+TILE_INLINE void store(const detail::Place<Format, clipped>& place, const ATile& tile) {
+  static_assert(Format::writable, "an Input cannot be written");
+  static_assert(detail::is_tile<ATile> && ATile::rows == Format::rows && ATile::cols == Format::cols,
+                "store() takes a tile in registers with the shape that the Output declares");
+  static_assert(Format::rows == ATile::Block::shape.rows, "an Output's tile has as many rows as the kernel's tile");
+  if constexpr (ATile::Block::computes) lowering::store_output(place, tile);
+}
+
+}  // namespace tile

@@ -1,0 +1,185 @@
+// Tiles as values, and the operation that all elementwise work is made of: map.
+#pragma once
+
+#include "tile/core/layout.cuh"
+
+namespace tile {
+namespace detail {
+
+template <class T, int rows, int cols>
+struct Registers {
+  T at[rows][cols];
+};
+struct NoRegisters {};
+
+}  // namespace detail
+
+/// Rows x Cols values, spread over the threads of a block. In the loader's copy of a kernel it is an empty type.
+template <class BlockType, class T, int Rows, int Cols>
+struct Tile {
+  static_assert(Rows > 0 && Cols > 0, "the sides of a tile are positive");
+  using Block = BlockType;
+  using Element = T;
+  static constexpr int rows = Rows;
+  static constexpr int cols = Cols;
+
+  // What follows belongs to the lowerings: where an element lives is not part of the language.
+  using RowSide = detail::Side<typename Block::Plan::RowAxis, Rows>;
+  using ColSide = detail::Side<typename Block::Plan::ColAxis, Cols>;
+  detail::Either<Block::computes, detail::Registers<T, RowSide::count, ColSide::count>, detail::NoRegisters> registers;
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_tile = false;
+template <class Block, class T, int rows, int cols>
+inline constexpr bool is_tile<Tile<Block, T, rows, cols>> = true;
+
+template <class... T>
+concept AnyTile = (is_tile<T> || ...);
+
+/// Calls f(i, j) for each of this thread's registers of the tile, or for every `step`-th one of a row.
+template <class ATile, int step = 1, class F>
+TILE_INLINE void each_register(F f) {
+  TILE_UNROLL
+  for (int i = 0; i < ATile::RowSide::count; ++i) {
+    TILE_UNROLL
+    for (int j = 0; j < ATile::ColSide::count; j += step) f(i, j);
+  }
+}
+
+/// An operand of an elementwise operation: a tile, or a scalar that stands for a tile of 1 x 1.
+template <class T>
+struct Broadcast {
+  static_assert(
+      !requires { typename T::Block; },
+      "this tile is in shared memory; load(tile) brings it into registers for arithmetic");
+  using Element = T;
+  static constexpr int rows = 1;
+  static constexpr int cols = 1;
+  TILE_INLINE static T at(const T& scalar, int /*i*/, int /*j*/) { return scalar; }
+};
+
+template <class Block, class T, int Rows, int Cols>
+struct Broadcast<Tile<Block, T, Rows, Cols>> {
+  using Element = T;
+  static constexpr int rows = Rows;
+  static constexpr int cols = Cols;
+  TILE_INLINE static T at(const Tile<Block, T, Rows, Cols>& tile, int i, int j) {
+    return tile.registers.at[Rows == 1 ? 0 : i][Cols == 1 ? 0 : j];
+  }
+};
+
+template <class T>
+using ElementOf = typename Broadcast<T>::Element;
+
+template <class First, class... Rest>
+constexpr auto find_block() {
+  if constexpr (is_tile<First>) {
+    return typename First::Block{};
+  } else {
+    return find_block<Rest...>();
+  }
+}
+
+/// A tile of T with the shape that these operands broadcast to.
+template <class T, class... Operands>
+struct Joined {
+  static constexpr int rows = greatest(Broadcast<Operands>::rows...);
+  static constexpr int cols = greatest(Broadcast<Operands>::cols...);
+  static_assert(((Broadcast<Operands>::rows == 1 || Broadcast<Operands>::rows == rows) && ...) &&
+                    ((Broadcast<Operands>::cols == 1 || Broadcast<Operands>::cols == cols) && ...),
+                "these tiles do not fit together: each side must match, or be 1");
+  using Type = Tile<decltype(find_block<Operands...>()), T, rows, cols>;
+};
+
+/// The tile whose register (i, j) is f(i, j).
+template <class Result, class F>
+TILE_INLINE Result generate([[maybe_unused]] F f) {
+  Result result{};
+  if constexpr (Result::Block::computes) each_register<Result>([&](int i, int j) { result.registers.at[i][j] = f(i, j); });
+  return result;
+}
+
+constexpr int side_or(int given, int otherwise) { return given > 0 ? given : otherwise; }
+
+/// Rows x Cols, where a side of 0 means that of the kernel's own tile.
+template <class Block, class T, int Rows, int Cols>
+using TileIn = Tile<Block, T, side_or(Rows, Block::shape.rows), side_or(Cols, Block::shape.cols)>;
+
+}  // namespace detail
+
+/// Applies f(values...) or f(values..., row, col) to each element. Scalars and sides of 1 are broadcast, and the
+/// coordinates count from the tile's corner. f has no side effects: it may run more than once for an element.
+template <class F, class... Operands>
+TILE_INLINE auto map(F f, const Operands&... operands) requires detail::AnyTile<Operands...> {
+  using detail::Broadcast;
+  using detail::ElementOf;
+  using detail::some;
+  if constexpr (requires { f(some<ElementOf<Operands>>()...); }) {
+    using Result = typename detail::Joined<detail::Plain<decltype(f(some<ElementOf<Operands>>()...))>, Operands...>::Type;
+    return detail::generate<Result>(
+        [&](auto i, auto j) { return f(Broadcast<Operands>::at(operands, i, j)...); });
+  } else {
+    static_assert(
+        requires { f(some<ElementOf<Operands>>()..., 0, 0); },
+        "map's function takes one value for each operand, and may then take (int row, int col)");
+    using Value = detail::Plain<decltype(f(some<ElementOf<Operands>>()..., 0, 0))>;
+    using Result = typename detail::Joined<Value, Operands...>::Type;
+    return detail::generate<Result>([&](auto i, auto j) {
+      return f(Broadcast<Operands>::at(operands, i, j)..., Result::RowSide::coordinate(i),
+               Result::ColSide::coordinate(j));
+    });
+  }
+}
+
+/// A tile filled with one value. Sides left out are those of the kernel's tile.
+template <int Rows = 0, int Cols = 0, class Block, class T>
+TILE_INLINE auto full(Block /*block*/, T value) {
+  return detail::generate<detail::TileIn<Block, T, Rows, Cols>>([&](int, int) { return value; });
+}
+
+template <class T = float, int Rows = 0, int Cols = 0, class Block>
+TILE_INLINE auto zeros(Block block) {
+  return full<Rows, Cols>(block, T{});
+}
+
+/// The column 0, 1, ..., Rows - 1.
+template <int Rows = 0, class Block>
+TILE_INLINE auto row_indices(Block block) {
+  return map([](int, int row, int) { return row; }, full<Rows, 1>(block, 0));
+}
+
+/// The row 0, 1, ..., Cols - 1.
+template <int Cols = 0, class Block>
+TILE_INLINE auto col_indices(Block block) {
+  return map([](int, int, int col) { return col; }, full<1, Cols>(block, 0));
+}
+
+template <class To, class Block, class From, int Rows, int Cols>
+TILE_INLINE Tile<Block, To, Rows, Cols> cast(const Tile<Block, From, Rows, Cols>& tile) {
+  using Result = Tile<Block, To, Rows, Cols>;
+  if constexpr (Block::computes && detail::is_half<To> && !detail::same<To, From> && Result::ColSide::count % 2 == 0) {
+    Result result;
+    detail::each_register<Result, 2>([&](int i, int j) {
+      const u32 pair = detail::pack<To>(tile.registers.at[i][j], tile.registers.at[i][j + 1]);
+      result.registers.at[i][j].bits = static_cast<u16>(pair);
+      result.registers.at[i][j + 1].bits = static_cast<u16>(pair >> 16);
+    });
+    return result;
+  } else {
+    return map([](From value) { return detail::convert_to<To>(value); }, tile);
+  }
+}
+
+/// The one value of a 1 x 1 tile, as a uniform scalar that may steer control flow and addresses.
+template <class Block, class T, int Rows, int Cols>
+TILE_INLINE T scalar(const Tile<Block, T, Rows, Cols>& tile) {
+  static_assert(Rows == 1 && Cols == 1, "scalar() takes a tile of 1 x 1; reduce it first");
+  static_assert(Block::streaming, "a kernel with products cannot branch on computed values: its loader runs ahead");
+  if constexpr (Block::computes) return tile.registers.at[0][0];
+  return T{};
+}
+
+}  // namespace tile

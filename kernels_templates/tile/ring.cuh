@@ -1,0 +1,77 @@
+// A kernel's shared memory. Rings and scratch tiles are parameters of run() that the lowering supplies.
+#pragma once
+
+#include "tile/operand.cuh"
+
+namespace tile {
+namespace detail {
+
+template <class T>
+inline constexpr bool is_input = false;
+template <class Format>
+inline constexpr bool is_input<Operand<Format>> = !Format::writable;
+
+}  // namespace detail
+
+/// The tiles that fill one stage of a ring, in the ring's order.
+template <class... Places>
+struct Loads : detail::Tuple<Places...> {
+  static_assert((detail::is_place<Places> && ...), "Loads takes tiles of Inputs, such as a.at(row, col)");
+  TILE_INLINE Loads(const Places&... places) : detail::Tuple<Places...>{{places}...} {}
+};
+
+/// `Stages` buffers that each hold one tile of every Input. Any Input of the same type may be loaded into them.
+template <int Stages, class... Inputs>
+struct FixedRing {
+  static_assert(sizeof...(Inputs) > 0 && (detail::is_input<Inputs> && ...), "a Ring lists one or more Input types");
+  static_assert(Stages >= 0 && Stages <= 16, "a FixedRing has 1 to 16 stages");
+  static constexpr int tiles = sizeof...(Inputs);
+  static constexpr int stage_bytes = (Inputs::Format::Storage::padded_bytes + ...);
+  static constexpr int copied_bytes = (Inputs::Format::Storage::bytes + ...);
+
+  template <class Block>
+  static constexpr int stages = Stages > 0 ? Stages : Block::Plan::stages;
+
+  template <int I>
+  using Format = typename detail::Nth<I, Inputs...>::Format;
+
+  template <int I>
+  static constexpr int tile_offset = detail::sum_of_first(I, Inputs::Format::Storage::padded_bytes...);
+
+  TILE_INLINE FixedRing(detail::SharedAddress data, detail::SharedAddress barriers) : data(data), barriers(barriers) {}
+  FixedRing(const FixedRing&) = delete;  // a copy would lose its place in the ring: pass it by reference
+
+  /// Tile I of the stage at `address`, as `Place` wants to see it.
+  template <class Block, int I, class Place>
+  TILE_INLINE static auto tile(detail::SharedAddress address) {
+    return typename Place::template Shared<Block>{address + tile_offset<I>};
+  }
+
+  TILE_INLINE detail::SharedAddress address(int of_stage) const { return data + of_stage * stage_bytes; }
+
+  template <class Block>
+  TILE_INLINE void advance() {
+    if (++stage == stages<Block>) {
+      stage = 0;
+      lap ^= 1;
+    }
+  }
+
+  detail::SharedAddress data;
+  detail::SharedAddress barriers;
+  int stage = 0;
+  u32 lap = 0;  ///< Its lowest bit.
+};
+
+/// A ring with as many stages as the target's shared memory allows, and at least two.
+template <class... Inputs>
+using Ring = FixedRing<0, Inputs...>;
+
+/// Room for one computed tile in shared memory: see share().
+template <class T, int Rows, int Cols>
+struct Scratch {
+  static_assert(detail::check_shared_shape<T, Rows, Cols>());
+  detail::SharedAddress address;
+};
+
+}  // namespace tile

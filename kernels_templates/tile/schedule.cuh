@@ -1,0 +1,101 @@
+// Ranges that hand out work. Any number of blocks covers all of it, so the library is free to choose the grid.
+#pragma once
+
+#include "tile/tensor.cuh"
+
+namespace tile {
+namespace detail {
+
+/// Walks the numbers of a range that turns each number into a piece of work.
+template <class Range>
+struct Cursor {
+  const Range& range;
+  u32 number;
+  u32 stride;
+
+  TILE_INLINE auto operator*() const { return range[number]; }
+  TILE_INLINE void operator++() { number += stride; }
+  TILE_INLINE bool operator!=(u32 end) const { return number < end; }
+};
+
+template <class Block>
+struct Banded {
+  static constexpr int down = Block::Plan::cluster.rows;
+  static constexpr int across = Block::Plan::cluster.cols;
+  static constexpr int height = Block::shape.rows * down;
+  static constexpr int width = Block::shape.cols * across;
+  // The blocks that run at one time then cover a near square, which needs the fewest bytes of the two operands.
+  static constexpr u32 band = Block::streaming ? 1 : greatest(2048 / height, 1);
+
+  u32 batches;
+  u32 rows;
+  u32 cols;
+
+  TILE_INLINE Position operator[](u32 number) const {
+    const u32 batch = batches == 1 ? 0 : number / (rows * cols);
+    const u32 within = number - batch * rows * cols;
+    const u32 top = rows == 1 ? 0 : within / (band * cols) * band;
+    const u32 band_rows = band == 1 ? 1 : least(band, rows - top);
+    const u32 rest = within - top * cols;
+    const u32 member = Block::Plan::block_index() % (down * across);
+    return {batch, Index{top + rest % band_rows} * height + Index{member % down} * Block::shape.rows,
+            Index{rest / band_rows} * width + Index{member / down} * Block::shape.cols};
+  }
+
+  TILE_INLINE Cursor<Banded> begin() const {
+    return {*this, Block::Plan::block_index() / (down * across), Block::Plan::block_count() / (down * across)};
+  }
+  TILE_INLINE u32 end() const { return batches * rows * cols; }
+};
+
+template <class Block>
+struct Numbered {
+  u32 count;
+
+  TILE_INLINE Index operator[](u32 number) const { return number; }
+  TILE_INLINE Cursor<Numbered> begin() const { return {*this, Block::Plan::block_index(), Block::Plan::block_count()}; }
+  TILE_INLINE u32 end() const { return count; }
+};
+
+TILE_INLINE u32 count_of(Index extent, Index unit) { return extent > 0 ? static_cast<u32>(ceil_div(extent, unit)) : 0; }
+
+}  // namespace detail
+
+/// The coordinates first, first + stride, ... that one block walks through by itself.
+struct Steps {
+  Index first;
+  Index stride;
+  int count;
+
+  TILE_INLINE Index operator[](u32 number) const { return first + number * stride; }
+  TILE_INLINE detail::Cursor<Steps> begin() const { return {*this, 0, 1}; }
+  TILE_INLINE u32 end() const { return count; }
+};
+
+TILE_INLINE Steps steps(Index begin, Index end, Index stride) {
+  detail::expect(stride > 0, "steps() needs a positive stride");
+  return {begin, stride, static_cast<int>(detail::count_of(end - begin, stride))};
+}
+TILE_INLINE Steps steps(Index end, Index stride) { return steps(0, end, stride); }
+
+/// This block's share of the Positions at which the kernel's tile covers `batches` matrices of rows x cols.
+/// With Multicast, a block may get a Position beyond the edge, where loads give zeros and stores do nothing.
+template <class Block>
+TILE_INLINE auto tiles(Block /*block*/, Index rows, Index cols, Index batches = 1) {
+  using Range = detail::Banded<Block>;
+  return Range{detail::count_of(batches, 1), detail::count_of(rows, Range::height), detail::count_of(cols, Range::width)};
+}
+
+template <class Block, class Covered>
+TILE_INLINE auto tiles(Block block, const Covered& tensor) {
+  return tiles(block, tensor.rows(), tensor.cols(), tensor.batches());
+}
+
+/// This block's share of the numbers below `count`, for kernels that map numbers to work themselves.
+template <class Block>
+TILE_INLINE auto items(Block /*block*/, Index count) {
+  static_assert(!Block::multicasts, "Multicast needs tiles(), which keeps the blocks of a cluster side by side");
+  return detail::Numbered<Block>{detail::count_of(count, 1)};
+}
+
+}  // namespace tile

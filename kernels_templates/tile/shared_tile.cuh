@@ -1,0 +1,94 @@
+// Tiles in shared memory, which are the operands of products.
+#pragma once
+
+#include "tile/core/types.cuh"
+
+namespace tile {
+
+/// Which dimension of a matrix is contiguous: in a row-major one, the elements of a row are neighbours.
+enum class Order { row_major, column_major };
+inline constexpr Order row_major = Order::row_major;
+inline constexpr Order column_major = Order::column_major;
+
+namespace detail {
+
+constexpr Order flipped(Order order) { return order == row_major ? column_major : row_major; }
+
+using SharedAddress = Either<TILE_ON_GPU, u32, u8*>;
+
+/// `Outer` lines of `Inner` contiguous elements. On a GPU they are cut into panels, each with lines of 32, 64 or 128
+/// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without conflicts.
+template <class T, int Outer, int Inner>
+struct Storage {
+  using Element = T;
+  static constexpr int outer = Outer;
+  static constexpr int inner = Inner;
+  static constexpr int element_bytes = sizeof(T);
+  static constexpr int line_bytes = Inner * element_bytes;
+  static constexpr int width = !TILE_ON_GPU ? line_bytes : least(line_bytes & -line_bytes, 128);
+  static constexpr int panel_elements = width / element_bytes;
+  static constexpr int panels = line_bytes / width;
+  static constexpr int panel_bytes = Outer * width;
+  static constexpr int bytes = Outer * line_bytes;
+  static constexpr int padded_bytes = round_up(bytes, 1024);  // the swizzle repeats every 1024 bytes
+
+  TILE_INLINE static u32 offset(u32 line, u32 element) {
+    const u32 byte = element * element_bytes;
+    const u32 swizzle = TILE_ON_GPU ? line * width / 128 % (width / 16) * 16 : 0;
+    return byte / width * panel_bytes + line * width + (byte % width ^ swizzle);
+  }
+};
+
+template <class T, int Rows, int Cols, Order order>
+using StorageOf = Storage<T, order == row_major ? Rows : Cols, order == row_major ? Cols : Rows>;
+
+template <class T, int Rows, int Cols>
+constexpr bool check_shared_shape() {
+  static_assert(is_element<T>, "an Input, Output or Scratch holds one of the element types, without const");
+  static_assert(sizeof(T) == 2 || sizeof(T) == 4, "an Input, Output or Scratch holds elements of 16 or 32 bits");
+  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && Rows <= 256 && Cols <= 256,
+                "the sides of an Input, Output or Scratch tile are multiples of 16, up to 256");
+  return true;
+}
+
+}  // namespace detail
+
+/// A read-only view of a tile in shared memory.
+template <class BlockType, class T, int Rows, int Cols, Order TileOrder>
+struct SharedTile {
+  using Block = BlockType;
+  using Element = T;
+  using Storage = detail::StorageOf<T, Rows, Cols, TileOrder>;
+  static constexpr int rows = Rows;
+  static constexpr int cols = Cols;
+  static constexpr Order order = TileOrder;
+
+  detail::SharedAddress address;
+
+  TILE_INLINE detail::SharedAddress address_of(int row, int col) const {
+    return address + (order == row_major ? Storage::offset(row, col) : Storage::offset(col, row));
+  }
+
+  TILE_INLINE T& element(int row, int col) const {
+#if TILE_ON_GPU
+    return *static_cast<T*>(__cvta_shared_to_generic(address_of(row, col)));
+#else
+    return *reinterpret_cast<T*>(address_of(row, col));
+#endif
+  }
+};
+
+template <class Block, class T, int Rows, int Cols, Order order>
+TILE_INLINE auto transposed(const SharedTile<Block, T, Rows, Cols, order>& tile) {
+  return SharedTile<Block, T, Cols, Rows, detail::flipped(order)>{tile.address};
+}
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_shared_tile = requires(const T& tile) {
+  tile.address_of(0, 0);
+};
+
+}  // namespace detail
+}  // namespace tile
