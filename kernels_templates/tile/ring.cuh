@@ -28,12 +28,10 @@ struct FixedRing {
   static constexpr int tiles = sizeof...(Inputs);
   static constexpr int stage_bytes = (Inputs::Format::Storage::padded_bytes + ...);
   static constexpr int copied_bytes = (Inputs::Format::Storage::bytes + ...);
+  static constexpr bool multicasts = ((Inputs::Format::sharers > 1) || ...);
 
   template <class Block>
   static constexpr int stages = Stages > 0 ? Stages : Block::Plan::stages;
-
-  template <int I>
-  using Format = typename detail::Nth<I, Inputs...>::Format;
 
   template <int I>
   static constexpr int tile_offset = detail::sum_of_first(I, Inputs::Format::Storage::padded_bytes...);
@@ -41,13 +39,19 @@ struct FixedRing {
   TILE_INLINE FixedRing(detail::SharedAddress data, detail::SharedAddress barriers) : data(data), barriers(barriers) {}
   FixedRing(const FixedRing&) = delete;  // a copy would lose its place in the ring: pass it by reference
 
-  /// Tile I of the stage at `address`, as `Place` wants to see it.
-  template <class Block, int I, class Place>
-  TILE_INLINE static auto tile(detail::SharedAddress address) {
-    return typename Place::template Shared<Block>{address + tile_offset<I>};
+  TILE_INLINE detail::SharedAddress address(int of_stage) const { return data + of_stage * stage_bytes; }
+
+  /// Calls f(place, address) for each tile of a stage.
+  template <int... I, class... Places, class F>
+  TILE_INLINE void each_tile(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& loads, F f) const {
+    (f(detail::get<I>(loads), address(of_stage) + tile_offset<I>), ...);
   }
 
-  TILE_INLINE detail::SharedAddress address(int of_stage) const { return data + of_stage * stage_bytes; }
+  /// Calls f(tiles...) with the tiles of a stage, as the places want to see them.
+  template <class Block, int... I, class... Places, class F>
+  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& /*loads*/, F f) const {
+    f(typename Places::template Shared<Block>{address(of_stage) + tile_offset<I>}...);
+  }
 
   template <class Block>
   TILE_INLINE void advance() {
@@ -61,6 +65,7 @@ struct FixedRing {
   detail::SharedAddress barriers;
   int stage = 0;
   u32 lap = 0;  ///< Its lowest bit.
+  u32 held = 0;  ///< A bit for each stage in use, for the lowerings that check it.
 };
 
 /// A ring with as many stages as the target's shared memory allows, and at least two.

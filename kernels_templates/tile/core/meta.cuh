@@ -65,8 +65,6 @@ template <int I, class T>
 TILE_INLINE const T& get(const Item<I, T>& item) {
   return item.value;
 }
-template <int I, class... T>
-using Nth = Plain<decltype(get<I>(some<Tuple<T...>>()))>;
 
 template <class T>
 TILE_INLINE constexpr T least(T a, T b) {

@@ -60,9 +60,6 @@ struct ParameterList {
   static_assert(sizeof...(P) <= abi::max_parameters, "run() takes at most 32 parameters");
   static constexpr int count = sizeof...(P);
 
-  template <int I>
-  using Parameter = Nth<I, P...>;
-
   template <Use use>
   static constexpr bool has = ((needs<P>.use == use) || ...);
 

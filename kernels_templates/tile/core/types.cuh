@@ -52,7 +52,7 @@ struct f16 {
   TILE_INLINE operator float() const { return convert::from_f16(bits); }
 };
 
-inline constexpr float infinity = __builtin_huge_valf();
+inline constexpr float infinity = __builtin_bit_cast(float, 0x7F800000U);
 
 namespace detail {
 

@@ -1,0 +1,77 @@
+// What every plan on a GPU has in common.
+#pragma once
+
+#include "tile/core/block.cuh"
+#include "tile/ptx/sync.cuh"
+#include "tile/register_tile.cuh"
+
+namespace tile::detail {
+
+extern __shared__ __align__(1024) u8 shared_memory[];
+
+TILE_INLINE u32 shared_base() { return static_cast<u32>(__cvta_generic_to_shared(shared_memory)); }
+
+/// From sm_90 on, a kernel starts while the one before it drains, and waits just before it touches global memory.
+inline constexpr bool overlaps_launch = __CUDA_ARCH__ >= 900;
+
+TILE_INLINE void follow_previous_kernel() {
+  if constexpr (overlaps_launch) {
+    ptx::wait_for_previous_kernel();
+    ptx::allow_next_kernel();
+  }
+}
+
+/// Where a debug kernel keeps the address of the word through which it reports a deadlock.
+TILE_INLINE volatile u32*& fault_word() {
+  return *reinterpret_cast<volatile u32**>(shared_memory);
+}
+
+/// Shared memory starts with the fault word's address; the exchange area for reductions follows at `ExchangeOffset`.
+template <int ExchangeOffset, int ExchangeBytes>
+struct GpuPlan {
+  static constexpr int exchange_bytes = ExchangeBytes;
+  static constexpr int resources_offset = round_up(ExchangeOffset + ExchangeBytes, 1024);
+  static constexpr Shape cluster{1, 1};
+  static constexpr int stages = 0;
+  static constexpr int resident_blocks = 1;
+
+  TILE_INLINE static u32 block_index() { return blockIdx.x; }
+  TILE_INLINE static u32 block_count() { return gridDim.x; }
+  TILE_INLINE static void* exchange() { return shared_memory + ExchangeOffset; }
+  TILE_INLINE static void sync() { __syncthreads(); }
+  TILE_INLINE static void publish_shared() { __syncthreads(); }
+
+  template <class T>
+  TILE_INLINE static T shuffle(T value, int lane) {
+    u32 words[ceil_div(sizeof(T), 4)] = {};
+    memcpy(words, &value, sizeof(T));
+    TILE_UNROLL
+    for (u32& word : words) word = __shfl_sync(~0U, word, lane);
+    memcpy(&value, words, sizeof(T));
+    return value;
+  }
+
+  /// Fills in a parameter's tensor map box, if the lowering copies with TMA.
+  template <class Format>
+  static constexpr void describe_box(abi::Parameter& /*parameter*/) {}
+
+  /// Runs the kernel as one role.
+  template <class Entry>
+  TILE_INLINE static void start(const Entry& entry) {
+    if constexpr (TILE_DEBUG) __syncthreads();
+    follow_previous_kernel();
+    entry.template run_role<true>();
+  }
+};
+
+/// The four registers that hold rows 16 * `block`... and columns 16 * `step`... of a tile, as a left operand.
+template <class T, class ATile>
+TILE_INLINE void pack_fragment(u32 (&fragment)[4], const ATile& tile, int block, int step) {
+  TILE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const auto* const pair = &tile.registers.at[2 * block + i % 2][4 * step + i / 2 * 2];
+    fragment[i] = pack<T>(pair[0], pair[1]);
+  }
+}
+
+}  // namespace tile::detail

@@ -1,0 +1,119 @@
+// Joins a kernel to the __global__ function that the library writes for it: lays out and unpacks the arguments.
+#pragma once
+
+#include "tile/gpu/describe.cuh"
+#include "tile/gpu/streaming.cuh"
+
+namespace tile::detail {
+
+template <class Kernel>
+using PlanFor = Either<Signature<Kernel>::streaming, StreamingPlan<Kernel>, lowering::Plan<Kernel>>;
+
+template <class P>
+inline constexpr bool is_operand = needs<P>.use == Use::input || needs<P>.use == Use::output;
+
+template <class Plan, class P>
+constexpr void describe_parameter(abi::Description& description) {
+  if constexpr (is_operand<P>) {
+    using Format = typename P::Format;
+    abi::Parameter parameter = described<typename Format::View>;
+    parameter.kind = abi::Kind::operand;
+    parameter.column_major = Format::order == column_major;
+    Plan::template describe_box<Format>(parameter);
+    append(description, parameter, 8);
+  } else if constexpr (is_argument<P>) {
+    append(description, described<P>, alignof(P));
+  }
+}
+
+template <class Kernel, class... P>
+constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
+  using Plan = PlanFor<Kernel>;
+  static_assert(Plan::shared_bytes <= TILE_SHARED_BYTES,
+                "this kernel's Rings and Scratch need more shared memory than the target has; use smaller tiles");
+  abi::Description description{.threads = Plan::threads,
+                               .shared_bytes = Plan::shared_bytes,
+                               .cluster = Plan::cluster.rows * Plan::cluster.cols,
+                               .streaming = Signature<Kernel>::streaming,
+                               .overlaps_launch = overlaps_launch,
+                               .tile_rows = Signature<Kernel>::shape.rows,
+                               .tile_cols = Signature<Kernel>::shape.cols,
+                               .fault_offset = -1};
+  (describe_parameter<Plan, P>(description), ...);
+  int& end = description.argument_bytes;
+  if (TILE_DEBUG) {
+    description.fault_offset = round_up(end, 8);
+    end = description.fault_offset + 8;
+  }
+  for (abi::Parameter& parameter : description.parameters) {
+    if (parameter.box_inner == 0) continue;
+    parameter.map_offset = round_up(end, 64);
+    end = parameter.map_offset + abi::tensor_map_bytes;
+  }
+  end = round_up(greatest(end, 1), 64);
+  return description;
+}
+
+/// The one argument of the __global__ function.
+template <class Kernel, class List = typename Signature<Kernel>::List>
+struct Entry;
+
+template <class Kernel, class... P>
+struct alignas(64) Entry<Kernel, ParameterList<P...>> {
+  using List = ParameterList<P...>;
+  using Plan = PlanFor<Kernel>;
+  static constexpr abi::Description description = describe<Kernel>(List{});
+
+  u8 bytes[description.argument_bytes];
+
+  TILE_INLINE void start() const {
+    if constexpr (TILE_DEBUG) {
+      if (threadIdx.x == 0) fault_word() = read<u32*, description.fault_offset>();
+    }
+    Plan::start(*this);
+  }
+
+  template <bool computes>
+  TILE_INLINE void run_role() const {
+    [&]<int... I>(Indices<I...>) { Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>()...); }
+    (IndicesTo<List::count>{});
+  }
+
+  /// Calls f(parameter) for each of run()'s parameters of one use.
+  template <Use use, class F>
+  TILE_INLINE void each(F f) const {
+    [&]<int... I>(Indices<I...>) { (visit<needs<P>.use == use, I, P>(f), ...); }
+    (IndicesTo<List::count>{});
+  }
+
+ private:
+  template <class T, int offset>
+  TILE_INLINE const T& read() const {
+    return *reinterpret_cast<const T*>(bytes + offset);
+  }
+
+  template <bool wanted, int I, class Parameter, class F>
+  TILE_INLINE void visit([[maybe_unused]] F f) const {
+    if constexpr (wanted) f(parameter<I, Parameter>());
+  }
+
+  template <int I, class Parameter>
+  TILE_INLINE Parameter parameter() const {
+    constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
+    constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
+    if constexpr (needs<Parameter>.use == Use::ring) {
+      constexpr int barriers = 16 * (1 + List::ring_stages(Plan::stages, I));
+      return {shared_base() + shared, shared_base() + barriers};
+    } else if constexpr (needs<Parameter>.use == Use::scratch) {
+      return {shared_base() + shared};
+    } else if constexpr (is_operand<Parameter>) {
+      return {read<typename Parameter::Format::View, where.offset>(),
+              reinterpret_cast<const TensorMap*>(bytes + where.map_offset),
+              {}};
+    } else {
+      return read<Parameter, where.offset>();
+    }
+  }
+};
+
+}  // namespace tile::detail

@@ -1,0 +1,5 @@
+// The sm_90a lowering: TMA loads, wgmma products, and a loader role beside the math role.
+#pragma once
+
+#include "tile/hopper/multiply.cuh"
+#include "tile/hopper/store.cuh"

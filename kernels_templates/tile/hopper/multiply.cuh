@@ -1,0 +1,106 @@
+// Products on wgmma.
+#pragma once
+
+#include "tile/hopper/pipeline.cuh"
+#include "tile/ptx/wgmma.cuh"
+
+namespace tile::lowering {
+
+/// Describes, to the tensor cores, 32 bytes' depth of k of a shared tile, from row or column `first` of the product.
+/// Bits 0-13 hold the address, 16-29 the distance between panels and 32-45 that between groups of 8 lines, all in
+/// units of 16 bytes; bits 62-63 name the swizzle.
+template <class Storage, bool contiguous_in_k>
+TILE_INLINE u64 descriptor(u32 address, u32 first, int step) {
+  constexpr int width = Storage::width;
+  constexpr u64 swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
+  constexpr u64 high = swizzle << 62 | u64{8 * width / 16} << 32;
+  const u32 base = (address & 0x3FFFF) / 16;
+  if constexpr (contiguous_in_k) {
+    return high | (base + first * (width / 16) + (step * 32 / width * Storage::panel_bytes + step * 32 % width) / 16);
+  } else {
+    constexpr u32 panel = Storage::panel_bytes / 16;
+    return high | (base + first / Storage::panel_elements * panel + step * width + (panel << 16));
+  }
+}
+
+template <class Sum>
+TILE_INLINE void pin(Sum& sum) {
+  each_register<Sum>([&](int i, int j) { ptx::pin(sum.registers.at[i][j]); });
+}
+
+/// Starts sum += left * right, or sum = left * right, as one group.
+template <bool add, class Sum, class Left, class Right>
+TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u32 group) {
+  using T = typename Right::Element;
+  using Product = ptx::Wgmma<Sum::cols>;
+  constexpr int steps = Right::rows * sizeof(T) / 32;
+  constexpr int blocks = Sum::RowSide::count / 2;
+  constexpr bool right_along_k = Right::order == column_major;
+
+  [[maybe_unused]] u32 fragments[blocks][steps][4];
+  if constexpr (is_tile<Left>) {
+    TILE_UNROLL
+    for (int i = 0; i < blocks * steps; ++i) {
+      pack_fragment<T>(fragments[i / steps][i % steps], left, i / steps, i % steps);
+      TILE_UNROLL
+      for (u32& word : fragments[i / steps][i % steps]) ptx::pin(word);
+    }
+  }
+  ptx::wgmma_fence();
+  TILE_UNROLL
+  for (int step = 0; step < steps; ++step) {
+    const u64 b = descriptor<typename Right::Storage, right_along_k>(right.address, 0, step);
+    TILE_UNROLL
+    for (int block = 0; block < blocks; ++block) {
+      float* const top = sum.registers.at[2 * block];
+      float* const bottom = sum.registers.at[2 * block + 1];
+      if constexpr (is_tile<Left>) {
+        using Form = ptx::WgmmaForm<T, false, !right_along_k>;
+        Product::template issue<Form>(top, bottom, fragments[block][step], b, add || step > 0);
+      } else {
+        constexpr bool left_along_k = Left::order == row_major;
+        using Form = ptx::WgmmaForm<T, !left_along_k, !right_along_k>;
+        const u32 first = block * Sum::RowSide::Axis::span + 64 * group;
+        const u64 a = descriptor<typename Left::Storage, left_along_k>(left.address, first, step);
+        Product::template issue<Form>(top, bottom, a, b, add || step > 0);
+      }
+    }
+  }
+  ptx::wgmma_commit();
+}
+
+template <bool add, class Sum, class Left, class Right>
+TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
+  if constexpr (add) pin(sum);
+  start_product<add>(sum, left, right, Sum::Block::Plan::warp() / 4);
+  ptx::wgmma_wait<0>();
+  pin(sum);
+}
+
+template <class Left, class Right, class Sum, class ARing, class LoadsOf>
+TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
+  using Block = typename Sum::Block;
+  if constexpr (!Block::computes || ARing::template stages<Block> == 1) {
+    for_each<Block>(ring, count, loads_of, [&](int, const auto& left, const auto& right) {
+      if constexpr (Block::computes) multiply<true>(sum, left, right);
+    });
+  } else {
+    const u32 group = Block::Plan::warp() / 4;
+    int previous = 0;
+    pin(sum);
+    TILE_NO_UNROLL
+    for (int number = 0; number < count; ++number) {
+      const int stage = acquire<Block>(ring, loads_of(number));
+      const u32 address = ring.address(stage);
+      start_product<true>(sum, Left{address}, Right{address + ARing::template tile_offset<1>}, group);
+      ptx::wgmma_wait<1>();
+      if (number > 0) release<Block>(ring, previous);
+      previous = stage;
+    }
+    ptx::wgmma_wait<0>();
+    pin(sum);
+    if (count > 0) release<Block>(ring, previous);
+  }
+}
+
+}  // namespace tile::lowering

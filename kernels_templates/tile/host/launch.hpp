@@ -1,0 +1,95 @@
+// Runs a tile kernel on the CPU, for tests, debuggers and sanitizers.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+
+#include "tile/host/lowering.hpp"
+
+namespace tile::host {
+
+/// A dense row-major view of host memory.
+template <class T, class... Extents>
+Tensor<T, sizeof...(Extents)> tensor(T* data, Extents... extents) {
+  Tensor<T, sizeof...(Extents)> view{data, {static_cast<Index>(extents)...}, {}};
+  Index stride = 1;
+  for (int d = sizeof...(Extents) - 1; d >= 0; --d) {
+    view.strides[d] = stride;
+    stride *= view.extents[d];
+  }
+  return view;
+}
+
+namespace detail {
+
+using namespace tile::detail;
+
+/// The same elements as a `View`, which may add const.
+template <class View, class T, int rank>
+View view_as(const Tensor<T, rank>& given) {
+  static_assert(std::is_convertible_v<T*, decltype(View::data)>, "a tensor's element type differs from the parameter's");
+  static_assert(rank == View::rank, "a tensor's number of dimensions differs from the parameter's");
+  View view{given.data, {}, {}};
+  std::copy_n(given.extents, rank, view.extents);
+  std::copy_n(given.strides, rank, view.strides);
+  return view;
+}
+
+template <class Kernel, class Arguments, class List = typename Signature<Kernel>::List>
+struct Call;
+
+template <class Kernel, class Arguments, class... P>
+struct Call<Kernel, Arguments, ParameterList<P...>> {
+  using List = ParameterList<P...>;
+  using Plan = lowering::Plan<Kernel>;
+  static_assert(std::tuple_size_v<Arguments> == (0 + ... + int{is_argument<P>}),
+                "give one argument for each parameter of run() that is not the block, a Ring or a Scratch");
+
+  Arguments arguments;
+  std::vector<u8> shared = std::vector<u8>(List::shared_bytes(Plan::stages), 0xFF);  // NaN until written
+
+  template <int I, class Parameter>
+  Parameter parameter() {
+    constexpr Use use = needs<Parameter>.use;
+    if constexpr (use == Use::ring) {
+      return {shared.data() + List::shared_bytes(Plan::stages, I), nullptr};
+    } else if constexpr (use == Use::scratch) {
+      return {shared.data() + List::shared_bytes(Plan::stages, I)};
+    } else {
+      const auto& given = std::get<sum_of_first(I, int{is_argument<P>}...)>(arguments);
+      if constexpr (use == Use::scalar) {
+        return convert_to<Parameter>(given);
+      } else if constexpr (use == Use::tensor) {
+        return view_as<Parameter>(given);
+      } else {
+        return {view_as<typename Parameter::Format::View>(given), reinterpret_cast<const TensorMap*>(&given), {}};
+      }
+    }
+  }
+
+  template <bool computes, int... I>
+  void run_role(Indices<I...> /*numbers*/) {
+    Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>()...);
+  }
+
+  void run(int clusters) {
+    const u32 blocks = clusters * Plan::cluster.rows * Plan::cluster.cols;
+    for (u32 block = 0; block < blocks; ++block) {
+      lowering::running = {block, blocks, {}, 0};
+      if constexpr (!List::streaming) run_role<false>(IndicesTo<List::count>{});
+      run_role<true>(IndicesTo<List::count>{});
+      expect(lowering::running.requests_met == lowering::running.requests.size(), lowering::roles_disagree);
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Runs a kernel to its end, block after block, with Tensors of host memory and numbers as its arguments.
+/// Throws std::logic_error when the kernel breaks a rule of the language.
+template <class Kernel, int blocks = 3, class... Arguments>
+void launch(const Arguments&... arguments) {
+  detail::Call<Kernel, std::tuple<Arguments...>>{{arguments...}}.run(blocks);
+}
+
+}  // namespace tile::host

@@ -1,0 +1,142 @@
+// The host lowering: one thread holds each whole tile, and the rules that a GPU cannot check are checked.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "tile/access.cuh"
+#include "tile/core/block.cuh"
+
+namespace tile::lowering {
+
+using namespace detail;
+
+/// A load as the loader asked for it: the ring, the tensor and the corner.
+struct Request {
+  const void* ring;
+  const void* tensor;
+  std::array<Index, abi::max_rank> corner;
+
+  bool operator==(const Request&) const = default;
+};
+
+struct RunningBlock {
+  u32 index = 0;
+  u32 count = 1;
+  std::vector<Request> requests;
+  std::size_t requests_met = 0;
+};
+
+inline thread_local RunningBlock running;
+
+inline constexpr const char* roles_disagree =
+    "the loader and the math role asked for different loads; only arguments and scalars read from unchanged tensors "
+    "may steer control flow and addresses";
+
+template <class Kernel>
+struct Plan {
+  using RowAxis = Axis<1, 1, 1, 1, 1, 1>;
+  using ColAxis = RowAxis;
+  static constexpr int stages = 2;  // the fewest that any GPU gives
+  static constexpr Shape cluster = Signature<Kernel>::cluster;
+
+  static u32 block_index() { return running.index; }
+  static u32 block_count() { return running.count; }
+  static void sync() {}
+  static void publish_shared() {}
+};
+
+template <class Block, class Place>
+void fetch(const void* ring, const Place& place, u8* address) {
+  Request request{ring, place.map, {}};
+  std::copy_n(place.corner.of, Place::Format::rank, request.corner.begin());
+  if constexpr (Block::computes) {
+    expect(running.requests_met < running.requests.size() && running.requests[running.requests_met] == request,
+           roles_disagree);
+    ++running.requests_met;
+    using Storage = typename Place::Format::Storage;
+    using T = typename Storage::Element;
+    const auto lines = place.lines();
+    for (int line = 0; line < Storage::outer; ++line) {
+      for (int i = 0; i < Storage::inner; ++i) {
+        *reinterpret_cast<T*>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : T{};
+      }
+    }
+  } else {
+    running.requests.push_back(request);
+  }
+}
+
+template <class Block, class ARing, class TheLoads>
+int acquire(ARing& ring, const TheLoads& loads) {
+  const int stage = ring.stage;
+  expect((ring.held >> stage & 1) == 0,
+         "deadlock: a load needs a stage of its Ring that is still in use; let the earlier tile leave scope, or give "
+         "the loads a Ring each");
+  ring.each_tile(stage, loads, [&](const auto& place, u8* address) { fetch<Block>(ring.data, place, address); });
+  ring.held |= 1U << stage;
+  ring.template advance<Block>();
+  return stage;
+}
+
+template <class Block, class ARing>
+void release(ARing& ring, int stage) {
+  ring.held &= ~(1U << stage);
+}
+
+template <class Block, class ARing, class LoadsOf, class Work>
+void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
+  for (int number = 0; number < count; ++number) {
+    const auto loads = loads_of(number);
+    const u32 held_before = ring.held;
+    const int stage = acquire<Block>(ring, loads);
+    ring.held = ~0U;  // on a GPU the other stages are being filled for later steps
+    ring.template with_tiles<Block>(stage, loads, [&](const auto&... tiles) { work(number, tiles...); });
+    ring.held = held_before;
+  }
+}
+
+/// The elements of either kind of tile, row by row.
+template <class Operand>
+std::vector<float> widened(const Operand& operand) {
+  std::vector<float> values(std::size_t{Operand::rows} * Operand::cols);
+  auto value = values.begin();
+  for (int i = 0; i < Operand::rows; ++i) {
+    for (int j = 0; j < Operand::cols; ++j) {
+      if constexpr (is_tile<Operand>) {
+        *value++ = operand.registers.at[i][j];
+      } else {
+        *value++ = operand.element(i, j);
+      }
+    }
+  }
+  return values;
+}
+
+template <bool add, class Sum, class Left, class Right>
+void multiply(Sum& sum, const Left& left, const Right& right) {
+  if constexpr (!add) sum = Sum{};
+  const std::vector<float> a = widened(left);
+  const std::vector<float> b = widened(right);
+  for (int i = 0; i < Sum::rows; ++i) {
+    for (int k = 0; k < Right::rows; ++k) {
+      for (int j = 0; j < Sum::cols; ++j) sum.registers.at[i][j] += a[i * Right::rows + k] * b[k * Sum::cols + j];
+    }
+  }
+}
+
+template <class Left, class Right, class Sum, class ARing, class LoadsOf>
+void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
+  for_each<typename Sum::Block>(ring, count, loads_of, [&](int, const auto& left, const auto& right) {
+    if constexpr (Sum::Block::computes) multiply<true>(sum, left, right);
+  });
+}
+
+template <class Place, class ATile>
+void store_output(const Place& place, const ATile& tile) {
+  store(place.window, tile);
+}
+
+}  // namespace tile::lowering

@@ -1,0 +1,120 @@
+// Products on ldmatrix and mma.sync.
+#pragma once
+
+#include "tile/portable/pipeline.cuh"
+#include "tile/ptx/mma.cuh"
+
+namespace tile::lowering {
+
+/// A warp's share of both operands for 16 of k, in blocks of 16 x 16.
+template <class Sum>
+struct Fragments {
+  using Rows = typename Sum::RowSide::Axis;
+  using Cols = typename Sum::ColSide::Axis;
+  static constexpr int down = Sum::RowSide::count / 2;
+  static constexpr int across = Sum::ColSide::count / 4;
+
+  u32 left[down][4];
+  u32 right[across][4];
+
+  template <class Left, class Right>
+  TILE_INLINE void load(const Left& a, const Right& b, int step) {
+    TILE_UNROLL
+    for (int i = 0; i < down; ++i) {
+      if constexpr (is_tile<Left>) {
+        pack_fragment<typename Left::Element>(left[i], a, i, step);
+      } else {
+        load_block<true>(left[i], a, i * Rows::span + 16 * Rows::warp(), 16 * step);
+      }
+    }
+    TILE_UNROLL
+    for (int j = 0; j < across; ++j) {
+      const int col = j * Cols::span + 16 * Cols::warp();
+      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? least(col, Sum::cols - 16) : col, 16 * step);
+    }
+  }
+
+  template <class T>
+  TILE_INLINE void add_product(Sum& sum) const {
+    TILE_UNROLL
+    for (int j = 0; j < 2 * across; ++j) {
+      TILE_UNROLL
+      for (int turn = 0; turn < down; ++turn) {
+        const int i = j % 2 == 0 ? turn : down - 1 - turn;  // each product shares an operand with the one before
+        ptx::mma<T>(&sum.registers.at[2 * i][2 * j], &sum.registers.at[2 * i + 1][2 * j], left[i],
+                    right[j / 2][j % 2 * 2], right[j / 2][j % 2 * 2 + 1]);
+      }
+    }
+  }
+
+ private:
+  /// Loads the four quarters of the block at (row, k), going down first or along k first.
+  template <bool down_first, class Shared>
+  TILE_INLINE static void load_block(u32 (&to)[4], const Shared& tile, int row, int k) {
+    const int lane = threadIdx.x % 32;
+    const int lower = (down_first ? lane / 8 % 2 : lane / 16) * 8;
+    const int deeper = (down_first ? lane / 16 : lane / 8 % 2) * 8;
+    if constexpr (Shared::order == row_major) {
+      ptx::load_matrices(to, tile.address_of(row + lower + lane % 8, k + deeper));
+    } else {
+      ptx::load_matrices_transposed(to, tile.address_of(row + lower, k + deeper + lane % 8));
+    }
+  }
+};
+
+template <bool add, class Sum, class Left, class Right>
+TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
+  if constexpr (!add) sum = Sum{};
+  TILE_UNROLL
+  for (int step = 0; step < Right::rows / 16; ++step) {
+    Fragments<Sum> fragments;
+    fragments.load(left, right, step);
+    fragments.template add_product<typename Right::Element>(sum);
+  }
+}
+
+/// Each slice of 16 of k is read from shared memory while the one before it is multiplied, across stages too, and
+/// the copies for a later stage are spread between the slices.
+template <class Left, class Right, class Sum, class ARing, class LoadsOf>
+TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
+  using Block = typename Sum::Block;
+  constexpr int ahead = ARing::template stages<Block> - 1;
+  if constexpr (ahead == 0) {
+    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const Right& b) { multiply<true>(sum, a, b); });
+  } else if (count > 0) {
+    constexpr int slices = Right::rows / 16;
+    constexpr int parts = greatest(slices - 1, 1);
+    const auto read = [&](int slice) {
+      Fragments<Sum> fragments;
+      const u32 address = ring.address(ring.stage);
+      fragments.load(Left{address}, Right{address + ARing::template tile_offset<1>}, slice);
+      return fragments;
+    };
+    int free = prime<Block>(ring, count, loads_of);
+    ptx::copy_wait<ahead - 1>();
+    __syncthreads();
+    Fragments<Sum> next = read(0);
+    TILE_NO_UNROLL
+    for (int number = 0; number < count; ++number) {
+      const auto later = loads_of(least(number + ahead, count - 1));
+      TILE_UNROLL
+      for (int slice = 0; slice < slices; ++slice) {
+        const Fragments<Sum> current = next;
+        if (slice + 1 < slices) next = read(slice + 1);
+        if (slice < parts) fill<Block>(ring, free, later, slice, parts, number + ahead < count);
+        if (slice + 1 == slices) {
+          ptx::copy_commit();
+          ptx::copy_wait<ahead - 1>();
+          __syncthreads();
+          free = ring.stage;
+          ring.template advance<Block>();
+          next = read(0);
+        }
+        current.template add_product<typename Right::Element>(sum);
+      }
+    }
+    ptx::copy_wait<0>();
+  }
+}
+
+}  // namespace tile::lowering

@@ -1,0 +1,99 @@
+// Rings filled by cp.async, several stages ahead of the one in use.
+#pragma once
+
+#include "tile/portable/plan.cuh"
+#include "tile/ptx/shared.cuh"
+
+namespace tile::lowering {
+
+/// Starts share number `part` of `parts` of this thread's copies of one tile. If not `wanted`, it copies zeros.
+template <class Plan, class Place>
+TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wanted) {
+  using Storage = typename Place::Format::Storage;
+  constexpr int piece = 16 / Storage::element_bytes;
+  constexpr int pieces_in_line = Storage::inner / piece;
+  constexpr int pieces = Storage::outer * pieces_in_line;
+  constexpr int passes = ceil_div(pieces, Plan::threads);
+  // Then a thread keeps its column and its swizzle from pass to pass, and its addresses differ by constants.
+  constexpr bool regular = Plan::threads % (8 * pieces_in_line) == 0;
+
+  const auto lines = place.lines();
+  const int line_count = wanted ? lines.rows.end : 0;
+  TILE_UNROLL
+  for (int pass = passes * part / parts; pass < passes * (part + 1) / parts; ++pass) {
+    const u32 number = threadIdx.x + (regular ? 0 : pass * Plan::threads);
+    const int skip = regular ? pass * (Plan::threads / pieces_in_line) : 0;
+    const int line = number / pieces_in_line;
+    const int col = number % pieces_in_line * piece;
+    const int bytes = clamp(lines.cols.end - col, 0, piece) * Storage::element_bytes;
+    const auto* const from = lines.data + (lines.corner + line * lines.row_stride + col) + skip * lines.row_stride;
+    if (pieces % Plan::threads == 0 || line + skip < Storage::outer) {
+      ptx::copy_async(to + Storage::offset(line, col) + skip * Storage::width, from, line + skip < line_count ? bytes : 0);
+    }
+  }
+}
+
+template <class Block, class ARing, class TheLoads>
+TILE_INLINE void fill(const ARing& ring, int stage, const TheLoads& loads, int part = 0, int parts = 1,
+                      bool wanted = true) {
+  if constexpr (TILE_DEBUG) {  // Hopper would wait for this stage for ever; here its tile would be overwritten
+    if (ring.held >> stage & 1) *fault_word() = 1;
+  }
+  ring.each_tile(stage, loads, [&](const auto& place, u32 address) {
+    fetch<typename Block::Plan>(place, address, part, parts, wanted);
+  });
+}
+
+template <class Block, class ARing, class TheLoads>
+TILE_INLINE int acquire(ARing& ring, const TheLoads& loads) {
+  const int stage = ring.stage;
+  __syncthreads();
+  fill<Block>(ring, stage, loads);
+  ptx::copy_commit();
+  ptx::copy_wait<0>();
+  __syncthreads();
+  ring.held |= 1 << stage;
+  ring.template advance<Block>();
+  return stage;
+}
+
+template <class Block, class ARing>
+TILE_INLINE void release(ARing& ring, int stage) {
+  ring.held &= ~(1 << stage);
+}
+
+/// Starts the loads of a loop's first steps, leaving one stage free, and gives that stage.
+template <class Block, class ARing, class LoadsOf>
+TILE_INLINE int prime(const ARing& ring, int count, LoadsOf loads_of) {
+  constexpr int stages = ARing::template stages<Block>;
+  __syncthreads();
+  TILE_NO_UNROLL
+  for (int number = 0; number < stages - 1; ++number) {
+    if (number < count) fill<Block>(ring, (ring.stage + number) % stages, loads_of(number));
+    ptx::copy_commit();
+  }
+  return (ring.stage + stages - 1) % stages;
+}
+
+template <class Block, class ARing, class LoadsOf, class Work>
+TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
+  constexpr int ahead = ARing::template stages<Block> - 1;
+  [[maybe_unused]] int free = ahead > 0 ? prime<Block>(ring, count, loads_of) : 0;
+  TILE_NO_UNROLL
+  for (int number = 0; number < count; ++number) {
+    const int stage = ring.stage;
+    if constexpr (ahead == 0) {
+      release<Block>(ring, acquire<Block>(ring, loads_of(number)));
+    } else {
+      ptx::copy_wait<ahead - 1>();
+      __syncthreads();
+      if (number + ahead < count) fill<Block>(ring, free, loads_of(number + ahead));
+      ptx::copy_commit();
+      ring.template advance<Block>();
+      free = stage;
+    }
+    ring.template with_tiles<Block>(stage, loads_of(number), [&](const auto&... tiles) { work(number, tiles...); });
+  }
+}
+
+}  // namespace tile::lowering

@@ -1,0 +1,76 @@
+// Barriers, fences and the other instructions that order threads, blocks and kernels.
+#pragma once
+
+#include "tile/core/types.cuh"
+
+namespace tile::ptx {
+
+TILE_INLINE void named_barrier(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+
+TILE_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+TILE_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+TILE_INLINE void mbarrier_init(u32 barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+TILE_INLINE void fence_mbarrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+TILE_INLINE void mbarrier_arrive(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+TILE_INLINE void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+/// The address, in the cluster's window, of `address` in the shared memory of block `member`.
+TILE_INLINE u32 in_member(u32 address, u32 member) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(member));
+  return address;
+}
+TILE_INLINE void mbarrier_arrive_in_cluster(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+TILE_INLINE bool mbarrier_try_wait(u32 barrier, u32 parity) {
+  u32 done;
+  asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+               : "=r"(done)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return done != 0;
+}
+TILE_INLINE void mbarrier_wait(u32 barrier, u32 parity) {
+  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
+               "r"(parity)
+               : "memory");
+}
+
+/// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.
+TILE_INLINE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// True in one lane of a converged warp, always the same. Unlike a test of the lane, ptxas knows that it is alone.
+TILE_INLINE bool elect_one() {
+  u32 chosen;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p;}" : "=r"(chosen));
+  return chosen != 0;
+}
+
+template <int count>
+TILE_INLINE void raise_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+template <int count>
+TILE_INLINE void lower_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+TILE_INLINE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+TILE_INLINE void allow_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+TILE_INLINE u64 nanoseconds() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+}  // namespace tile::ptx

@@ -1,0 +1,58 @@
+// Hopper's copy engine. Coordinates run from the contiguous dimension outwards.
+#pragma once
+
+#include "tile/core/types.cuh"
+
+namespace tile::ptx {
+
+TILE_INLINE void prefetch_tensor_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
+
+TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[3], u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2])
+      : "memory");
+}
+TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[3], u32 barrier, u16 members) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%4, %5, %6}], [%2], %3;" ::"r"(to),
+      "l"(map), "r"(barrier), "h"(members), "r"(at[0]), "r"(at[1]), "r"(at[2])
+      : "memory");
+}
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[5], u32 barrier, u16 members) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
+      "l"(map), "r"(barrier), "h"(members), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
+TILE_INLINE void tma_store(const void* map, const int (&at)[3], u32 from) {
+  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];" ::"l"(map), "r"(from),
+               "r"(at[0]), "r"(at[1]), "r"(at[2])
+               : "memory");
+}
+TILE_INLINE void tma_store(const void* map, const int (&at)[5], u32 from) {
+  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];" ::"l"(map),
+               "r"(from), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+               : "memory");
+}
+
+TILE_INLINE void tma_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+/// Waits until at most `pending` of this thread's committed stores have yet to read their shared memory.
+template <int pending>
+TILE_INLINE void tma_wait_read() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+
+}  // namespace tile::ptx

@@ -1,0 +1,45 @@
+// Hopper's asynchronous product, issued by four warps together.
+#pragma once
+
+#include "tile/core/types.cuh"
+
+namespace tile::ptx {
+
+TILE_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TILE_INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int pending>
+TILE_INLINE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+/// Keeps the compiler from moving a use of this register across a fence or a wait.
+TILE_INLINE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+TILE_INLINE void pin(u32& value) { asm volatile("" : "+r"(value)::"memory"); }
+
+/// The parts of the instruction's text that depend on the operands' type and on which of them are not contiguous in k.
+template <class T, bool left_transposed, bool right_transposed>
+struct WgmmaForm;
+
+template <bool left, bool right>
+struct WgmmaFlags {
+  static constexpr char shared_flags[] = {',', '1', ',', '1', ',', '0' + left, ',', '0' + right, 0};
+  static constexpr char register_flags[] = {',', '1', ',', '1', ',', '0' + right, 0};
+};
+template <bool left, bool right>
+struct WgmmaForm<bf16, left, right> : WgmmaFlags<left, right> {
+  static constexpr char types[] = "k16.f32.bf16.bf16";
+};
+template <bool left, bool right>
+struct WgmmaForm<f16, left, right> : WgmmaFlags<left, right> {
+  static constexpr char types[] = "k16.f32.f16.f16";
+};
+
+/// issue<Form>(top, bottom, left, right, add) starts a product of 64 x `cols`. `top` holds this thread's columns of row
+/// lane/4 and `bottom` those 8 rows on; `left` is a descriptor or four registers.
+template <int cols>
+struct Wgmma;
+
+}  // namespace tile::ptx
+
+// Inline PTX takes a fixed operand list, so the build writes out one specialisation for each width.
+#include "tile/ptx/wgmma_widths.cuh"
