@@ -10,10 +10,12 @@ namespace detail {
 struct TensorMap;
 
 /// Everything that the type of an Input or Output fixes.
-template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1>
+template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1, bool Aligned = true>
 struct Format {
   static_assert(check_shared_shape<Plain<T>, Rows, Cols>());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
+  static_assert(Aligned || same<T, Plain<T>>, "only an Output can be Unaligned; an unaligned Input is repacked");
+  static_assert(SharedDown * SharedAcross == 1 || !same<T, Plain<T>>, "only an Input can be Multicast");
   using Element = Plain<T>;
   using View = Tensor<T, Rank>;
   using Storage = StorageOf<Element, Rows, Cols, TensorOrder>;
@@ -22,12 +24,14 @@ struct Format {
   static constexpr int rank = Rank;
   static constexpr Order order = TensorOrder;
   static constexpr bool writable = same<T, Element>;
+  static constexpr bool aligned = Aligned;
   static constexpr int shared_down = SharedDown;
   static constexpr int shared_across = SharedAcross;
   static constexpr int sharers = SharedDown * SharedAcross;
 
   template <int down, int across>
   using SharedBy = Format<T, Rows, Cols, TensorOrder, Rank, down, across>;
+  using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
 };
 
 /// One tile of an operand. `Clipped` marks a tile of a slice, whose edge the copy engine does not know.
@@ -76,7 +80,7 @@ struct Operand {
       place.absent |= static_cast<int>(tensor.extents[d]) == 0;
     }
     constexpr int contiguous = Format::order == row_major ? rank - 1 : rank - 2;
-    expect(place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
+    expect(!Format::aligned || place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
     expect(local.of[rank - 1] >= 0 && local.of[rank - 2] >= 0,
            "a tile of an Input or Output cannot start at a negative row or column");
@@ -102,9 +106,13 @@ inline constexpr bool is_place<Place<Format, clipped, flipped>> = true;
 template <class T, int Rows, int Cols, Order order = row_major, int Rank = 2>
 using Input = detail::Operand<detail::Format<const T, Rows, Cols, order, Rank>>;
 
-/// A row-major tensor that is stored in tiles of Rows x Cols.
-template <class T, int Rows, int Cols, int Rank = 2>
-using Output = detail::Operand<detail::Format<T, Rows, Cols, row_major, Rank>>;
+/// A tensor that is stored in tiles of Rows x Cols.
+template <class T, int Rows, int Cols, Order order = row_major, int Rank = 2>
+using Output = detail::Operand<detail::Format<T, Rows, Cols, order, Rank>>;
+
+/// An Output that is written in place whatever its alignment and strides, a little more slowly.
+template <class AnOutput>
+using Unaligned = detail::Operand<typename AnOutput::Format::Unaligned>;
 
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.

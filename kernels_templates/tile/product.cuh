@@ -40,8 +40,14 @@ constexpr bool check_product() {
   static_assert(is_tile<Sum> && same<typename Sum::Element, float>, "a product is summed into a tile of float");
   static_assert(is_shared_tile<Right>,
                 "the right operand of a product is in shared memory: load it through a Ring, or share() it");
-  static_assert(is_half<typename Right::Element> && same<typename Left::Element, typename Right::Element>,
-                "the operands of a product are both bf16 or both f16; cast<T>() a computed one");
+  using T = typename Right::Element;
+  static_assert(same<Widened<T>, float> && same<typename Left::Element, T>,
+                "the operands of a product have the same type: bf16, f16, tf32 or f32; cast<T>() a computed one");
+  static_assert(is_half<T> || !is_tile<Left>, "a left operand of tf32 or f32 is in shared memory: share() it");
+  if constexpr (same<T, tf32> && is_shared_tile<Left> && is_shared_tile<Right>) {
+    static_assert(Left::order == row_major && Right::order == column_major,
+                  "tf32 operands are contiguous in k: a row_major left one and a column_major right one");
+  }
   static_assert(Left::cols == Right::rows, "the left operand's columns must match the right operand's rows");
   static_assert(Sum::rows == Left::rows && Sum::cols == Right::cols,
                 "the sum must have the left operand's rows and the right operand's columns");
@@ -50,6 +56,24 @@ constexpr bool check_product() {
                 "a left operand in registers needs `static constexpr bool whole_rows = true;` in this kernel");
   return true;
 }
+
+/// Tiles of one type that follow one another in a stage, as one wide tile.
+template <class Block, class First, class... More>
+constexpr auto side_by_side(const First* /*first*/, const More*... /*more*/) {
+  using One = typename First::template Shared<Block>;
+  using Wide = SharedTile<Block, typename One::Element, One::rows, One::cols*(1 + sizeof...(More)), One::order>;
+  if constexpr (sizeof...(More) > 0) {
+    static_assert((same<One, typename More::template Shared<Block>> && ...), "the right operands have the same type");
+    constexpr int line_bytes = One::Storage::line_bytes;
+    static_assert(One::Storage::bytes % 1024 == 0 && (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
+                  "for several right operands, a row_major one has rows of a multiple of 128 bytes, and a column_major "
+                  "one has columns of 32, 64 or 128 bytes");
+  }
+  return Wide{};
+}
+
+template <class Block, class First, class... Rest>
+auto right_operand(const Loads<First, Rest...>&) -> decltype(side_by_side<Block>(static_cast<Rest*>(nullptr)...));
 
 }  // namespace detail
 
@@ -70,16 +94,29 @@ TILE_INLINE auto dot(const Left& left, const Right& right) {
 }
 
 /// For each step, loads the pair of tiles `where(step)` and adds their product to `sum`.
+/// With more than one right operand, their products lie side by side in `sum`.
 /// This is the fast path: loads run ahead, and one product is under way while the next is issued.
 template <class Sum, class ARing, class Where>
 TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where where) {
-  static_assert(ARing::tiles == 2, "accumulate() needs a Ring of two Inputs: the left and the right operand");
+  static_assert(ARing::tiles >= 2, "accumulate() needs a Ring of at least two Inputs: the left and the right operand");
   using Block = typename Sum::Block;
   const auto loads = detail::loads_by_number<ARing>(steps, where);
   using Left = typename detail::Plain<decltype(detail::get<0>(loads(0)))>::template Shared<Block>;
-  using Right = typename detail::Plain<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
+  using Right = decltype(detail::right_operand<Block>(loads(0)));
   static_assert(detail::check_product<Sum, Left, Right>());
   lowering::accumulate<Left, Right>(sum, ring, steps.count, loads);
+}
+
+/// In a kernel that splits: adds up the sums of the blocks that share this tile, in a fixed order, using the memory
+/// of `ring`. The total is spread over those blocks, so it may only go through elementwise work to an Output.
+template <class Sum, class ARing>
+TILE_INLINE void combine([[maybe_unused]] Sum& sum, [[maybe_unused]] ARing& ring) {
+  static_assert(detail::same<typename Sum::Element, float> && Sum::rows == Sum::Block::shape.rows,
+                "combine() takes a tile of float with as many rows as the kernel's tile");
+  detail::expect(ring.held == 0, "combine() needs a Ring whose tiles are not in use");
+#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
+  if constexpr (Sum::Block::Plan::splits) lowering::add_across_cluster(sum, ring);
+#endif
 }
 
 /// For each step, loads the tiles `where(step)` and calls work(step, tiles...). The tiles last until work returns.

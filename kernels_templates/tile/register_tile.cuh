@@ -102,6 +102,16 @@ TILE_INLINE Result generate([[maybe_unused]] F f) {
   return result;
 }
 
+template <class Block, int first, int count, int cols>
+constexpr int registers_before() {
+  using Axis = typename Block::Plan::ColAxis;
+  static_assert(!Block::streaming, "only a kernel with products can take columns of a tile; load them from the Tensor");
+  static_assert(first >= 0 && count > 0 && first + count <= cols, "these columns are not all in the tile");
+  static_assert(first % 16 == 0 && count % 16 == 0 && first % Axis::span == 0 && (count % Axis::span == 0 || first + count == cols),
+                "columns are taken in multiples of 64, or of 16 in a kernel with whole_rows");
+  return first / Axis::span * Axis::per_repeat;
+}
+
 constexpr int side_or(int given, int otherwise) { return given > 0 ? given : otherwise; }
 
 /// Rows x Cols, where a side of 0 means that of the kernel's own tile.
@@ -170,6 +180,22 @@ TILE_INLINE Tile<Block, To, Rows, Cols> cast(const Tile<Block, From, Rows, Cols>
     return result;
   } else {
     return map([](From value) { return detail::convert_to<To>(value); }, tile);
+  }
+}
+
+/// The columns First, ..., First + Count - 1 of a tile.
+template <int First, int Count, class Block, class T, int Rows, int Cols>
+TILE_INLINE Tile<Block, T, Rows, Count> columns(const Tile<Block, T, Rows, Cols>& tile) {
+  constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
+  return detail::generate<Tile<Block, T, Rows, Count>>([&](auto i, auto j) { return tile.registers.at[i][skip + j]; });
+}
+
+/// Replaces the columns of a tile from First on.
+template <int First, class Block, class T, int Rows, int Cols, int Count>
+TILE_INLINE void set_columns(Tile<Block, T, Rows, Cols>& tile, const Tile<Block, T, Rows, Count>& part) {
+  [[maybe_unused]] constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
+  if constexpr (Block::computes) {
+    detail::each_register<Tile<Block, T, Rows, Count>>([&](int i, int j) { tile.registers.at[i][skip + j] = part.registers.at[i][j]; });
   }
 }
 

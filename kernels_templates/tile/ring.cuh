@@ -65,6 +65,7 @@ struct FixedRing {
   detail::SharedAddress barriers;
   int stage = 0;
   u32 lap = 0;  ///< Its lowest bit.
+  u32 combines = 0;  ///< Likewise, of the number of calls of combine().
   u32 held = 0;  ///< A bit for each stage in use, for the lowerings that check it.
 };
 

@@ -78,6 +78,20 @@ TILE_INLINE Steps steps(Index begin, Index end, Index stride) {
 }
 TILE_INLINE Steps steps(Index end, Index stride) { return steps(0, end, stride); }
 
+/// Number `index` of `count` nearly equal parts of some steps.
+TILE_INLINE Steps part_of(const Steps& all, u32 index, u32 count) {
+  if (count == 1) return all;
+  const u32 each = all.count / count;
+  const u32 longer = all.count % count;
+  return {all[index * each + detail::least(index, longer)], all.stride, static_cast<int>(each + (index < longer ? 1 : 0))};
+}
+
+/// In a kernel that splits, this block's part of the steps; otherwise all of them. See combine().
+template <class Block>
+TILE_INLINE Steps part_of(Block /*block*/, const Steps& all) {
+  return part_of(all, Block::Plan::part(), Block::Plan::parts());
+}
+
 /// This block's share of the Positions at which the kernel's tile covers `batches` matrices of rows x cols.
 /// With Multicast, a block may get a Position beyond the edge, where loads give zeros and stores do nothing.
 template <class Block>

@@ -16,6 +16,15 @@ constexpr Order flipped(Order order) { return order == row_major ? column_major 
 
 using SharedAddress = Either<TILE_ON_GPU, u32, u8*>;
 
+template <class T>
+TILE_INLINE T& shared_as(SharedAddress address) {
+#if TILE_ON_GPU
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+#else
+  return *reinterpret_cast<T*>(address);
+#endif
+}
+
 /// `Outer` lines of `Inner` contiguous elements. On a GPU they are cut into panels, each with lines of 32, 64 or 128
 /// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without conflicts.
 template <class T, int Outer, int Inner>
@@ -69,13 +78,7 @@ struct SharedTile {
     return address + (order == row_major ? Storage::offset(row, col) : Storage::offset(col, row));
   }
 
-  TILE_INLINE T& element(int row, int col) const {
-#if TILE_ON_GPU
-    return *static_cast<T*>(__cvta_shared_to_generic(address_of(row, col)));
-#else
-    return *reinterpret_cast<T*>(address_of(row, col));
-#endif
-  }
+  TILE_INLINE T& element(int row, int col) const { return detail::shared_as<T>(address_of(row, col)); }
 };
 
 template <class Block, class T, int Rows, int Cols, Order order>

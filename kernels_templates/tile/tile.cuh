@@ -6,7 +6,7 @@
 
 #if !TILE_ON_GPU
 #include "tile/host/launch.hpp"
-#elif TILE_HOPPER
+#elif TILE_HOPPER && !defined(TILE_PORTABLE)
 #include "tile/hopper/lowering.cuh"
 #else
 #include "tile/portable/lowering.cuh"

@@ -6,9 +6,10 @@ namespace tile::abi {
 
 inline constexpr int max_parameters = 32;
 inline constexpr int max_rank = 5;
+inline constexpr int max_split = 8;
 inline constexpr int tensor_map_bytes = 128;
 
-enum class Type : int { other, f64, f32, f16, bf16, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
+enum class Type : int { other, f64, f32, f16, bf16, i8, u8, i16, u16, i32, u32, i64, u64, boolean, tf32 };
 
 enum class Kind : int {
   scalar,
@@ -34,6 +35,7 @@ struct Description {
   int threads;  ///< 0 for a plain CUDA kernel, whose caller chooses.
   int shared_bytes;
   int cluster;
+  int splits;           ///< Any number of blocks up to max_split may be launched as a cluster, to share a tile.
   int streaming;        ///< The kernel has no products, so short-lived blocks cost nothing extra.
   int overlaps_launch;  ///< The kernel waits for its predecessor itself, so it may be launched early.
   int tile_rows;

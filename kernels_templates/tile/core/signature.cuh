@@ -130,7 +130,19 @@ struct Signature : decltype(find_parameters<Kernel>()) {
     }
   }
 
+  static constexpr bool find_splits() {
+    if constexpr (requires { Kernel::splits; }) return Kernel::splits;
+    return false;
+  }
+
+  static constexpr int find_resident_blocks() {
+    if constexpr (requires { Kernel::resident_blocks; }) return Kernel::resident_blocks;
+    return 1;
+  }
+
   static constexpr Shape shape = find_shape();
+  static constexpr bool splits = find_splits();
+  static constexpr int resident_blocks = find_resident_blocks();
   /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.
   static constexpr bool whole_rows = find_whole_rows();
 
@@ -139,6 +151,8 @@ struct Signature : decltype(find_parameters<Kernel>()) {
   static_assert(List::streaming || (shape.rows % 64 == 0 && shape.rows <= 256 && shape.cols % 16 == 0),
                 "the tile of a kernel with products has 64, 128, 192 or 256 rows, and a multiple of 16 columns");
   static_assert(List::cluster.rows * List::cluster.cols <= 8, "Multicast spans at most 8 blocks");
+  static_assert(!splits || List::cluster.rows * List::cluster.cols == 1, "a kernel that splits cannot also Multicast");
+  static_assert(resident_blocks >= 1 && resident_blocks <= 8, "resident_blocks is from 1 to 8");
 };
 
 }  // namespace detail

@@ -52,6 +52,15 @@ struct f16 {
   TILE_INLINE operator float() const { return convert::from_f16(bits); }
 };
 
+/// An f32 in memory, of which products use the nearest value with 10 bits of fraction. The host passes f32 tensors.
+struct TILE_MAY_ALIAS tf32 {
+  u32 bits;
+
+  tf32() = default;
+  TILE_INLINE explicit tf32(float value) : bits(convert::to_tf32(value)) {}
+  TILE_INLINE operator float() const { return detail::bit_cast<float>(convert::to_tf32(detail::bit_cast<float>(bits))); }
+};
+
 inline constexpr float infinity = __builtin_bit_cast(float, 0x7F800000U);
 
 namespace detail {
@@ -61,7 +70,7 @@ inline constexpr bool is_half = same<T, bf16> || same<T, f16>;
 
 /// The type in which arithmetic on T is done.
 template <class T>
-using Widened = Either<is_half<T>, float, T>;
+using Widened = Either<is_half<T> || same<T, tf32>, float, T>;
 
 template <class To, class From>
 TILE_INLINE To convert_to(From value) {
@@ -89,6 +98,7 @@ constexpr abi::Type type_code() {
   using abi::Type;
   if (same<T, f64>) return Type::f64;
   if (same<T, f32>) return Type::f32;
+  if (same<T, tf32>) return Type::tf32;
   if (same<T, f16>) return Type::f16;
   if (same<T, bf16>) return Type::bf16;
   if (same<T, i8> || same<T, char>) return Type::i8;

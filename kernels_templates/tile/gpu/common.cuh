@@ -26,6 +26,12 @@ TILE_INLINE volatile u32*& fault_word() {
   return *reinterpret_cast<volatile u32**>(shared_memory);
 }
 
+/// Where the Rings' barriers begin, after the fault word's address and the barriers of combine().
+inline constexpr int first_ring_barrier = 48;
+
+/// The shared memory of each of several blocks on one multiprocessor. The system keeps 1 KiB for every block.
+constexpr int shared_budget(int resident_blocks) { return (TILE_SHARED_BYTES + 1024) / resident_blocks - 1024; }
+
 /// Shared memory starts with the fault word's address; the exchange area for reductions follows at `ExchangeOffset`.
 template <int ExchangeOffset, int ExchangeBytes>
 struct GpuPlan {
@@ -33,10 +39,12 @@ struct GpuPlan {
   static constexpr int resources_offset = round_up(ExchangeOffset + ExchangeBytes, 1024);
   static constexpr Shape cluster{1, 1};
   static constexpr int stages = 0;
-  static constexpr int resident_blocks = 1;
+  static constexpr bool splits = false;
 
   TILE_INLINE static u32 block_index() { return blockIdx.x; }
   TILE_INLINE static u32 block_count() { return gridDim.x; }
+  TILE_INLINE static u32 part() { return 0; }
+  TILE_INLINE static u32 parts() { return 1; }
   TILE_INLINE static void* exchange() { return shared_memory + ExchangeOffset; }
   TILE_INLINE static void sync() { __syncthreads(); }
   TILE_INLINE static void publish_shared() { __syncthreads(); }
@@ -63,6 +71,10 @@ struct GpuPlan {
     entry.template run_role<true>();
   }
 };
+
+/// Tensor cores take 32 bytes of k at a time.
+template <class Right>
+inline constexpr int slices_of = Right::rows * sizeof(typename Right::Element) / 32;
 
 /// The four registers that hold rows 16 * `block`... and columns 16 * `step`... of a tile, as a left operand.
 template <class T, class ATile>

@@ -17,9 +17,11 @@ constexpr void describe_parameter(abi::Description& description) {
   if constexpr (is_operand<P>) {
     using Format = typename P::Format;
     abi::Parameter parameter = described<typename Format::View>;
+    if constexpr (Format::aligned) {
     parameter.kind = abi::Kind::operand;
     parameter.column_major = Format::order == column_major;
     Plan::template describe_box<Format>(parameter);
+}
     append(description, parameter, 8);
   } else if constexpr (is_argument<P>) {
     append(description, described<P>, alignof(P));
@@ -34,6 +36,7 @@ constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
   abi::Description description{.threads = Plan::threads,
                                .shared_bytes = Plan::shared_bytes,
                                .cluster = Plan::cluster.rows * Plan::cluster.cols,
+                               .splits = Plan::splits,
                                .streaming = Signature<Kernel>::streaming,
                                .overlaps_launch = overlaps_launch,
                                .tile_rows = Signature<Kernel>::shape.rows,
@@ -102,7 +105,7 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
     constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
     if constexpr (needs<Parameter>.use == Use::ring) {
-      constexpr int barriers = 16 * (1 + List::ring_stages(Plan::stages, I));
+      constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
       return {shared_base() + shared, shared_base() + barriers};
     } else if constexpr (needs<Parameter>.use == Use::scratch) {
       return {shared_base() + shared};

@@ -26,6 +26,7 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
   using RowAxis = Axis<Layout::row_warps, 1, Layout::row_lanes, 1, Layout::col_warps, Layout::col_lanes>;
   using ColAxis = Axis<Layout::col_warps, 1, Layout::col_lanes, Layout::run, 1, 1>;
   static constexpr int threads = Layout::threads;
+  static constexpr int resident_blocks = Signature<Kernel>::resident_blocks;
   static constexpr int shared_bytes = 16 + threads * 16;
 };
 

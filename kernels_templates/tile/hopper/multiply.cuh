@@ -1,6 +1,7 @@
 // Products on wgmma.
 #pragma once
 
+#include "tile/gpu/fma.cuh"
 #include "tile/hopper/pipeline.cuh"
 #include "tile/ptx/wgmma.cuh"
 
@@ -32,8 +33,9 @@ TILE_INLINE void pin(Sum& sum) {
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u32 group) {
   using T = typename Right::Element;
+  static_assert(Sum::cols <= 256, "a product has at most 256 columns");
   using Product = ptx::Wgmma<Sum::cols>;
-  constexpr int steps = Right::rows * sizeof(T) / 32;
+  constexpr int steps = slices_of<Right>;
   constexpr int blocks = Sum::RowSide::count / 2;
   constexpr bool right_along_k = Right::order == column_major;
 
@@ -71,18 +73,22 @@ TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u
 
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
-  if constexpr (add) pin(sum);
-  start_product<add>(sum, left, right, Sum::Block::Plan::warp() / 4);
-  ptx::wgmma_wait<0>();
-  pin(sum);
+  if constexpr (same<typename Right::Element, float>) {
+    multiply_exactly<add>(sum, left, right);
+  } else {
+    if constexpr (add) pin(sum);
+    start_product<add>(sum, left, right, Sum::Block::Plan::warp() / 4);
+    ptx::wgmma_wait<0>();
+    pin(sum);
+  }
 }
 
 template <class Left, class Right, class Sum, class ARing, class LoadsOf>
 TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
   using Block = typename Sum::Block;
-  if constexpr (!Block::computes || ARing::template stages<Block> == 1) {
-    for_each<Block>(ring, count, loads_of, [&](int, const auto& left, const auto& right) {
-      if constexpr (Block::computes) multiply<true>(sum, left, right);
+  if constexpr (!Block::computes || ARing::template stages<Block> == 1 || same<typename Right::Element, float>) {
+    for_each<Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
+      if constexpr (Block::computes) multiply<true>(sum, left, Right{right.address});
     });
   } else {
     const u32 group = Block::Plan::warp() / 4;

@@ -33,7 +33,7 @@ struct BoxCorner {
     TILE_UNROLL
     for (int d = 2; d < rank; ++d) of[d] = static_cast<int>(place.corner.of[rank - 1 - d]);
     // A tensor map cannot be empty, so that of an empty tensor has one element, which this misses.
-    if (place.absent) of[2] = -1;
+    if (place.absent) of[2] = 1;
   }
 };
 
@@ -76,7 +76,7 @@ TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
   for (int first = threadIdx.x * piece; first < Storage::outer * Storage::inner; first += Plan::math_threads * piece) {
     const int line = first / Storage::inner;
     const int col = first % Storage::inner;
-    T* const elements = static_cast<T*>(__cvta_shared_to_generic(address + Storage::offset(line, col)));
+    T* const elements = &shared_as<T>(address + Storage::offset(line, col));
     TILE_UNROLL
     for (int i = 0; i < piece; ++i) {
       if (line >= lines.rows.end || col + i >= lines.cols.end) elements[i] = T{};

@@ -1,4 +1,4 @@
-// Stores to an Output through the copy engine, which clips at the tensor's edge.
+// Stores to an Output. Each warp lays its rows out in shared memory, and the copy engine or the warp sends them on.
 #pragma once
 
 #include "tile/access.cuh"
@@ -7,24 +7,52 @@
 
 namespace tile::lowering {
 
-/// Writes this warp's rows 16 * `block`... of the tile's panel number `panel` to shared memory.
-template <class Panel, class ATile>
-TILE_INLINE void stage_panel(u32 to, const ATile& tile, int block, int panel) {
-  using T = typename Panel::Element;
-  const u32 lane = threadIdx.x % 32;
+/// Writes this warp's rows 16 * `block`... of the tile's columns from `first` on to a panel.
+template <class Format, class ATile>
+TILE_INLINE void stage_panel(u32 address, const ATile& tile, int block, int first) {
+  using T = typename Format::Element;
+  const SharedTile<typename ATile::Block, T, 16, panel_cols<Format>, Format::order> panel{address};
+  const int lane = threadIdx.x % 32;
   if constexpr (sizeof(T) == 2) {
     TILE_UNROLL
-    for (int step = 0; step < Panel::inner / 16; ++step) {
+    for (int col = 0; col < panel.cols; col += 16) {
       u32 fragment[4];
-      pack_fragment<T>(fragment, tile, block, panel * Panel::inner / 16 + step);
-      ptx::store_matrices(to + Panel::offset(lane % 16, 16 * step + lane / 16 * 8), fragment);
+      pack_fragment<T>(fragment, tile, block, (first + col) / 16);
+      if constexpr (Format::order == row_major) {
+        ptx::store_matrices(panel.address_of(lane % 16, col + lane / 16 * 8), fragment);
+      } else {
+        ptx::store_matrices_transposed(panel.address_of(lane / 8 % 2 * 8, col + lane / 16 * 8 + lane % 8), fragment);
+      }
     }
   } else {
     TILE_UNROLL
-    for (int i = 0; i < Panel::inner / 4; ++i) {
-      const T* const pair = &tile.registers.at[2 * block + i % 2][panel * Panel::inner / 4 + i / 2 * 2];
-      ptx::store_shared(to + Panel::offset(lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2), bit_cast<u32>(pair[0]),
-                        bit_cast<u32>(pair[1]));
+    for (int i = 0; i < panel.cols / 4; ++i) {
+      const T* const pair = &tile.registers.at[2 * block + i % 2][first / 4 + i / 2 * 2];
+      const int row = lane / 4 + i % 2 * 8;
+      const int col = i / 2 * 8 + lane % 4 * 2;
+      if constexpr (Format::order == row_major) {
+        shared_as<Vector<T, 2>>(panel.address_of(row, col)) = {pair[0], pair[1]};
+      } else {
+        panel.element(row, col) = pair[0];
+        panel.element(row, col + 1) = pair[1];
+      }
+    }
+  }
+}
+
+/// Copies a panel to the lines and elements from (outer, inner) on, with neighbouring lanes on neighbouring elements.
+template <class Panel, class T>
+TILE_INLINE void send_by_hand(const Window<T>& lines, int outer, int inner, u32 panel) {
+  constexpr int across = least(Panel::inner, 32);
+  constexpr int down = 32 / across;
+  const int line = threadIdx.x % 32 / across;
+  const int element = threadIdx.x % across;
+  T* to = lines.data + (lines.corner + (outer + line) * lines.row_stride + (inner + element) * lines.col_stride);
+  _Pragma("unroll 8") for (int i = 0; i < Panel::outer; i += down, to += down * lines.row_stride) {
+    TILE_UNROLL
+    for (int j = 0; j < Panel::inner; j += across) {
+      const T value = shared_as<T>(panel + Panel::offset(line + i, element + j));
+      if (outer + line + i < lines.rows.end && inner + element + j < lines.cols.end) to[j * lines.col_stride] = value;
     }
   }
 }
@@ -32,29 +60,36 @@ TILE_INLINE void stage_panel(u32 to, const ATile& tile, int block, int panel) {
 template <class Place, class ATile>
 TILE_INLINE void store_output(const Place& place, const ATile& tile) {
   using Plan = typename ATile::Block::Plan;
-  using Storage = typename Place::Format::Storage;
-  using Panel = detail::Storage<typename Storage::Element, 16, Storage::panel_elements>;
-  const auto values = cast<typename Storage::Element>(tile);
-  if constexpr (Place::clipped) {
-    store_runs<true>(cut_to<ATile::cols>(place.window), values);
-  } else {
-    constexpr int buffers = Plan::staging_panels * staging_panel_bytes / Panel::bytes;
-    const u32 warp = Plan::warp();
-    const u32 staging = shared_base() + Plan::staging_offset + warp * (Plan::staging_panels * staging_panel_bytes);
-    TILE_UNROLL
-    for (int n = 0; n < ATile::RowSide::count / 2 * Storage::panels; ++n) {
-      const int block = n / Storage::panels;
-      const int panel = n % Storage::panels;
-      const u32 buffer = staging + n % buffers * Panel::bytes;
-      if (n == 0) ptx::tma_wait_read<0>();
-      if (n >= buffers) ptx::tma_wait_read<buffers - 1>();
+  using Format = typename Place::Format;
+  using Panel = PanelOf<Format>;
+  constexpr int panels = Format::cols / panel_cols<Format>;
+  constexpr int buffers = Plan::staging_panels * staging_panel_bytes / Panel::bytes;
+  // The copy engine clips at a tensor's edge, but not at a slice's.
+  constexpr bool by_hand = Place::clipped || !Format::aligned;
+
+  const u32 warp = Plan::warp();
+  if (Plan::keeper(warp) != Plan::part()) return;
+  const auto values = cast<typename Format::Element>(tile);
+  const u32 staging = shared_base() + Plan::staging_offset + warp * (Plan::staging_panels * staging_panel_bytes);
+  TILE_UNROLL
+  for (int n = 0; n < ATile::RowSide::count / 2 * panels; ++n) {
+    const int row = n / panels * Plan::RowAxis::span + 16 * warp;
+    const int col = n % panels * panel_cols<Format>;
+    const int outer = Format::order == row_major ? row : col;
+    const int inner = Format::order == row_major ? col : row;
+    const u32 buffer = staging + n % buffers * Panel::bytes;
+    if (n == 0) ptx::tma_wait_read<0>();
+    if (n >= buffers && !by_hand) ptx::tma_wait_read<buffers - 1>();
+    __syncwarp();
+    stage_panel<Format>(buffer, values, n / panels, col);
+    if constexpr (by_hand) {
       __syncwarp();
-      stage_panel<Panel>(buffer, values, block, panel);
+      send_by_hand<Panel>(place.lines(), outer, inner, buffer);
+    } else {
       ptx::fence_async_shared();
       __syncwarp();
       if (ptx::elect_one()) {
-        const BoxCorner<Place> corner(place, block * Plan::RowAxis::span + 16 * warp, panel * Panel::inner);
-        if (!place.absent) ptx::tma_store(place.map, corner.of, buffer);
+        ptx::tma_store(place.map, BoxCorner<Place>(place, outer, inner).of, buffer);
         ptx::tma_commit();
       }
     }

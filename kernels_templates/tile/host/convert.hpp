@@ -24,6 +24,11 @@ inline unsigned to_f16(float value) {
   return sign | ((static_cast<unsigned>(exponent + 14) << 10) + units);
 }
 
+/// Ties go away from zero here, as they do on the GPU.
+inline unsigned to_tf32(float value) {
+  return std::isnan(value) ? 0x7FFFE000 : (detail::bit_cast<unsigned>(value) + 0x1000) & ~0x1FFFU;
+}
+
 inline unsigned to_bf16_pair(float low, float high) { return to_bf16(low) | to_bf16(high) << 16; }
 inline unsigned to_f16_pair(float low, float high) { return to_f16(low) | to_f16(high) << 16; }
 

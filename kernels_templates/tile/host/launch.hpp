@@ -27,9 +27,10 @@ using namespace tile::detail;
 /// The same elements as a `View`, which may add const.
 template <class View, class T, int rank>
 View view_as(const Tensor<T, rank>& given) {
-  static_assert(std::is_convertible_v<T*, decltype(View::data)>, "a tensor's element type differs from the parameter's");
+  constexpr bool is_tf32 = same<typename View::Element, tf32> && same<Plain<T>, float>;
+  static_assert(is_tf32 || std::is_convertible_v<T*, decltype(View::data)>, "a tensor's element type differs from the parameter's");
   static_assert(rank == View::rank, "a tensor's number of dimensions differs from the parameter's");
-  View view{given.data, {}, {}};
+  View view{reinterpret_cast<decltype(View::data)>(given.data), {}, {}};
   std::copy_n(given.extents, rank, view.extents);
   std::copy_n(given.strides, rank, view.strides);
   return view;

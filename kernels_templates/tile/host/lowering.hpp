@@ -39,11 +39,14 @@ template <class Kernel>
 struct Plan {
   using RowAxis = Axis<1, 1, 1, 1, 1, 1>;
   using ColAxis = RowAxis;
+  static constexpr bool splits = false;
   static constexpr int stages = 2;  // the fewest that any GPU gives
   static constexpr Shape cluster = Signature<Kernel>::cluster;
 
   static u32 block_index() { return running.index; }
   static u32 block_count() { return running.count; }
+  static u32 part() { return 0; }
+  static u32 parts() { return 1; }
   static void sync() {}
   static void publish_shared() {}
 };
@@ -61,7 +64,7 @@ void fetch(const void* ring, const Place& place, u8* address) {
     const auto lines = place.lines();
     for (int line = 0; line < Storage::outer; ++line) {
       for (int i = 0; i < Storage::inner; ++i) {
-        *reinterpret_cast<T*>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : T{};
+        shared_as<T>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : T{};
       }
     }
   } else {
@@ -129,8 +132,16 @@ void multiply(Sum& sum, const Left& left, const Right& right) {
 
 template <class Left, class Right, class Sum, class ARing, class LoadsOf>
 void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
-  for_each<typename Sum::Block>(ring, count, loads_of, [&](int, const auto& left, const auto& right) {
-    if constexpr (Sum::Block::computes) multiply<true>(sum, left, right);
+  for_each<typename Sum::Block>(ring, count, loads_of, [&](int, const auto& left, const auto& first, const auto&... more) {
+    if constexpr (Sum::Block::computes && sizeof...(more) == 0) {
+      multiply<true>(sum, left, first);
+    } else if constexpr (Sum::Block::computes) {
+      constexpr int width = Plain<decltype(first)>::cols;
+      const auto element = [&](int row, int col) {
+        return std::array{first, more...}[col / width].element(row, col % width);
+      };
+      multiply<true>(sum, left, generate<Tile<typename Sum::Block, typename Right::Element, Right::rows, Right::cols>>(element));
+    }
   });
 }
 

@@ -8,7 +8,12 @@ namespace tile::lowering {
 
 template <class Place, class ATile>
 TILE_INLINE void store_output(const Place& place, const ATile& tile) {
-  store_runs<true>(cut_to<ATile::cols>(place.window), cast<typename Place::Format::Element>(tile));
+  using Format = typename Place::Format;
+  if constexpr (Format::aligned && Format::order == row_major) {
+    store_runs<true>(cut_to<ATile::cols>(place.window), cast<typename Format::Element>(tile));
+  } else {
+    store(place.window, tile);
+  }
 }
 
 }  // namespace tile::lowering

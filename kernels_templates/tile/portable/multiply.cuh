@@ -1,12 +1,13 @@
 // Products on ldmatrix and mma.sync.
 #pragma once
 
+#include "tile/gpu/fma.cuh"
 #include "tile/portable/pipeline.cuh"
 #include "tile/ptx/mma.cuh"
 
 namespace tile::lowering {
 
-/// A warp's share of both operands for 16 of k, in blocks of 16 x 16.
+/// A warp's share of both operands for one slice of k, 32 bytes deep, in blocks of 16 rows or columns.
 template <class Sum>
 struct Fragments {
   using Rows = typename Sum::RowSide::Axis;
@@ -24,13 +25,13 @@ struct Fragments {
       if constexpr (is_tile<Left>) {
         pack_fragment<typename Left::Element>(left[i], a, i, step);
       } else {
-        load_block<true>(left[i], a, i * Rows::span + 16 * Rows::warp(), 16 * step);
+        load_block<true>(left[i], a, i * Rows::span + 16 * Rows::warp(), step);
       }
     }
     TILE_UNROLL
     for (int j = 0; j < across; ++j) {
       const int col = j * Cols::span + 16 * Cols::warp();
-      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? least(col, Sum::cols - 16) : col, 16 * step);
+      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? least(col, Sum::cols - 16) : col, step);
     }
   }
 
@@ -48,41 +49,51 @@ struct Fragments {
   }
 
  private:
-  /// Loads the four quarters of the block at (row, k), going down first or along k first.
+  /// Loads the four quarters of the block at a row and a slice, going down first or along k first.
   template <bool down_first, class Shared>
-  TILE_INLINE static void load_block(u32 (&to)[4], const Shared& tile, int row, int k) {
+  TILE_INLINE static void load_block(u32 (&to)[4], const Shared& tile, int row, int slice) {
+    constexpr int quarter_depth = 16 / sizeof(typename Shared::Element);
+    const int k = 2 * quarter_depth * slice;
     const int lane = threadIdx.x % 32;
     const int lower = (down_first ? lane / 8 % 2 : lane / 16) * 8;
-    const int deeper = (down_first ? lane / 16 : lane / 8 % 2) * 8;
+    const int deeper = (down_first ? lane / 16 : lane / 8 % 2) * quarter_depth;
     if constexpr (Shared::order == row_major) {
       ptx::load_matrices(to, tile.address_of(row + lower + lane % 8, k + deeper));
     } else {
       ptx::load_matrices_transposed(to, tile.address_of(row + lower, k + deeper + lane % 8));
+    }
+    if constexpr (same<typename Shared::Element, tf32>) {  // the tensor cores would cut off the low bits, not round
+      TILE_UNROLL
+      for (u32& word : to) word = convert::to_tf32(bit_cast<float>(word));
     }
   }
 };
 
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
-  if constexpr (!add) sum = Sum{};
-  TILE_UNROLL
-  for (int step = 0; step < Right::rows / 16; ++step) {
-    Fragments<Sum> fragments;
-    fragments.load(left, right, step);
-    fragments.template add_product<typename Right::Element>(sum);
+  if constexpr (same<typename Right::Element, float>) {
+    multiply_exactly<add>(sum, left, right);
+  } else {
+    if constexpr (!add) sum = Sum{};
+    TILE_UNROLL
+    for (int slice = 0; slice < slices_of<Right>; ++slice) {
+      Fragments<Sum> fragments;
+      fragments.load(left, right, slice);
+      fragments.template add_product<typename Right::Element>(sum);
+    }
   }
 }
 
-/// Each slice of 16 of k is read from shared memory while the one before it is multiplied, across stages too, and
+/// Each slice of k is read from shared memory while the one before it is multiplied, across stages too, and
 /// the copies for a later stage are spread between the slices.
 template <class Left, class Right, class Sum, class ARing, class LoadsOf>
 TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
   using Block = typename Sum::Block;
   constexpr int ahead = ARing::template stages<Block> - 1;
-  if constexpr (ahead == 0) {
-    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const Right& b) { multiply<true>(sum, a, b); });
+  if constexpr (ahead == 0 || same<typename Right::Element, float>) {
+    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) { multiply<true>(sum, a, Right{b.address}); });
   } else if (count > 0) {
-    constexpr int slices = Right::rows / 16;
+    constexpr int slices = slices_of<Right>;
     constexpr int parts = greatest(slices - 1, 1);
     const auto read = [&](int slice) {
       Fragments<Sum> fragments;

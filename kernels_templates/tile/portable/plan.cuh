@@ -27,7 +27,8 @@ struct Plan : GpuPlan<16, 3072 - 16> {
   static constexpr int threads = 32 * warps.rows * warps.cols;
   using RowAxis = FragmentRows<warps.rows, warps.cols>;
   using ColAxis = FragmentCols<warps.cols, 2>;
-  static constexpr int stages = Signature::stages_within(TILE_SHARED_BYTES - resources_offset, 4);
+  static constexpr int resident_blocks = Signature::resident_blocks;
+  static constexpr int stages = Signature::stages_within(shared_budget(resident_blocks) - resources_offset, 4);
   static constexpr int shared_bytes = resources_offset + Signature::shared_bytes(stages);
 };
 

@@ -15,6 +15,12 @@ TILE_INLINE unsigned to_f16_pair(float low, float high) {
   return pair;
 }
 
+TILE_INLINE unsigned to_tf32(float value) {
+  unsigned bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+}
+
 TILE_INLINE float from_f16(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -5,7 +5,7 @@
 
 namespace tile::ptx {
 
-/// Adds a 16 x 16 times 16 x 8 product to the two pairs of columns at `top` (row lane/4) and `bottom` (8 rows on).
+/// Adds a product of 16 x 8, 32 bytes deep, to the two pairs of columns at `top` (row lane/4) and `bottom` (8 rows on).
 template <class T>
 TILE_INLINE void mma(float* top, float* bottom, const u32 (&a)[4], u32 b0, u32 b1) {
 #define TILE_MMA(types)                                                                                   \
@@ -14,6 +14,8 @@ TILE_INLINE void mma(float* top, float* bottom, const u32 (&a)[4], u32 b0, u32 b
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (detail::same<T, bf16>) {
     TILE_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
+  } else if constexpr (detail::same<T, tf32>) {
+    TILE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
   } else {
     TILE_MMA("m16n8k16.row.col.f32.f16.f16.f32");
   }

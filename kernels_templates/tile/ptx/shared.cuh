@@ -33,9 +33,17 @@ TILE_INLINE void store_matrices(u32 row, const u32 (&from)[4]) {
                "r"(from[2]), "r"(from[3])
                : "memory");
 }
+TILE_INLINE void store_matrices_transposed(u32 row, const u32 (&from)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
+               "r"(from[1]), "r"(from[2]), "r"(from[3])
+               : "memory");
+}
 
-TILE_INLINE void store_shared(u32 to, u32 first, u32 second) {
-  asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(to), "r"(first), "r"(second) : "memory");
+/// Sends 16 bytes to another block of the cluster, and counts them on a barrier of that block.
+TILE_INLINE void send(u32 to, const float* four, u32 barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
+               "r"(barrier), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
+               : "memory");
 }
 
 }  // namespace tile::ptx

@@ -10,6 +10,18 @@ TILE_INLINE void named_barrier(int id, int threads) { asm volatile("bar.sync %0,
 TILE_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TILE_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+#define TILE_SPECIAL_REGISTER(function, name)       \
+  TILE_INLINE u32 function() {                      \
+    u32 value;                                      \
+    asm("mov.u32 %0, %%" name ";" : "=r"(value));   \
+    return value;                                   \
+  }
+TILE_SPECIAL_REGISTER(cluster_index, "clusterid.x")
+TILE_SPECIAL_REGISTER(cluster_count, "nclusterid.x")
+TILE_SPECIAL_REGISTER(cluster_member, "cluster_ctaid.x")
+TILE_SPECIAL_REGISTER(cluster_size, "cluster_nctaid.x")
+#undef TILE_SPECIAL_REGISTER
+
 TILE_INLINE void mbarrier_init(u32 barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }

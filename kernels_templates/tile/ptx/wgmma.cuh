@@ -33,6 +33,11 @@ template <bool left, bool right>
 struct WgmmaForm<f16, left, right> : WgmmaFlags<left, right> {
   static constexpr char types[] = "k16.f32.f16.f16";
 };
+template <>
+struct WgmmaForm<tf32, false, false> {
+  static constexpr char types[] = "k8.f32.tf32.tf32";
+  static constexpr char shared_flags[] = ",1,1";
+};
 
 /// issue<Form>(top, bottom, left, right, add) starts a product of 64 x `cols`. `top` holds this thread's columns of row
 /// lane/4 and `bottom` those 8 rows on; `left` is a descriptor or four registers.

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilemint/kernel.hpp"
+
+namespace tilemint {
+
+/// The outcome of running a Problem on random inputs.
+struct Trial {
+  bool passed = false;
+  double error = 0;  ///< The largest among the checked elements, as a fraction of what rounding allows.
+  double first_call_ms = 0;
+  double milliseconds = 0;  ///< The GPU's time for one call: a median, with inputs that may stay in L2.
+  double flop = 0;
+  double bytes = 0;
+};
+
+namespace detail {
+class AnyProblem;
+}
+
+/// One call of a built-in operation, without its data: extents, types, layouts and alignment.
+class TILEMINT_API Problem {
+ public:
+  explicit Problem(std::shared_ptr<const detail::AnyProblem> problem) : problem_(std::move(problem)) {}
+
+  /// Reads problem lines such as "gemm m=1..64 n=4096 k=4096 dtype=bf16". A range gives one Problem for each value.
+  static std::vector<Problem> parse(std::string_view lines);
+  static std::vector<Problem> read(const std::filesystem::path& path);
+
+  [[nodiscard]] std::string line() const;
+
+  /// What a call launches on this target, the main kernel first. None if there is nothing to compute.
+  [[nodiscard]] std::vector<Kernel> kernels(const Target& target) const;
+  [[nodiscard]] std::size_t scratch_bytes(const Target& target) const;
+
+  /// Compiles and loads everything that a call on this stream will need.
+  void prepare(StreamRef stream) const;
+
+  /// Runs on random inputs, checks the result and times it. This waits for the stream.
+  [[nodiscard]] Trial run(StreamRef stream) const;
+
+  [[nodiscard]] const detail::AnyProblem& state() const noexcept { return *problem_; }
+
+ private:
+  std::shared_ptr<const detail::AnyProblem> problem_;
+};
+
+/// The kernels of all these problems, each once.
+TILEMINT_API std::vector<Kernel> distinct_kernels(const std::vector<Problem>& problems, const Target& target);
+
+}  // namespace tilemint

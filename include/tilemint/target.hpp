@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tilemint/export.h"
+
+namespace tilemint {
+
+/// What plans and compiles need to know of a GPU. It is a plain value, so neither needs one to be present.
+struct TILEMINT_API Target {
+  int capability = 0;    ///< 90 for compute capability 9.0.
+  int sm_count = 0;      ///< The multiprocessors that the work may use.
+  int shared_bytes = 0;  ///< The most shared memory that one block can have.
+
+  /// "sm_80", "sm_90a" and so on, standing for the best-known card of that kind.
+  static Target named(std::string_view name);
+
+  [[nodiscard]] std::string name() const;
+
+  bool operator==(const Target&) const = default;
+};
+
+}  // namespace tilemint

@@ -1,0 +1,288 @@
+/* The C API. It mirrors the C++ headers beside it, which say more about each call; docs/c-api.md has the conventions.
+ *
+ * A function that fails returns its status, sets this thread's tilemint_last_error(), and leaves its outputs alone.
+ * A struct that begins with struct_size is zeroed by the caller, who then sets that member to its sizeof. Zero means
+ * the default for every other member, and a null pointer to such a struct means all the defaults. */
+#ifndef TILEMINT_H
+#define TILEMINT_H
+
+/* NOLINTBEGIN(modernize-*): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tilemint/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors, settings and the log ---- */
+
+typedef enum tilemint_status {
+  TILEMINT_OK = 0,
+  TILEMINT_INVALID_ARGUMENT = 1,
+  TILEMINT_NO_DEVICE = 2,
+  TILEMINT_NO_COMPILER = 3,
+  TILEMINT_COMPILE_FAILED = 4,
+  TILEMINT_OUT_OF_MEMORY = 5,
+  TILEMINT_DRIVER_ERROR = 6,
+  TILEMINT_DEADLOCK = 7,
+  TILEMINT_INTERNAL = 8
+} tilemint_status;
+
+/* The message of this thread's last failure, valid until its next one. */
+TILEMINT_API const char* tilemint_last_error(void);
+TILEMINT_API const char* tilemint_version(void);
+
+/* `name` is "cache_dir" for TILEMINT_CACHE_DIR, and so on. A null value goes back to the variable. */
+TILEMINT_API tilemint_status tilemint_setting_set(const char* name, const char* value);
+/* A folder in which NVRTC and nvJitLink are looked for after all the usual ones. */
+TILEMINT_API tilemint_status tilemint_toolkit_add_folder(const char* folder);
+
+enum { TILEMINT_LOG_DEBUG = 0, TILEMINT_LOG_INFO = 1, TILEMINT_LOG_WARN = 2, TILEMINT_LOG_ERROR = 3 };
+typedef void (*tilemint_log_callback)(int32_t level, const char* message, void* user);
+/* A null callback restores stderr. */
+TILEMINT_API tilemint_status tilemint_log_set_callback(tilemint_log_callback callback, void* user);
+
+/* ---- Tensors, with the layout of DLPack's DLTensor ---- */
+
+enum { TILEMINT_HOST = 1, TILEMINT_CUDA = 2, TILEMINT_CUDA_MANAGED = 13 };
+enum {
+  TILEMINT_INT = 0,
+  TILEMINT_UINT = 1,
+  TILEMINT_FLOAT = 2,
+  TILEMINT_BFLOAT = 4,
+  TILEMINT_BOOL = 6,
+  TILEMINT_E4M3 = 10,
+  TILEMINT_E5M2 = 12
+};
+
+typedef struct tilemint_device {
+  int32_t type;
+  int32_t index;
+} tilemint_device;
+
+typedef struct tilemint_dtype {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes; /* 1 */
+} tilemint_dtype;
+
+typedef struct tilemint_tensor {
+  void* data;
+  tilemint_device device;
+  int32_t ndim;
+  tilemint_dtype dtype;
+  const int64_t* shape;
+  const int64_t* strides; /* in elements; null for dense and row-major */
+  uint64_t byte_offset;
+} tilemint_tensor;
+
+/* ---- Devices, streams, events and memory. Destroying a null handle does nothing. ---- */
+
+typedef struct tilemint_stream_s* tilemint_stream;
+typedef struct tilemint_event_s* tilemint_event;
+typedef struct tilemint_buffer_s* tilemint_buffer;
+
+typedef struct tilemint_device_info {
+  size_t struct_size;
+  const char* name; /* valid for good */
+  int32_t capability;
+  int32_t sm_count;
+  size_t memory_bytes;
+} tilemint_device_info;
+
+/* Zero where there is no driver. */
+TILEMINT_API int32_t tilemint_device_count(void);
+TILEMINT_API tilemint_status tilemint_device_get_info(int32_t device, tilemint_device_info* info);
+
+TILEMINT_API tilemint_status tilemint_stream_create(int32_t device, tilemint_stream* stream);
+/* Wraps a CUstream or cudaStream_t, which stays the caller's. Null is the legacy default stream. */
+TILEMINT_API tilemint_status tilemint_stream_borrow(int32_t device, void* cuda_stream, tilemint_stream* stream);
+TILEMINT_API void tilemint_stream_destroy(tilemint_stream stream);
+TILEMINT_API tilemint_status tilemint_stream_get_cuda(tilemint_stream stream, void** cuda_stream);
+TILEMINT_API tilemint_status tilemint_stream_synchronize(tilemint_stream stream);
+TILEMINT_API tilemint_status tilemint_stream_wait(tilemint_stream stream, tilemint_event event);
+
+TILEMINT_API tilemint_status tilemint_event_create(int32_t device, tilemint_event* event);
+TILEMINT_API void tilemint_event_destroy(tilemint_event event);
+TILEMINT_API tilemint_status tilemint_event_record(tilemint_event event, tilemint_stream stream);
+TILEMINT_API tilemint_status tilemint_event_synchronize(tilemint_event event);
+/* Waits for both events. */
+TILEMINT_API tilemint_status tilemint_event_elapsed(tilemint_event start, tilemint_event end, double* milliseconds);
+
+/* Allocated and freed in the order of the stream, which must outlive it. */
+TILEMINT_API tilemint_status tilemint_buffer_create(tilemint_stream stream, size_t bytes, tilemint_buffer* buffer);
+TILEMINT_API void tilemint_buffer_destroy(tilemint_buffer buffer);
+/* Null for a null handle, or a buffer of no bytes. */
+TILEMINT_API void* tilemint_buffer_data(tilemint_buffer buffer);
+
+TILEMINT_API tilemint_status tilemint_copy(tilemint_stream stream, void* to, const void* from, size_t bytes);
+TILEMINT_API tilemint_status tilemint_fill(tilemint_stream stream, void* to, size_t count, const void* value,
+                                           size_t value_bytes);
+
+/* ---- The user's own kernels ---- */
+
+typedef struct tilemint_template_s* tilemint_template;
+typedef struct tilemint_kernel_s* tilemint_kernel;
+
+typedef struct tilemint_template_options {
+  size_t struct_size;
+  const char* const* include_folders;
+  size_t include_folder_count;
+  const char* name; /* what messages call source that is given as a string */
+} tilemint_template_options;
+
+/* The value is C++ text, or a type by any of its names: "128", "true", "bf16". */
+typedef struct tilemint_template_argument {
+  const char* name;
+  const char* value;
+} tilemint_template_argument;
+
+enum { TILEMINT_LINK_SOURCE = 0, TILEMINT_LINK_LTO_IR = 1, TILEMINT_LINK_PTX = 2 };
+
+typedef struct tilemint_link_input {
+  int32_t kind;
+  const void* code;
+  size_t bytes;
+  const char* name; /* for messages; may be null */
+} tilemint_link_input;
+
+typedef struct tilemint_kernel_options {
+  size_t struct_size;
+  const tilemint_link_input* link;
+  size_t link_count;
+  const char* const* compiler_options;
+  size_t compiler_option_count;
+  int64_t debug;
+} tilemint_kernel_options;
+
+enum {
+  TILEMINT_ARGUMENT_TENSOR = 0,
+  TILEMINT_ARGUMENT_INT = 1,
+  TILEMINT_ARGUMENT_UINT = 2,
+  TILEMINT_ARGUMENT_FLOAT = 3,
+  TILEMINT_ARGUMENT_BYTES = 4
+};
+
+typedef struct tilemint_argument {
+  int32_t kind;
+  uint32_t size; /* of `bytes` */
+  union {
+    const tilemint_tensor* tensor;
+    int64_t integer;
+    uint64_t unsigned_integer;
+    double real;
+    const void* bytes;
+  } value;
+} tilemint_argument;
+
+typedef struct tilemint_launch_options {
+  size_t struct_size;
+  uint32_t grid[3]; /* a y or z of 0 counts as 1 */
+  uint32_t block[3];
+  size_t shared_bytes;
+  void* scratch;
+  size_t scratch_bytes;
+  int64_t split;
+} tilemint_launch_options;
+
+/* Its pointers are valid until this thread's next call that fills one. */
+typedef struct tilemint_binary {
+  size_t struct_size;
+  const char* kernel;
+  const char* target;
+  const char* key;
+  const char* log;
+  const void* cubin;
+  size_t cubin_bytes;
+  double milliseconds;
+  int32_t from_cache;
+  int32_t registers;
+  int32_t spill_bytes;
+  int32_t shared_bytes;
+} tilemint_binary;
+
+TILEMINT_API tilemint_status tilemint_template_from_file(const char* path, const tilemint_template_options* options,
+                                                         tilemint_template* source);
+TILEMINT_API tilemint_status tilemint_template_from_source(const char* text, const tilemint_template_options* options,
+                                                           tilemint_template* source);
+TILEMINT_API void tilemint_template_destroy(tilemint_template source);
+/* The kernel may outlive the template. */
+TILEMINT_API tilemint_status tilemint_template_instantiate(tilemint_template source, const char* name,
+                                                           const tilemint_template_argument* arguments, size_t count,
+                                                           const tilemint_kernel_options* options,
+                                                           tilemint_kernel* kernel);
+
+TILEMINT_API void tilemint_kernel_destroy(tilemint_kernel kernel);
+/* `target` is such as "sm_90a", or null for device 0. `binary` may be null. */
+TILEMINT_API tilemint_status tilemint_kernel_compile(tilemint_kernel kernel, const char* target,
+                                                     tilemint_binary* binary);
+TILEMINT_API tilemint_status tilemint_kernel_prepare(tilemint_kernel kernel, int32_t device);
+TILEMINT_API tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t device,
+                                                           const tilemint_argument* arguments, size_t count,
+                                                           size_t* bytes);
+TILEMINT_API tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream,
+                                                    const tilemint_argument* arguments, size_t count,
+                                                    const tilemint_launch_options* options);
+
+/* ---- Operations ---- */
+
+/* Compiles and loads what these problem lines need. `scratch_bytes`, unless null, gets the most that any one needs. */
+TILEMINT_API tilemint_status tilemint_prepare(tilemint_stream stream, const char* lines, size_t* scratch_bytes);
+
+typedef void (*tilemint_binary_callback)(const tilemint_binary* binary, void* user);
+/* Compiles them into the cache, with no need of a GPU, and calls `each`, unless null, for every distinct kernel. */
+TILEMINT_API tilemint_status tilemint_compile(const char* lines, const char* target, tilemint_binary_callback each,
+                                              void* user);
+
+typedef struct tilemint_epilogue_s* tilemint_epilogue;
+
+typedef struct tilemint_epilogue_options {
+  size_t struct_size;
+  const char* const* extra_names;
+  size_t extra_count;
+  const char* definitions;
+  const tilemint_link_input* link;
+  size_t link_count;
+} tilemint_epilogue_options;
+
+TILEMINT_API tilemint_status tilemint_epilogue_create(const char* expression, const tilemint_epilogue_options* options,
+                                                      tilemint_epilogue* epilogue);
+TILEMINT_API void tilemint_epilogue_destroy(tilemint_epilogue epilogue);
+
+enum { TILEMINT_NO_ACTIVATION = 0, TILEMINT_RELU = 1, TILEMINT_GELU = 2, TILEMINT_GELU_TANH = 3, TILEMINT_SILU = 4 };
+
+typedef struct tilemint_gemm_options {
+  size_t struct_size;
+  const float* alpha; /* on the host; null for 1 */
+  float beta;
+  int32_t activation;
+  const tilemint_tensor* c;
+  const tilemint_tensor* bias;
+  const tilemint_tensor* gate;
+  const tilemint_tensor* gate_bias;
+  const tilemint_tensor* residual;
+  tilemint_epilogue epilogue;
+  const tilemint_argument* extras;
+  size_t extra_count;
+  int32_t tf32;
+  int32_t batch_invariant;
+  void* scratch;
+  size_t scratch_bytes;
+} tilemint_gemm_options;
+
+/* out[..., m, n] = a[..., m, k] * b[..., k, n] */
+TILEMINT_API tilemint_status tilemint_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                           const tilemint_tensor* out, const tilemint_gemm_options* options);
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
+TILEMINT_API tilemint_status tilemint_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a,
+                                                   const tilemint_tensor* b, const tilemint_tensor* out,
+                                                   const tilemint_gemm_options* options, size_t* scratch_bytes);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

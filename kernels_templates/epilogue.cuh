@@ -1,0 +1,85 @@
+// What happens to a product's sums before they are stored.
+//
+// The library writes a Finish for each epilogue: `apply(value, gate, batch, row, col, extras...)` gives one element,
+// `spreads` says how each extra lies over the output, and `swapped` that the kernel computes the transposed product.
+#pragma once
+
+#include "tile/tile.cuh"
+
+namespace tilemint::kernels {
+
+using namespace tile;
+
+struct Unchanged {};
+
+enum class Spread { scalar, row, column, matrix };
+
+TILE_INLINE float fast_sigmoid(float x) {
+#if TILE_ON_GPU
+  return __fdividef(1.0F, 1.0F + __expf(-x));
+#else
+  return 1.0F / (1.0F + std::exp(-x));
+#endif
+}
+
+/// A product that is never fused with a later addition, so that its bits do not depend on the code around it.
+TILE_INLINE float scaled(float x, float factor) {
+#if TILE_ON_GPU
+  return __fmul_rn(x, factor);
+#else
+  return x * factor;
+#endif
+}
+
+TILE_INLINE float relu(float x) { return x < 0.0F ? 0.0F : x; }
+TILE_INLINE float silu(float x) { return scaled(x, fast_sigmoid(x)); }
+TILE_INLINE float gelu(float x) { return scaled(0.5F * x, 1.0F + ::erff(0.70710678F * x)); }
+/// (1 + tanh(y)) / 2 is sigmoid(2y).
+TILE_INLINE float gelu_tanh(float x) { return scaled(x, fast_sigmoid(x * ::fmaf(0.07135481F * x, x, 1.59576912F))); }
+
+template <Spread spread, int cols, class Block, class Extra>
+TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
+  if constexpr (spread == Spread::scalar) {
+    return extra;
+  } else {
+    return load<spread == Spread::row ? 1 : 0, spread == Spread::column ? 1 : cols>(block, extra.at(at));
+  }
+}
+
+template <class Finish, class Sum, class Gate, int... I, class... Extras>
+TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail::Indices<I...> /*numbers*/,
+                           const Extras&... extras) {
+  const auto apply = [&](float value, float gate_value, int i, int j, auto... values) -> float {
+    const Index row = at.row + i;
+    const Index col = at.col + j;
+    return Finish::apply(value, gate_value, at.batch, Finish::swapped ? col : row, Finish::swapped ? row : col, values...);
+  };
+  const typename Sum::Block block;
+  return map(apply, sum, gate, row_indices(block), col_indices<Sum::cols>(block),
+             load_extra<Finish::spreads[I], Sum::cols>(block, extras, at)...);
+}
+
+/// Works through a wide tile a few columns at a time, since whole tiles of the extras would not fit in registers.
+template <class Finish, int first = 0, class Sum, class Gate, class... Extras>
+TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&... extras) {
+  using Numbers = detail::IndicesTo<sizeof...(Extras)>;
+  if constexpr (detail::same<Finish, Unchanged>) {
+    return;
+  } else if constexpr (Sum::Block::streaming) {
+    sum = finish_all<Finish>(sum, gate, at, Numbers{}, extras...);
+  } else if constexpr (first < Sum::cols) {
+    constexpr int count = detail::least(detail::greatest(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
+    const auto part_of_gate = [&] {
+      if constexpr (detail::is_tile<Gate>) {
+        return columns<first, count>(gate);
+      } else {
+        return gate;
+      }
+    };
+    const Position corner{at.batch, at.row, at.col + first};
+    set_columns<first>(sum, finish_all<Finish>(columns<first, count>(sum), part_of_gate(), corner, Numbers{}, extras...));
+    finish<Finish, first + count>(sum, gate, at, extras...);
+  }
+}
+
+}  // namespace tilemint::kernels

@@ -1,0 +1,27 @@
+"""GPU kernels generated at run time from tile templates. See docs/python.md."""
+
+from ._errors import CompileError, Error, InvalidArgumentError, OutOfMemoryError
+from ._gemm import Epilogue, gemm, prepare_gemm
+from ._kernels import Binary, Kernel, Link, Template
+from ._problems import compile, prepare
+from ._settings import configure, device_count, set_log_callback, version
+
+__all__ = [
+    "Binary",
+    "CompileError",
+    "Epilogue",
+    "Error",
+    "InvalidArgumentError",
+    "Kernel",
+    "Link",
+    "OutOfMemoryError",
+    "Template",
+    "compile",
+    "configure",
+    "device_count",
+    "gemm",
+    "prepare",
+    "prepare_gemm",
+    "set_log_callback",
+    "version",
+]

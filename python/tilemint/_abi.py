@@ -1,0 +1,141 @@
+"""The structs and prototypes of tilemint.h."""
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+
+class Sized(ctypes.Structure):
+    """A struct that begins with its own size."""
+
+    def __init__(self, **members: Any) -> None:
+        super().__init__(ctypes.sizeof(self), **members)
+
+
+class TemplateOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("include_folders", POINTER(c_char_p)),
+        ("include_folder_count", c_size_t),
+        ("name", c_char_p),
+    )
+
+
+class TemplateArgument(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_char_p))
+
+
+class LinkInput(ctypes.Structure):
+    _fields_ = (("kind", c_int32), ("code", c_char_p), ("bytes", c_size_t), ("name", c_char_p))
+
+
+class KernelOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("link", POINTER(LinkInput)),
+        ("link_count", c_size_t),
+        ("compiler_options", POINTER(c_char_p)),
+        ("compiler_option_count", c_size_t),
+        ("debug", c_int64),
+    )
+
+
+class Value(ctypes.Union):
+    _fields_ = (("integer", c_int64), ("unsigned", c_uint64), ("real", c_double), ("bytes", c_char_p))
+
+
+class Argument(ctypes.Structure):
+    TENSOR, INT, UINT, FLOAT, BYTES = range(5)
+    _fields_ = (("kind", c_int32), ("size", c_uint32), ("value", Value))
+
+
+class LaunchOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared_bytes", c_size_t),
+        ("scratch", c_void_p),
+        ("scratch_bytes", c_size_t),
+        ("split", c_int64),
+    )
+
+
+class Binary(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("kernel", c_char_p),
+        ("target", c_char_p),
+        ("key", c_char_p),
+        ("log", c_char_p),
+        ("cubin", c_void_p),
+        ("cubin_bytes", c_size_t),
+        ("milliseconds", c_double),
+        ("from_cache", c_int32),
+        ("registers", c_int32),
+        ("spill_bytes", c_int32),
+        ("shared_bytes", c_int32),
+    )
+
+
+class EpilogueOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("extra_names", POINTER(c_char_p)),
+        ("extra_count", c_size_t),
+        ("definitions", c_char_p),
+        ("link", POINTER(LinkInput)),
+        ("link_count", c_size_t),
+    )
+
+
+class GemmOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("alpha", POINTER(c_float)),
+        ("beta", c_float),
+        ("activation", c_int32),
+        ("c", c_void_p),
+        ("bias", c_void_p),
+        ("gate", c_void_p),
+        ("gate_bias", c_void_p),
+        ("residual", c_void_p),
+        ("epilogue", c_void_p),
+        ("extras", POINTER(Argument)),
+        ("extra_count", c_size_t),
+        ("tf32", c_int32),
+        ("batch_invariant", c_int32),
+        ("scratch", c_void_p),
+        ("scratch_bytes", c_size_t),
+    )
+
+
+LogCallback = ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)
+BinaryCallback = ctypes.CFUNCTYPE(None, POINTER(Binary), c_void_p)
+
+# For each function without its prefix: the result, then the parameters.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "version": (c_char_p,),
+    "setting_set": (c_int32, c_char_p, c_char_p),
+    "toolkit_add_folder": (c_int32, c_char_p),
+    "log_set_callback": (c_int32, c_void_p, c_void_p),
+    "device_count": (c_int32,),
+    "stream_borrow": (c_int32, c_int32, c_void_p, c_void_p),
+    "stream_synchronize": (c_int32, c_void_p),
+    "template_from_file": (c_int32, c_char_p, c_void_p, c_void_p),
+    "template_from_source": (c_int32, c_char_p, c_void_p, c_void_p),
+    "template_destroy": (None, c_void_p),
+    "template_instantiate": (c_int32, c_void_p, c_char_p, c_void_p, c_size_t, c_void_p, c_void_p),
+    "kernel_destroy": (None, c_void_p),
+    "kernel_compile": (c_int32, c_void_p, c_char_p, c_void_p),
+    "kernel_prepare": (c_int32, c_void_p, c_int32),
+    "kernel_scratch_bytes": (c_int32, c_void_p, c_int32, c_void_p, c_size_t, c_void_p),
+    "kernel_launch": (c_int32, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
+    "prepare": (c_int32, c_void_p, c_char_p, c_void_p),
+    "compile": (c_int32, c_char_p, c_char_p, c_void_p, c_void_p),
+    "epilogue_create": (c_int32, c_char_p, c_void_p, c_void_p),
+    "epilogue_destroy": (None, c_void_p),
+    "gemm": (c_int32, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "gemm_prepare": (c_int32, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+}

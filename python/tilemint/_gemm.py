@@ -1,0 +1,133 @@
+"""Matrix products."""
+
+import ctypes
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from . import _abi
+from ._call import Call
+from ._errors import InvalidArgumentError
+from ._frameworks import Tensor
+from ._kernels import Link, link_inputs
+from ._library import check, create, encode, library, strings
+
+_ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
+
+
+class Epilogue:
+    """A C++ expression for one element of the output, over `value`, `batch`, `row`, `col` and the named extras."""
+
+    def __init__(self, expression: str, extras: Iterable[str] = (), *, definitions: str = "", link: Iterable[Link] = ()):
+        names, inputs = strings(extras, "extras"), link_inputs(link)
+        self._names = [name.decode() for name in names]
+        options = _abi.EpilogueOptions(
+            extra_names=names, extra_count=len(names), definitions=encode(definitions), link=inputs, link_count=len(inputs)
+        )
+        make, destroy = library.tilemint_epilogue_create, library.tilemint_epilogue_destroy
+        self._handle = create(self, make, destroy, encode(expression), ctypes.byref(options))
+
+
+def _result(call: Call, a: Tensor, b: Tensor, dtype: Any) -> Tensor:
+    """Shapes that do not fit still get a result here, so that the library can say what is wrong with them."""
+    left, right = a.shape, b.shape
+    if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
+        return call.framework.empty(a, (0, 0), dtype)
+    batch = left[:-2]
+    if len(right) > 2:
+        pairs = itertools.zip_longest(reversed(batch), reversed(right[:-2]), fillvalue=1)
+        batch = [y if x == 1 else x for x, y in pairs][::-1]
+    return call.framework.empty(a, (*batch, left[-2], right[-1]), dtype)
+
+
+def _options(
+    call: Call,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: str | None = None,
+    epilogue: Epilogue | None = None,
+    extras: Mapping[str, object] | None = None,
+    tf32: bool = False,
+    batch_invariant: bool = False,
+    scratch: Tensor | None = None,
+    **tensors: Tensor | None,
+) -> _abi.GemmOptions:
+    if activation not in _ACTIVATIONS:
+        raise InvalidArgumentError(f"gemm: the activation is {activation!r}, but must be one of {_ACTIVATIONS}")
+    options = _abi.GemmOptions(beta=beta, activation=_ACTIVATIONS.index(activation), tf32=tf32)
+    options.batch_invariant = batch_invariant
+    if alpha != 1:
+        options.alpha = ctypes.pointer(ctypes.c_float(alpha))
+    for name, tensor in tensors.items():
+        if name not in ("c", "bias", "gate", "gate_bias", "residual"):
+            raise TypeError(f"gemm has no option {name!r}")
+        setattr(options, name, call.optional(tensor, name))
+    options.scratch, options.scratch_bytes = call.scratch(scratch)
+    if epilogue is not None or extras:
+        names, given = epilogue._names if epilogue else [], extras or {}
+        if set(names) != set(given):
+            raise InvalidArgumentError(f"gemm: the epilogue names the extras {names}, but {list(given)} were given")
+        options.epilogue = epilogue and epilogue._handle
+        options.extras, options.extra_count = call.arguments((name, given[name]) for name in names), len(names)
+    return options
+
+
+def _tensors(call: Call, a: Tensor, b: Tensor, out: Tensor | None, dtype: Any) -> tuple[Tensor, int, int, int]:
+    left, right = call.tensor(a, "a"), call.tensor(b, "b")
+    if out is None:
+        out = _result(call, a, b, dtype)
+    elif dtype is not None and out.dtype != dtype:
+        raise InvalidArgumentError(f"gemm: out is {out.dtype}, but out_dtype is {dtype}")
+    return out, left, right, call.tensor(out, "out")
+
+
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
+    gate: Tensor | None = None,
+    gate_bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    epilogue: Epilogue | None = None,
+    extras: Mapping[str, object] | None = None,
+    tf32: bool = False,
+    batch_invariant: bool = False,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """Gives a[..., m, k] @ b[..., k, n], summed in f32, and then in the same kernel whichever of these are given:
+
+        value = alpha * (a @ b) + beta * c + bias
+        value = activation(value), or with a gate: activation(alpha * (a @ gate) + gate_bias) * value
+        value = value + residual
+        out   = the epilogue's expression
+
+    docs/gemm.md has the details.
+    """
+    call = Call(a, "a")
+    out, left, right, result = _tensors(call, a, b, out, out_dtype)
+    options = None
+    no_tensors = c is bias is gate is gate_bias is residual is scratch is None
+    if not no_tensors or alpha != 1 or beta or activation or epilogue or extras or tf32 or batch_invariant:
+        tensors = {"c": c, "bias": bias, "gate": gate, "gate_bias": gate_bias, "residual": residual, "scratch": scratch}
+        flags = {"tf32": tf32, "batch_invariant": batch_invariant}
+        steps: dict[str, Any] = {"alpha": alpha, "beta": beta, "activation": activation, "epilogue": epilogue, "extras": extras}
+        options = ctypes.byref(_options(call, **(steps | flags | tensors)))
+    call.finish(library.tilemint_gemm(call.stream, left, right, result, options))
+    return out
+
+
+def prepare_gemm(a: Tensor, b: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any) -> int:
+    """Compiles and loads what gemm() with these arguments needs, and gives the bytes of scratch that it takes."""
+    call = Call(a, "a")
+    out, *tensors = _tensors(call, a, b, out, out_dtype)
+    size = ctypes.c_size_t()
+    check(library.tilemint_gemm_prepare(call.stream, *tensors, ctypes.byref(_options(call, **options)), ctypes.byref(size)))
+    return size.value

@@ -1,0 +1,177 @@
+"""The user's own kernels."""
+
+import ctypes
+import numbers
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from . import _abi
+from ._call import Call
+from ._errors import InvalidArgumentError
+from ._frameworks import Tensor
+from ._library import check, create, decode, encode, library, strings
+
+_LINK_KINDS = ("source", "lto_ir", "ptx")
+
+
+@dataclass(frozen=True)
+class Link:
+    """Device code that a kernel calls but does not define."""
+
+    code: str | bytes = field(repr=False)
+    kind: Literal["source", "lto_ir", "ptx"] = "source"
+    name: str = "linked"
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A kernel as compiled for one target."""
+
+    kernel: str
+    target: str
+    key: str
+    from_cache: bool
+    milliseconds: float
+    registers: int
+    spill_bytes: int
+    shared_bytes: int
+    log: str = field(repr=False)
+    cubin: bytes = field(repr=False)
+
+
+def read_binary(raw: _abi.Binary) -> Binary:
+    names = (decode(raw.kernel), decode(raw.target), decode(raw.key))
+    figures = (raw.milliseconds, raw.registers, raw.spill_bytes, raw.shared_bytes)
+    return Binary(*names, bool(raw.from_cache), *figures, decode(raw.log), ctypes.string_at(raw.cubin, raw.cubin_bytes))
+
+
+def link_inputs(links: Iterable[Link]) -> "ctypes.Array[_abi.LinkInput]":
+    inputs = []
+    for link in links:
+        if not isinstance(link, Link) or link.kind not in _LINK_KINDS:
+            raise InvalidArgumentError(f"{link!r:.80} is not a Link of kind {', '.join(_LINK_KINDS)}")
+        code = link.code.encode() if isinstance(link.code, str) else bytes(link.code)
+        inputs.append(_abi.LinkInput(_LINK_KINDS.index(link.kind), code, len(code), encode(link.name)))
+    return (_abi.LinkInput * len(inputs))(*inputs)
+
+
+def _spell(name: str, value: object) -> str:
+    """A template argument as C++ text. A framework's dtype goes by its name."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, type):
+        return value.__name__
+    if "dtype" in type(value).__name__.lower():
+        return str(value).rpartition(".")[2]
+    raise InvalidArgumentError(f"the template argument {name} is {value!r}, but must be a type, int, bool or C++ text")
+
+
+def _dim3(name: str, sizes: int | Sequence[int] | None) -> tuple[int, ...]:
+    if sizes is None:
+        return ()
+    listed = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+    if not 1 <= len(listed) <= 3 or not all(0 < size < 2**32 for size in listed):
+        raise InvalidArgumentError(f"{name} is {sizes}, but must be one to three positive numbers")
+    return listed
+
+
+class Kernel:
+    """One instance of a Template. It is compiled, cached and loaded for each GPU at first use."""
+
+    _handle: ctypes.c_void_p
+
+    def compile(self, target: str | None = None) -> Binary:
+        """Compiles for a target such as "sm_90a", which needs no GPU, or else for device 0."""
+        raw = _abi.Binary()
+        check(library.tilemint_kernel_compile(self._handle, None if target is None else encode(target), ctypes.byref(raw)))
+        return read_binary(raw)
+
+    def prepare(self, device: int = 0) -> None:
+        """Compiles and loads now, so that the first launch does not have to."""
+        check(library.tilemint_kernel_prepare(self._handle, device))
+
+    def scratch_bytes(self, *arguments: object) -> int:
+        """What a launch with these arguments needs, to repack the Inputs and Outputs that are not aligned."""
+        call, listed = self._gather(arguments)
+        size = ctypes.c_size_t()
+        check(library.tilemint_kernel_scratch_bytes(self._handle, call.device, listed, len(listed), ctypes.byref(size)))
+        return size.value
+
+    def launch(
+        self,
+        *arguments: object,
+        grid: int | Sequence[int] | None = None,
+        block: int | Sequence[int] | None = None,
+        shared_bytes: int = 0,
+        split: int = 1,
+        scratch: Tensor | None = None,
+    ) -> None:
+        """Queues the kernel with tensors and numbers. Only a plain CUDA kernel needs a grid and a block."""
+        call, listed = self._gather(arguments)
+        options = _abi.LaunchOptions(grid=_dim3("grid", grid), block=_dim3("block", block), split=split)
+        options.shared_bytes = shared_bytes
+        options.scratch, options.scratch_bytes = call.scratch(scratch)
+        call.finish(library.tilemint_kernel_launch(self._handle, call.stream, listed, len(listed), ctypes.byref(options)))
+
+    __call__ = launch
+
+    @staticmethod
+    def _gather(arguments: Sequence[object]) -> "tuple[Call, ctypes.Array[_abi.Argument]]":
+        named = [(f"argument {number}", value) for number, value in enumerate(arguments, 1)]
+        for name, value in named:
+            if hasattr(value, "__dlpack__"):
+                call = Call(value, name)
+                return call, call.arguments(named)
+        raise InvalidArgumentError("a launch needs at least one tensor, which gives its device and stream")
+
+
+class Template:
+    """Source code with one or more kernels, in the tile language or in plain CUDA C++."""
+
+    _handle: ctypes.c_void_p
+
+    def __init__(self, source: str, *, include_folders: "Iterable[str | os.PathLike[str]]" = (), name: str = "source.cuh"):
+        self._open("source", source, include_folders, name)
+
+    @classmethod
+    def from_file(cls, path: "str | os.PathLike[str]", *, include_folders: "Iterable[str | os.PathLike[str]]" = ()) -> "Template":
+        template = cls.__new__(cls)
+        template._open("file", path, include_folders, "")
+        return template
+
+    def _open(self, kind: str, text: "str | os.PathLike[str]", folders: "Iterable[str | os.PathLike[str]]", name: str) -> None:
+        listed = strings(folders, "include_folders")
+        options = _abi.TemplateOptions(include_folders=listed, include_folder_count=len(listed), name=encode(name))
+        make = getattr(library, "tilemint_template_from_" + kind)
+        self._handle = create(self, make, library.tilemint_template_destroy, encode(text), ctypes.byref(options))
+
+    def instantiate(
+        self,
+        name: str,
+        /,
+        *,
+        link: Iterable[Link] = (),
+        compiler_options: Iterable[str] = (),
+        debug: bool = False,
+        **arguments: object,
+    ) -> Kernel:
+        """Chooses a kernel and its template arguments: as keywords, or in the name, as in "scale<bf16, debug=true>"."""
+        pairs = [_abi.TemplateArgument(encode(key), encode(_spell(key, value))) for key, value in arguments.items()]
+        inputs, flags = link_inputs(link), strings(compiler_options, "compiler_options")
+        options = _abi.KernelOptions(
+            link=inputs, link_count=len(inputs), compiler_options=flags, compiler_option_count=len(flags), debug=debug
+        )
+        kernel = Kernel()
+        kernel._handle = create(
+            kernel,
+            library.tilemint_template_instantiate,
+            library.tilemint_kernel_destroy,
+            *(self._handle, encode(name), (_abi.TemplateArgument * len(pairs))(*pairs), len(pairs), ctypes.byref(options)),
+        )
+        return kernel

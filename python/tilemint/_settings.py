@@ -1,0 +1,39 @@
+"""Settings, the log, and facts about the library."""
+
+import atexit
+import os
+from collections.abc import Callable
+
+from . import _abi
+from ._library import check, decode, encode, library
+
+_LEVELS = ("debug", "info", "warn", "error")
+_installed: list[object] = []  # keeps the C callback alive
+
+
+def version() -> str:
+    return decode(library.tilemint_version())
+
+
+def device_count() -> int:
+    """Zero where there is no driver."""
+    return int(library.tilemint_device_count())
+
+
+def configure(**settings: "str | bool | os.PathLike[str] | None") -> None:
+    """Sets `cache_dir` as TILEMINT_CACHE_DIR would, and so on. None goes back to the variable."""
+    for name, value in settings.items():
+        text = ("on" if value else "off") if isinstance(value, bool) else value
+        check(library.tilemint_setting_set(encode(name), None if text is None else encode(text)))
+
+
+def set_log_callback(callback: Callable[[str, str], object] | None) -> None:
+    """Sends (level, message) to `callback` instead of stderr, from any thread. None restores stderr."""
+    wrapped = None
+    if callback is not None:
+        wrapped = _abi.LogCallback(lambda level, message, _: callback(_LEVELS[level], decode(message)))
+    check(library.tilemint_log_set_callback(wrapped, None))
+    _installed[:] = [wrapped]
+
+
+atexit.register(set_log_callback, None)

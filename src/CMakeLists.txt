@@ -1,0 +1,46 @@
+set(templates "${PROJECT_SOURCE_DIR}/kernels_templates")
+set(generated "${PROJECT_BINARY_DIR}/generated")
+tilemint_write_wgmma_widths("${generated}/tile/ptx/wgmma_widths.cuh")
+file(GLOB_RECURSE template_files CONFIGURE_DEPENDS "${templates}/*.cuh")
+add_custom_command(
+  OUTPUT "${generated}/embedded.cpp"
+  COMMAND "${CMAKE_COMMAND}" "-DROOTS=${templates}$<SEMICOLON>${generated}" "-DOUTPUT=${generated}/embedded.cpp"
+          -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
+  DEPENDS ${template_files} "${generated}/tile/ptx/wgmma_widths.cuh" "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
+  VERBATIM)
+set_source_files_properties("${generated}/embedded.cpp" PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
+
+# The tile language alone, for running kernels on the host.
+add_library(tilemint_tile INTERFACE)
+add_library(tilemint::tile ALIAS tilemint_tile)
+set_target_properties(tilemint_tile PROPERTIES EXPORT_NAME tile)
+target_include_directories(tilemint_tile INTERFACE "$<BUILD_INTERFACE:${templates}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_compile_features(tilemint_tile INTERFACE cxx_std_20)
+
+# The library's insides, which the tests reach too.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cli/[^/]*$")
+add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
+target_include_directories(tilemint_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
+target_include_directories(tilemint_objects SYSTEM PRIVATE "${TILEMINT_XXHASH_INCLUDE}"
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(tilemint_objects PRIVATE SPDLOG_FMT_EXTERNAL)
+target_compile_options(tilemint_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS TILEMINT_VERSION_TEXT="${PROJECT_VERSION}")
+target_link_libraries(tilemint_objects PUBLIC tilemint_tile tilemint_cuda_headers fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(tilemint SHARED $<TARGET_OBJECTS:tilemint_objects>)
+add_library(tilemint::tilemint ALIAS tilemint)
+set_target_properties(tilemint PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(tilemint INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_compile_features(tilemint INTERFACE cxx_std_20)
+target_link_libraries(tilemint PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Loaded kernels and thread-local memos outlive any dlclose, so the library must too.
+target_link_options(tilemint PRIVATE
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-Bsymbolic-functions,-z,defs,-z,nodelete")
+
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(tilemint_program ${program_sources})
+set_target_properties(tilemint_program PROPERTIES OUTPUT_NAME tilemint)
+target_include_directories(tilemint_program PRIVATE .)
+target_link_libraries(tilemint_program PRIVATE tilemint fmt::fmt-header-only nlohmann_json::nlohmann_json CLI11::CLI11)

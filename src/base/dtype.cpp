@@ -1,0 +1,110 @@
+#include "base/dtype.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <string>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "tile/host/convert.hpp"
+
+namespace tilemint {
+namespace {
+
+struct Facts {
+  std::size_t bytes;
+  std::string_view device_name;
+  std::array<std::string_view, 4> names;
+};
+
+constexpr std::array<Facts, 15> table{{
+    {8, "double", {"f64", "float64", "fp64", "double"}},
+    {4, "float", {"f32", "float32", "fp32", "float"}},
+    {2, "tile::f16", {"f16", "float16", "fp16", "half"}},
+    {2, "tile::bf16", {"bf16", "bfloat16"}},
+    {1, "tile::i8", {"i8", "int8"}},
+    {1, "tile::u8", {"u8", "uint8"}},
+    {2, "tile::i16", {"i16", "int16"}},
+    {2, "tile::u16", {"u16", "uint16"}},
+    {4, "tile::i32", {"i32", "int32", "int"}},
+    {4, "tile::u32", {"u32", "uint32"}},
+    {8, "tile::i64", {"i64", "int64"}},
+    {8, "tile::u64", {"u64", "uint64"}},
+    {1, "bool", {"bool"}},
+    {1, "", {"e4m3", "float8_e4m3fn", "float8_e4m3", "fp8_e4m3"}},
+    {1, "", {"e5m2", "float8_e5m2", "fp8_e5m2"}},
+}};
+
+const Facts& facts_of(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  if (index >= table.size()) refuse("{} is not the value of a DType", index);
+  return table[index];
+}
+
+template <class T>
+double read_as(const void* element) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), element, sizeof value);
+  return value;
+}
+
+template <class T>
+void write_as(void* element, T value) {
+  std::memcpy(element, &value, sizeof value);
+}
+
+}  // namespace
+
+std::string_view name_of(DType dtype) { return facts_of(dtype).names[0]; }
+std::size_t size_of(DType dtype) { return facts_of(dtype).bytes; }
+
+std::string_view device_name_of(DType dtype) {
+  const std::string_view name = facts_of(dtype).device_name;
+  if (name.empty()) refuse("kernels cannot take the type {}", name_of(dtype));
+  return name;
+}
+
+std::optional<DType> find_dtype(std::string_view name) {
+  for (std::size_t i = 0; i < table.size() && !name.empty(); ++i) {
+    if (std::ranges::count(table[i].names, name) > 0) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+DType parse_dtype(std::string_view name) {
+  if (const auto dtype = find_dtype(lower_case(name))) return *dtype;
+  std::string known;
+  for (const Facts& facts : table) known += fmt::format(" {}", facts.names[0]);
+  refuse("'{}' is not a type; the types are{}", name, known);
+}
+
+double read_float(DType dtype, const void* element) {
+  switch (dtype) {
+    case DType::f64: return read_as<double>(element);
+    case DType::f32: return read_as<float>(element);
+    case DType::f16: return read_as<f16>(element);
+    case DType::bf16: return read_as<bf16>(element);
+    default: fail(Status::internal, "{} is not a float type", name_of(dtype));
+  }
+}
+
+void write_float(DType dtype, void* element, double value) {
+  const auto narrow = static_cast<float>(value);
+  switch (dtype) {
+    case DType::f64: return write_as(element, value);
+    case DType::f32: return write_as(element, narrow);
+    case DType::f16: return write_as(element, f16(narrow));
+    case DType::bf16: return write_as(element, bf16(narrow));
+    default: fail(Status::internal, "{} is not a float type", name_of(dtype));
+  }
+}
+
+bf16::bf16(float value) noexcept : bits(static_cast<std::uint16_t>(tile::convert::to_bf16(value))) {}
+bf16::operator float() const noexcept { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+f16::f16(float value) noexcept : bits(static_cast<std::uint16_t>(tile::convert::to_f16(value))) {}
+f16::operator float() const noexcept { return tile::convert::from_f16(bits); }
+
+}  // namespace tilemint

@@ -1,0 +1,14 @@
+// Whether tensors share memory. The answers are exact, so interleaved slices of one buffer are told apart; only
+// strides so tangled that the search gives up count as overlapping without being so.
+#pragma once
+
+#include "tilemint/tensor.hpp"
+
+namespace tilemint {
+
+bool overlap(const Tensor& first, const Tensor& second);
+
+/// Whether two coordinates name the same element.
+bool overlaps_itself(const Tensor& tensor);
+
+}  // namespace tilemint

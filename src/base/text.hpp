@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilemint {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+/// The pieces between any of the separators, including empty ones.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+/// The pieces between spaces and tabs.
+std::vector<std::string_view> words_of(std::string_view text);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+
+/// A decimal integer and nothing else.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// Text as an editor saved it (UTF-8, UTF-16 with a byte-order mark, or Latin-1; any line ends) as UTF-8 whose
+/// lines all end in '\n'. Refuses binary data, calling it `name`.
+std::string clean_text(std::string_view bytes, std::string_view name);
+
+}  // namespace tilemint

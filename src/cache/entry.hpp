@@ -1,0 +1,31 @@
+// The file format of one cache entry: see docs/caching.md.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/hash.hpp"
+
+namespace tilemint::cache {
+
+struct Key {
+  Digest content;   ///< What was compiled.
+  Digest compiler;  ///< By which compiler.
+
+  [[nodiscard]] std::string text() const { return content.hex() + "-" + compiler.hex(); }
+
+  bool operator==(const Key&) const = default;
+};
+
+struct Entry {
+  Key key;
+  std::string description;
+  std::string payload;
+};
+
+std::string encode(const Entry& entry);
+
+/// Null, with the reason in `fault`, unless these bytes are exactly one whole entry.
+std::optional<Entry> decode(std::string_view bytes, std::string& fault);
+
+}  // namespace tilemint::cache

@@ -1,0 +1,129 @@
+#include "capi/boundary.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilemint::capi {
+namespace {
+
+thread_local std::string last_message;
+thread_local const char* last_error = "";
+
+std::optional<DType> dtype_from(tilemint_dtype dtype) {
+  if (dtype.lanes != 1 || !std::has_single_bit(dtype.bits) || dtype.bits < 8 || dtype.bits > 64) return std::nullopt;
+  const auto width = static_cast<std::size_t>(std::countr_zero(dtype.bits) - 3);
+  using Widths = std::array<std::optional<DType>, 4>;
+  switch (dtype.code) {
+    case TILEMINT_INT: return Widths{DType::i8, DType::i16, DType::i32, DType::i64}[width];
+    case TILEMINT_UINT: return Widths{DType::u8, DType::u16, DType::u32, DType::u64}[width];
+    case TILEMINT_FLOAT: return Widths{std::nullopt, DType::f16, DType::f32, DType::f64}[width];
+    case TILEMINT_BFLOAT: return Widths{std::nullopt, DType::bf16}[width];
+    case TILEMINT_BOOL: return Widths{DType::boolean}[width];
+    case TILEMINT_E4M3: return Widths{DType::e4m3}[width];
+    case TILEMINT_E5M2: return Widths{DType::e5m2}[width];
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+tilemint_status report_current_exception() noexcept {
+  const auto keep = [](tilemint_status status, const char* message) {
+    try {
+      last_error = last_message.assign(message).c_str();
+    } catch (const std::bad_alloc&) {
+      last_error = "the host is out of memory";
+    }
+    return status;
+  };
+  try {
+    throw;
+  } catch (const Error& error) {
+    return keep(static_cast<tilemint_status>(error.status()), error.what());
+  } catch (const std::bad_alloc&) {
+    return keep(TILEMINT_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return keep(TILEMINT_INTERNAL, error.what());
+  } catch (...) {
+    return keep(TILEMINT_INTERNAL, "an unknown exception reached the C API");
+  }
+}
+
+void check_struct_size(std::size_t given, std::string_view name) {
+  if (given < sizeof(std::size_t) || given % sizeof(std::size_t) != 0 || given > 4096) {
+    refuse("the struct_size of a {} is {}; set it to sizeof({})", name, given, name);
+  }
+}
+
+void check_unknown_members(const void* given, std::size_t known, std::size_t size, std::string_view name) {
+  const auto* const bytes = static_cast<const char*>(given);
+  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
+    refuse("this {} sets members that tilemint {} does not have; it needs a newer library", name, version());
+  }
+}
+
+Tensor read_tensor(const tilemint_tensor* tensor, Device device, std::string_view call, std::string_view name) {
+  if (tensor == nullptr) refuse("{}: {} is null", call, name);
+  const tilemint_device where = tensor->device;
+  if (where.type != TILEMINT_CUDA && where.type != TILEMINT_CUDA_MANAGED) {
+    refuse("{}: {} is {} (device type {}); copy it to device {}", call, name,
+           where.type == TILEMINT_HOST || where.type == 3 ? "in host memory" : "not on a CUDA device", where.type, device.index());
+  }
+  if (where.type == TILEMINT_CUDA && where.index != device.index()) {
+    refuse("{}: {} is on device {}, but the stream is on device {}", call, name, where.index, device.index());
+  }
+  const auto dtype = dtype_from(tensor->dtype);
+  if (!dtype) {
+    refuse("{}: {} has an unknown type (code {}, {} bits, {} lanes)", call, name, tensor->dtype.code, tensor->dtype.bits,
+           tensor->dtype.lanes);
+  }
+  if (tensor->ndim < 0 || tensor->ndim > Tensor::max_rank) {
+    refuse("{}: {} has {} dimensions, but may have 0 to {}", call, name, tensor->ndim, Tensor::max_rank);
+  }
+  const auto rank = static_cast<std::size_t>(tensor->ndim);
+  if (rank > 0 && tensor->shape == nullptr) refuse("{}: the shape of {} is null", call, name);
+  const char* const data = tensor->data == nullptr ? nullptr : static_cast<const char*>(tensor->data) + tensor->byte_offset;
+  try {
+    return {data, *dtype, std::span(tensor->shape, rank), std::span(tensor->strides, tensor->strides == nullptr ? 0 : rank)};
+  } catch (const Error& error) {
+    refuse("{}: {}: {}", call, name, error.what());
+  }
+}
+
+std::vector<std::string> read_strings(const char* const* strings, std::size_t count, std::string_view name) {
+  std::vector<std::string> result;
+  for (const char* text : list_of(strings, count, name)) result.emplace_back(text_of(text, name));
+  return result;
+}
+
+std::vector<LinkInput> read_link_inputs(const tilemint_link_input* inputs, std::size_t count) {
+  std::vector<LinkInput> result;
+  for (const tilemint_link_input& input : list_of(inputs, count, "link")) {
+    if (input.kind < TILEMINT_LINK_SOURCE || input.kind > TILEMINT_LINK_PTX) refuse("{} is not a TILEMINT_LINK_ value", input.kind);
+    const auto code = list_of(static_cast<const char*>(input.code), input.bytes, "a link input's code");
+    result.push_back({static_cast<LinkInput::Kind>(input.kind), {code.begin(), code.end()}});
+    if (input.name != nullptr) result.back().name = input.name;
+  }
+  return result;
+}
+
+Target read_target(const char* name) { return name == nullptr ? Device(0).target() : Target::named(name); }
+
+tilemint_binary view_of(const Binary& binary) {
+  return {.struct_size = sizeof(tilemint_binary),
+          .kernel = binary.kernel.c_str(),
+          .target = binary.target.c_str(),
+          .key = binary.key.c_str(),
+          .log = binary.log.c_str(),
+          .cubin = binary.cubin.data(),
+          .cubin_bytes = binary.cubin.size(),
+          .milliseconds = binary.milliseconds,
+          .from_cache = binary.from_cache ? 1 : 0,
+          .registers = binary.registers,
+          .spill_bytes = binary.spill_bytes,
+          .shared_bytes = binary.shared_bytes};
+}
+
+}  // namespace tilemint::capi
+
+const char* tilemint_last_error() { return tilemint::capi::last_error; }

@@ -1,0 +1,113 @@
+// What every function of the C API uses: the exception barrier, the handles, and readers for its structs.
+#pragma once
+
+#include <cstring>
+#include <optional>
+
+#include "base/fail.hpp"
+#include "tilemint/tilemint.h"
+#include "tilemint/tilemint.hpp"
+
+struct tilemint_stream_s {
+  std::optional<tilemint::Stream> owned;
+  tilemint::StreamRef stream;
+};
+
+struct tilemint_epilogue_s {
+  tilemint::Epilogue epilogue;
+};
+
+namespace tilemint::capi {
+
+/// Keeps the message of the exception in flight, and gives its status.
+tilemint_status report_current_exception() noexcept;
+
+template <class Body>
+tilemint_status guarded(Body body) noexcept {
+  try {
+    body();
+    return TILEMINT_OK;
+  } catch (...) {
+    return report_current_exception();
+  }
+}
+
+template <class T>
+T& required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) refuse("the argument {} is null", name);
+  return *pointer;
+}
+
+inline std::string_view text_of(const char* text, std::string_view name) { return &required(text, name); }
+
+template <class T>
+std::span<const T> list_of(const T* items, std::size_t count, std::string_view name) {
+  if (items == nullptr && count > 0) refuse("{} is null, but its count is {}", name, count);
+  return {items, count};
+}
+
+void check_struct_size(std::size_t given, std::string_view name);
+void check_unknown_members(const void* given, std::size_t known, std::size_t size, std::string_view name);
+
+/// A caller built against another version may have a shorter or a longer struct. Members that it lacks are zero.
+template <class Options>
+Options read_options(const Options* given, std::string_view name) {
+  Options options{};
+  if (given == nullptr) return options;
+  check_struct_size(given->struct_size, name);
+  if (given->struct_size > sizeof options) check_unknown_members(given, sizeof options, given->struct_size, name);
+  std::memcpy(&options, given, std::min(given->struct_size, sizeof options));
+  return options;
+}
+
+template <class Result>
+void write_result(Result& to, Result from, std::string_view name) {
+  check_struct_size(to.struct_size, name);
+  from.struct_size = to.struct_size;
+  std::memcpy(&to, &from, std::min(to.struct_size, sizeof from));
+}
+
+/// Refuses a tensor that says it is not on `device`. `call` and `name` are for messages.
+Tensor read_tensor(const tilemint_tensor* tensor, Device device, std::string_view call, std::string_view name);
+
+std::vector<std::string> read_strings(const char* const* strings, std::size_t count, std::string_view name);
+std::vector<LinkInput> read_link_inputs(const tilemint_link_input* inputs, std::size_t count);
+/// Null is device 0.
+Target read_target(const char* name);
+/// It points into `binary`.
+tilemint_binary view_of(const Binary& binary);
+
+/// Arguments in their C++ form, with room for their tensors.
+template <std::size_t most>
+class ArgumentList {
+ public:
+  ArgumentList(const tilemint_argument* arguments, std::size_t count, Device device, std::string_view call) : count_(count) {
+    if (count > most) refuse("{}: {} arguments were given, but there can be at most {}", call, count, most);
+    std::size_t i = 0;
+    for (const tilemint_argument& argument : list_of(arguments, count, "the list of arguments")) {
+      switch (argument.kind) {
+        case TILEMINT_ARGUMENT_TENSOR:
+          list_[i] = tensors_[i].emplace(read_tensor(argument.value.tensor, device, call, "argument " + std::to_string(i + 1)));
+          break;
+        case TILEMINT_ARGUMENT_INT: list_[i] = argument.value.integer; break;
+        case TILEMINT_ARGUMENT_UINT: list_[i] = argument.value.unsigned_integer; break;
+        case TILEMINT_ARGUMENT_FLOAT: list_[i] = argument.value.real; break;
+        case TILEMINT_ARGUMENT_BYTES: list_[i] = Bytes{argument.value.bytes, argument.size}; break;
+        default: refuse("{}: argument {} is of kind {}, which is not a TILEMINT_ARGUMENT_ value", call, i + 1, argument.kind);
+      }
+      ++i;
+    }
+  }
+  ArgumentList(const ArgumentList&) = delete;
+  ArgumentList& operator=(const ArgumentList&) = delete;
+  ~ArgumentList() = default;
+
+  [[nodiscard]] std::span<const Argument> list() const { return {list_.data(), count_}; }
+
+ private:
+  std::array<std::optional<Tensor>, most> tensors_;
+  std::array<Argument, most> list_;
+  std::size_t count_;
+};
+
+}  // namespace tilemint::capi

@@ -1,0 +1,48 @@
+// The program's commands. Each gives its exit status, or throws.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "tilemint/tilemint.hpp"
+
+namespace tilemint::cli {
+
+/// The command line is at fault, which has an exit status of its own.
+struct BadUsage : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Gives f(), with a refused argument counted as bad usage.
+template <class F>
+auto from_command_line(F f) {
+  try {
+    return f();
+  } catch (const Error& error) {
+    if (error.status() == Status::invalid_argument) throw BadUsage(error.what());
+    throw;
+  }
+}
+
+struct Request {
+  std::vector<std::string> words;  ///< A problem line, or with a source file the kernel's name.
+  std::string list;
+  std::string source;
+  std::vector<std::string> include_folders;
+  std::vector<std::string> defines;
+  std::vector<std::string> link;
+  std::vector<std::string> targets;
+  std::string cubin;
+  int device = 0;
+  bool json = false;
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::vector<Problem> problems() const;
+};
+
+int info(const Request& request);
+int compile(const Request& request);
+int run(const Request& request);
+
+}  // namespace tilemint::cli

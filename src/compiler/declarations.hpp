@@ -1,0 +1,36 @@
+// Finds the kernels in source code, with the names and defaults of their template parameters, which C++ itself has no
+// way to ask for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/tokens.hpp"
+
+namespace tilemint::compiler {
+
+struct TemplateParameter {
+  enum class Kind { type, value, verbatim };  ///< Packs and templates cannot be given a name, so they go in verbatim.
+
+  Kind kind = Kind::value;
+  std::string name;
+  std::string type;      ///< Of a value.
+  std::string fallback;  ///< The default, if any.
+  bool is_pack = false;
+};
+
+struct Declaration {
+  std::string scope;  ///< Such as "outer::inner", or empty.
+  std::string name;
+  bool is_function = false;
+  bool is_template = false;
+  bool looks_like_kernel = false;  ///< A __global__ function, or a struct with run().
+  std::vector<TemplateParameter> parameters;
+
+  [[nodiscard]] std::string full_name() const { return scope.empty() ? name : scope + "::" + name; }
+};
+
+/// The structs, aliases and functions at namespace level.
+std::vector<Declaration> find_declarations(Tokens tokens);
+
+}  // namespace tilemint::compiler

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compiler/sources.hpp"
+#include "compiler/toolkit.hpp"
+#include "tilemint/target.hpp"
+
+namespace tilemint::compiler {
+
+struct Job {
+  std::string name;  ///< For messages.
+  std::string text;
+  const Sources* sources = nullptr;  ///< What `text` may include, besides the embedded files.
+  Target target;
+  std::vector<std::string> options;
+  std::string name_expression;  ///< An expression whose symbol is wanted, if any.
+  bool for_linking = false;     ///< Make LTO-IR instead of a cubin.
+};
+
+struct Output {
+  std::string code;
+  std::string ptx;
+  std::string log;
+  std::string symbol;
+};
+
+/// Loads NVRTC if need be. Any number of compiles may run at once.
+Output compile(const Toolkit& toolkit, const Job& job);
+
+Version nvrtc_version(const Toolkit& toolkit);
+
+}  // namespace tilemint::compiler

@@ -1,0 +1,151 @@
+#include "compiler/sources.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "compiler/embedded.hpp"
+
+namespace tilemint::compiler {
+namespace {
+
+struct Include {
+  std::string_view name;  ///< A part of the text that was searched.
+  bool quoted;
+};
+
+std::vector<Include> includes_of(std::string_view text) {
+  std::vector<Include> includes;
+  for (std::string_view line : split(text, "\n")) {
+    line = trim(line);
+    if (!line.starts_with('#') || !(line = trim(line.substr(1))).starts_with("include")) continue;
+    line = trim(line.substr(7));
+    const bool quoted = line.starts_with('"');
+    const std::size_t end = line.find(quoted ? '"' : '>', 1);
+    if ((quoted || line.starts_with('<')) && end != std::string_view::npos) {
+      includes.push_back({line.substr(1, end - 1), quoted});
+    }
+  }
+  return includes;
+}
+
+/// Empty if there is no such file.
+fs::path resolve(const Include& include, const fs::path& includer, const std::vector<fs::path>& folders) {
+  const fs::path name(include.name);
+  std::vector<fs::path> candidates;
+  if (name.is_absolute() || (include.quoted && !includer.empty())) candidates.push_back(includer.parent_path() / name);
+  for (const fs::path& folder : folders) candidates.push_back(folder / name);
+  const auto found = std::ranges::find_if(candidates, is_file);
+  return found == candidates.end() ? fs::path() : *found;
+}
+
+fs::path identity_of(const fs::path& path) {
+  std::error_code error;
+  return fs::canonical(path, error);
+}
+
+const EmbeddedFile* find_embedded(std::string_view name) {
+  const auto files = embedded_files();
+  const auto found = std::ranges::find(files, name, &EmbeddedFile::name);
+  return found == files.end() ? nullptr : &*found;
+}
+
+bool is_of_language(std::string_view name) { return name.starts_with("tile/") && find_embedded(name) != nullptr; }
+
+/// Every kernel's entry uses some of the language, so all of it is in every key.
+const Digest& language_digest() {
+  static const Digest digest = [] {
+    Hasher hasher;
+    for (const EmbeddedFile& file : embedded_files()) {
+      if (file.name.starts_with("tile/")) hasher.add(file.name).add(file.text);
+    }
+    return hasher.digest();
+  }();
+  return digest;
+}
+
+class Collector {
+ public:
+  explicit Collector(const std::vector<fs::path>& folders) : folders_(folders) {}
+
+  /// Gives the name under which the file is included.
+  std::string add(const std::string& text, std::string shown_name, const fs::path& path) {
+    const std::size_t number = sources_.files.size();
+    std::string name = fmt::format("tilemint_source_{}", number);
+    sources_.files.push_back({name, std::move(shown_name), ""});
+    if (!path.empty()) names_[identity_of(path)] = name;
+
+    std::string renamed;
+    const char* rest = text.data();
+    for (const Include& include : includes_of(text)) {
+      const fs::path found = is_of_language(include.name) ? fs::path() : resolve(include, path, folders_);
+      if (found.empty()) {
+        add_other(include.name);
+        continue;
+      }
+      const auto known = names_.find(identity_of(found));
+      renamed.append(rest, include.name.data());
+      renamed += known != names_.end() ? known->second : add(read_text(found), found, found);
+      rest = include.name.data() + include.name.size();
+    }
+    sources_.files[number].text = renamed.append(rest);
+    return name;
+  }
+
+  Sources finish() {
+    Hasher hasher;
+    hasher.add(language_digest());
+    for (const SourceFile& file : sources_.files) hasher.add(file.text);
+    for (const std::string_view text : sources_.builtin) hasher.add(text);
+    sources_.digest = hasher.digest();
+    return std::move(sources_);
+  }
+
+ private:
+  void add_other(std::string_view name) {
+    if (!others_.emplace(name).second) return;
+    if (is_of_language(name)) {
+      sources_.uses_language = true;
+    } else if (const EmbeddedFile* file = find_embedded(name)) {
+      sources_.builtin.push_back(file->text);
+      for (const Include& include : includes_of(file->text)) add_other(include.name);
+    } else {
+      sources_.outside.emplace_back(name);
+    }
+  }
+
+  const std::vector<fs::path>& folders_;
+  Sources sources_;
+  std::map<fs::path, std::string> names_;
+  std::set<std::string> others_;
+};
+
+void hash_header(const fs::path& path, const std::vector<fs::path>& folders, std::set<fs::path>& seen, Hasher& hasher) {
+  if (path.empty() || !seen.insert(path.lexically_normal()).second) return;
+  const std::string text = read_text(path);
+  hasher.add(text);
+  for (const Include& include : includes_of(text)) hash_header(resolve(include, path, folders), folders, seen, hasher);
+}
+
+}  // namespace
+
+Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path, const std::vector<fs::path>& folders) {
+  for (const fs::path& folder : folders) {
+    std::error_code error;
+    if (!fs::is_directory(folder, error)) refuse("the include folder {} does not exist", folder.string());
+  }
+  Collector collector(folders);
+  collector.add(text, std::move(shown_name), path);
+  return collector.finish();
+}
+
+Digest hash_headers(const std::vector<std::string>& includes, const std::vector<fs::path>& folders) {
+  Hasher hasher;
+  std::set<fs::path> seen;
+  for (const std::string& name : includes) hash_header(resolve({name, false}, {}, folders), folders, seen, hasher);
+  return hasher.digest();
+}
+
+}  // namespace tilemint::compiler

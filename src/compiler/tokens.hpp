@@ -1,0 +1,27 @@
+// Just enough of C++'s lexical rules to find declarations and to split argument lists.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilemint::compiler {
+
+/// A part of the text that was split.
+using Token = std::string_view;
+using Tokens = std::span<const Token>;
+
+/// Without comments and preprocessor lines. Each '>' is a token of its own, except in "->" and ">=".
+std::vector<Token> tokenize(std::string_view text);
+
+bool is_identifier(Token token);
+
+/// The tokens' text on one line, with a space wherever there was one.
+std::string spell(Tokens tokens);
+
+/// Splits the list that `tokens` begins with, from its '<' to the matching '>', at its own commas, and moves `tokens`
+/// past it. Gives false if the list does not end.
+bool take_angle_list(Tokens& tokens, std::vector<Tokens>& items);
+
+}  // namespace tilemint::compiler

@@ -1,0 +1,40 @@
+// Finds NVRTC and nvJitLink, and identifies them without loading them.
+#pragma once
+
+#include <optional>
+
+#include "base/files.hpp"
+#include "base/hash.hpp"
+
+namespace tilemint::compiler {
+
+struct Version {
+  int major = 0;
+  int minor = 0;
+
+  [[nodiscard]] std::string text() const { return std::to_string(major) + "." + std::to_string(minor); }
+  [[nodiscard]] int number() const { return 100 * major + minor; }
+};
+
+struct Library {
+  fs::path path;
+  int major = 0;
+  Digest identity;  ///< Of its size and both ends, which hold the build's id and its symbol and section tables.
+};
+
+struct Toolkit {
+  std::optional<Library> nvrtc;
+  std::optional<Library> linker;
+  fs::path builtins;  ///< NVRTC's companion, which it looks for by name alone.
+  std::vector<fs::path> include_folders;
+  std::string searched;  ///< The places, for a message.
+
+  /// These throw if it is missing.
+  [[nodiscard]] const Library& require_nvrtc() const;
+  [[nodiscard]] const Library& require_linker() const;
+};
+
+/// What the present settings find. The result stays valid for good.
+const Toolkit& toolkit();
+
+}  // namespace tilemint::compiler

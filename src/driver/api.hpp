@@ -1,0 +1,88 @@
+// libcuda's entry points, opened at first use.
+#pragma once
+
+#include <cuda.h>
+
+#include <filesystem>
+
+#include "base/fail.hpp"
+
+namespace tilemint::driver {
+
+// cuda.h turns some of these names into versioned ones. Members, types and symbols all follow it alike.
+#define TILEMINT_DRIVER_FUNCTIONS(X) \
+  X(cuInit)                          \
+  X(cuDriverGetVersion)              \
+  X(cuGetErrorName)                  \
+  X(cuGetErrorString)                \
+  X(cuDeviceGetCount)                \
+  X(cuDeviceGet)                     \
+  X(cuDeviceGetName)                 \
+  X(cuDeviceGetAttribute)            \
+  X(cuDeviceTotalMem)                \
+  X(cuDevicePrimaryCtxRetain)        \
+  X(cuCtxGetCurrent)                 \
+  X(cuCtxPushCurrent)                \
+  X(cuCtxPopCurrent)                 \
+  X(cuCtxGetDevice)                  \
+  X(cuCtxGetDevResource)             \
+  X(cuCtxSynchronize)                \
+  X(cuStreamCreate)                  \
+  X(cuStreamDestroy)                 \
+  X(cuStreamGetCtx)                  \
+  X(cuStreamSynchronize)             \
+  X(cuStreamWaitEvent)               \
+  X(cuStreamIsCapturing)             \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuEventCreate)                   \
+  X(cuEventDestroy)                  \
+  X(cuEventRecord)                   \
+  X(cuEventQuery)                    \
+  X(cuEventSynchronize)              \
+  X(cuMemPoolCreate)                 \
+  X(cuMemPoolSetAttribute)           \
+  X(cuMemAllocFromPoolAsync)         \
+  X(cuMemFreeAsync)                  \
+  X(cuMemcpyAsync)                   \
+  X(cuMemsetD8Async)                 \
+  X(cuMemsetD16Async)                \
+  X(cuMemsetD32Async)                \
+  X(cuMemsetD2D32Async)              \
+  X(cuPointerGetAttributes)          \
+  X(cuLibraryLoadData)               \
+  X(cuLibraryUnload)                 \
+  X(cuLibraryGetKernel)              \
+  X(cuKernelGetFunction)             \
+  X(cuKernelGetAttribute)            \
+  X(cuKernelSetAttribute)            \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuOccupancyMaxActiveClusters)    \
+  X(cuTensorMapEncodeTiled)          \
+  X(cuLaunchKernelEx)
+
+
+struct Api {
+  // NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define TILEMINT_MEMBER(name) decltype(&::name) name = nullptr;
+  TILEMINT_DRIVER_FUNCTIONS(TILEMINT_MEMBER)
+#undef TILEMINT_MEMBER
+  decltype(&::cuEventElapsedTime) elapsed_time = nullptr;  // its first version, since the second needs CUDA 12.8
+
+  int version = 0;
+  int device_count = 0;
+  std::filesystem::path path;
+};
+
+/// Throws if there is no working driver, or in a child that was forked after its parent had used it.
+const Api& api();
+
+[[noreturn]] void fail_in_driver(CUresult result, std::string_view action);
+
+/// `action` completes "cannot ...".
+inline void check(CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) fail_in_driver(result, action);
+}
+
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+}  // namespace tilemint::driver

@@ -1,0 +1,57 @@
+// The state that the library keeps for each device, and guards that lend it to the calling thread.
+#pragma once
+
+#include "driver/api.hpp"
+#include "tilemint/device.hpp"
+
+namespace tilemint::driver {
+
+inline constexpr int max_devices = 32;
+
+CUdevice handle_of(Device device);
+
+/// Retained at first use, and for good.
+CUcontext primary_context(Device device);
+
+/// The library's own pool, so that its release threshold does not touch the host program's.
+CUmemoryPool memory_pool(Device device);
+
+/// Makes a context current until it leaves scope.
+class ContextGuard {
+ public:
+  explicit ContextGuard(CUcontext context);
+  explicit ContextGuard(Device device) : ContextGuard(primary_context(device)) {}
+  ContextGuard(const ContextGuard&) = delete;
+  ContextGuard& operator=(const ContextGuard&) = delete;
+  ~ContextGuard();
+
+ private:
+  const Api& api_ = api();
+  bool pushed_ = false;
+};
+
+/// Lets this thread do one-time set-up while a stream is being captured, without spoiling the capture.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  const Api& api_ = api();
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+/// For destructors: frees something in the device's context. At exit or after a fork the driver may be gone, and
+/// then there is nothing left to free.
+template <class Release>
+void release_quietly(Device device, Release release) noexcept {
+  try {
+    const ContextGuard guard(device);
+    release(api());
+  } catch (const std::exception&) {
+  }
+}
+
+}  // namespace tilemint::driver

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "base/immortal.hpp"
+#include "driver/context.hpp"
+
+namespace tilemint {
+namespace {
+
+using driver::api;
+using driver::check;
+
+struct DeviceState {
+  std::mutex mutex;
+  std::atomic<bool> known = false;
+  CUdevice handle = 0;
+  std::string name;
+  Target target;
+  std::size_t memory_bytes = 0;
+  std::atomic<CUcontext> context = nullptr;
+  std::atomic<CUmemoryPool> pool = nullptr;
+};
+
+DeviceState& state_of(int index) { return immortal<std::array<DeviceState, driver::max_devices>>()[index]; }
+
+void describe(DeviceState& state, int index) {
+  constexpr std::string_view action = "read the device's properties";
+  check(api().cuDeviceGet(&state.handle, index), action);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(api().cuDeviceGetAttribute(&value, which, state.handle), action);
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(api().cuDeviceGetName(name.data(), name.size() - 1, state.handle), action);
+  check(api().cuDeviceTotalMem(&state.memory_bytes, state.handle), action);
+  state.name = name.data();
+  state.target = {.capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                  .sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                  .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+template <class T, class Make>
+T once(DeviceState& state, std::atomic<T>& value, Make make) {
+  if (const T known = value.load(std::memory_order_acquire)) return known;
+  const std::lock_guard lock(state.mutex);
+  if (!value.load()) value = make();
+  return value.load();
+}
+
+}  // namespace
+
+Device::Device(int index) : index_(index) {
+  const int count = std::min(api().device_count, driver::max_devices);
+  if (index < 0 || index >= count) {
+    fail(count == 0 ? Status::no_device : Status::invalid_argument, "there is no device {}: the driver shows {}", index,
+         count);
+  }
+  DeviceState& state = state_of(index);
+  once(state, state.known, [&] {
+    describe(state, index);
+    return true;
+  });
+}
+
+int Device::count() {
+  try {
+    return std::min(api().device_count, driver::max_devices);
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+const std::string& Device::name() const { return state_of(index_).name; }
+const Target& Device::target() const { return state_of(index_).target; }
+std::size_t Device::memory_bytes() const { return state_of(index_).memory_bytes; }
+
+void Device::synchronize() const {
+  const driver::ContextGuard guard(*this);
+  check(api().cuCtxSynchronize(), "wait for the device");
+}
+
+namespace driver {
+
+CUdevice handle_of(Device device) { return state_of(device.index()).handle; }
+
+CUcontext primary_context(Device device) {
+  DeviceState& state = state_of(device.index());
+  return once(state, state.context, [&] {
+    CUcontext context = nullptr;
+    check(api().cuDevicePrimaryCtxRetain(&context, state.handle), "open the device's primary context");
+    return context;
+  });
+}
+
+CUmemoryPool memory_pool(Device device) {
+  DeviceState& state = state_of(device.index());
+  return once(state, state.pool, [&] {
+    const RelaxedCapture relaxed;
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device.index()};
+    CUmemoryPool pool = nullptr;
+    check(api().cuMemPoolCreate(&pool, &properties), "create a memory pool");
+    // By default a pool gives everything back at each synchronisation, and the next call pays to map it again.
+    cuuint64_t kept_bytes = cuuint64_t{256} << 20;
+    check(api().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes), "set up a memory pool");
+    return pool;
+  });
+}
+
+ContextGuard::ContextGuard(CUcontext context) {
+  CUcontext current = nullptr;
+  check(api_.cuCtxGetCurrent(&current), "read the current context");
+  if (current == context) return;
+  check(api_.cuCtxPushCurrent(context), "make the device's context current");
+  pushed_ = true;
+}
+
+ContextGuard::~ContextGuard() {
+  CUcontext popped = nullptr;
+  if (pushed_) api_.cuCtxPopCurrent(&popped);
+}
+
+}  // namespace driver
+}  // namespace tilemint

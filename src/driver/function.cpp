@@ -1,0 +1,99 @@
+#include "driver/function.hpp"
+
+#include <array>
+
+#include "driver/context.hpp"
+#include "tilemint/info.hpp"
+
+namespace tilemint::driver {
+namespace {
+
+struct Configuration : CUlaunchConfig {
+  Configuration(const LaunchShape& shape, CUstream stream) : CUlaunchConfig{} {
+    gridDimX = shape.grid.x;
+    gridDimY = shape.grid.y;
+    gridDimZ = shape.grid.z;
+    blockDimX = shape.block.x;
+    blockDimY = shape.block.y;
+    blockDimZ = shape.block.z;
+    sharedMemBytes = shape.shared_bytes;
+    hStream = stream;
+    attrs = attributes.data();
+    if (shape.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {shape.cluster, 1, 1};
+    if (shape.overlaps_previous) {
+      add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
+    }
+  }
+  Configuration(const Configuration&) = delete;
+  Configuration& operator=(const Configuration&) = delete;
+
+  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
+    attributes[numAttrs].id = id;
+    return attributes[numAttrs++].value;
+  }
+
+  std::array<CUlaunchAttribute, 2> attributes{};
+};
+
+CUfunction in_current_context(CUkernel kernel) {
+  CUfunction function = nullptr;
+  const CUresult result = api().cuKernelGetFunction(&function, kernel);
+  check(result, "load a kernel");
+  return function;
+}
+
+void set_up(CUkernel kernel, Device device) {
+  in_current_context(kernel);  // otherwise the first launch would do the loading
+  int static_bytes = 0;
+  check(api().cuKernelGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel, handle_of(device)),
+        "read a kernel's attributes");
+  check(api().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   device.target().shared_bytes - static_bytes, kernel, handle_of(device)),
+        "raise a kernel's shared memory limit");
+}
+
+}  // namespace
+
+Function::Function(Device device, std::string_view cubin, const std::string& symbol) : device_(device) {
+  const ContextGuard guard(device);
+  const RelaxedCapture relaxed;
+  CUlibrary library = nullptr;
+  try {
+    check(api().cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), "load a cubin");
+    check(api().cuLibraryGetKernel(&kernel_, library, symbol.c_str()), "find the kernel in its cubin");
+    set_up(kernel_, device);
+  } catch (const Error& error) {
+    if (library != nullptr) api().cuLibraryUnload(library);
+    if (error.status() != Status::driver_error) throw;
+    fail(error.status(), "{}; the driver is for CUDA {}, and takes no cubin from an NVRTC of a later major version",
+         error.what(), driver_info().version);
+  }
+}
+
+int Function::resident_blocks(const LaunchShape& shape) const {
+  const ContextGuard guard(device_);
+  const RelaxedCapture relaxed;
+  constexpr std::string_view action = "compute a kernel's occupancy";
+  CUfunction function = in_current_context(kernel_);
+  int count = 0;
+  if (shape.cluster > 1) {
+    const Configuration configuration(shape, nullptr);
+    check(api().cuOccupancyMaxActiveClusters(&count, function, &configuration), action);
+    return count * static_cast<int>(shape.cluster);
+  }
+  check(api().cuOccupancyMaxActiveBlocksPerMultiprocessor(&count, function, static_cast<int>(shape.block.x),
+                                                          shape.shared_bytes),
+        action);
+  return count * device_.target().sm_count;
+}
+
+void Function::launch(StreamRef stream, const LaunchShape& shape, void** parameters, std::string_view name) const {
+  const Configuration configuration(shape, stream.handle());
+  const CUresult result = api().cuLaunchKernelEx(&configuration, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
+  if (result == CUDA_SUCCESS) return;
+  fail_in_driver(result, fmt::format("launch {} on {}x{}x{} blocks of {}x{}x{} threads with {} bytes of shared memory",
+                                     name, shape.grid.x, shape.grid.y, shape.grid.z, shape.block.x, shape.block.y,
+                                     shape.block.z, shape.shared_bytes));
+}
+
+}  // namespace tilemint::driver

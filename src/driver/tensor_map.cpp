@@ -1,0 +1,25 @@
+#include "driver/tensor_map.hpp"
+
+#include <cstring>
+
+#include "driver/api.hpp"
+
+namespace tilemint::driver {
+
+void encode_tensor_map(void* map, const TensorMapShape& shape) {
+  constexpr std::array<cuuint32_t, 5> every_element{1, 1, 1, 1, 1};
+  const unsigned width = shape.box[0] * shape.element_bytes;
+  const CUtensorMapSwizzle swizzle = width == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : width == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                   : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapDataType type = shape.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : shape.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  CUtensorMap aligned;
+  check(api().cuTensorMapEncodeTiled(&aligned, type, shape.rank, shape.data, shape.extents.data(),
+                                     shape.stride_bytes.data() + 1, shape.box.data(), every_element.data(),
+                                     CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a tensor to the copy engine");
+  std::memcpy(map, &aligned, sizeof aligned);
+}
+
+}  // namespace tilemint::driver

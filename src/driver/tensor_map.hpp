@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace tilemint::driver {
+
+/// A tensor and a box as the copy engine sees them, from the contiguous dimension outwards.
+struct TensorMapShape {
+  void* data = nullptr;
+  unsigned element_bytes = 0;
+  unsigned rank = 0;
+  bool rounds_to_tf32 = false;
+  std::array<std::uint64_t, 5> extents{1, 1, 1, 1, 1};
+  std::array<std::uint64_t, 5> stride_bytes{};  ///< The first is not used.
+  std::array<std::uint32_t, 5> box{1, 1, 1, 1, 1};
+};
+
+/// Writes a CUtensorMap of 128 bytes, swizzled to the width of the box.
+void encode_tensor_map(void* map, const TensorMapShape& shape);
+
+}  // namespace tilemint::driver

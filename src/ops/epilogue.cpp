@@ -1,0 +1,126 @@
+#include "ops/epilogue.hpp"
+
+#include <algorithm>
+
+#include "base/dtype.hpp"
+#include "base/fail.hpp"
+#include "base/hash.hpp"
+#include "base/immortal.hpp"
+#include "base/once_table.hpp"
+#include "base/text.hpp"
+#include "compiler/tokens.hpp"
+
+namespace tilemint {
+namespace {
+
+void check_names(const std::vector<std::string>& names) {
+  if (names.size() > Epilogue::max_extras) {
+    refuse("an epilogue has at most {} extras, not {}", Epilogue::max_extras, names.size());
+  }
+  for (const std::string& name : names) {
+    const auto tokens = compiler::tokenize(name);
+    if (tokens.size() != 1 || tokens[0] != name || !compiler::is_identifier(name)) {
+      refuse("the name of an epilogue's extra must be a C++ identifier, which '{}' is not", name);
+    }
+    for (const std::string_view taken : {"value", "gate", "batch", "row", "col"}) {
+      if (name == taken) refuse("an epilogue's extra cannot be called {}: the expression has that name already", name);
+    }
+    if (std::ranges::count(names, name) > 1) refuse("an epilogue has two extras called {}", name);
+  }
+}
+
+}  // namespace
+
+Epilogue::Epilogue(std::string_view expression, const std::vector<std::string>& extra_names, const EpilogueOptions& options) {
+  if (trim(expression).empty()) refuse("an epilogue's expression is empty");
+  check_names(extra_names);
+  Hasher hasher;
+  hasher.add(expression).add(join(extra_names, ",")).add(options.definitions);
+  for (const LinkInput& input : options.link) hasher.add(std::to_string(static_cast<int>(input.kind))).add(input.code);
+  state_ = &immortal<OnceTable<Digest, detail::EpilogueState>>().get(
+      hasher.digest(), [&] { return detail::EpilogueState{std::string(expression), extra_names, options}; });
+}
+
+namespace ops {
+namespace {
+
+constexpr std::array<std::string_view, term::first_extra> term_names{"alpha", "beta", "c", "bias", "gate_bias", "residual"};
+
+std::string_view spread_in_kernel(Spread spread, bool swapped) {
+  if (spread == Spread::scalar || spread == Spread::matrix) return spread == Spread::scalar ? "scalar" : "matrix";
+  return (spread == Spread::row) != swapped ? "row" : "column";
+}
+
+std::string built_in_steps(const EpilogueShape& shape) {
+  constexpr std::array<std::string_view, 5> activations{"", "relu", "gelu", "gelu_tanh", "silu"};
+  const std::string_view activation = activations.at(static_cast<std::size_t>(shape.activation));
+  std::string steps;
+  if (shape.terms[term::alpha]) steps += "value = scaled(value, term_0); gate = scaled(gate, term_0);\n";
+  if (shape.terms[term::c]) steps += "value = ::fmaf(term_1, term_2, value);\n";
+  if (shape.terms[term::bias]) steps += "value += term_3;\n";
+  if (shape.terms[term::gate_bias]) steps += "gate += term_4;\n";
+  if (shape.gated) {
+    steps += fmt::format("value = scaled(value, {}(gate));\n", activation);
+  } else if (shape.activation != Activation::none) {
+    steps += fmt::format("value = {}(value);\n", activation);
+  }
+  if (shape.terms[term::residual]) steps += "value += term_5;\n";
+  return steps;
+}
+
+}  // namespace
+
+bool EpilogueShape::is_plain() const {
+  return custom == nullptr && !gated && activation == Activation::none && count(Spread::absent) == term::count;
+}
+
+std::string_view EpilogueShape::name_of(std::size_t index) const {
+  return index < term::first_extra ? term_names[index] : custom->extra_names[index - term::first_extra];
+}
+
+int EpilogueShape::count(Spread spread) const { return static_cast<int>(std::ranges::count(terms, spread, &Term::spread)); }
+
+std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_at_once) {
+  std::string spreads;
+  std::string parameters;
+  std::string own_parameters = "float value, tile::Index batch, tile::Index row, tile::Index col";
+  std::string own_arguments = "value, batch, row, col";
+  if (shape.gated) own_parameters += ", float gate";
+  if (shape.gated) own_arguments += ", gate";
+  for (std::size_t i = 0; i < term::count; ++i) {
+    const Term& term = shape.terms[i];
+    if (!term) continue;
+    const std::string_view type = device_name_of(is_float(term.dtype) && term.dtype != DType::f64 ? DType::f32 : term.dtype);
+    spreads += fmt::format("Spread::{}, ", spread_in_kernel(term.spread, swapped));
+    parameters += fmt::format(", {} term_{}", type, i);
+    if (i < term::first_extra) continue;
+    own_parameters += fmt::format(", {} {}", type, shape.name_of(i));
+    own_arguments += fmt::format(", term_{}", i);
+  }
+
+  std::string source;
+  if (shape.custom != nullptr) {
+    source = fmt::format("#line 1 \"definitions\"\n{}\nTILE_INLINE float tilemint_expression({}) {{ return (\n#line 1 \"expression\"\n{}\n); }}\n",
+                         shape.custom->options.definitions, own_parameters, shape.custom->expression);
+  }
+  return source + fmt::format(
+                      "#line 1 \"epilogue\"\nnamespace tilemint::kernels {{\nstruct Finish {{\n"
+                      "static constexpr bool swapped = {};\nstatic constexpr int columns_at_once = {};\n"
+                      "static constexpr Spread spreads[] = {{{}Spread::scalar}};\n"
+                      "TILE_INLINE static float apply(float value, float gate, Index batch, Index row, Index col{}) {{\n"
+                      "{}return {};\n}}\n}};\n}}\n",
+                      swapped, columns_at_once, spreads, parameters, built_in_steps(shape),
+                      shape.custom == nullptr ? "value" : fmt::format("::tilemint_expression({})", own_arguments));
+}
+
+std::string finish_parameters(const EpilogueShape& shape, int rank) {
+  std::vector<std::string> types;
+  for (const Term& term : shape.terms) {
+    if (term.is_tensor()) types.push_back(fmt::format("tile::Tensor<const {}, {}>", device_name_of(term.dtype), rank));
+    if (term.spread == Spread::scalar) types.emplace_back(device_name_of(term.dtype));
+  }
+  return join(types, ", ");
+}
+
+}  // namespace ops
+}  // namespace tilemint

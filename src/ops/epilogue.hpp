@@ -1,0 +1,59 @@
+// The part of a Problem that says what happens to a product's sums, its text form, and the device code made from it.
+#pragma once
+
+#include <array>
+
+#include "ops/fields.hpp"
+#include "tilemint/epilogue.hpp"
+
+namespace tilemint::detail {
+
+struct EpilogueState {
+  std::string expression;
+  std::vector<std::string> extra_names;
+  EpilogueOptions options;
+};
+
+}  // namespace tilemint::detail
+
+namespace tilemint::ops {
+
+/// How a term lies over the output.
+enum class Spread : std::uint8_t { absent, scalar, row, column, matrix };
+
+struct Term {
+  Spread spread = Spread::absent;
+  DType dtype{};
+
+  explicit operator bool() const { return spread != Spread::absent; }
+  [[nodiscard]] bool is_tensor() const { return spread > Spread::scalar; }
+};
+
+/// Positions in EpilogueShape::terms, which is also the order of the kernel's arguments.
+namespace term {
+enum : std::size_t { alpha, beta, c, bias, gate_bias, residual, first_extra, count = first_extra + Epilogue::max_extras };
+}
+
+struct EpilogueShape {
+  const detail::EpilogueState* custom = nullptr;
+  std::array<Term, term::count> terms{};
+  Activation activation = Activation::none;
+  bool gated = false;
+  std::array<std::uint8_t, 2> padding{};
+
+  [[nodiscard]] bool is_plain() const;
+  [[nodiscard]] std::string_view name_of(std::size_t index) const;
+  [[nodiscard]] int count(Spread spread) const;
+};
+
+/// The fields epilogue, expression, extras, definitions and link. Tensors are of type `out` unless they say otherwise.
+EpilogueShape parse_epilogue(const Fields& fields, DType out);
+/// Those fields, each with a space before it.
+std::string epilogue_fields(const EpilogueShape& shape, DType out);
+
+/// The definition of `struct Finish` (see kernels_templates/epilogue.cuh).
+std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_at_once);
+/// The types of its extras, as template arguments.
+std::string finish_parameters(const EpilogueShape& shape, int rank);
+
+}  // namespace tilemint::ops

@@ -1,0 +1,159 @@
+// An epilogue as fields of a problem line.
+#include <algorithm>
+#include <charconv>
+
+#include "base/dtype.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "ops/epilogue.hpp"
+
+namespace tilemint::ops {
+namespace {
+
+constexpr std::array<std::string_view, 5> activation_names{"none", "relu", "gelu", "gelu_tanh", "silu"};
+constexpr std::array<std::string_view, 5> spread_names{"", "scalar", "row", "column", "matrix"};
+constexpr std::array<std::string_view, 3> link_names{"source", "lto_ir", "ptx"};
+
+/// The position of a name, or the size of the list.
+template <std::size_t size>
+std::size_t find_name(const std::array<std::string_view, size>& names, std::string_view name) {
+  return static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+}
+
+/// Code as one word with no '#' and no "..": any other byte becomes % and two hexadecimal digits.
+std::string escape(std::string_view code) {
+  std::string word;
+  for (const char c : code) {
+    const bool is_safe = c > ' ' && c < 127 && c != '%' && c != '#' && c != ';' && (c != '.' || !word.ends_with('.'));
+    word += is_safe ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return word;
+}
+
+std::string unescape(std::string_view word) {
+  std::string code;
+  for (std::size_t i = 0; i < word.size(); ++i) {
+    unsigned byte = static_cast<unsigned char>(word[i]);
+    if (byte == '%') {
+      const char* const digits = word.data() + i + 1;
+      if (i + 2 >= word.size() || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) {
+        refuse("a % in code starts two hexadecimal digits; write %25 for the sign itself, and %20 for a space");
+      }
+      i += 2;
+    }
+    code += static_cast<char>(byte);
+  }
+  return code;
+}
+
+Term usual_term(std::size_t index, DType out) {
+  if (index == term::alpha || index == term::beta) return {Spread::scalar, DType::f32};
+  return {index == term::bias || index == term::gate_bias ? Spread::row : Spread::matrix, out};
+}
+
+/// Applies the ":f32" and ":column" that may follow a name.
+Term refine(Term term, const std::vector<std::string_view>& pieces) {
+  for (const std::string_view piece : std::span(pieces).subspan(1)) {
+    const std::size_t spread = piece.empty() ? spread_names.size() : find_name(spread_names, piece);
+    if (spread < spread_names.size()) {
+      term.spread = static_cast<Spread>(spread);
+    } else {
+      term.dtype = parse_dtype(piece);
+    }
+  }
+  device_name_of(term.dtype);
+  return term;
+}
+
+std::string refinements(Term term, Term usual) {
+  return (term.dtype == usual.dtype ? "" : ":" + std::string(name_of(term.dtype))) +
+         (term.spread == usual.spread ? "" : ":" + std::string(spread_names[static_cast<std::size_t>(term.spread)]));
+}
+
+void parse_step(std::string_view step, DType out, EpilogueShape& shape) {
+  const std::vector<std::string_view> pieces = split(step, ":");
+  const std::string_view name = pieces[0];
+  for (const std::size_t index : {term::c, term::bias, term::gate_bias, term::residual}) {
+    if (name != (index == term::c ? "beta" : shape.name_of(index))) continue;
+    shape.terms[index] = refine(usual_term(index, out), pieces);
+    if (!shape.terms[index].is_tensor() || !is_float(shape.terms[index].dtype)) refuse("{} is a tensor of floats", name);
+    if (index == term::c) shape.terms[term::beta] = usual_term(term::beta, out);
+    return;
+  }
+  const std::size_t activation = find_name(activation_names, step == "swiglu" ? "silu" : step);
+  if (activation < activation_names.size()) {
+    if (shape.activation != Activation::none) refuse("the epilogue has two activations");
+    shape.activation = static_cast<Activation>(activation);
+  } else if (step == "alpha") {
+    shape.terms[term::alpha] = usual_term(term::alpha, out);
+  } else if (step != "gate") {
+    refuse("'{}' is not a step of an epilogue; join some of alpha, beta, bias, relu, gelu, gelu_tanh, silu, gate, gate_bias, "
+           "swiglu and residual with +", step);
+  }
+  shape.gated |= step == "gate" || step == "swiglu";
+}
+
+void parse_custom(const Fields& fields, DType out, EpilogueShape& shape) {
+  std::vector<std::string> names;
+  for (const std::string_view extra : fields.has("extras") ? split(fields.text("extras"), ",") : std::vector<std::string_view>{}) {
+    const std::vector<std::string_view> pieces = split(extra, ":");
+    names.emplace_back(pieces[0]);
+    const Term usual{Spread::matrix, std::ranges::count(pieces, "scalar") > 0 ? DType::f32 : out};
+    if (names.size() <= Epilogue::max_extras) shape.terms[term::first_extra + names.size() - 1] = refine(usual, pieces);
+  }
+  EpilogueOptions options{.definitions = unescape(fields.text("definitions", ""))};
+  for (const std::string_view input : fields.has("link") ? split(fields.text("link"), ";") : std::vector<std::string_view>{}) {
+    const std::size_t colon = input.find(':');
+    const std::size_t kind = find_name(link_names, input.substr(0, colon));
+    if (kind == link_names.size() || colon == std::string_view::npos) refuse("a link input starts with source:, lto_ir: or ptx:");
+    options.link.push_back({static_cast<LinkInput::Kind>(kind), unescape(input.substr(colon + 1))});
+  }
+  shape.custom = &Epilogue(unescape(fields.text("expression")), names, options).state();
+}
+
+std::string custom_fields(const EpilogueShape& shape, DType out) {
+  std::vector<std::string> extras;
+  for (std::size_t i = term::first_extra; i < term::count && shape.terms[i]; ++i) {
+    const Term usual{Spread::matrix, shape.terms[i].is_tensor() ? out : DType::f32};
+    extras.push_back(std::string(shape.name_of(i)) + refinements(shape.terms[i], usual));
+  }
+  const EpilogueOptions& options = shape.custom->options;
+  std::vector<std::string> inputs;
+  for (const LinkInput& input : options.link) {
+    inputs.push_back(fmt::format("{}:{}", link_names.at(static_cast<std::size_t>(input.kind)), escape(input.code)));
+  }
+  return " expression=" + escape(shape.custom->expression) + (extras.empty() ? "" : " extras=" + join(extras, ",")) +
+         (options.definitions.empty() ? "" : " definitions=" + escape(options.definitions)) +
+         (inputs.empty() ? "" : " link=" + join(inputs, ";"));
+}
+
+}  // namespace
+
+EpilogueShape parse_epilogue(const Fields& fields, DType out) {
+  EpilogueShape shape;
+  const std::string steps = lower_case(fields.text("epilogue", "none"));
+  for (const std::string_view step : split(steps, "+,")) parse_step(step, out, shape);
+  if (shape.terms[term::gate_bias] && !shape.gated) refuse("gate_bias needs a gate");
+  if (fields.has("expression") || fields.has("extras") || fields.has("definitions") || fields.has("link")) {
+    parse_custom(fields, out, shape);
+  }
+  return shape;
+}
+
+std::string epilogue_fields(const EpilogueShape& shape, DType out) {
+  std::vector<std::string> steps;
+  const auto add = [&](std::size_t index, std::string_view name) {
+    if (shape.terms[index]) steps.push_back(std::string(name) + refinements(shape.terms[index], usual_term(index, out)));
+  };
+  add(term::alpha, "alpha");
+  add(term::c, "beta");
+  add(term::bias, "bias");
+  add(term::gate_bias, "gate_bias");
+  const bool is_swiglu = shape.gated && shape.activation == Activation::silu;
+  if (shape.gated) steps.emplace_back(is_swiglu ? "swiglu" : "gate");
+  if (shape.activation != Activation::none && !is_swiglu) steps.emplace_back(activation_names.at(static_cast<std::size_t>(shape.activation)));
+  add(term::residual, "residual");
+  return (steps.empty() ? "" : " epilogue=" + join(steps, "+")) + (shape.custom == nullptr ? "" : custom_fields(shape, out));
+}
+
+}  // namespace tilemint::ops

@@ -1,0 +1,37 @@
+#include "ops/fields.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace tilemint::ops {
+
+void Fields::allow(std::initializer_list<std::string_view> names) const {
+  for (const auto& [name, value] : values_) {
+    if (std::ranges::count(names, name) == 0) {
+      refuse("'{}' is not a field; the fields are {}", name, join({names.begin(), names.end()}, ", "));
+    }
+  }
+}
+
+std::string_view Fields::text(std::string_view name, std::optional<std::string_view> fallback) const {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (!fallback) refuse("the field {} is missing", name);
+  return *fallback;
+}
+
+std::int64_t Fields::count(std::string_view name, std::optional<std::int64_t> fallback) const {
+  if (fallback && !has(name)) return *fallback;
+  const auto value = parse_integer(text(name));
+  if (!value || *value < 0) refuse("{} is '{}', but it must be a whole number from 0 to 2^63 - 1", name, text(name));
+  return *value;
+}
+
+int Fields::choice(std::string_view name, const std::vector<std::string>& choices) const {
+  const auto found = std::ranges::find(choices, lower_case(text(name, choices[0])));
+  if (found == choices.end()) refuse("{} is '{}', but it must be one of {}", name, text(name), join(choices, ", "));
+  return static_cast<int>(found - choices.begin());
+}
+
+}  // namespace tilemint::ops

@@ -1,0 +1,33 @@
+// The kernels and the scratch that a plan needs.
+#pragma once
+
+#include "ops/gemm/plan.hpp"
+
+namespace tilemint::ops {
+
+/// How one input reaches the kernel.
+struct Route {
+  bool column_major;  ///< As the kernel reads it, before any swap.
+  bool repacked;
+  bool crosswise;  ///< The repacking changes its order.
+};
+
+struct Routes {
+  Route a;
+  Route b;
+  Route gate;
+};
+
+Routes routes_of(const GemmProblem& problem);
+
+/// These stay valid for good.
+const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan);
+const Kernel& adding_kernel(const GemmProblem& problem);
+
+std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan);
+
+/// The parts' sums lie in scratch as the output does, so that adding them needs no transposition.
+std::size_t parts_bytes(const GemmProblem& problem, const GemmPlan& plan);
+std::size_t gemm_scratch_bytes(const GemmProblem& problem, const GemmPlan& plan);
+
+}  // namespace tilemint::ops

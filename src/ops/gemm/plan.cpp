@@ -1,0 +1,119 @@
+#include "ops/gemm/plan.hpp"
+
+#include <algorithm>
+
+#include "base/integers.hpp"
+#include "ops/gemm/cost.hpp"
+#include "runtime/build.hpp"
+
+namespace tilemint::ops {
+namespace {
+
+constexpr int max_parts = 64;
+
+/// Turns a menu's tiling into one for this problem's types. False if it cannot serve.
+bool adapt(const GemmProblem& problem, GemmPlan& plan) {
+  Tiling& tiling = plan.tiling;
+  const int element_bytes = static_cast<int>(size_of(problem.dtype));
+  tiling.k = tiling.k * 2 / element_bytes;
+  const bool right_along_k = problem.tf32 || (plan.swapped ? !problem.a.column_major : problem.b.column_major);
+  if (problem.epilogue.gated) {
+    tiling.n /= 2;
+    // The two right tiles must make one wide tile in shared memory.
+    const bool joins = right_along_k ? tiling.k * element_bytes <= 128 : tiling.n * element_bytes % 128 == 0;
+    if (plan.swapped || tiling.n % 16 != 0 || !joins) return false;
+  }
+  // Across k, a width that is not whole panels of 128 bytes is copied in narrow, slow pieces.
+  if (!right_along_k && tiling.n > 32 && tiling.n * element_bytes % 128 != 0) return false;
+  if (right_along_k && tiling.n % (8 * tiling.cluster_m) != 0) return false;
+  return columns_at_once(problem, plan) > 0;
+}
+
+/// Calls `visit` with each way of dividing k that could shorten the product.
+template <class Visit>
+void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, Visit visit) {
+  visit(plan);
+  const std::int64_t tiles = grid_of(problem, plan).tiles;
+  const std::int64_t slots = std::int64_t{target.sm_count} * plan.tiling.resident;
+  const std::int64_t steps = ceil_div(problem.k, plan.tiling.k);
+  if (problem.invariant || tiles > 2 * slots) return;
+
+  // A green context of few multiprocessors may not be able to place a cluster of more than two.
+  const int widest = target.sm_count >= 64 ? tile::abi::max_split : 2;
+  const bool splits = plan.hopper && plan.tiling.cluster() == 1;
+  for (const int split : {1, 2, 3, 4, 6, 8}) {
+    if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
+    plan.split = split;
+    plan.parts = 1;
+    if (split > 1) visit(plan);
+    plan.parts = static_cast<int>(std::min<std::int64_t>({slots / (tiles * split), steps / (4 * split), max_parts}));
+    if (plan.parts > 1 && split <= 2 && !problem.epilogue.gated) visit(plan);
+  }
+}
+
+template <class Visit>
+void each_candidate(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu, Visit visit) {
+  // Exact f32 needs warps in two dimensions, which only the portable lowering has.
+  const bool hopper = runtime::uses_hopper(target) && (problem.dtype != DType::f32 || problem.tf32);
+  for (const MenuItem& item : menu) {
+    if (item.tiling.cluster() > 2 && target.sm_count < 64) continue;
+    for (const bool swapped : {false, true}) {
+      GemmPlan plan{.tiling = item.tiling, .hopper = hopper, .swapped = swapped, .step_factor = item.step_factor};
+      // A column-major output is the mirror image of a row-major one.
+      const bool mirrored = problem.c.column_major && !problem.epilogue.gated;
+      const bool allowed = (item.use & (swapped != mirrored ? MenuItem::swapped : MenuItem::plain)) != 0;
+      if (allowed && adapt(problem, plan)) divide_k(problem, target, plan, visit);
+    }
+  }
+}
+
+}  // namespace
+
+Grid grid_of(const GemmProblem& problem, const GemmPlan& plan) {
+  const std::int64_t rows = plan.swapped ? problem.n : problem.m;
+  const std::int64_t cols = plan.swapped ? problem.m : problem.n;
+  const std::int64_t down = round_up(ceil_div(rows, plan.tiling.m), plan.tiling.cluster_m);
+  const std::int64_t across = round_up(ceil_div(cols, plan.tiling.n), plan.tiling.cluster_n);
+  return {rows, cols, down, across, down * across * problem.batch * plan.parts};
+}
+
+int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
+  constexpr int most = 64;
+  constexpr int for_addresses = 56;
+  const Tiling& tiling = plan.tiling;
+  if (!plan.hopper || problem.epilogue.is_plain()) return most;
+  const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
+  const int threads = std::min(tiling.m, tiling.m == 192 ? 192 : 128) * 2 + 32;
+  const int limit = tiling.resident > 1 ? std::min(65536 / (tiling.resident * threads) / 8 * 8, 232) : tiling.m == 192 ? 160 : 232;
+  const int sums = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
+  int for_16_columns = 4;
+  for (const Term& term : problem.epilogue.terms) {
+    const int words = term.is_tensor() && size_of(term.dtype) == 8 ? 2 : 1;
+    if (term.spread == Spread::matrix) for_16_columns += 4 * rows * words;
+    if (term.spread == (plan.swapped ? Spread::column : Spread::row)) for_16_columns += 4 * words;
+  }
+  const int columns = std::min((limit - for_addresses - sums) / for_16_columns * 16, most);
+  return tiling.m == 64 && tiling.n <= 128 ? std::max(columns, 16) : std::max(columns, 0);
+}
+
+std::vector<GemmPlan> gemm_candidates(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu) {
+  std::vector<GemmPlan> plans;
+  each_candidate(problem, target, menu, [&](const GemmPlan& plan) { plans.push_back(plan); });
+  return plans;
+}
+
+GemmPlan plan_gemm(const GemmProblem& problem, const Target& target) {
+  const Rates rates = rates_for(problem, target);
+  GemmPlan best;
+  double best_time = 0;
+  each_candidate(problem, target, menu_for(problem, target), [&](const GemmPlan& plan) {
+    const double time = estimate_microseconds(problem, plan, target, rates);
+    if (best.tiling.m != 0 && time >= best_time) return;
+    best = plan;
+    best_time = time;
+  });
+  if (best.tiling.m == 0) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());
+  return best;
+}
+
+}  // namespace tilemint::ops

@@ -1,0 +1,72 @@
+#include "ops/trial.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "base/dtype.hpp"
+#include "tilemint/event.hpp"
+
+namespace tilemint::ops {
+
+Sample::Sample(StreamRef stream, DType dtype, std::int64_t count)
+    : dtype_(dtype), device_(stream, static_cast<std::size_t>(count), size_of(dtype)), host_(device_.bytes()) {
+  poison();
+}
+
+void Sample::poison() {
+  constexpr std::uint8_t ones = 0xFF;
+  fill_bytes(device_.stream(), device_.data(), device_.bytes(), &ones, 1);
+}
+
+void Sample::randomize(std::uint64_t seed, double deviation) {
+  // Drawing and rounding each element afresh would take longer than everything else, so they come from a pool.
+  constexpr std::size_t pool_size = 1 << 16;
+  const std::size_t size = size_of(dtype_);
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal(0, deviation);
+  std::vector<std::byte> pool(pool_size * size);
+  for (std::size_t at = 0; at < pool.size(); at += size) write_float(dtype_, &pool[at], normal(random));
+  std::uint64_t bits = 0;
+  for (std::size_t i = 0; i * size < host_.size(); ++i, bits /= pool_size) {
+    if (i % 4 == 0) bits = random();
+    std::memcpy(&host_[i * size], &pool[bits % pool_size * size], size);
+  }
+  device_.copy_from(host_.data(), host_.size());
+}
+
+void Sample::download() {
+  copy_bytes(device_.stream(), host_.data(), device_.data(), host_.size());
+  device_.stream().synchronize();
+}
+
+double Sample::at(const void* address, std::int64_t offset) const {
+  const std::int64_t byte = static_cast<const std::byte*>(address) - data() + offset * static_cast<std::int64_t>(size_of(dtype_));
+  return read_float(dtype_, &host_.at(static_cast<std::size_t>(byte)));
+}
+
+std::int64_t Sample::count_written() const {
+  const std::size_t size = size_of(dtype_);
+  std::int64_t count = 0;
+  // No number that a kernel writes has ones in both of its top bytes.
+  for (std::size_t end = size; end <= host_.size(); end += size) count += (host_[end - 1] & host_[end - 2]) != std::byte{0xFF} ? 1 : 0;
+  return count;
+}
+
+double time_calls(StreamRef stream, const std::function<void()>& call) {
+  Event start(stream.device());
+  Event end(stream.device());
+  const auto time = [&](int calls) {
+    start.record(stream);
+    for (int i = 0; i < calls; ++i) call();
+    end.record(stream);
+    return end.since(start).count() / calls;
+  };
+  const int calls = static_cast<int>(std::clamp(2.0 / std::max(time(1), 1e-3), 1.0, 200.0));
+  std::array<double, 7> times{};
+  std::ranges::generate(times, [&] { return time(calls); });
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace tilemint::ops

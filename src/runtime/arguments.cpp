@@ -1,0 +1,152 @@
+#include "runtime/arguments.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/dtype.hpp"
+#include "base/integers.hpp"
+#include "driver/memory.hpp"
+#include "driver/tensor_map.hpp"
+
+namespace tilemint::runtime {
+namespace {
+
+using tile::abi::Kind;
+using tile::abi::Parameter;
+using tile::abi::Type;
+
+static_assert(static_cast<int>(Type::f64) == static_cast<int>(DType::f64) + 1 &&
+              static_cast<int>(Type::boolean) == static_cast<int>(DType::boolean) + 1);
+
+DType dtype_of(const Parameter& parameter) {
+  return parameter.type == Type::tf32 ? DType::f32 : static_cast<DType>(static_cast<int>(parameter.type) - 1);
+}
+
+std::string describe(const Argument& argument) {
+  return std::visit(
+      []<class Value>(const Value& value) {
+        if constexpr (std::is_same_v<Value, const Tensor*>) {
+          return fmt::format("a tensor of {} {}", value->shape_text(), name_of(value->dtype()));
+        } else if constexpr (std::is_same_v<Value, Bytes>) {
+          return fmt::format("{} raw bytes", value.size);
+        } else {
+          return fmt::format(fmt::runtime(std::is_same_v<Value, double> ? "the float {}" : "the integer {}"), value);
+        }
+      },
+      argument.value);
+}
+
+std::string describe(const Parameter& parameter) {
+  if (parameter.type == Type::other) {
+    return parameter.kind == Kind::pointer ? "a tensor" : fmt::format("a value of {} bytes", parameter.bytes);
+  }
+  const std::string_view type = name_of(dtype_of(parameter));
+  if (parameter.kind == Kind::scalar) return fmt::format("a number that fits {}", type);
+  if (parameter.kind == Kind::pointer) return fmt::format("a tensor of {}", type);
+  return fmt::format("a tensor of {} with {} dimension{}", type, parameter.rank, parameter.rank == 1 ? "" : "s");
+}
+
+bool holds_integer(const Parameter& parameter, const Argument& argument) {
+  const DType dtype = dtype_of(parameter);
+  const bool is_signed = name_of(dtype).starts_with('i');
+  const int bits = dtype == DType::boolean ? 1 : 8 * parameter.bytes - (is_signed ? 1 : 0);
+  const std::uint64_t greatest = ~std::uint64_t{0} >> (64 - bits);
+  if (const auto* value = std::get_if<std::int64_t>(&argument.value)) {
+    return *value < 0 ? is_signed && ~static_cast<std::uint64_t>(*value) <= greatest : static_cast<std::uint64_t>(*value) <= greatest;
+  }
+  const auto* value = std::get_if<std::uint64_t>(&argument.value);
+  return value != nullptr && *value <= greatest;
+}
+
+bool fits(const Parameter& parameter, const Argument& argument) {
+  const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
+  if (const auto* bytes = std::get_if<Bytes>(&argument.value)) {
+    const bool takes_bytes = parameter.kind == Kind::pointer || (parameter.kind == Kind::scalar && parameter.type == Type::other);
+    return takes_bytes && bytes->data != nullptr && bytes->size == static_cast<std::size_t>(parameter.bytes);
+  }
+  if (parameter.kind == Kind::scalar) {
+    return tensor == nullptr && parameter.type != Type::other && (is_float(dtype_of(parameter)) || holds_integer(parameter, argument));
+  }
+  return tensor != nullptr && (parameter.type == Type::other || (*tensor)->dtype() == dtype_of(parameter)) &&
+         (parameter.kind == Kind::pointer || (*tensor)->rank() == parameter.rank);
+}
+
+void write_scalar(const Parameter& parameter, const Argument& argument, std::byte* to) {
+  const auto write = [&]<class Value>(const Value& value) {
+    if constexpr (std::is_same_v<Value, Bytes>) {
+      std::memcpy(to, value.data, value.size);
+    } else if constexpr (std::is_arithmetic_v<Value>) {
+      if (is_float(dtype_of(parameter))) return write_float(dtype_of(parameter), to, static_cast<double>(value));
+      std::memcpy(to, &value, static_cast<std::size_t>(parameter.bytes));  // the low bytes come first
+    }
+  };
+  std::visit(write, argument.value);
+}
+
+void write_tensor_map(const Parameter& parameter, const Tensor& tensor, std::byte* to) {
+  driver::TensorMapShape shape;
+  shape.element_bytes = static_cast<unsigned>(size_of(tensor.dtype()));
+  shape.rank = static_cast<unsigned>(tile::abi::map_rank(parameter.rank));
+  shape.rounds_to_tf32 = parameter.type == Type::tf32 && parameter.writable == 0;
+  shape.box[0] = static_cast<std::uint32_t>(parameter.box_inner);
+  shape.box[1] = static_cast<std::uint32_t>(parameter.box_outer);
+  // The kernel steers clear of the one element that stands in for an empty tensor.
+  shape.data = tensor.size() == 0 ? reinterpret_cast<void*>(256) : tensor.data();  // NOLINT(performance-no-int-to-ptr)
+  for (int i = 0; i < parameter.rank && tensor.size() > 0; ++i) {
+    const int dimension = -1 - (parameter.column_major != 0 && i < 2 ? 1 - i : i);
+    const std::int64_t extent = tensor.extent(dimension);
+    shape.extents[i] = static_cast<std::uint64_t>(extent);
+    shape.stride_bytes[i] = extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * shape.element_bytes;
+  }
+  driver::encode_tensor_map(to, shape);
+}
+
+}  // namespace
+
+void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) {
+  const auto count = static_cast<std::size_t>(kernel.description.parameter_count);
+  if (arguments.size() != count) refuse("{} takes {} arguments, but was given {}", kernel.name, count, arguments.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    const Parameter& parameter = kernel.description.parameters[i];
+    if (!fits(parameter, arguments[i])) {
+      refuse("{}: argument {} must be {}, but is {}", kernel.name, i + 1, describe(parameter), describe(arguments[i]));
+    }
+    if (parameter.kind != Kind::operand) continue;
+    const Tensor& tensor = *std::get<const Tensor*>(arguments[i].value);
+    if (std::ranges::max(tensor.extents()) > max_operand_extent) {
+      refuse("{}: argument {} is {}, but an extent of an Input or Output is at most {}", kernel.name, i + 1,
+             tensor.shape_text(), max_operand_extent);
+    }
+  }
+}
+
+std::optional<std::string> why_unusable(StreamRef stream, const Tensor& tensor) {
+  if (tensor.size() == 0) return std::nullopt;
+  if (!is_aligned(tensor.data(), size_of(tensor.dtype()))) {
+    return fmt::format("is at {}, which is not aligned to its {} elements", tensor.data(), name_of(tensor.dtype()));
+  }
+  return driver::why_unusable(stream, tensor.data());
+}
+
+void write_arguments(const tile::abi::Description& description, std::span<const Argument> arguments, std::byte* block) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Parameter& parameter = description.parameters[i];
+    std::byte* const to = block + parameter.offset;
+    const auto* const* given = std::get_if<const Tensor*>(&arguments[i].value);
+    if (given == nullptr) {
+      write_scalar(parameter, arguments[i], to);
+      continue;
+    }
+    const Tensor& tensor = **given;
+    void* const data = tensor.data();
+    std::memcpy(to, &data, sizeof data);
+    if (parameter.kind == Kind::pointer) continue;
+    const std::size_t list_bytes = tensor.extents().size_bytes();
+    std::memcpy(to + sizeof data, tensor.extents().data(), list_bytes);
+    std::memcpy(to + sizeof data + list_bytes, tensor.strides().data(), list_bytes);
+    if (parameter.box_inner > 0) write_tensor_map(parameter, tensor, block + parameter.map_offset);
+  }
+}
+
+}  // namespace tilemint::runtime

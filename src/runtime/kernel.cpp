@@ -1,0 +1,84 @@
+#include "base/immortal.hpp"
+#include "base/once_table.hpp"
+#include "base/stopwatch.hpp"
+#include "runtime/launch.hpp"
+#include "runtime/repack.hpp"
+
+namespace tilemint {
+namespace runtime {
+namespace {
+
+Loaded load_built(const std::string& name, const Built& built, Device device) {
+  const tile::abi::Description& description = built.description;
+  if (description.argument_bytes > max_argument_bytes) {
+    refuse("{} has {} bytes of parameters; the limit is {}", name, description.argument_bytes, max_argument_bytes);
+  }
+  Loaded loaded{name, description, driver::Function(device, built.cubin, built.symbol),
+                driver::LaunchShape{.grid = {static_cast<unsigned>(description.cluster)},
+                                    .block = {static_cast<unsigned>(description.threads)},
+                                    .shared_bytes = static_cast<unsigned>(description.shared_bytes),
+                                    .cluster = static_cast<unsigned>(description.cluster),
+                                    .overlaps_previous = description.overlaps_launch != 0}};
+  if (description.threads > 0) {
+    loaded.shape.grid.x = static_cast<unsigned>(std::max(loaded.function.resident_blocks(loaded.shape), description.cluster));
+  }
+  return loaded;
+}
+
+}  // namespace
+
+const Loaded& load(const Kernel& kernel, Device device) {
+  const detail::KernelState& state = kernel.state();
+  const Variant variant = variant_of(state);
+  auto& slot = state.loaded[4 * static_cast<std::size_t>(device.index()) + variant.index()];
+  if (const Loaded* known = slot.load(std::memory_order_acquire)) return *known;
+
+  bool compiled = false;
+  const Built& built = build(state, device.target(), variant, compiled);
+  const Loaded& loaded = immortal<OnceTable<std::pair<const Built*, int>, Loaded>>().get(
+      {&built, device.index()}, [&] { return load_built(kernel.name(), built, device); });
+  slot = &loaded;
+  return loaded;
+}
+
+}  // namespace runtime
+
+const std::string& Kernel::name() const { return state_->instance.shown_name; }
+
+Binary Kernel::compile(const Target& target) const {
+  const Stopwatch stopwatch;
+  bool compiled = false;
+  const runtime::Built& built = runtime::build(*state_, target, runtime::variant_of(*state_), compiled);
+  return {.kernel = name(),
+          .target = target.name(),
+          .key = built.key.text(),
+          .from_cache = !compiled,
+          .milliseconds = stopwatch.milliseconds(),
+          .registers = built.usage.registers,
+          .spill_bytes = built.usage.spill_bytes,
+          .shared_bytes = built.description.shared_bytes,
+          .log = built.log,
+          .cubin = built.cubin};
+}
+
+void Kernel::prepare(Device device) const { runtime::load(*this, device); }
+
+void Kernel::launch(StreamRef stream, std::span<const Argument> arguments, const LaunchOptions& options) const {
+  const runtime::Loaded& loaded = runtime::load(*this, stream.device());
+  const driver::ContextGuard guard(stream.device());
+  runtime::check_arguments(loaded, arguments);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto* tensor = std::get_if<const Tensor*>(&arguments[i].value)) {
+      if (const auto why = runtime::why_unusable(stream, **tensor)) refuse("{}: argument {} {}", name(), i + 1, *why);
+    }
+  }
+  runtime::launch_repacking(loaded, stream, arguments, runtime::shape_for(loaded, stream, arguments, options), options.scratch);
+}
+
+std::size_t Kernel::scratch_bytes(Device device, std::span<const Argument> arguments) const {
+  const runtime::Loaded& loaded = runtime::load(*this, device);
+  runtime::check_arguments(loaded, arguments);
+  return runtime::repacking_bytes(loaded.description, arguments);
+}
+
+}  // namespace tilemint

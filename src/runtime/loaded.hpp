@@ -1,0 +1,19 @@
+#pragma once
+
+#include "driver/function.hpp"
+#include "runtime/build.hpp"
+
+namespace tilemint::runtime {
+
+/// A kernel that is ready to launch on one device.
+struct Loaded {
+  std::string name;
+  const tile::abi::Description& description;
+  driver::Function function;
+  driver::LaunchShape shape;  ///< A tile kernel's, on as many blocks as the whole device runs at one time.
+};
+
+/// Compiles and loads if need be; later calls take no lock. The result stays valid for good.
+const Loaded& load(const Kernel& kernel, Device device);
+
+}  // namespace tilemint::runtime

@@ -1,0 +1,131 @@
+#include "runtime/repack.hpp"
+
+#include <utility>
+
+#include "base/immortal.hpp"
+#include "base/integers.hpp"
+#include "base/once_table.hpp"
+
+namespace tilemint::runtime {
+namespace {
+
+using Sizes = std::array<std::int64_t, Tensor::max_rank>;
+
+/// Lines start at multiples of 128 bytes, so that each piece of a tile is one whole line of the caches.
+std::int64_t padded_length(std::int64_t length, DType dtype) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(dtype));
+  return round_up(length, (length * element_bytes > 512 ? 128 : 16) / element_bytes);
+}
+
+Dims first(const Sizes& sizes, int count) { return std::span(sizes.data(), static_cast<std::size_t>(count)); }
+
+DType bits_of(DType dtype) { return size_of(dtype) == 2 ? DType::u16 : DType::u32; }
+
+/// The tensor as raw bits with the contiguous dimension last, and with one copy of each matrix that `model` broadcasts.
+Tensor distinct_lines(const Tensor& tensor, const Tensor& model, bool column_major) {
+  Sizes extents{};
+  for (int d = 0; d < tensor.rank(); ++d) extents[d] = d < tensor.rank() - 2 && model.stride(d) == 0 ? 1 : tensor.extent(d);
+  const Tensor lines(tensor.data(), bits_of(tensor.dtype()), first(extents, tensor.rank()), tensor.strides());
+  return column_major ? lines.transposed() : lines;
+}
+
+std::size_t packed_bytes(const Tensor& tensor, bool column_major) {
+  const Tensor lines = distinct_lines(tensor, tensor, column_major);
+  return runtime::packed_bytes(lines.size() / lines.extent(-1), lines.extent(-1), lines.dtype());
+}
+
+const Tensor* unaligned_operand(const tile::abi::Parameter& parameter, const Argument& argument) {
+  if (parameter.kind != tile::abi::Kind::operand) return nullptr;
+  const Tensor* const tensor = std::get<const Tensor*>(argument.value);
+  return is_aligned_operand(*tensor, parameter.column_major != 0) ? nullptr : tensor;
+}
+
+}  // namespace
+
+bool is_aligned_operand(const Tensor& tensor, bool column_major) {
+  if (tensor.size() == 0) return true;
+  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  const std::size_t contiguous = tensor.extents().size() - (column_major ? 2 : 1);
+  for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
+    if (tensor.extents()[d] == 1) continue;
+    const std::int64_t bytes = tensor.strides()[d] * element_bytes;
+    if (d == contiguous ? bytes != element_bytes : bytes % 16 != 0 || bytes < 0 || bytes >> 40 != 0) return false;
+  }
+  return is_aligned(tensor.data(), 16);
+}
+
+std::size_t packed_bytes(std::int64_t lines, std::int64_t length, DType dtype) {
+  const std::int64_t bytes = lines * padded_length(length, dtype) * static_cast<std::int64_t>(size_of(dtype));
+  return static_cast<std::size_t>(round_up(bytes, scratch_alignment));
+}
+
+Tensor packed_like(const Tensor& tensor, bool column_major, ScratchArena& arena) {
+  const int rank = tensor.rank();
+  const int inner = rank - (column_major ? 2 : 1);
+  const int outer = rank - (column_major ? 1 : 2);
+  Sizes strides{};
+  strides[inner] = 1;
+  strides[outer] = padded_length(tensor.extent(inner), tensor.dtype());
+  std::int64_t next = strides[outer] * tensor.extent(outer);
+  for (int d = rank - 3; d >= 0; --d) {
+    if (tensor.stride(d) != 0) strides[d] = std::exchange(next, next * tensor.extent(d));
+  }
+  return {arena.take(packed_bytes(tensor, column_major)), tensor.dtype(), tensor.extents(), first(strides, rank)};
+}
+
+bool leans_column_major(const Tensor& tensor) {
+  return tensor.extent(-1) == 1 || (tensor.extent(-2) > 1 && std::abs(tensor.stride(-2)) < std::abs(tensor.stride(-1)));
+}
+
+const Kernel& copy_kernel(DType dtype, int rank, bool crosswise) {
+  return immortal<OnceTable<std::tuple<DType, int, bool>, Kernel>>().get({bits_of(dtype), rank, crosswise}, [&] {
+    return Template::from_source("#include \"copy.cuh\"")
+        .instantiate("copy", {{"T", bits_of(dtype)}, {"rank", rank}, {"crosswise", crosswise}});
+  });
+}
+
+void copy_operand(StreamRef stream, const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
+  const Tensor source = distinct_lines(from, to, column_major);
+  const Tensor destination = distinct_lines(to, to, column_major);
+  const Loaded& kernel = load(copy_kernel(from.dtype(), from.rank(), crosswise), stream.device());
+  const std::array<Argument, 2> arguments{source, destination};
+  launch(kernel, stream, arguments, shape_for(kernel, stream, arguments, {}));
+}
+
+std::size_t repacking_bytes(const tile::abi::Description& description, std::span<const Argument> arguments) {
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const tile::abi::Parameter& parameter = description.parameters[i];
+    if (const Tensor* tensor = unaligned_operand(parameter, arguments[i])) bytes += packed_bytes(*tensor, parameter.column_major != 0);
+  }
+  return bytes;
+}
+
+void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
+                      const driver::LaunchShape& shape, Scratch scratch) {
+  const std::size_t bytes = repacking_bytes(kernel.description, arguments);
+  if (bytes == 0) return launch(kernel, stream, arguments, shape);
+
+  ScratchArena arena(stream, scratch, bytes, kernel.name);
+  std::array<std::optional<Tensor>, tile::abi::max_parameters> packed;
+  std::array<Argument, tile::abi::max_parameters> passed;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const bool column_major = kernel.description.parameters[i].column_major != 0;
+    passed[i] = arguments[i];
+    if (const Tensor* tensor = unaligned_operand(kernel.description.parameters[i], arguments[i])) {
+      // An Output is copied in too, since the kernel need not write all of it.
+      passed[i] = packed[i].emplace(packed_like(*tensor, column_major, arena));
+      copy_operand(stream, *tensor, *packed[i], column_major, leans_column_major(*tensor) != column_major);
+    }
+  }
+  launch(kernel, stream, std::span(passed.data(), arguments.size()), shape);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (packed[i] && kernel.description.parameters[i].writable != 0) {
+      const bool column_major = kernel.description.parameters[i].column_major != 0;
+      const Tensor& tensor = *std::get<const Tensor*>(arguments[i].value);
+      copy_operand(stream, *packed[i], tensor, column_major, leans_column_major(tensor) != column_major);
+    }
+  }
+}
+
+}  // namespace tilemint::runtime

@@ -1,0 +1,33 @@
+// Inputs and Outputs move in aligned pieces of 16 bytes. A tensor that is laid out otherwise goes through a copy.
+#pragma once
+
+#include "runtime/launch.hpp"
+#include "runtime/scratch.hpp"
+
+namespace tilemint::runtime {
+
+/// Whether a tensor can be an operand as it is, with its last dimension, or the one before, contiguous.
+bool is_aligned_operand(const Tensor& tensor, bool column_major);
+
+/// Whether the dimension before the last has the closer elements.
+bool leans_column_major(const Tensor& tensor);
+
+/// The scratch for a packed copy of `lines` lines of `length` elements.
+std::size_t packed_bytes(std::int64_t lines, std::int64_t length, DType dtype);
+
+/// A tensor of the same shape in scratch, aligned, and not yet filled. Leading dimensions of stride 0 stay so.
+Tensor packed_like(const Tensor& tensor, bool column_major, ScratchArena& arena);
+
+/// The kernel that copies tensors of this type and rank; `crosswise` if their contiguous dimensions differ.
+const Kernel& copy_kernel(DType dtype, int rank, bool crosswise);
+
+/// Copies between tensors of one shape, one of which came from packed_like.
+void copy_operand(StreamRef stream, const Tensor& from, const Tensor& to, bool column_major, bool crosswise);
+
+std::size_t repacking_bytes(const tile::abi::Description& description, std::span<const Argument> arguments);
+
+/// Like launch, for operands of any layout.
+void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
+                      const driver::LaunchShape& shape, Scratch scratch);
+
+}  // namespace tilemint::runtime

@@ -1,0 +1,196 @@
+#include <cstring>
+
+#include "gpu/gemm_case.hpp"
+#include "ops/gemm/kernels.hpp"
+#include "ops/gemm/launch.hpp"
+#include "ops/gemm/trial.hpp"
+#include "support/parallel.hpp"
+
+using namespace test;
+using namespace tilemint;
+
+namespace {
+
+void prepare_all(const std::vector<Problem>& problems) {
+  in_parallel(problems.size(), [&](std::size_t i) { problems[i].prepare(stream()); });
+}
+
+/// The candidates for a call, compiled and loaded.
+std::vector<ops::GemmPlan> prepared_candidates(const ops::GemmProblem& problem) {
+  auto plans = ops::gemm_candidates(problem, stream().target(), ops::menu_for(problem, stream().target()));
+  in_parallel(plans.size(), [&](std::size_t i) {
+    for (const Kernel& kernel : ops::all_kernels(problem, plans[i])) kernel.prepare(stream().device());
+  });
+  return plans;
+}
+
+}  // namespace
+
+TEST_CASE("gemm is right on random shapes, strides, offsets, types and epilogues") {
+  std::deque<GemmCase> cases;
+  std::vector<Problem> problems;
+  for (std::uint64_t seed = 0; seed < 160; ++seed) problems.push_back(cases.emplace_back(random_case(seed)).upload());
+  prepare_all(problems);
+  for (std::size_t seed = 0; seed < cases.size(); ++seed) {
+    CAPTURE(seed, problems[seed].line());
+    cases[seed].launch();
+    cases[seed].check();
+  }
+}
+
+TEST_CASE("every candidate plan gives the right result") {
+  const std::string line = GENERATE(as<std::string>{}, "gemm m=300 n=1000 k=1096 dtype=bf16", "gemm m=2600 n=4200 k=200 dtype=bf16",
+                                    "gemm m=137 n=523 k=2100 dtype=f16 out=f32 layout=tn batch=2 epilogue=beta+bias+gelu",
+                                    "gemm m=70 n=600 k=800 dtype=bf16 epilogue=swiglu", "gemm m=200 n=300 k=600 dtype=tf32",
+                                    "gemm m=200 n=300 k=600 dtype=f32 layout=nn");
+  const ops::GemmProblem problem = ops::read_gemm(line);
+  ops::GemmSample sample(problem, stream());
+  const Tensor& out = sample.tensor(ops::slot::out);
+  const ops::GemmCall call(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), out, sample.options());
+  for (const ops::GemmPlan& plan : prepared_candidates(call.problem())) {
+    CAPTURE(line, ops::main_kernel(call.problem(), plan).name(), plan.swapped, plan.split, plan.parts);
+    sample.poison_output();
+    ops::launch_gemm(stream(), call, plan);
+    CHECK(sample.check(300) <= 1);
+  }
+}
+
+TEST_CASE("large and awkward products are right") {
+  const auto problems = Problem::parse(R"(
+      gemm m=4096 n=4096 k=4096 dtype=bf16
+      gemm m=2048 n=2048 k=2048 dtype=f16 layout=nn
+      gemm m=2048 n=2048 k=2048 dtype=f16 layout=tt
+      gemm m=2048 n=2048 k=2048 dtype=bf16 layout=tn out_layout=t
+      gemm m=1000 n=999 k=1001 dtype=bf16
+      gemm m=512 n=50257 k=768 dtype=bf16 epilogue=bias
+      gemm m=256 n=256 k=65536 dtype=bf16
+      gemm m=1 n=4096 k=4096 dtype=bf16
+      gemm m=2048 n=2048 k=1024 dtype=tf32 layout=tn
+      gemm m=2048 n=2048 k=1024 dtype=f32
+      gemm m=16 n=16 k=16 batch=65536 dtype=f16)");
+  prepare_all(problems);
+  for (const Problem& problem : problems) {
+    CAPTURE(problem.line());
+    CHECK(problem.run(stream()).error <= 1);
+  }
+}
+
+TEST_CASE("tensors of more than 2^31 elements are addressed correctly", "[large]") {
+  constexpr std::int64_t rows = (std::int64_t{1} << 25) + 77;
+  constexpr std::int64_t tail = 200;
+  const std::int64_t width = GENERATE(72, 67);  // the second is repacked, and stored by hand
+  GemmCase last_rows = dense_case(tail, width, width);
+  last_rows.upload();
+  Buffer<bf16> a(stream(), rows * width);
+  Buffer<bf16> out(stream(), rows * width);
+  a.fill(bf16(0.0F));
+  out.fill(bf16(NAN));
+  const std::size_t tail_bytes = tail * width * sizeof(bf16);
+  copy_bytes(stream(), a.data() + (rows - tail) * width, last_rows.tensor(0).data(), tail_bytes);
+  gemm(stream(), a.view({rows, width}), last_rows.tensor(1), out.view({rows, width}));
+  copy_bytes(stream(), last_rows.tensor(2).data(), out.data() + (rows - tail) * width, tail_bytes);
+  last_rows.check();
+}
+
+TEST_CASE("edge cases of shape and pointer give the right result", "[sanitize]") {
+  SECTION("k = 0 writes zeros, or the epilogue of zero") {
+    GemmCase test = dense_case(70, 40, 0);
+    test.run();
+    test.bias = dense_case(1, 1, 40).a;
+    test.run();
+  }
+  SECTION("a pointer moved by one element after an aligned call") {
+    GemmCase test = dense_case(100, 72, 64);
+    test.run();
+    std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
+    test.a = AnyArray(DType::bf16, {100, 64}, {}, 1);
+    test.a.randomize(random);
+    test.out = AnyArray(DType::bf16, {100, 72}, {}, 1);
+    test.run();
+  }
+  SECTION("an output that is a slice of odd width") {
+    GemmCase test = dense_case(130, 77, 64);
+    test.out = AnyArray(DType::bf16, {130, 77}, {128, 1});
+    test.run();
+  }
+  SECTION("beta = 0 does not read c") {
+    GemmCase test = dense_case(64, 64, 64);
+    test.c = AnyArray(DType::bf16, {64, 64});
+    test.run();
+  }
+  SECTION("few tiles and a long k") {
+    dense_case(5, 200, 4000).run();
+    dense_case(24, 24, 30000).run();
+  }
+}
+
+TEST_CASE("the output may be exactly c or the residual", "[sanitize]") {
+  GemmCase test = dense_case(150, 264, GENERATE(64, 4096));
+  test.out = dense_case(150, 1, 264).a;
+  test.c = test.residual = test.out;
+  test.options.beta = 0.5F;
+  test.upload();
+  test.options.c = test.options.residual = test.tensor(2);
+  test.launch();
+  test.check();
+}
+
+TEST_CASE("an expression sees its coordinates and extras, and can call a linked function") {
+  const std::int64_t m = GENERATE(3, 300);
+  GemmCase test = dense_case(m, 200, m == 3 ? 8192 : 64, DType::f16, DType::f32);
+  std::mt19937_64 random(2);  // NOLINT(cert-msc51-cpp)
+  std::array arrays{AnyArray(DType::f32, {200}), AnyArray(DType::i32, {m, 1}), AnyArray(DType::f16, {m, 200})};
+  std::deque<OnGpu> copies;
+  std::vector<Tensor> tensors;
+  for (AnyArray& array : arrays) {
+    array.randomize(random);
+    tensors.push_back(copies.emplace_back(array).tensor());
+  }
+  const std::vector<Argument> extras{tensors[0], tensors[1], tensors[2], 0.5, 7};
+  const bool linked = GENERATE(false, true);
+  const std::string twice = "extern \"C\" __device__ float twice(float x)";
+  const EpilogueOptions definitions = linked ? EpilogueOptions{twice + ";", {{.code = twice + "{ return 2 * x; }"}}}
+                                             : EpilogueOptions{twice + "{ return 2 * x; }"};
+  test.options.epilogue = Epilogue("twice(value) + across + down + each * scale + (row + 3 * col) % period",
+                                   {"across", "down", "each", "scale", "period"}, definitions);
+  test.options.extras = extras;
+  test.upload();
+  test.launch();
+  test.copies[2].download();
+  check_elements(test.out, [&](const Sizes& at) {
+    const Near sum = test.reference(at);
+    const double rest = arrays[0](at[1]) + arrays[1](at[0], 0) + arrays[2].get(at) / 2 + static_cast<double>((at[0] + 3 * at[1]) % 7);
+    return Near{2 * sum.value + rest, 3 * sum.slack + 0x1p-15};
+  });
+}
+
+TEST_CASE("batch_invariant gives each row the same bits under every plan and row count") {
+  const std::string epilogue = GENERATE("none", "alpha+bias+silu");
+  ops::GemmSample sample(ops::read_gemm("gemm m=700 n=520 k=3000 dtype=bf16 out=f32 invariant=1 epilogue=" + epilogue), stream());
+  const auto first_rows = [&](std::int64_t m, const ops::GemmPlan* plan) {
+    Buffer<float> out(stream(), m * 520);
+    const Tensor a = sample.tensor(ops::slot::a).slice(-2, 0, m);
+    const Tensor result = out.view({1, 1, m, 520});
+    if (plan == nullptr) gemm(stream(), a, sample.tensor(ops::slot::b), result, sample.options());
+    if (plan != nullptr) ops::launch_gemm(stream(), ops::GemmCall(a, sample.tensor(ops::slot::b), result, sample.options()), *plan);
+    return out.to_host();
+  };
+  const ops::GemmCall whole(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), sample.tensor(ops::slot::out), sample.options());
+  const auto plans = prepared_candidates(whole.problem());
+  const std::vector<float> all = first_rows(700, nullptr);
+  const auto agrees = [&](const std::vector<float>& part) { return std::memcmp(part.data(), all.data(), part.size() * sizeof(float)) == 0; };
+  for (const ops::GemmPlan& plan : plans) CHECK(agrees(first_rows(700, &plan)));
+  for (const std::int64_t m : {1, 17, 64, 300}) CHECK(agrees(first_rows(m, nullptr)));
+}
+
+TEST_CASE("a split product gives the same bits on every run") {
+  GemmCase test = dense_case(GENERATE(4, 128), 256, 32768, DType::bf16, DType::f32);
+  test.upload();
+  const auto bits = [&] {
+    test.launch();
+    test.copies[2].download();
+    return test.out.memory;
+  };
+  const auto first = bits();
+  for (int run = 0; run < 20; ++run) CHECK((bits() == first));
+}

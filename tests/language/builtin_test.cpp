@@ -1,0 +1,115 @@
+// The library's own kernel templates, on the host lowering.
+#include "copy.cuh"
+#include "gemm.cuh"
+#include "language/runner.hpp"
+
+using namespace test;
+using namespace tilemint::kernels;
+
+bool can_run_tests() { return true; }
+
+namespace {
+
+template <class T>
+Array<T, 3> any_batch(std::mt19937_64& random, std::int64_t batch, std::int64_t rows, std::int64_t cols, bool filled = true) {
+  const Sizes strides = any_strides(random, rows, cols);
+  const bool is_shared = filled && random() % 3 == 0;
+  Array<T, 3> array({batch, rows, cols}, {is_shared ? 0 : strides[0] * rows + strides[1] * cols, strides[0], strides[1]});
+  if (filled) array.randomize(random);
+  return array;
+}
+
+template <class T, class Out>
+struct Product {
+  explicit Product(std::mt19937_64& random)
+      : batch(pick(random, 1, 2)),
+        m(pick(random, 1, 140)),
+        n(pick(random, 1, 100)),
+        k(pick(random, 0, 100)),
+        a(any_batch<T>(random, batch, m, k)),
+        b(any_batch<T>(random, batch, k, n)),
+        c(any_batch<Out>(random, batch, m, n, false)) {}
+
+  [[nodiscard]] Near at(const Sizes& where, const AnyArray& right, double error_of_each = 0) const {
+    return sum_of(k, [&](auto i) { return a(where[0], where[1], i) * right(where[0], i, where[2]); }, error_of_each);
+  }
+
+  std::int64_t batch, m, n, k;
+  Array<T, 3> a, b;
+  Array<Out, 3> c;
+};
+
+template <class T, class Out, class Kernel>
+void check_plain(std::mt19937_64& random, const Runner<Kernel>& kernel, double error_of_each = 0) {
+  Product<T, Out> p(random);
+  CAPTURE(kernel.name, p.m, p.n, p.k);
+  kernel(p.a, p.b, p.c);
+  check_elements(p.c, [&](const Sizes& at) { return p.at(at, p.b, error_of_each); });
+}
+
+/// Uses the gate, the coordinates, and an extra of every kind.
+struct Everything {
+  static constexpr bool swapped = false;
+  static constexpr int columns_at_once = 32;
+  static constexpr Spread spreads[] = {Spread::scalar, Spread::row, Spread::column, Spread::matrix};
+
+  static float apply(float value, float gate, Index batch, Index row, Index col, float scale, float across, float down, float each) {
+    return value - gate + static_cast<float>((batch + 2 * row + 3 * col) % 5) * scale + across + down + each;
+  }
+};
+
+using Floats = Tensor<const f32, 3>;
+
+template <class Launch>
+void check_everything(std::mt19937_64& random, bool gated, Launch launch) {
+  Product<bf16, f32> p(random);
+  auto gate = any_batch<bf16>(random, p.batch, p.k, p.n);
+  Array<f32, 3> across(random, {p.batch, p.m, p.n}, {0, 0, 1});
+  Array<f32, 3> down(random, {p.batch, p.m, p.n}, {p.m, 1, 0});
+  auto each = any_batch<f32>(random, p.batch, p.m, p.n);
+  launch(p, gate, 0.5F, across, down, each);
+  check_elements(p.c, [&](const Sizes& at) {
+    const Near value = p.at(at, p.b);
+    const Near other = gated ? p.at(at, gate) : Near{0};
+    const double rest = static_cast<double>((at[0] + 2 * at[1] + 3 * at[2]) % 5) / 2 + across.get(at) + down.get(at) + each.get(at);
+    return Near{value.value - other.value + rest, 2 * (value.slack + other.slack) + 0x1p-18};
+  });
+}
+
+}  // namespace
+
+TEST_CASE("gemm is right for each type and layout") {
+  WITH_SEEDS(4);
+  check_plain<bf16, bf16>(random, KERNEL(gemm<bf16, bf16, Tiling{128, 256, 64, 2}, Layout{}>));
+  check_plain<f16, f32>(random, KERNEL(gemm<f16, f32, Tiling{64, 16, 128}, Layout{column_major, row_major, column_major}>));
+  check_plain<f16, f16>(random, KERNEL(gemm<f16, f16, Tiling{64, 48, 32, 1, 2}, Layout{column_major, column_major, row_major, false}>));
+  check_plain<f32, bf16>(random, KERNEL(gemm<f32, bf16, Tiling{64, 64, 32}, Layout{row_major, row_major}>));
+  check_plain<f32, f32>(random, KERNEL(gemm<tf32, f32, Tiling{128, 64, 32}, Layout{}>), 0x1p-10);
+}
+
+TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and parted kernels") {
+  WITH_SEEDS(3);
+  check_everything(random, false, [](auto& p, auto& /*gate*/, auto&&... extras) {
+    KERNEL(gemm<bf16, f32, Tiling{64, 80, 32}, Layout{}, Everything, f32, Floats, Floats, Floats>)(p.a, p.b, p.c, extras...);
+  });
+  check_everything(random, true, [](auto& p, auto& gate, auto&&... extras) {
+    KERNEL(gated_gemm<bf16, f32, Tiling{64, 64, 64}, Layout{}, Everything, f32, Floats, Floats, Floats>)(p.a, p.b, gate, p.c, extras...);
+  });
+  check_everything(random, false, [&](auto& p, auto& /*gate*/, auto&&... extras) {
+    const auto parts = pick(random, 2, 11);
+    Array<f32, 3> sums({p.batch * parts, p.m, p.n});
+    KERNEL(gemm_parts<bf16, Tiling{64, 32, 16}, Layout{}>)(p.a, p.b, sums, parts);
+    KERNEL(add_parts<f32, 3, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);
+  });
+}
+
+TEST_CASE("copy moves every element between any strides") {
+  WITH_SEEDS(6);
+  auto from = any_batch<f32>(random, 2, pick(random, 1, 300), pick(random, 1, 40));
+  auto straight = any_batch<f32>(random, 2, from.extents[1], from.extents[2], false);
+  auto crosswise = straight;
+  KERNEL(tilemint::kernels::copy<f32, 3, false>)(from, straight);
+  KERNEL(tilemint::kernels::copy<f32, 3, true>)(from, crosswise);
+  check_elements(straight, [&](const Sizes& at) { return from.get(at); });
+  check_elements(crosswise, [&](const Sizes& at) { return from.get(at); });
+}

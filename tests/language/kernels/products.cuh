@@ -1,0 +1,113 @@
+// Kernels with products.
+#pragma once
+
+#include "tile/tile.cuh"
+
+using namespace tile;
+
+/// c = a * b, where the kernel is handed the transposes of both.
+template <class T, int rows, int cols, int depth, int down = 1, int across = 1>
+struct from_transposes {
+  using A = Multicast<Input<T, depth, rows>, 1, across>;
+  using B = Multicast<Input<T, cols, depth>, down>;
+  using C = Output<f32, rows, cols>;
+
+  static void run(auto block, Ring<A, B> ring, A a, B b, C c) {
+    for (const Position at : tiles(block, c)) {
+      auto sum = zeros(block);
+      for_each(
+          block, ring, steps(b.cols(), depth), [&](Index k) { return Loads{a.at(k, at.row), transposed(b.at(at.col, k))}; },
+          [&](Index, const auto& left, const auto& right) { mma(sum, transposed(left), right); });
+      store(c.at(at), sum);
+    }
+  }
+};
+
+/// Softmax attention over the first `length` keys, for tensors of [batch, head, token, 64].
+struct attend {
+  using Rows = Input<f16, 64, 64, row_major, 4>;
+  using Result = Output<f32, 64, 64, row_major, 4>;
+
+  static void run(auto block, FixedRing<1, Rows> queries, FixedRing<2, Rows> ring, Rows q, Rows k, Rows v, i32 length, Result out) {
+    const auto values = v.slice(2, 0, length);
+    for (const Position at : tiles(block, out)) {
+      const auto query = load(block, queries, q.at(at));
+      auto top = full<64, 1>(block, -infinity);
+      auto total = zeros<f32, 64, 1>(block);
+      auto sum = zeros(block);
+      for (const Index key : steps(length, 64)) {
+        const Position there{at.batch, key, 0};
+        const auto raw = dot(query, load(block, ring, transposed(k.at(there))));
+        const auto scores = select(col_indices(block) + key < length, raw / 8, -infinity);
+        const auto next = max(top, row_max(scores));
+        const auto weights = exp(scores - next);
+        total = total * exp(top - next) + row_sum(weights);
+        sum *= exp(top - next);
+        top = next;
+        mma(sum, cast<f16>(weights), load(block, ring, values.at(there)));
+      }
+      store(out.at(at), sum / total);
+    }
+  }
+};
+
+/// For each band of 64 rows of x, with y = 2 * x: the product of y's transpose and y.
+template <class T>
+struct gram {
+  using X = Input<T, 64, 64>;
+  using Result = Output<f32, 64, 64>;
+
+  static void run(auto block, Ring<X> ring, Scratch<T, 64, 64> scratch, X x, Result out) {
+    for (const Position at : tiles(block, out)) {
+      const auto doubled = share(scratch, 2 * load(load(block, ring, x.at(at))));
+      store(out.at(at), dot(transposed(doubled), doubled));
+    }
+  }
+};
+
+/// The rows [first, last) of c get those of a * b, over the columns of a below `depth`.
+template <class T, class Result, Order order>
+struct part_product {
+  using A = Input<T, 128, 32>;
+  using B = Input<T, 32, 48, column_major>;
+  using C = Output<Result, 128, 48, order>;
+  static constexpr bool splits = true;
+
+  static void run(auto block, Ring<A, B> ring, A whole_a, B b, i32 first, i32 last, i32 depth, C whole_c) {
+    const auto a = whole_a.slice(0, first, last).slice(1, 0, depth);
+    const auto c = whole_c.slice(0, first, last);
+    for (const Position at : tiles(block, c)) {
+      auto sum = zeros(block);
+      accumulate(sum, ring, part_of(block, steps(a.cols(), 32)), [&](Index k) { return Loads{a.at(at.row, k), b.at(k, at.col)}; });
+      combine(sum, ring);
+      store(c.at(at), sum);
+    }
+  }
+};
+
+/// Holds two tiles of a ring that has one stage.
+struct deadlocking {
+  using X = Input<f16, 64, 64>;
+  using Result = Output<f32, 64, 64>;
+
+  static void run(auto block, FixedRing<1, X> ring, X x, Result out) {
+    for (const Position at : tiles(block, out)) {
+      const auto first = load(block, ring, x.at(at));
+      const auto second = load(block, ring, x.at(at));
+      store(out.at(at), dot(first, second));
+    }
+  }
+};
+
+/// Chooses a load by a value that it has just written, which the loader cannot see.
+struct self_steering {
+  using X = Input<f16, 64, 64>;
+  using Result = Output<f32, 64, 64>;
+
+  static void run(auto block, Ring<X> ring, X x, Tensor<i32, 1> row, Result out) {
+    for (const Position at : tiles(block, out)) {
+      store(row.at(0), full<1, 1>(block, 64));
+      store(out.at(at), load(load(block, ring, x.at(row(0), 0))));
+    }
+  }
+};

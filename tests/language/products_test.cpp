@@ -1,0 +1,122 @@
+#include "tests/language/kernels/products.cuh"
+
+#include "language/runner.hpp"
+
+using namespace test;
+
+namespace {
+
+template <class T, class Kernel>
+void check_from_transposes(std::mt19937_64& random, const Runner<Kernel>& kernel) {
+  const auto m = pick(random, 1, 280);
+  const auto n = pick(random, 1, 120);
+  const auto k = pick(random, 0, 100);
+  CAPTURE(kernel.name, m, n, k);
+  auto a = any_matrix<T>(random, k, m);
+  auto b = any_matrix<T>(random, n, k);
+  auto c = any_matrix<f32>(random, m, n, false);
+  kernel(a, b, c);
+  check_elements(c, [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(i, at[0]) * b(at[1], i); }); });
+}
+
+template <class T, class Result, class Kernel>
+void check_part_product(std::mt19937_64& random, const Runner<Kernel>& kernel, double error_of_each = 0) {
+  const auto first = pick(random, 0, 50);
+  const auto last = pick(random, first, 200);
+  const auto depth = pick(random, 0, 150);
+  CAPTURE(kernel.name, kernel.split, first, last, depth);
+  auto a = any_matrix<T>(random, 200, 160);
+  a.each([&](const Sizes& at) {
+    if (at[0] < first || at[0] >= last || at[1] >= depth) a.set(at, NAN);
+  });
+  auto b = any_matrix<T>(random, 160, 70);
+  auto c = any_matrix<Result>(random, 200, 70, false);
+  kernel(a, b, first, last, depth, c);
+  check_elements(c, [&](const Sizes& at) {
+    if (at[0] < first || at[0] >= last) return Near{NAN};
+    return sum_of(depth, [&](auto i) { return a(at[0], i) * b(i, at[1]); }, error_of_each);
+  });
+}
+
+template <class T, class Kernel>
+void check_gram(std::mt19937_64& random, const Runner<Kernel>& kernel) {
+  auto x = any_matrix<T>(random, 150, 50);
+  Array<f32> out({192, 64});
+  kernel(x, out);
+  check_elements(out, [&](const Sizes& at) {
+    const auto y = [&](std::int64_t row, std::int64_t col) { return row < 150 && col < 50 ? 2 * x(row, col) : 0; };
+    return sum_of(64, [&](auto i) { return y(at[0] / 64 * 64 + i, at[0] % 64) * y(at[0] / 64 * 64 + i, at[1]); });
+  });
+}
+
+}  // namespace
+
+TEST_CASE("either operand of a product can be transposed, at any tile size and alignment") {
+  WITH_SEEDS(3);
+  check_from_transposes<bf16>(random, KERNEL(from_transposes<bf16, 64, 16, 16>));
+  check_from_transposes<f16>(random, KERNEL(from_transposes<f16, 192, 80, 32>));
+  check_from_transposes<bf16>(random, KERNEL(from_transposes<bf16, 256, 32, 48>));
+  check_from_transposes<f16>(random, KERNEL(from_transposes<f16, 128, 64, 64, 2, 2>));
+  check_from_transposes<f32>(random, KERNEL(from_transposes<f32, 64, 48, 16>));
+}
+
+TEST_CASE("slices of operands hide what lies beyond them, and blocks can share a tile") {
+  WITH_SEEDS(8);
+  check_part_product<bf16, bf16>(random, KERNEL(part_product<bf16, bf16, row_major>).split_by(seed + 1));
+  check_part_product<f32, f32>(random, KERNEL(part_product<tf32, f32, row_major>).split_by(8 - seed), 0x1p-10);
+}
+
+TEST_CASE("a computed tile can be the left operand, as in attention") {
+  WITH_SEEDS(2);
+  const auto length = pick(random, 1, 140);
+  Array<f16, 4> q(random, {2, 2, 70, 64}, {8960, 64, 128, 1});
+  Array<f16, 4> k(random, {2, 2, 150, 64}, {9600, 0, 64, 1});
+  Array<f16, 4> v(random, {2, 2, 150, 64});
+  v.each([&](const Sizes& at) {
+    if (at[2] >= length) v.set(at, NAN);
+  });
+  Array<f32, 4> out({2, 2, 70, 64});
+  KERNEL(attend)(q, k, v, length, out);
+
+  std::vector<double> weights(length);
+  double total = 0;
+  check_elements(out, [&](const Sizes& at) {
+    if (at[3] == 0) total = 0;
+    for (std::int64_t key = 0; key < length && at[3] == 0; ++key) {
+      weights[key] = std::exp(sum_of(64, [&](auto i) { return q(at[0], at[1], at[2], i) * k(at[0], at[1], key, i); }).value / 8);
+      total += weights[key];
+    }
+    return sum_of(length, [&](auto key) { return weights[key] / total * v(at[0], at[1], key, at[3]); }, rounding_of(DType::f16) + 0x1p-16);
+  });
+}
+
+TEST_CASE("a shared tile can be loaded, and a computed one shared as either operand") {
+  WITH_SEEDS(1);
+  check_gram<bf16>(random, KERNEL(gram<bf16>));
+  check_gram<f32>(random, KERNEL(gram<f32>));
+}
+
+TEST_CASE("holding more tiles than a ring has stages is reported as a deadlock", "[deadlock]") {
+  WITH_SEEDS(1);
+  Array<f16> x(random, {64, 64});
+  Array<f32> out({64, 64});
+#ifdef TEST_ON_GPU
+  tilemint::set_setting("debug", "on");
+  CHECK_FAILS(KERNEL(deadlocking)(x, out), "deadlocking", "deadlock", "Ring");
+  check_gram<bf16>(random, KERNEL(gram<bf16>));
+  tilemint::reset_setting("debug");
+#else
+  CHECK_FAILS(KERNEL(deadlocking)(x, out), "deadlock", "Ring");
+#endif
+}
+
+#ifndef TEST_ON_GPU
+TEST_CASE("the host lowering notices when the two roles ask for different loads") {
+  WITH_SEEDS(1);
+  Array<f16> x(random, {128, 64});
+  Array<i32, 1> row({1});
+  row.fill(0);
+  Array<f32> out({64, 64});
+  CHECK_FAILS(KERNEL(self_steering)(x, row, out), "different loads");
+}
+#endif

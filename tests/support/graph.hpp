@@ -1,0 +1,41 @@
+#pragma once
+
+#include "support/raw_driver.hpp"
+#include "tilemint/stream.hpp"
+
+namespace test {
+
+/// The work that a function queues on a stream, captured in the strictest mode.
+class Graph {
+ public:
+  template <class Queue>
+  Graph(tilemint::StreamRef stream, Queue queue) : stream_(stream.handle()) {
+    CUcontext context = nullptr;
+    DRIVER(cuStreamGetCtx)(stream_, &context);
+    DRIVER(cuCtxSetCurrent)(context);
+    DRIVER(cuStreamBeginCapture)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    try {
+      queue();
+    } catch (...) {
+      DRIVER(cuStreamEndCapture)(stream_, &graph_);
+      throw;
+    }
+    DRIVER(cuStreamEndCapture)(stream_, &graph_);
+    DRIVER(cuGraphInstantiateWithFlags)(&executable_, graph_, 0);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {  // NOLINT(bugprone-exception-escape): a driver that fails here has failed the test already
+    DRIVER(cuGraphExecDestroy)(executable_);
+    DRIVER(cuGraphDestroy)(graph_);
+  }
+
+  void launch() const { DRIVER(cuGraphLaunch)(executable_, stream_); }
+
+ private:
+  CUstream stream_;
+  CUgraph graph_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+};
+
+}  // namespace test
