@@ -1,0 +1,8 @@
+add_executable(bench_overhead overhead.c)
+target_link_libraries(bench_overhead PRIVATE tilemint::tilemint tilemint_cuda_headers ${CMAKE_DL_LIBS})
+
+foreach(step measure)
+  add_executable(calibrate_${step} calibrate/${step}.cpp)
+  target_include_directories(calibrate_${step} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(calibrate_${step} PRIVATE tilemint_objects)
+endforeach()

@@ -152,7 +152,7 @@ TILE_INLINE void store(const Window<T>& whole, const ATile& tile) {
   if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && detail::same<T, detail::Plain<T>>) {
     if (detail::moves_in_runs<ATile::ColSide::run>(window)) return detail::store_runs<false>(window, values);
   }
-  detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) { to = values.registers.at[i][j]; });
+  detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) { to = detail::element_at(values, i, j); });
 }
 
 /// Writes the elements of a tile where the mask is true.
@@ -160,7 +160,7 @@ template <class Mask, class T, class ATile>
 TILE_INLINE void store_if(const Mask& mask, const Window<T>& window, const ATile& tile) {
   static_assert(detail::check_mask<Mask, ATile>());
   detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) {
-    if (detail::Broadcast<Mask>::at(mask, i, j)) to = detail::convert_to<T>(tile.registers.at[i][j]);
+    if (detail::Broadcast<Mask>::at(mask, i, j)) to = detail::convert_to<T>(detail::element_at(tile, i, j));
   });
 }
 
@@ -169,7 +169,7 @@ template <class T, class ATile>
 TILE_INLINE void atomic_add(const Window<T>& window, const ATile& tile) {
   static_assert(sizeof(T) >= 4 || detail::is_half<T>, "atomic_add needs a float type, or an integer of 32 or 64 bits");
   detail::each_destination<ATile>(window, [&](auto& to, auto i, auto j) {
-    detail::add_atomically(to, detail::convert_to<T>(tile.registers.at[i][j]));
+    detail::add_atomically(to, detail::convert_to<T>(detail::element_at(tile, i, j)));
   });
 }
 

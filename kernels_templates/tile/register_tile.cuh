@@ -71,6 +71,12 @@ struct Broadcast<Tile<Block, T, Rows, Cols>> {
   }
 };
 
+/// A lambda that reads registers through this compiles for the loader too, which has none and never calls it.
+template <class T>
+TILE_INLINE auto element_at(const T& operand, int i, int j) {
+  return Broadcast<T>::at(operand, i, j);
+}
+
 template <class T>
 using ElementOf = typename Broadcast<T>::Element;
 
@@ -187,7 +193,8 @@ TILE_INLINE Tile<Block, To, Rows, Cols> cast(const Tile<Block, From, Rows, Cols>
 template <int First, int Count, class Block, class T, int Rows, int Cols>
 TILE_INLINE Tile<Block, T, Rows, Count> columns(const Tile<Block, T, Rows, Cols>& tile) {
   constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
-  return detail::generate<Tile<Block, T, Rows, Count>>([&](auto i, auto j) { return tile.registers.at[i][skip + j]; });
+  return detail::generate<Tile<Block, T, Rows, Count>>(
+      [&](auto i, auto j) { return detail::element_at(tile, i, skip + j); });
 }
 
 /// Replaces the columns of a tile from First on.

@@ -11,6 +11,7 @@
 #include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "compiler/embedded.hpp"
+#include "compiler/messages.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::compiler {
@@ -149,7 +150,7 @@ Output compile(const Toolkit& toolkit, const Job& job) {
   const std::vector<std::string> options = all_options(toolkit, nvrtc, job);
   const nvrtcResult result = nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
   Output output;
-  output.log = as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog));
+  output.log = shorten_log(as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)));
   if (result != NVRTC_SUCCESS) {
     fail(Status::compile_failed, "cannot compile {} for {}:\n{}", job.name, job.target.name(),
          trim(output.log).empty() ? nvrtc.nvrtcGetErrorString(result) : trim(output.log));

@@ -1,0 +1,155 @@
+// Times every plan that a wide menu gives, for each problem line on standard input, and prints a line for each.
+//
+//     calibrate_measure [--menu] < problems.txt > timings.txt
+//
+// With --menu it times only the plans of the library's own menu.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iostream>
+#include <utility>
+
+#include "base/integers.hpp"
+#include "base/text.hpp"
+#include "ops/gemm/cost.hpp"
+#include "ops/gemm/kernels.hpp"
+#include "ops/gemm/launch.hpp"
+#include "ops/trial.hpp"
+#include "support/graph.hpp"
+#include "support/parallel.hpp"
+#include "tilemint/tilemint.hpp"
+
+using namespace tilemint;
+using namespace tilemint::ops;
+
+namespace {
+
+constexpr std::int64_t arena_elements = std::int64_t{3} << 29;
+
+std::vector<MenuItem> wide_menu() {
+  std::vector<MenuItem> menu;
+  const auto add = [&](int m, std::initializer_list<int> widths, int k, int cluster_m, int cluster_n, int resident) {
+    for (const int n : widths) menu.push_back({{m, n, k, cluster_m, cluster_n, resident}});
+  };
+  add(64, {16, 32, 48, 64, 96, 128, 192, 256}, 64, 1, 1, 1);
+  add(64, {16, 32, 48, 64, 96, 128}, 128, 1, 1, 1);
+  add(64, {16, 32, 48, 64, 96, 128}, 64, 1, 1, 2);
+  add(64, {16, 32, 64}, 128, 1, 1, 2);
+  add(64, {16, 32}, 64, 1, 1, 3);
+  add(64, {64, 96, 128, 192, 256}, 64, 2, 1, 1);
+  add(64, {64, 128}, 128, 2, 1, 1);
+  add(64, {64, 128}, 64, 2, 1, 2);
+  add(64, {128}, 64, 2, 2, 1);
+  add(128, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256}, 64, 1, 1, 1);
+  add(128, {16, 32, 64}, 128, 1, 1, 1);
+  add(128, {16, 32, 64}, 64, 1, 1, 2);
+  add(128, {64, 96, 128, 144, 160, 176, 192, 208, 224, 240, 256}, 64, 2, 1, 1);
+  add(128, {64, 96, 128, 256}, 64, 1, 2, 1);
+  add(192, {64, 96, 128, 192}, 64, 1, 1, 1);
+  add(192, {128, 144, 160, 176, 192, 208}, 64, 2, 1, 1);
+  add(192, {128, 192}, 64, 1, 2, 1);
+  add(256, {96, 128, 144, 160}, 64, 1, 2, 1);
+  add(256, {128, 144, 160}, 64, 2, 1, 1);
+  return menu;
+}
+
+/// Hands out dense operands from one block of random values, so that no call finds its inputs in L2.
+class Arena {
+ public:
+  explicit Arena(StreamRef stream) : inputs_(stream, arena_elements), outputs_(stream, arena_elements / 2), scratch_(stream, 1 << 29) {
+    constexpr std::int64_t piece = std::int64_t{1} << 24;
+    Sample sample(stream, DType::bf16, piece);
+    sample.randomize(0, 1);
+    for (std::int64_t at = 0; at < arena_elements; at += piece) copy_bytes(stream, inputs_.data() + at, sample.data(), 2 * piece);
+    stream.synchronize();
+  }
+
+  void launch(StreamRef stream, const GemmProblem& p, const GemmPlan& plan) {
+    const Tensor a = take(inputs_, next_input_, p.batch, p.m, p.k, p.a);
+    const Tensor b = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
+    const Tensor out = take(outputs_, next_output_, p.batch, p.m, p.n, p.c);
+    GemmOptions options{.activation = p.epilogue.activation};
+    if (p.epilogue.gated) options.gate = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
+    launch_gemm(stream, GemmCall(a, b, out, options), plan, {scratch_.data(), scratch_.bytes()});
+  }
+
+ private:
+  static Tensor take(const Buffer<bf16>& from, std::int64_t& next, std::int64_t batch, std::int64_t rows, std::int64_t cols, Lie lie) {
+    const std::int64_t size = round_up(batch * rows * cols, 256);
+    if (next + size > static_cast<std::int64_t>(from.size())) next = 0;
+    const bf16* const data = from.data() + std::exchange(next, next + size);
+    return lie.column_major ? Tensor(data, {batch, cols, rows}).transposed() : Tensor(data, {batch, rows, cols});
+  }
+
+  Buffer<bf16> inputs_;
+  Buffer<bf16> outputs_;
+  RawBuffer scratch_;
+  std::int64_t next_input_ = 0;
+  std::int64_t next_output_ = 0;
+};
+
+/// Those that the present model does not rule out.
+std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& target, bool own_menu) {
+  const std::vector<MenuItem> wide = wide_menu();
+  std::vector<GemmPlan> plans = gemm_candidates(problem, target, own_menu ? menu_for(problem, target) : wide);
+  const auto estimate = [&](const GemmPlan& plan) { return estimate_microseconds(problem, plan, target, rates_for(problem, target)); };
+  std::ranges::sort(plans, {}, estimate);
+  const double best = estimate(plans[0]);
+  const double limit = best * (best > 300 ? 1.1 : best > 60 ? 1.2 : 1.35);
+  std::erase_if(plans, [&](const GemmPlan& plan) { return estimate(plan) > limit; });
+  plans.resize(std::min<std::size_t>(plans.size(), 200));
+  return plans;
+}
+
+void measure(const Stream& stream, Arena& arena, const GemmProblem& problem, const std::vector<GemmPlan>& plans) {
+  const Target& target = stream.target();
+  const double expected = estimate_microseconds(problem, plans[0], target, rates_for(problem, target));
+  const int calls = std::clamp(static_cast<int>(600 / expected), 2, 24);
+  std::vector<std::unique_ptr<test::Graph>> graphs;
+  for (const GemmPlan& plan : plans) {
+    graphs.push_back(std::make_unique<test::Graph>(stream, [&] {
+      for (int i = 0; i < calls; ++i) arena.launch(stream, problem, plan);
+    }));
+  }
+  // The plans take turns with no pause, so that all meet the same clock and none finds its own data in L2.
+  constexpr std::size_t rounds = 4;
+  std::vector<Event> events;
+  for (std::size_t i = 0; i <= rounds * plans.size(); ++i) events.emplace_back(stream.device());
+  for (std::size_t i = 0; i < events.size(); ++i) {
+    events[i].record(stream);
+    graphs[i % plans.size()]->launch();
+  }
+  stream.synchronize();
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    std::vector<double> times;
+    for (std::size_t at = plans.size() + i; at + 1 < events.size(); at += plans.size()) times.push_back(events[at + 1].since(events[at]).count());
+    std::ranges::sort(times);
+    const Tiling& t = plans[i].tiling;
+    fmt::print("{} {} {} {} {} {} {:d} {} {} {:.2f} {}\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, plans[i].swapped,
+               plans[i].split, plans[i].parts, times[times.size() / 2] * 1e3 / calls, line_of(problem));
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  const bool own_menu = count > 1 && std::string_view(words[1]) == "--menu";
+  const Stream stream{Device(0)};
+  std::vector<std::pair<GemmProblem, std::vector<GemmPlan>>> work;
+  std::map<const Kernel*, int> seen;
+  std::vector<const Kernel*> kernels;
+  for (std::string line; std::getline(std::cin, line);) {
+    const GemmProblem problem = read_gemm(line);
+    for (const GemmPlan& plan : work.emplace_back(problem, plausible_plans(problem, stream.target(), own_menu)).second) {
+      if (const Kernel* kernel = &main_kernel(problem, plan); seen[kernel]++ == 0) kernels.push_back(kernel);
+    }
+  }
+  test::in_parallel(kernels.size(), [&](std::size_t i) { kernels[i]->prepare(stream.device()); });
+  Arena arena(stream);
+  for (const auto& [problem, plans] : work) measure(stream, arena, problem, plans);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,1 @@
+"""Benchmarks of tilemint beside its peers."""

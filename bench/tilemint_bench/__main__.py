@@ -1,0 +1,70 @@
+"""Runs named groups of rows, and prints a table."""
+
+import argparse
+import dataclasses
+import json
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import tilemint
+import torch
+
+from . import examples, gemm, host
+from .method import Row
+
+
+def groups(seed: int) -> dict[str, Callable[[], Iterator[Row]]]:
+    return {
+        "gemm-large": gemm.large,
+        "gemm-medium": gemm.medium,
+        "gemm-skinny": gemm.skinny,
+        "gemm-odd": gemm.odd,
+        "gemm-odd-own": gemm.odd_to_aligned,
+        "gemm-fused": gemm.fused,
+        "gemm-fused-own": lambda: gemm.fused(against_own=True),
+        "gemm-f32": gemm.floats,
+        "gemm-random": lambda: gemm.at_random(seed),
+        "gemm-portable": gemm.portable,
+        "scale-add": examples.scale_add,
+        "lora": examples.lora,
+        "overhead": host.overhead,
+        "start": host.start,
+    }
+
+
+def print_row(row: Row) -> None:
+    rates = [f"{amount / row.ours_us / unit:.0f}" if amount else "" for amount, unit in ((row.flop, 1e6), (row.bytes, 1e3))]
+    print(f"  {row.name:28} {row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f} {rates[0]:>8} {rates[1]:>6}  {row.peer}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("bench/run", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help="all by default: " + ", ".join(groups(0)))
+    parser.add_argument("--seed", type=int, default=0, help="of the shapes in gemm-random")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the rows here too")
+    arguments = parser.parse_args()
+    known = groups(arguments.seed)
+    if unknown := [name for name in arguments.groups if name not in known]:
+        parser.error(f"{unknown[0]} is not a group; the groups are {', '.join(known)}")
+    if not tilemint.device_count():
+        raise SystemExit("the benchmarks need a GPU")
+
+    setting = {"card": torch.cuda.get_device_name(), "torch": torch.__version__, "cuda": torch.version.cuda, "plan": "default", "seed": arguments.seed}
+    print(", ".join(f"{key} {value}" for key, value in setting.items()))
+    print(f"  {'':28} {'ours, us':>11} {'peer, us':>11} {'ratio':>7} {'TFLOP/s':>8} {'GB/s':>6}  peer")
+    results = {}
+    for name in arguments.groups or known:
+        print(name)
+        rows = []
+        for row in known[name]():
+            print_row(row)
+            rows.append(dataclasses.asdict(row) | {"ratio": row.ratio})
+        ratios = [row["ratio"] for row in rows]
+        results[name] = {"ratio": statistics.geometric_mean(ratios), "lowest": min(ratios), "rows": rows}
+        print(f"  {'geometric mean':52} {statistics.geometric_mean(ratios):7.3f}   (lowest {min(ratios):.3f})")
+        if arguments.json:
+            arguments.json.write_text(json.dumps(setting | {"groups": results}, indent=1) + "\n")
+
+
+main()

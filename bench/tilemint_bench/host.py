@@ -1,0 +1,46 @@
+"""Times on the host: one repeated call, and a new process's first."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import tilemint
+import torch
+
+from . import triton_gemm
+from .method import ROOT, Row, normal
+
+
+def _burst(call: Callable[[], object], count: int = 200) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - start) * 1e6 / count
+
+
+def overhead() -> Iterator[Row]:
+    ours, bare = map(float, subprocess.check_output([ROOT / "build/bin/bench_overhead"]).split())
+    yield Row("from C", "cuLaunchKernel", ours, bare)
+
+    a, b, out = normal(128, 128), normal(128, 128).T, normal(128, 128)
+    calls = [lambda: tilemint.gemm(a, b, out=out), lambda: triton_gemm.gemm(a, b, out=out), lambda: torch.mm(a, b, out=out)]
+    rounds = [[_burst(call) for call in calls] for _ in range(31)]
+    ours, triton, pytorch = map(statistics.median, zip(*rounds, strict=True))
+    yield Row("from Python", "Triton", ours, triton)
+    yield Row("from Python", "torch.mm", ours, pytorch)
+
+
+def start() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {name: f"{folder}/{name}" for name in ("TILEMINT_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")}
+        for name in ("empty cache", "warm cache"):
+            ours, triton = (
+                float(subprocess.check_output([sys.executable, "-m", "tilemint_bench.first_call", module], env=os.environ | caches))
+                for module in ("tilemint", "tilemint_bench.triton_gemm")
+            )
+            yield Row(name, "Triton", ours * 1e6, triton * 1e6)

@@ -1,0 +1,78 @@
+"""How every row is checked and timed."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+ROOT = Path(__file__).resolve().parents[2]
+REPLAYS = 9
+
+Tensor = Any
+Call = Callable[..., object]
+
+
+@dataclass
+class Row:
+    """Times are in microseconds."""
+
+    name: str
+    peer: str
+    ours_us: float
+    peer_us: float
+    flop: float = 0
+    bytes: float = 0
+    error: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_us / self.ours_us
+
+
+def normal(*shape: int, dtype: Any = torch.bfloat16) -> Tensor:
+    return torch.randn(*shape, device="cuda", dtype=dtype)
+
+
+def rotation(make: Callable[[], Sequence[Tensor]]) -> list[Sequence[Tensor]]:
+    """Enough sets of tensors to pass through L2 four times before any is used again."""
+    sets = [make()]
+    size = sum(tensor.numel() * tensor.element_size() for tensor in sets[0])
+    wanted = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size / size)
+    return sets + [make() for _ in range(min(max(wanted, 2), 256) - 1)]
+
+
+def check(call: Callable[[], object], out: Tensor, reference: Tensor, limit: float) -> float:
+    """Poisons the output, makes the call, and gives the relative error in the 2-norm."""
+    out.fill_(math.nan)
+    call()
+    error = float((out.to(reference.dtype) - reference).norm() / reference.norm())
+    if not error <= limit:
+        raise SystemExit(f"a result is wrong: its error is {error:.2e}, and the limit is {limit:.2e}")
+    return error
+
+
+def time_in_turn(calls: Sequence[Call], sets: Sequence[Sequence[Tensor]]) -> list[float]:
+    """The median time of one call of each, from CUDA graphs that are replayed in turn with no pause between."""
+    count = len(sets) * math.ceil(10 / len(sets))
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    graphs = [torch.cuda.CUDAGraph() for _ in calls]
+    with torch.cuda.stream(stream):
+        for call, graph in zip(calls, graphs, strict=True):
+            call(*sets[0])
+            graph.capture_begin()
+            for i in range(count):
+                call(*sets[i % len(sets)])
+            graph.capture_end()
+        warm_up = 2 * len(calls)
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(warm_up + REPLAYS * len(calls) + 1)]
+        for i, event in enumerate(events):
+            event.record()
+            graphs[i % len(calls)].replay()
+    stream.synchronize()
+    times = [events[i].elapsed_time(events[i + 1]) * 1e3 / count for i in range(warm_up, len(events) - 1)]
+    return [statistics.median(times[i :: len(calls)]) for i in range(len(calls))]
