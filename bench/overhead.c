@@ -9,8 +9,9 @@
 
 enum { size = 128, burst = 200, rounds = 301 };
 
-static const char empty_kernel[] = ".version 8.0\n.target sm_80\n.address_size 64\n"
-                                   ".entry empty(.param .u64 a, .param .u64 b, .param .u64 c) { ret; }";
+static const char empty_kernel[] =
+    ".version 8.0\n.target sm_80\n.address_size 64\n"
+    ".entry empty(.param .u64 a, .param .u64 b, .param .u64 c) { ret; }";
 
 static void check(int status) {
   if (status == 0) return;
@@ -24,7 +25,9 @@ static double now(void) {
   return (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;
 }
 
-static int by_value(const void* a, const void* b) { return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b); }
+static int by_value(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
 
 static double median(double* times) {
   qsort(times, rounds, sizeof *times, by_value);

@@ -1,4 +1,5 @@
-// Copies between two tensors of one shape, with any strides. It repacks the operands that a product cannot read in place.
+// Copies between two tensors of one shape, with any strides. It repacks the operands that a product cannot read in
+// place.
 #pragma once
 
 #include "tile/tile.cuh"

@@ -42,7 +42,7 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   if constexpr (spread == Spread::scalar) {
     return extra;
   } else {
-    return load<spread == Spread::row ? 1 : 0, spread == Spread::column ? 1 : cols>(block, extra.at(at));
+    return load < spread == Spread::row ? 1 : 0, spread == Spread::column ? 1 : cols > (block, extra.at(at));
   }
 }
 
@@ -52,7 +52,8 @@ TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail
   const auto apply = [&](float value, float gate_value, int i, int j, auto... values) -> float {
     const Index row = at.row + i;
     const Index col = at.col + j;
-    return Finish::apply(value, gate_value, at.batch, Finish::swapped ? col : row, Finish::swapped ? row : col, values...);
+    return Finish::apply(value, gate_value, at.batch, Finish::swapped ? col : row, Finish::swapped ? row : col,
+                         values...);
   };
   const typename Sum::Block block;
   return map(apply, sum, gate, row_indices(block), col_indices<Sum::cols>(block),
@@ -68,7 +69,8 @@ TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&..
   } else if constexpr (Sum::Block::streaming) {
     sum = finish_all<Finish>(sum, gate, at, Numbers{}, extras...);
   } else if constexpr (first < Sum::cols) {
-    constexpr int count = detail::least(detail::greatest(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
+    constexpr int count =
+        detail::least(detail::greatest(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
     const auto part_of_gate = [&] {
       if constexpr (detail::is_tile<Gate>) {
         return columns<first, count>(gate);
@@ -77,7 +79,8 @@ TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&..
       }
     };
     const Position corner{at.batch, at.row, at.col + first};
-    set_columns<first>(sum, finish_all<Finish>(columns<first, count>(sum), part_of_gate(), corner, Numbers{}, extras...));
+    set_columns<first>(sum,
+                       finish_all<Finish>(columns<first, count>(sum), part_of_gate(), corner, Numbers{}, extras...));
     finish<Finish, first + count>(sum, gate, at, extras...);
   }
 }

@@ -46,7 +46,7 @@ std::vector<MenuItem> wide_menu() {
   add(128, {64, 96, 128, 144, 160, 176, 192, 208, 224, 240, 256}, 64, 2, 1, 1);
   add(128, {64, 96, 128, 256}, 64, 1, 2, 1);
   add(192, {64, 96, 128, 192}, 64, 1, 1, 1);
-  add(192, {128, 144, 160, 176, 192, 208}, 64, 2, 1, 1);
+  add(192, {128, 144, 160, 176, 192}, 64, 2, 1, 1);
   add(192, {128, 192}, 64, 1, 2, 1);
   add(256, {96, 128, 144, 160}, 64, 1, 2, 1);
   add(256, {128, 144, 160}, 64, 2, 1, 1);
@@ -56,11 +56,13 @@ std::vector<MenuItem> wide_menu() {
 /// Hands out dense operands from one block of random values, so that no call finds its inputs in L2.
 class Arena {
  public:
-  explicit Arena(StreamRef stream) : inputs_(stream, arena_elements), outputs_(stream, arena_elements / 2), scratch_(stream, 1 << 29) {
+  explicit Arena(StreamRef stream)
+      : inputs_(stream, arena_elements), outputs_(stream, arena_elements / 2), scratch_(stream, 1 << 29) {
     constexpr std::int64_t piece = std::int64_t{1} << 24;
     Sample sample(stream, DType::bf16, piece);
     sample.randomize(0, 1);
-    for (std::int64_t at = 0; at < arena_elements; at += piece) copy_bytes(stream, inputs_.data() + at, sample.data(), 2 * piece);
+    for (std::int64_t at = 0; at < arena_elements; at += piece)
+      copy_bytes(stream, inputs_.data() + at, sample.data(), 2 * piece);
     stream.synchronize();
   }
 
@@ -74,7 +76,8 @@ class Arena {
   }
 
  private:
-  static Tensor take(const Buffer<bf16>& from, std::int64_t& next, std::int64_t batch, std::int64_t rows, std::int64_t cols, Lie lie) {
+  static Tensor take(const Buffer<bf16>& from, std::int64_t& next, std::int64_t batch, std::int64_t rows,
+                     std::int64_t cols, Lie lie) {
     const std::int64_t size = round_up(batch * rows * cols, 256);
     if (next + size > static_cast<std::int64_t>(from.size())) next = 0;
     const bf16* const data = from.data() + std::exchange(next, next + size);
@@ -92,7 +95,9 @@ class Arena {
 std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& target, bool own_menu) {
   const std::vector<MenuItem> wide = wide_menu();
   std::vector<GemmPlan> plans = gemm_candidates(problem, target, own_menu ? menu_for(problem, target) : wide);
-  const auto estimate = [&](const GemmPlan& plan) { return estimate_microseconds(problem, plan, target, rates_for(problem, target)); };
+  const auto estimate = [&](const GemmPlan& plan) {
+    return estimate_microseconds(problem, plan, target, rates_for(problem, target));
+  };
   std::ranges::sort(plans, {}, estimate);
   const double best = estimate(plans[0]);
   const double limit = best * (best > 300 ? 1.1 : best > 60 ? 1.2 : 1.35);
@@ -122,11 +127,13 @@ void measure(const Stream& stream, Arena& arena, const GemmProblem& problem, con
   stream.synchronize();
   for (std::size_t i = 0; i < plans.size(); ++i) {
     std::vector<double> times;
-    for (std::size_t at = plans.size() + i; at + 1 < events.size(); at += plans.size()) times.push_back(events[at + 1].since(events[at]).count());
+    for (std::size_t at = plans.size() + i; at + 1 < events.size(); at += plans.size())
+      times.push_back(events[at + 1].since(events[at]).count());
     std::ranges::sort(times);
     const Tiling& t = plans[i].tiling;
-    fmt::print("{} {} {} {} {} {} {:d} {} {} {:.2f} {}\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, plans[i].swapped,
-               plans[i].split, plans[i].parts, times[times.size() / 2] * 1e3 / calls, line_of(problem));
+    fmt::print("{} {} {} {} {} {} {:d} {} {} {:.2f} {}\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident,
+               plans[i].swapped, plans[i].split, plans[i].parts, times[times.size() / 2] * 1e3 / calls,
+               line_of(problem));
   }
   std::fflush(stdout);
 }
@@ -141,7 +148,8 @@ int main(int count, char** words) try {
   std::vector<const Kernel*> kernels;
   for (std::string line; std::getline(std::cin, line);) {
     const GemmProblem problem = read_gemm(line);
-    for (const GemmPlan& plan : work.emplace_back(problem, plausible_plans(problem, stream.target(), own_menu)).second) {
+    for (const GemmPlan& plan :
+         work.emplace_back(problem, plausible_plans(problem, stream.target(), own_menu)).second) {
       if (const Kernel* kernel = &main_kernel(problem, plan); seen[kernel]++ == 0) kernels.push_back(kernel);
     }
   }

@@ -34,8 +34,13 @@ def groups(seed: int) -> dict[str, Callable[[], Iterator[Row]]]:
 
 
 def print_row(row: Row) -> None:
-    rates = [f"{amount / row.ours_us / unit:.0f}" if amount else "" for amount, unit in ((row.flop, 1e6), (row.bytes, 1e3))]
-    print(f"  {row.name:28} {row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f} {rates[0]:>8} {rates[1]:>6}  {row.peer}", flush=True)
+    rates = [
+        f"{amount / row.ours_us / unit:.0f}" if amount else "" for amount, unit in ((row.flop, 1e6), (row.bytes, 1e3))
+    ]
+    print(
+        f"  {row.name:28} {row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f} {rates[0]:>8} {rates[1]:>6}  {row.peer}",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -50,7 +55,13 @@ def main() -> None:
     if not tilemint.device_count():
         raise SystemExit("the benchmarks need a GPU")
 
-    setting = {"card": torch.cuda.get_device_name(), "torch": torch.__version__, "cuda": torch.version.cuda, "plan": "default", "seed": arguments.seed}
+    setting = {
+        "card": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "cuda": torch.version.cuda,
+        "plan": "default",
+        "seed": arguments.seed,
+    }
     print(", ".join(f"{key} {value}" for key, value in setting.items()))
     print(f"  {'':28} {'ours, us':>11} {'peer, us':>11} {'ratio':>7} {'TFLOP/s':>8} {'GB/s':>6}  peer")
     results = {}

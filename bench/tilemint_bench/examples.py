@@ -34,11 +34,15 @@ def scale_add() -> Iterator[Row]:
             def ours(x: Tensor, y: Tensor, out: Tensor, kernel: tilemint.Kernel = kernel) -> None:
                 kernel(2.5, x, y, out)
 
-            error = check(lambda tensors=sets[0]: ours(*tensors), out, 2.5 * x.double() + y.double(), torch.finfo(dtype).eps)  # type: ignore[misc]
+            error = check(
+                lambda tensors=sets[0]: ours(*tensors), out, 2.5 * x.double() + y.double(), torch.finfo(dtype).eps
+            )  # type: ignore[misc]
             peers = [lambda x, _, out: torch.neg(x, out=out), lambda x, y, out: torch.add(y, x, alpha=2.5, out=out)]
             own, copy, add = time_in_turn([ours, *peers], sets)
             name = f"2^28 {str(dtype)[6:]}, {'LTO-IR' if linked else 'inline'}"
-            yield Row(name, "copy ceiling", own, min(1.5 * copy, add), bytes=3 * x.numel() * x.element_size(), error=error)
+            yield Row(
+                name, "copy ceiling", own, min(1.5 * copy, add), bytes=3 * x.numel() * x.element_size(), error=error
+            )
 
 
 def lora(size: int = 4096, rank: int = 64) -> Iterator[Row]:

@@ -17,10 +17,16 @@ def _operand(batch: tuple[int, ...], rows: int, cols: int, transposed: bool, dty
     return normal(*batch, cols, rows, dtype=dtype).mT if transposed else normal(*batch, rows, cols, dtype=dtype)
 
 
-def product(m: int, n: int, k: int, layout: str = "nt", dtype: Any = torch.bfloat16, batch: int = 1, tf32: bool = False) -> Row:
+def product(
+    m: int, n: int, k: int, layout: str = "nt", dtype: Any = torch.bfloat16, batch: int = 1, tf32: bool = False
+) -> Row:
     lead = (batch,) if batch > 1 else ()
     sets = rotation(
-        lambda: (_operand(lead, m, k, layout[0] == "t", dtype), _operand(lead, k, n, layout[1] == "t", dtype), normal(*lead, m, n, dtype=dtype))
+        lambda: (
+            _operand(lead, m, k, layout[0] == "t", dtype),
+            _operand(lead, k, n, layout[1] == "t", dtype),
+            normal(*lead, m, n, dtype=dtype),
+        )
     )
 
     def ours(a: Tensor, b: Tensor, out: Tensor) -> None:
@@ -72,7 +78,15 @@ def odd_to_aligned() -> Iterator[Row]:
     """The peer is our own product of the nearest aligned shape, scaled to the same work."""
     for shape, aligned in ODD.items():
         row, near = product(*shape), product(*aligned)
-        yield Row(row.name, "ours, " + near.name, row.ours_us, near.ours_us * row.flop / near.flop, row.flop, row.bytes, row.error)
+        yield Row(
+            row.name,
+            "ours, " + near.name,
+            row.ours_us,
+            near.ours_us * row.flop / near.flop,
+            row.flop,
+            row.bytes,
+            row.error,
+        )
 
 
 def floats() -> Iterator[Row]:
@@ -95,10 +109,14 @@ def _swiglu(m: int, n: int, k: int, against_own: bool) -> Row:
         tilemint.gemm(x, weights.T, out=both)
 
     both = sets[0][0].double() @ sets[0][1].double().T
-    error = check(lambda: ours(*sets[0]), sets[0][2], torch.nn.functional.silu(both[:, :n]) * both[:, n:], LIMITS[torch.bfloat16])
+    error = check(
+        lambda: ours(*sets[0]), sets[0][2], torch.nn.functional.silu(both[:, :n]) * both[:, n:], LIMITS[torch.bfloat16]
+    )
     times = time_in_turn([ours, plain if against_own else unfused], sets)
     peer = "our plain product" if against_own else "cuBLAS + PyTorch"
-    return Row(f"SwiGLU {m}x(2x{n})x{k}", peer, times[0], times[1], 4 * m * n * k, 2 * (m * k + 2 * n * k + m * n), error)
+    return Row(
+        f"SwiGLU {m}x(2x{n})x{k}", peer, times[0], times[1], 4 * m * n * k, 2 * (m * k + 2 * n * k + m * n), error
+    )
 
 
 def fused(against_own: bool = False) -> Iterator[Row]:

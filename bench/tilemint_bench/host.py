@@ -28,7 +28,11 @@ def overhead() -> Iterator[Row]:
     yield Row("from C", "cuLaunchKernel", ours, bare)
 
     a, b, out = normal(128, 128), normal(128, 128).T, normal(128, 128)
-    calls = [lambda: tilemint.gemm(a, b, out=out), lambda: triton_gemm.gemm(a, b, out=out), lambda: torch.mm(a, b, out=out)]
+    calls = [
+        lambda: tilemint.gemm(a, b, out=out),
+        lambda: triton_gemm.gemm(a, b, out=out),
+        lambda: torch.mm(a, b, out=out),
+    ]
     rounds = [[_burst(call) for call in calls] for _ in range(31)]
     ours, triton, pytorch = map(statistics.median, zip(*rounds, strict=True))
     yield Row("from Python", "Triton", ours, triton)
@@ -40,7 +44,11 @@ def start() -> Iterator[Row]:
         caches = {name: f"{folder}/{name}" for name in ("TILEMINT_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")}
         for name in ("empty cache", "warm cache"):
             ours, triton = (
-                float(subprocess.check_output([sys.executable, "-m", "tilemint_bench.first_call", module], env=os.environ | caches))
+                float(
+                    subprocess.check_output(
+                        [sys.executable, "-m", "tilemint_bench.first_call", module], env=os.environ | caches
+                    )
+                )
                 for module in ("tilemint", "tilemint_bench.triton_gemm")
             )
             yield Row(name, "Triton", ours * 1e6, triton * 1e6)

@@ -7,7 +7,9 @@ import triton.language as tl
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _product(a: Any, b: Any, c: Any, n: Any, k: Any, side: tl.constexpr, depth: tl.constexpr) -> None:
+def _product(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, k: tl.tensor, side: tl.constexpr, depth: tl.constexpr
+) -> None:
     rows = tl.program_id(0) * side + tl.arange(0, side)[:, None]
     cols = tl.program_id(1) * side + tl.arange(0, side)[None, :]
     total = tl.zeros((side, side), tl.float32)

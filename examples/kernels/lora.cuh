@@ -16,7 +16,9 @@ struct lora {
     for (const Position at : tiles(block, y)) {
       auto sum = zeros(block);
       const auto add_product = [&](const Left& left, const Right& right) {
-        accumulate(sum, ring, steps(left.cols(), 64), [&](Index k) { return Loads{left.at(at.row, k), right.at(k, at.col)}; });
+        accumulate(sum, ring, steps(left.cols(), 64), [&](Index k) {
+          return Loads{left.at(at.row, k), right.at(k, at.col)};
+        });
       };
       add_product(x, w);
       add_product(xa, b);

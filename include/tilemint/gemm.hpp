@@ -36,7 +36,8 @@ struct GemmOptions {
 
 /// Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions
 /// of a and b are broadcast to those of out. See docs/gemm.md.
-TILEMINT_API void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options);
+TILEMINT_API void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
+                       const GemmOptions& options);
 TILEMINT_API void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out);
 
 /// The Problem of that call, which can be prepared and asked for its scratch. Pointers count only by their alignment.

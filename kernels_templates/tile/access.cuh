@@ -39,26 +39,36 @@ TILE_INLINE Result load_rows(const Window<T>& whole, Plain<T> fill, HasRow has_r
   if constexpr (Result::Block::computes) {
     using Cols = typename Result::ColSide;
     const Window<T> window = cut_to<Result::cols>(whole);
+    // Narrow elements stay packed in words until both paths have met. Unpacking them sooner would wait for the memory,
+    // and keep the next load from starting.
+    using Run = Vector<Plain<T>, Cols::run>;
+    using Raw = Either<(sizeof(T) < 4 && sizeof(Run) >= 4), Vector<u32, greatest<int>(sizeof(Run) / 4, 1)>, Run>;
+    Raw raw[Result::RowSide::count][Cols::count / Cols::run];
     if (Cols::run > 1 && moves_in_runs<Cols::run>(window)) {
+      Run filled;
+      TILE_UNROLL
+      for (auto& element : filled.at) element = fill;
       each_register<Result, Cols::run>([&](int i, int j) {
-        using Run = Vector<Plain<T>, Cols::run>;
-        Run run;
-        TILE_UNROLL
-        for (int v = 0; v < Cols::run; ++v) run.at[v] = fill;
+        Raw& run = raw[i][j / Cols::run] = bit_cast<Raw>(filled);
         if (has_row(i) && window.cols.holds(Cols::coordinate(j))) {
-          run = *reinterpret_cast<const Run*>(window.data + (window.corner + row_of(i) * window.row_stride) +
+          run = *reinterpret_cast<const Raw*>(window.data + (window.corner + row_of(i) * window.row_stride) +
                                               Cols::coordinate(j));
         }
-        TILE_UNROLL
-        for (int v = 0; v < Cols::run; ++v) result.registers.at[i][j + v] = run.at[v];
       });
     } else {
-      each_register<Result>([&](int i, int j) {
-        const int col = Cols::coordinate(j);
-        const Index offset = window.corner + row_of(i) * window.row_stride + col * window.col_stride;
-        result.registers.at[i][j] = has_row(i) && window.cols.holds(col) ? window.data[offset] : fill;
+      each_register<Result, Cols::run>([&](int i, int j) {
+        Run run;
+        TILE_UNROLL
+        for (int v = 0; v < Cols::run; ++v) {
+          const int col = Cols::coordinate(j + v);
+          const Index offset = window.corner + row_of(i) * window.row_stride + col * window.col_stride;
+          run.at[v] = has_row(i) && window.cols.holds(col) ? window.data[offset] : fill;
+        }
+        raw[i][j / Cols::run] = bit_cast<Raw>(run);
       });
     }
+    each_register<Result>(
+        [&](int i, int j) { result.registers.at[i][j] = bit_cast<Run>(raw[i][j / Cols::run]).at[j % Cols::run]; });
   }
   return result;
 }
@@ -179,7 +189,8 @@ TILE_INLINE auto gather(const Tensor<T, Rank>& table, const Indices& indices, Fi
   static_assert(Rank == 1, "gather() reads a one-dimensional Tensor; for rows of a matrix, use gather_rows()");
   static_assert(detail::is_integer<detail::ElementOf<Indices>>, "gather() takes a tile of integers");
   const auto otherwise = detail::convert_to<detail::Plain<T>>(fill);
-  return map([&](Index i) { return i >= 0 && i < table.cols() ? table.data[i * table.strides[0]] : otherwise; }, indices);
+  return map([&](Index i) { return i >= 0 && i < table.cols() ? table.data[i * table.strides[0]] : otherwise; },
+             indices);
 }
 
 /// The tile whose row r is row `indices[r]` of the matrix, from column `col` on. `indices` is a column of integers.

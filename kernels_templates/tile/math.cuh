@@ -34,49 +34,55 @@ struct Greater {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
-    if constexpr (same<T, float>) return ::fmaxf(a, b);
-    else if constexpr (same<T, double>) return ::fmax(T(a), T(b));
-    else return greatest<T>(a, b);
+    if constexpr (same<T, float>)
+      return ::fmaxf(a, b);
+    else if constexpr (same<T, double>)
+      return ::fmax(T(a), T(b));
+    else
+      return greatest<T>(a, b);
   }
 };
 struct Lesser {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
-    if constexpr (same<T, float>) return ::fminf(a, b);
-    else if constexpr (same<T, double>) return ::fmin(T(a), T(b));
-    else return least<T>(a, b);
+    if constexpr (same<T, float>)
+      return ::fminf(a, b);
+    else if constexpr (same<T, double>)
+      return ::fmin(T(a), T(b));
+    else
+      return least<T>(a, b);
   }
 };
 
 }  // namespace detail
 
-#define TILE_BINARY_OPERATOR(op)                                                       \
-  template <class A, class B>                                                          \
-  TILE_INLINE auto operator op(const A& a, const B& b) requires detail::AnyTile<A, B> { \
+#define TILE_BINARY_OPERATOR(op)                                                           \
+  template <class A, class B>                                                              \
+  TILE_INLINE auto operator op(const A& a, const B& b) requires detail::AnyTile<A, B> {    \
     return map([](auto x, auto y) { return detail::widen(x) op detail::widen(y); }, a, b); \
   }
-#define TILE_ARITHMETIC_OPERATOR(op)                                       \
-  TILE_BINARY_OPERATOR(op)                                                 \
-  template <class A, class B>                                              \
+#define TILE_ARITHMETIC_OPERATOR(op)                                            \
+  TILE_BINARY_OPERATOR(op)                                                      \
+  template <class A, class B>                                                   \
   TILE_INLINE A& operator op##=(A& a, const B& b) requires detail::AnyTile<A> { \
-    detail::assign(a, a op b);                                             \
-    return a;                                                              \
+    detail::assign(a, a op b);                                                  \
+    return a;                                                                   \
   }
-#define TILE_UNARY_OPERATOR(op)                                        \
-  template <class A>                                                   \
+#define TILE_UNARY_OPERATOR(op)                                          \
+  template <class A>                                                     \
   TILE_INLINE auto operator op(const A& a) requires detail::AnyTile<A> { \
-    return map([](auto x) { return op detail::widen(x); }, a);         \
+    return map([](auto x) { return op detail::widen(x); }, a);           \
   }
 // `function` takes a double, and `function` with an f appended takes a float.
-#define TILE_FUNCTION(name, function)                            \
-  template <class A>                                             \
+#define TILE_FUNCTION(name, function)                             \
+  template <class A>                                              \
   TILE_INLINE auto name(const A& a) requires detail::AnyTile<A> { \
-    if constexpr (detail::same<typename A::Element, double>) {   \
-      return map([](double x) { return function(x); }, a);       \
-    } else {                                                     \
-      return map([](float x) { return function##f(x); }, a);     \
-    }                                                            \
+    if constexpr (detail::same<typename A::Element, double>) {    \
+      return map([](double x) { return function(x); }, a);        \
+    } else {                                                      \
+      return map([](float x) { return function##f(x); }, a);      \
+    }                                                             \
   }
 
 // clang-format off

@@ -10,7 +10,8 @@ namespace detail {
 struct TensorMap;
 
 /// Everything that the type of an Input or Output fixes.
-template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1, bool Aligned = true>
+template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1,
+          bool Aligned = true>
 struct Format {
   static_assert(check_shared_shape<Plain<T>, Rows, Cols>());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
@@ -41,9 +42,9 @@ struct Place {
   static constexpr bool clipped = Clipped;
 
   template <class Block>
-  using Shared = Either<Flipped,
-                        SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
-                        SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
+  using Shared =
+      Either<Flipped, SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
+             SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
 
   const TensorMap* map;
   Coordinates<Format::rank> corner;  ///< In the whole tensor.

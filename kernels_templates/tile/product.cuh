@@ -1,4 +1,5 @@
-// Loads into shared memory, products, and the loops that overlap the two. The rules are here; the lowerings do the work.
+// Loads into shared memory, products, and the loops that overlap the two. The rules are here; the lowerings do the
+// work.
 #pragma once
 
 #include "tile/access.cuh"
@@ -65,9 +66,10 @@ constexpr auto side_by_side(const First* /*first*/, const More*... /*more*/) {
   if constexpr (sizeof...(More) > 0) {
     static_assert((same<One, typename More::template Shared<Block>> && ...), "the right operands have the same type");
     constexpr int line_bytes = One::Storage::line_bytes;
-    static_assert(One::Storage::bytes % 1024 == 0 && (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
-                  "for several right operands, a row_major one has rows of a multiple of 128 bytes, and a column_major "
-                  "one has columns of 32, 64 or 128 bytes");
+    static_assert(
+        One::Storage::bytes % 1024 == 0 && (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
+        "for several right operands, a row_major one has rows of a multiple of 128 bytes, and a column_major "
+        "one has columns of 32, 64 or 128 bytes");
   }
   return Wide{};
 }

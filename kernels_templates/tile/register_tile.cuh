@@ -104,7 +104,8 @@ struct Joined {
 template <class Result, class F>
 TILE_INLINE Result generate([[maybe_unused]] F f) {
   Result result{};
-  if constexpr (Result::Block::computes) each_register<Result>([&](int i, int j) { result.registers.at[i][j] = f(i, j); });
+  if constexpr (Result::Block::computes)
+    each_register<Result>([&](int i, int j) { result.registers.at[i][j] = f(i, j); });
   return result;
 }
 
@@ -113,7 +114,8 @@ constexpr int registers_before() {
   using Axis = typename Block::Plan::ColAxis;
   static_assert(!Block::streaming, "only a kernel with products can take columns of a tile; load them from the Tensor");
   static_assert(first >= 0 && count > 0 && first + count <= cols, "these columns are not all in the tile");
-  static_assert(first % 16 == 0 && count % 16 == 0 && first % Axis::span == 0 && (count % Axis::span == 0 || first + count == cols),
+  static_assert(first % 16 == 0 && count % 16 == 0 && first % Axis::span == 0 &&
+                    (count % Axis::span == 0 || first + count == cols),
                 "columns are taken in multiples of 64, or of 16 in a kernel with whole_rows");
   return first / Axis::span * Axis::per_repeat;
 }
@@ -134,9 +136,9 @@ TILE_INLINE auto map(F f, const Operands&... operands) requires detail::AnyTile<
   using detail::ElementOf;
   using detail::some;
   if constexpr (requires { f(some<ElementOf<Operands>>()...); }) {
-    using Result = typename detail::Joined<detail::Plain<decltype(f(some<ElementOf<Operands>>()...))>, Operands...>::Type;
-    return detail::generate<Result>(
-        [&](auto i, auto j) { return f(Broadcast<Operands>::at(operands, i, j)...); });
+    using Result =
+        typename detail::Joined<detail::Plain<decltype(f(some<ElementOf<Operands>>()...))>, Operands...>::Type;
+    return detail::generate<Result>([&](auto i, auto j) { return f(Broadcast<Operands>::at(operands, i, j)...); });
   } else {
     static_assert(
         requires { f(some<ElementOf<Operands>>()..., 0, 0); },
@@ -202,7 +204,8 @@ template <int First, class Block, class T, int Rows, int Cols, int Count>
 TILE_INLINE void set_columns(Tile<Block, T, Rows, Cols>& tile, const Tile<Block, T, Rows, Count>& part) {
   [[maybe_unused]] constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
   if constexpr (Block::computes) {
-    detail::each_register<Tile<Block, T, Rows, Count>>([&](int i, int j) { tile.registers.at[i][skip + j] = part.registers.at[i][j]; });
+    detail::each_register<Tile<Block, T, Rows, Count>>(
+        [&](int i, int j) { tile.registers.at[i][skip + j] = part.registers.at[i][j]; });
   }
 }
 

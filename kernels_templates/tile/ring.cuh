@@ -49,7 +49,8 @@ struct FixedRing {
 
   /// Calls f(tiles...) with the tiles of a stage, as the places want to see them.
   template <class Block, int... I, class... Places, class F>
-  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& /*loads*/, F f) const {
+  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& /*loads*/,
+                              F f) const {
     f(typename Places::template Shared<Block>{address(of_stage) + tile_offset<I>}...);
   }
 
@@ -64,9 +65,9 @@ struct FixedRing {
   detail::SharedAddress data;
   detail::SharedAddress barriers;
   int stage = 0;
-  u32 lap = 0;  ///< Its lowest bit.
+  u32 lap = 0;       ///< Its lowest bit.
   u32 combines = 0;  ///< Likewise, of the number of calls of combine().
-  u32 held = 0;  ///< A bit for each stage in use, for the lowerings that check it.
+  u32 held = 0;      ///< A bit for each stage in use, for the lowerings that check it.
 };
 
 /// A ring with as many stages as the target's shared memory allows, and at least two.

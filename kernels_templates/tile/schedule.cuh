@@ -83,7 +83,8 @@ TILE_INLINE Steps part_of(const Steps& all, u32 index, u32 count) {
   if (count == 1) return all;
   const u32 each = all.count / count;
   const u32 longer = all.count % count;
-  return {all[index * each + detail::least(index, longer)], all.stride, static_cast<int>(each + (index < longer ? 1 : 0))};
+  return {all[index * each + detail::least(index, longer)], all.stride,
+          static_cast<int>(each + (index < longer ? 1 : 0))};
 }
 
 /// In a kernel that splits, this block's part of the steps; otherwise all of them. See combine().
@@ -97,7 +98,8 @@ TILE_INLINE Steps part_of(Block /*block*/, const Steps& all) {
 template <class Block>
 TILE_INLINE auto tiles(Block /*block*/, Index rows, Index cols, Index batches = 1) {
   using Range = detail::Banded<Block>;
-  return Range{detail::count_of(batches, 1), detail::count_of(rows, Range::height), detail::count_of(cols, Range::width)};
+  return Range{detail::count_of(batches, 1), detail::count_of(rows, Range::height),
+               detail::count_of(cols, Range::width)};
 }
 
 template <class Block, class Covered>

@@ -26,7 +26,8 @@ TILE_INLINE T& shared_as(SharedAddress address) {
 }
 
 /// `Outer` lines of `Inner` contiguous elements. On a GPU they are cut into panels, each with lines of 32, 64 or 128
-/// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without conflicts.
+/// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without
+/// conflicts.
 template <class T, int Outer, int Inner>
 struct Storage {
   using Element = T;

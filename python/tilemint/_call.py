@@ -76,7 +76,10 @@ class Call:
                 number = int(value)
                 if not -(2**63) <= number < 2**64:
                     raise InvalidArgumentError(f"{name} is {number}, which does not fit 64 bits")
-                argument.kind, argument.value.unsigned = _abi.Argument.INT if number < 2**63 else _abi.Argument.UINT, number
+                argument.kind, argument.value.unsigned = (
+                    _abi.Argument.INT if number < 2**63 else _abi.Argument.UINT,
+                    number,
+                )
             elif isinstance(value, numbers.Real):
                 argument.kind, argument.value.real = _abi.Argument.FLOAT, float(value)
             elif isinstance(value, bytes | ctypes.Structure):

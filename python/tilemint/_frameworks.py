@@ -89,7 +89,9 @@ class Torch(Framework):
         return int(tensor.get_device())
 
     def stream(self, device: int) -> int:
-        return int(self._raw_stream(device) if self._raw_stream else self._torch.cuda.current_stream(device).cuda_stream)
+        return int(
+            self._raw_stream(device) if self._raw_stream else self._torch.cuda.current_stream(device).cuda_stream
+        )
 
     def describe(self, tensor: Tensor, name: str, stream: int, room: Any, offset: int, kept: list[object]) -> int:
         shape = tensor.shape

@@ -18,11 +18,17 @@ _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
 class Epilogue:
     """A C++ expression for one element of the output, over `value`, `batch`, `row`, `col` and the named extras."""
 
-    def __init__(self, expression: str, extras: Iterable[str] = (), *, definitions: str = "", link: Iterable[Link] = ()):
+    def __init__(
+        self, expression: str, extras: Iterable[str] = (), *, definitions: str = "", link: Iterable[Link] = ()
+    ):
         names, inputs = strings(extras, "extras"), link_inputs(link)
         self._names = [name.decode() for name in names]
         options = _abi.EpilogueOptions(
-            extra_names=names, extra_count=len(names), definitions=encode(definitions), link=inputs, link_count=len(inputs)
+            extra_names=names,
+            extra_count=len(names),
+            definitions=encode(definitions),
+            link=inputs,
+            link_count=len(inputs),
         )
         make, destroy = library.tilemint_epilogue_create, library.tilemint_epilogue_destroy
         self._handle = create(self, make, destroy, encode(expression), ctypes.byref(options))
@@ -118,7 +124,13 @@ def gemm(
     if not no_tensors or alpha != 1 or beta or activation or epilogue or extras or tf32 or batch_invariant:
         tensors = {"c": c, "bias": bias, "gate": gate, "gate_bias": gate_bias, "residual": residual, "scratch": scratch}
         flags = {"tf32": tf32, "batch_invariant": batch_invariant}
-        steps: dict[str, Any] = {"alpha": alpha, "beta": beta, "activation": activation, "epilogue": epilogue, "extras": extras}
+        steps: dict[str, Any] = {
+            "alpha": alpha,
+            "beta": beta,
+            "activation": activation,
+            "epilogue": epilogue,
+            "extras": extras,
+        }
         options = ctypes.byref(_options(call, **(steps | flags | tensors)))
     call.finish(library.tilemint_gemm(call.stream, left, right, result, options))
     return out
@@ -129,5 +141,9 @@ def prepare_gemm(a: Tensor, b: Tensor, *, out: Tensor | None = None, out_dtype: 
     call = Call(a, "a")
     out, *tensors = _tensors(call, a, b, out, out_dtype)
     size = ctypes.c_size_t()
-    check(library.tilemint_gemm_prepare(call.stream, *tensors, ctypes.byref(_options(call, **options)), ctypes.byref(size)))
+    check(
+        library.tilemint_gemm_prepare(
+            call.stream, *tensors, ctypes.byref(_options(call, **options)), ctypes.byref(size)
+        )
+    )
     return size.value

@@ -89,7 +89,9 @@ class Kernel:
     def compile(self, target: str | None = None) -> Binary:
         """Compiles for a target such as "sm_90a", which needs no GPU, or else for device 0."""
         raw = _abi.Binary()
-        check(library.tilemint_kernel_compile(self._handle, None if target is None else encode(target), ctypes.byref(raw)))
+        check(
+            library.tilemint_kernel_compile(self._handle, None if target is None else encode(target), ctypes.byref(raw))
+        )
         return read_binary(raw)
 
     def prepare(self, device: int = 0) -> None:
@@ -117,7 +119,9 @@ class Kernel:
         options = _abi.LaunchOptions(grid=_dim3("grid", grid), block=_dim3("block", block), split=split)
         options.shared_bytes = shared_bytes
         options.scratch, options.scratch_bytes = call.scratch(scratch)
-        call.finish(library.tilemint_kernel_launch(self._handle, call.stream, listed, len(listed), ctypes.byref(options)))
+        call.finish(
+            library.tilemint_kernel_launch(self._handle, call.stream, listed, len(listed), ctypes.byref(options))
+        )
 
     __call__ = launch
 
@@ -136,16 +140,22 @@ class Template:
 
     _handle: ctypes.c_void_p
 
-    def __init__(self, source: str, *, include_folders: "Iterable[str | os.PathLike[str]]" = (), name: str = "source.cuh"):
+    def __init__(
+        self, source: str, *, include_folders: "Iterable[str | os.PathLike[str]]" = (), name: str = "source.cuh"
+    ):
         self._open("source", source, include_folders, name)
 
     @classmethod
-    def from_file(cls, path: "str | os.PathLike[str]", *, include_folders: "Iterable[str | os.PathLike[str]]" = ()) -> "Template":
+    def from_file(
+        cls, path: "str | os.PathLike[str]", *, include_folders: "Iterable[str | os.PathLike[str]]" = ()
+    ) -> "Template":
         template = cls.__new__(cls)
         template._open("file", path, include_folders, "")
         return template
 
-    def _open(self, kind: str, text: "str | os.PathLike[str]", folders: "Iterable[str | os.PathLike[str]]", name: str) -> None:
+    def _open(
+        self, kind: str, text: "str | os.PathLike[str]", folders: "Iterable[str | os.PathLike[str]]", name: str
+    ) -> None:
         listed = strings(folders, "include_folders")
         options = _abi.TemplateOptions(include_folders=listed, include_folder_count=len(listed), name=encode(name))
         make = getattr(library, "tilemint_template_from_" + kind)
@@ -172,6 +182,12 @@ class Template:
             kernel,
             library.tilemint_template_instantiate,
             library.tilemint_kernel_destroy,
-            *(self._handle, encode(name), (_abi.TemplateArgument * len(pairs))(*pairs), len(pairs), ctypes.byref(options)),
+            *(
+                self._handle,
+                encode(name),
+                (_abi.TemplateArgument * len(pairs))(*pairs),
+                len(pairs),
+                ctypes.byref(options),
+            ),
         )
         return kernel

@@ -21,7 +21,9 @@ def _open() -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(chosen)
     except OSError as error:
-        raise ImportError(f"cannot load tilemint's library ({error}); build it, or name it in TILEMINT_LIBRARY") from None
+        raise ImportError(
+            f"cannot load tilemint's library ({error}); build it, or name it in TILEMINT_LIBRARY"
+        ) from None
     for name, (result, *parameters) in PROTOTYPES.items():
         function = getattr(library, "tilemint_" + name)
         function.restype, function.argtypes = result, parameters
@@ -58,7 +60,9 @@ def check(status: int) -> None:
         raise BY_STATUS.get(status, Error)(decode(library.tilemint_last_error()))
 
 
-def create(owner: object, make: Callable[..., int], destroy: Callable[[Any], None], *arguments: object) -> ctypes.c_void_p:
+def create(
+    owner: object, make: Callable[..., int], destroy: Callable[[Any], None], *arguments: object
+) -> ctypes.c_void_p:
     """Makes a handle that lasts as long as `owner`."""
     handle = ctypes.c_void_p()
     check(make(*arguments, ctypes.byref(handle)))

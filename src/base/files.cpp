@@ -98,7 +98,8 @@ void make_private_folder(const fs::path& folder) {
 std::vector<fs::path> list_folder(const fs::path& folder, std::string_view prefix) {
   std::vector<fs::path> paths;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator(); entry.increment(error)) {
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
     if (entry->path().filename().native().starts_with(prefix)) paths.push_back(entry->path());
   }
   std::ranges::sort(paths);

@@ -18,7 +18,8 @@ class Equation {
     target_ -= step * (step < 0 ? high : low);
     if (step == 0 || low == high) return;
     step = std::abs(step);
-    auto* const place = std::find_if(terms_.data(), terms_.data() + count_, [&](const Term& term) { return term.step <= step; });
+    auto* const place =
+        std::find_if(terms_.data(), terms_.data() + count_, [&](const Term& term) { return term.step <= step; });
     if (place == terms_.data() + count_ || place->step != step) {
       std::move_backward(place, terms_.data() + count_, terms_.data() + count_ + 1);
       *place = {step, 0};
@@ -84,7 +85,8 @@ bool overlap(const Tensor& first, const Tensor& second) {
   const Span other = span_of(second);
   if (one.end <= other.begin || other.end <= one.begin) return false;
 
-  const std::int64_t distance = reinterpret_cast<std::intptr_t>(second.data()) - reinterpret_cast<std::intptr_t>(first.data());
+  const std::int64_t distance =
+      reinterpret_cast<std::intptr_t>(second.data()) - reinterpret_cast<std::intptr_t>(first.data());
   const std::int64_t unit = std::gcd(std::gcd(element_bytes(first), element_bytes(second)), distance);
   Equation equation(distance / unit);
   for (const auto& [tensor, sign] : {std::pair{&first, 1}, std::pair{&second, -1}}) {
@@ -103,7 +105,8 @@ bool overlaps_itself(const Tensor& tensor) {
     if (most > 0 && std::abs(tensor.stride(first)) <= reach) {
       Equation equation(0);  // in the difference of two coordinates, which first differ in dimension `first`
       equation.add(tensor.stride(first), 1, most);
-      for (int d = first + 1; d < tensor.rank(); ++d) equation.add(tensor.stride(d), 1 - tensor.extent(d), tensor.extent(d) - 1);
+      for (int d = first + 1; d < tensor.rank(); ++d)
+        equation.add(tensor.stride(d), 1 - tensor.extent(d), tensor.extent(d) - 1);
       if (equation.has_solution()) return true;
     }
     reach += most * std::abs(tensor.stride(first));

@@ -67,24 +67,27 @@ Tensor read_tensor(const tilemint_tensor* tensor, Device device, std::string_vie
   const tilemint_device where = tensor->device;
   if (where.type != TILEMINT_CUDA && where.type != TILEMINT_CUDA_MANAGED) {
     refuse("{}: {} is {} (device type {}); copy it to device {}", call, name,
-           where.type == TILEMINT_HOST || where.type == 3 ? "in host memory" : "not on a CUDA device", where.type, device.index());
+           where.type == TILEMINT_HOST || where.type == 3 ? "in host memory" : "not on a CUDA device", where.type,
+           device.index());
   }
   if (where.type == TILEMINT_CUDA && where.index != device.index()) {
     refuse("{}: {} is on device {}, but the stream is on device {}", call, name, where.index, device.index());
   }
   const auto dtype = dtype_from(tensor->dtype);
   if (!dtype) {
-    refuse("{}: {} has an unknown type (code {}, {} bits, {} lanes)", call, name, tensor->dtype.code, tensor->dtype.bits,
-           tensor->dtype.lanes);
+    refuse("{}: {} has an unknown type (code {}, {} bits, {} lanes)", call, name, tensor->dtype.code,
+           tensor->dtype.bits, tensor->dtype.lanes);
   }
   if (tensor->ndim < 0 || tensor->ndim > Tensor::max_rank) {
     refuse("{}: {} has {} dimensions, but may have 0 to {}", call, name, tensor->ndim, Tensor::max_rank);
   }
   const auto rank = static_cast<std::size_t>(tensor->ndim);
   if (rank > 0 && tensor->shape == nullptr) refuse("{}: the shape of {} is null", call, name);
-  const char* const data = tensor->data == nullptr ? nullptr : static_cast<const char*>(tensor->data) + tensor->byte_offset;
+  const char* const data =
+      tensor->data == nullptr ? nullptr : static_cast<const char*>(tensor->data) + tensor->byte_offset;
   try {
-    return {data, *dtype, std::span(tensor->shape, rank), std::span(tensor->strides, tensor->strides == nullptr ? 0 : rank)};
+    return {data, *dtype, std::span(tensor->shape, rank),
+            std::span(tensor->strides, tensor->strides == nullptr ? 0 : rank)};
   } catch (const Error& error) {
     refuse("{}: {}: {}", call, name, error.what());
   }
@@ -99,7 +102,8 @@ std::vector<std::string> read_strings(const char* const* strings, std::size_t co
 std::vector<LinkInput> read_link_inputs(const tilemint_link_input* inputs, std::size_t count) {
   std::vector<LinkInput> result;
   for (const tilemint_link_input& input : list_of(inputs, count, "link")) {
-    if (input.kind < TILEMINT_LINK_SOURCE || input.kind > TILEMINT_LINK_PTX) refuse("{} is not a TILEMINT_LINK_ value", input.kind);
+    if (input.kind < TILEMINT_LINK_SOURCE || input.kind > TILEMINT_LINK_PTX)
+      refuse("{} is not a TILEMINT_LINK_ value", input.kind);
     const auto code = list_of(static_cast<const char*>(input.code), input.bytes, "a link input's code");
     result.push_back({static_cast<LinkInput::Kind>(input.kind), {code.begin(), code.end()}});
     if (input.name != nullptr) result.back().name = input.name;

@@ -81,19 +81,22 @@ tilemint_binary view_of(const Binary& binary);
 template <std::size_t most>
 class ArgumentList {
  public:
-  ArgumentList(const tilemint_argument* arguments, std::size_t count, Device device, std::string_view call) : count_(count) {
+  ArgumentList(const tilemint_argument* arguments, std::size_t count, Device device, std::string_view call)
+      : count_(count) {
     if (count > most) refuse("{}: {} arguments were given, but there can be at most {}", call, count, most);
     std::size_t i = 0;
     for (const tilemint_argument& argument : list_of(arguments, count, "the list of arguments")) {
       switch (argument.kind) {
         case TILEMINT_ARGUMENT_TENSOR:
-          list_[i] = tensors_[i].emplace(read_tensor(argument.value.tensor, device, call, "argument " + std::to_string(i + 1)));
+          list_[i] = tensors_[i].emplace(
+              read_tensor(argument.value.tensor, device, call, "argument " + std::to_string(i + 1)));
           break;
         case TILEMINT_ARGUMENT_INT: list_[i] = argument.value.integer; break;
         case TILEMINT_ARGUMENT_UINT: list_[i] = argument.value.unsigned_integer; break;
         case TILEMINT_ARGUMENT_FLOAT: list_[i] = argument.value.real; break;
         case TILEMINT_ARGUMENT_BYTES: list_[i] = Bytes{argument.value.bytes, argument.size}; break;
-        default: refuse("{}: argument {} is of kind {}, which is not a TILEMINT_ARGUMENT_ value", call, i + 1, argument.kind);
+        default:
+          refuse("{}: argument {} is of kind {}, which is not a TILEMINT_ARGUMENT_ value", call, i + 1, argument.kind);
       }
       ++i;
     }

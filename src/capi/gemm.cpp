@@ -7,10 +7,12 @@ namespace {
 
 /// Calls f(stream, a, b, out, options) with their C++ forms.
 template <class F>
-void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b, const tilemint_tensor* out,
-                         const tilemint_gemm_options* options, F f) {
+void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                         const tilemint_tensor* out, const tilemint_gemm_options* options, F f) {
   const StreamRef& on = required(stream, "stream").stream;
-  const auto read = [&](const tilemint_tensor* tensor, std::string_view name) { return read_tensor(tensor, on.device(), "gemm", name); };
+  const auto read = [&](const tilemint_tensor* tensor, std::string_view name) {
+    return read_tensor(tensor, on.device(), "gemm", name);
+  };
   const auto read_if = [&](const tilemint_tensor* tensor, std::string_view name) {
     return tensor == nullptr ? std::nullopt : std::optional(read(tensor, name));
   };
@@ -21,7 +23,8 @@ void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const
   if (options == nullptr) return f(on, left, right, result, defaults);
 
   const auto given = read_options(options, "tilemint_gemm_options");
-  if (given.activation < 0 || given.activation > TILEMINT_SILU) refuse("gemm: {} is not an activation", given.activation);
+  if (given.activation < 0 || given.activation > TILEMINT_SILU)
+    refuse("gemm: {} is not an activation", given.activation);
   const ArgumentList<Epilogue::max_extras> extras(given.extras, given.extra_count, on.device(), "gemm's extras");
   f(on, left, right, result,
     {.alpha = given.alpha == nullptr ? 1.0F : *given.alpha,
@@ -41,32 +44,35 @@ void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const
 
 }  // namespace
 
-tilemint_status tilemint_epilogue_create(const char* expression, const tilemint_epilogue_options* options, tilemint_epilogue* epilogue) {
+tilemint_status tilemint_epilogue_create(const char* expression, const tilemint_epilogue_options* options,
+                                         tilemint_epilogue* epilogue) {
   return guarded([&] {
     tilemint_epilogue& result = required(epilogue, "epilogue");
     const auto given = read_options(options, "tilemint_epilogue_options");
-    result = new tilemint_epilogue_s{Epilogue(text_of(expression, "expression"), read_strings(given.extra_names, given.extra_count, "extra_names"),
-                                              {given.definitions == nullptr ? "" : given.definitions, read_link_inputs(given.link, given.link_count)})};
+    result = new tilemint_epilogue_s{Epilogue(
+        text_of(expression, "expression"), read_strings(given.extra_names, given.extra_count, "extra_names"),
+        {given.definitions == nullptr ? "" : given.definitions, read_link_inputs(given.link, given.link_count)})};
   });
 }
 
 void tilemint_epilogue_destroy(tilemint_epilogue epilogue) { delete epilogue; }
 
-tilemint_status tilemint_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b, const tilemint_tensor* out,
-                              const tilemint_gemm_options* options) {
+tilemint_status tilemint_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                              const tilemint_tensor* out, const tilemint_gemm_options* options) {
   return guarded([&] {
     with_gemm_arguments(stream, a, b, out, options,
-                        [](const StreamRef& on, const Tensor& left, const Tensor& right, const Tensor& result, const GemmOptions& given) {
-                          gemm(on, left, right, result, given);
-                        });
+                        [](const StreamRef& on, const Tensor& left, const Tensor& right, const Tensor& result,
+                           const GemmOptions& given) { gemm(on, left, right, result, given); });
   });
 }
 
-tilemint_status tilemint_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b, const tilemint_tensor* out,
-                                      const tilemint_gemm_options* options, size_t* scratch_bytes) {
+tilemint_status tilemint_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                      const tilemint_tensor* out, const tilemint_gemm_options* options,
+                                      size_t* scratch_bytes) {
   return guarded([&] {
     with_gemm_arguments(stream, a, b, out, options,
-                        [&](const StreamRef& on, const Tensor& left, const Tensor& right, const Tensor& result, const GemmOptions& given) {
+                        [&](const StreamRef& on, const Tensor& left, const Tensor& right, const Tensor& result,
+                            const GemmOptions& given) {
                           const Problem problem = gemm_problem(left, right, result, given);
                           problem.prepare(on);
                           if (scratch_bytes != nullptr) *scratch_bytes = problem.scratch_bytes(on.target());

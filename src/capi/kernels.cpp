@@ -31,14 +31,16 @@ Dim3 read_dim3(const uint32_t* sizes) { return {sizes[0], std::max(sizes[1], 1U)
 
 }  // namespace
 
-tilemint_status tilemint_template_from_file(const char* path, const tilemint_template_options* options, tilemint_template* source) {
+tilemint_status tilemint_template_from_file(const char* path, const tilemint_template_options* options,
+                                            tilemint_template* source) {
   return guarded([&] {
     tilemint_template& result = required(source, "source");
     result = new tilemint_template_s{Template::from_file(text_of(path, "path"), read_template_options(options))};
   });
 }
 
-tilemint_status tilemint_template_from_source(const char* text, const tilemint_template_options* options, tilemint_template* source) {
+tilemint_status tilemint_template_from_source(const char* text, const tilemint_template_options* options,
+                                              tilemint_template* source) {
   return guarded([&] {
     tilemint_template& result = required(source, "source");
     result = new tilemint_template_s{Template::from_source(text_of(text, "text"), read_template_options(options))};
@@ -47,19 +49,23 @@ tilemint_status tilemint_template_from_source(const char* text, const tilemint_t
 
 void tilemint_template_destroy(tilemint_template source) { delete source; }
 
-tilemint_status tilemint_template_instantiate(tilemint_template source, const char* name, const tilemint_template_argument* arguments,
-                                              size_t count, const tilemint_kernel_options* options, tilemint_kernel* kernel) {
+tilemint_status tilemint_template_instantiate(tilemint_template source, const char* name,
+                                              const tilemint_template_argument* arguments, size_t count,
+                                              const tilemint_kernel_options* options, tilemint_kernel* kernel) {
   return guarded([&] {
     tilemint_kernel& result = required(kernel, "kernel");
     std::vector<TemplateArgument> list;
     for (const tilemint_template_argument& argument : list_of(arguments, count, "arguments")) {
-      list.emplace_back(std::string(text_of(argument.name, "arguments[].name")), std::string(text_of(argument.value, "arguments[].value")));
+      list.emplace_back(std::string(text_of(argument.name, "arguments[].name")),
+                        std::string(text_of(argument.value, "arguments[].value")));
     }
     const auto given = read_options(options, "tilemint_kernel_options");
-    const KernelOptions converted{.link = read_link_inputs(given.link, given.link_count),
-                                  .compiler_options = read_strings(given.compiler_options, given.compiler_option_count, "compiler_options"),
-                                  .debug = given.debug != 0};
-    result = new tilemint_kernel_s{required(source, "source").source.instantiate(text_of(name, "name"), list, converted)};
+    const KernelOptions converted{
+        .link = read_link_inputs(given.link, given.link_count),
+        .compiler_options = read_strings(given.compiler_options, given.compiler_option_count, "compiler_options"),
+        .debug = given.debug != 0};
+    result =
+        new tilemint_kernel_s{required(source, "source").source.instantiate(text_of(name, "name"), list, converted)};
   });
 }
 
@@ -77,8 +83,8 @@ tilemint_status tilemint_kernel_prepare(tilemint_kernel kernel, int32_t device) 
   return guarded([&] { required(kernel, "kernel").kernel.prepare(Device(device)); });
 }
 
-tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t device, const tilemint_argument* arguments, size_t count,
-                                              size_t* bytes) {
+tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t device,
+                                              const tilemint_argument* arguments, size_t count, size_t* bytes) {
   return guarded([&] {
     const Kernel& own = required(kernel, "kernel").kernel;
     const KernelArguments list(arguments, count, Device(device), own.name());
@@ -86,18 +92,20 @@ tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t de
   });
 }
 
-tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream, const tilemint_argument* arguments, size_t count,
+tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream,
+                                       const tilemint_argument* arguments, size_t count,
                                        const tilemint_launch_options* options) {
   return guarded([&] {
     const Kernel& own = required(kernel, "kernel").kernel;
     const StreamRef& on = required(stream, "stream").stream;
     const auto given = read_options(options, "tilemint_launch_options");
     const KernelArguments list(arguments, count, on.device(), own.name());
-    own.launch(on, list.list(),
-               {.grid = read_dim3(given.grid),
-                .block = read_dim3(given.block),
-                .shared_bytes = given.shared_bytes,
-                .split = given.split == 0 ? 1 : static_cast<int>(std::clamp<int64_t>(given.split, INT32_MIN, INT32_MAX)),
-                .scratch = {given.scratch, given.scratch_bytes}});
+    own.launch(
+        on, list.list(),
+        {.grid = read_dim3(given.grid),
+         .block = read_dim3(given.block),
+         .shared_bytes = given.shared_bytes,
+         .split = given.split == 0 ? 1 : static_cast<int>(std::clamp<int64_t>(given.split, INT32_MIN, INT32_MAX)),
+         .scratch = {given.scratch, given.scratch_bytes}});
   });
 }

@@ -7,7 +7,8 @@ using namespace tilemint::capi;
 const char* tilemint_version() { return version().data(); }
 
 tilemint_status tilemint_setting_set(const char* name, const char* value) {
-  return guarded([&] { value == nullptr ? reset_setting(text_of(name, "name")) : set_setting(text_of(name, "name"), value); });
+  return guarded(
+      [&] { value == nullptr ? reset_setting(text_of(name, "name")) : set_setting(text_of(name, "name"), value); });
 }
 
 tilemint_status tilemint_toolkit_add_folder(const char* folder) {

@@ -21,7 +21,8 @@ int32_t tilemint_device_count() {
 tilemint_status tilemint_device_get_info(int32_t device, tilemint_device_info* info) {
   return guarded([&] {
     const Device gpu(device);
-    write_result(required(info, "info"), {0, gpu.name().c_str(), gpu.target().capability, gpu.target().sm_count, gpu.memory_bytes()},
+    write_result(required(info, "info"),
+                 {0, gpu.name().c_str(), gpu.target().capability, gpu.target().sm_count, gpu.memory_bytes()},
                  "tilemint_device_info");
   });
 }
@@ -74,7 +75,9 @@ tilemint_status tilemint_event_synchronize(tilemint_event event) {
 }
 
 tilemint_status tilemint_event_elapsed(tilemint_event start, tilemint_event end, double* milliseconds) {
-  return guarded([&] { required(milliseconds, "milliseconds") = required(end, "end").event.since(required(start, "start").event).count(); });
+  return guarded([&] {
+    required(milliseconds, "milliseconds") = required(end, "end").event.since(required(start, "start").event).count();
+  });
 }
 
 tilemint_status tilemint_buffer_create(tilemint_stream stream, size_t bytes, tilemint_buffer* buffer) {

@@ -26,10 +26,14 @@ std::vector<Target> targets_of(const Request& request) {
 
 LinkInput read_link_input(const std::filesystem::path& path) {
   std::ostringstream code;
-  if (!(code << std::ifstream(path, std::ios::binary).rdbuf())) throw BadUsage(fmt::format("{} is empty, or cannot be read", path.string()));
+  if (!(code << std::ifstream(path, std::ios::binary).rdbuf()))
+    throw BadUsage(fmt::format("{} is empty, or cannot be read", path.string()));
   const std::string extension = path.extension();
   const bool is_binary = extension == ".ltoir" || extension == ".fatbin" || extension == ".o";
-  return {is_binary ? LinkInput::Kind::lto_ir : extension == ".ptx" ? LinkInput::Kind::ptx : LinkInput::Kind::source, code.str(), path};
+  return {is_binary             ? LinkInput::Kind::lto_ir
+          : extension == ".ptx" ? LinkInput::Kind::ptx
+                                : LinkInput::Kind::source,
+          code.str(), path};
 }
 
 Kernel kernel_from_source(const Request& request) {
@@ -38,17 +42,23 @@ Kernel kernel_from_source(const Request& request) {
   for (const std::string& define : request.defines) options.compiler_options.push_back("-D" + define);
   for (const std::string& path : request.link) options.link.push_back(read_link_input(path));
   const TemplateOptions folders{.include_folders = {request.include_folders.begin(), request.include_folders.end()}};
-  return from_command_line([&] { return Template::from_file(request.source, folders).instantiate(request.text(), {}, options); });
+  return from_command_line(
+      [&] { return Template::from_file(request.source, folders).instantiate(request.text(), {}, options); });
 }
 
 void report(const Binary& binary, bool json) {
   const char* const from = binary.from_cache ? "cache" : "compiler";
   if (json) {
-    return print_json({{"kernel", binary.kernel}, {"target", binary.target}, {"key", binary.key}, {"from", from},
-                       {"ms", std::round(binary.milliseconds * 100) / 100}, {"registers", binary.registers}, {"spill_bytes", binary.spill_bytes}});
+    return print_json({{"kernel", binary.kernel},
+                       {"target", binary.target},
+                       {"key", binary.key},
+                       {"from", from},
+                       {"ms", std::round(binary.milliseconds * 100) / 100},
+                       {"registers", binary.registers},
+                       {"spill_bytes", binary.spill_bytes}});
   }
-  fmt::print("{}\n  {}: from the {} in {:.1f} ms, {} registers, {} bytes spilled\n", binary.kernel, binary.target, from, binary.milliseconds,
-             binary.registers, binary.spill_bytes);
+  fmt::print("{}\n  {}: from the {} in {:.1f} ms, {} registers, {} bytes spilled\n", binary.kernel, binary.target, from,
+             binary.milliseconds, binary.registers, binary.spill_bytes);
   std::fflush(stdout);
 }
 
@@ -57,7 +67,8 @@ void write_cubin(const Request& request, const Binary& binary) {
   std::vector<std::string> inputs = request.link;
   inputs.insert(inputs.end(), {request.source, request.list});
   for (const std::string& input : inputs) {
-    if (std::filesystem::equivalent(input, request.cubin, error)) throw BadUsage(fmt::format("--cubin would overwrite the input {}", input));
+    if (std::filesystem::equivalent(input, request.cubin, error))
+      throw BadUsage(fmt::format("--cubin would overwrite the input {}", input));
   }
   std::ofstream file(request.cubin, std::ios::binary);
   file << binary.cubin;
@@ -69,13 +80,15 @@ void write_cubin(const Request& request, const Binary& binary) {
 
 int compile(const Request& request) {
   const std::vector<Problem> problems = request.source.empty() ? request.problems() : std::vector<Problem>{};
-  const std::vector<Kernel> own = request.source.empty() ? std::vector<Kernel>{} : std::vector{kernel_from_source(request)};
+  const std::vector<Kernel> own =
+      request.source.empty() ? std::vector<Kernel>{} : std::vector{kernel_from_source(request)};
   if (problems.size() > 1 && !request.cubin.empty()) {
     throw BadUsage(fmt::format("--cubin writes one file, but there are {} problems", problems.size()));
   }
   for (const Target& target : targets_of(request)) {
     const std::vector<Kernel> kernels = own.empty() ? distinct_kernels(problems, target) : own;
-    if (kernels.empty() && !request.cubin.empty()) throw std::runtime_error("the problem has no elements, and so no cubin");
+    if (kernels.empty() && !request.cubin.empty())
+      throw std::runtime_error("the problem has no elements, and so no cubin");
     if (kernels.empty()) fmt::print(stderr, "tilemint: there is nothing to compute, so no kernel is needed\n");
     for (const Kernel& kernel : kernels) {
       const Binary binary = kernel.compile(target);

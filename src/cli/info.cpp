@@ -26,12 +26,18 @@ Json describe_cache(const std::string& folder) {
 }
 
 Json gather() {
-  Json all{{"version", version()}, {"driver", describe(driver_info())}, {"devices", Json::array()},
-           {"nvrtc", describe(nvrtc_info())}, {"nvjitlink", describe(nvjitlink_info())}};
+  Json all{{"version", version()},
+           {"driver", describe(driver_info())},
+           {"devices", Json::array()},
+           {"nvrtc", describe(nvrtc_info())},
+           {"nvjitlink", describe(nvjitlink_info())}};
   for (int index = 0; index < Device::count(); ++index) {
     const Device device(index);
-    all["devices"].push_back({{"index", index}, {"name", device.name()}, {"target", device.target().name()},
-                              {"sm_count", device.target().sm_count}, {"memory_bytes", device.memory_bytes()}});
+    all["devices"].push_back({{"index", index},
+                              {"name", device.name()},
+                              {"target", device.target().name()},
+                              {"sm_count", device.target().sm_count},
+                              {"memory_bytes", device.memory_bytes()}});
   }
   for (const Setting& setting : list_settings()) {
     if (setting.name == "cache_dir") all["cache"] = describe_cache(setting.value);
@@ -46,20 +52,21 @@ void print(const Json& all) {
   const auto print_component = [&](std::string_view label, const Json& component) {
     const bool found = component["found"];
     fmt::print("{:10} {}\n", label,
-               found ? fmt::format("CUDA {} ({})", text(component, "version"), text(component, "path")) : "missing: " + text(component, "problem"));
+               found ? fmt::format("CUDA {} ({})", text(component, "version"), text(component, "path"))
+                     : "missing: " + text(component, "problem"));
   };
   fmt::print("{:10} {}\n", "tilemint", version());
   print_component("driver", all["driver"]);
   if (all["devices"].empty()) fmt::print("{:10} none\n", "GPU");
   for (const Json& device : all["devices"]) {
-    fmt::print("GPU {:<6} {}, {}, {} multiprocessors, {:.0f} GiB\n", device["index"].get<int>(), text(device, "name"), text(device, "target"),
-               device["sm_count"].get<int>(), device["memory_bytes"].get<double>() / 0x1p30);
+    fmt::print("GPU {:<6} {}, {}, {} multiprocessors, {:.0f} GiB\n", device["index"].get<int>(), text(device, "name"),
+               text(device, "target"), device["sm_count"].get<int>(), device["memory_bytes"].get<double>() / 0x1p30);
   }
   print_component("NVRTC", all["nvrtc"]);
   print_component("nvJitLink", all["nvjitlink"]);
   const Json& cache = all["cache"];
-  fmt::print("{:10} {}: {} kernels, {:.1f} MiB\n\n", "cache", text(cache, "folder"), cache["entries"].get<std::uintmax_t>(),
-             cache["bytes"].get<double>() / 0x1p20);
+  fmt::print("{:10} {}: {} kernels, {:.1f} MiB\n\n", "cache", text(cache, "folder"),
+             cache["entries"].get<std::uintmax_t>(), cache["bytes"].get<double>() / 0x1p20);
   for (const auto& item : all["settings"].items()) {
     fmt::print("{}={} ({})\n", item.key(), text(item.value(), "value"), text(item.value(), "origin"));
   }

@@ -14,11 +14,18 @@ int run(const Request& request) {
     const double gigabytes = trial.bytes / seconds / 1e9;
     wrong += trial.passed ? 0 : 1;
     if (request.json) {
-      print_json({{"problem", problem.line()}, {"device", stream.device().name()}, {"passed", trial.passed}, {"error", trial.error},
-                  {"first_call_ms", trial.first_call_ms}, {"ms", trial.milliseconds}, {"tflops", teraflops}, {"gb_per_s", gigabytes}});
+      print_json({{"problem", problem.line()},
+                  {"device", stream.device().name()},
+                  {"passed", trial.passed},
+                  {"error", trial.error},
+                  {"first_call_ms", trial.first_call_ms},
+                  {"ms", trial.milliseconds},
+                  {"tflops", teraflops},
+                  {"gb_per_s", gigabytes}});
     } else {
-      fmt::print("{}\n  {} (error {:.2f} of the limit); {:.1f} us, {:.1f} TFLOP/s, {:.0f} GB/s; first call {:.1f} ms\n", problem.line(),
-                 trial.passed ? "right" : "WRONG", trial.error, seconds * 1e6, teraflops, gigabytes, trial.first_call_ms);
+      fmt::print("{}\n  {} (error {:.2f} of the limit); {:.1f} us, {:.1f} TFLOP/s, {:.0f} GB/s; first call {:.1f} ms\n",
+                 problem.line(), trial.passed ? "right" : "WRONG", trial.error, seconds * 1e6, teraflops, gigabytes,
+                 trial.first_call_ms);
       std::fflush(stdout);
     }
   }

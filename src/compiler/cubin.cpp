@@ -17,7 +17,8 @@ std::string_view part_of(std::string_view bytes, std::uint64_t offset, std::uint
 template <class T>
 T read_at(std::string_view bytes, std::uint64_t offset) {
   T value{};
-  if (const auto part = part_of(bytes, offset, sizeof value); !part.empty()) std::memcpy(&value, part.data(), sizeof value);
+  if (const auto part = part_of(bytes, offset, sizeof value); !part.empty())
+    std::memcpy(&value, part.data(), sizeof value);
   return value;
 }
 
@@ -33,8 +34,12 @@ int number_before(std::string_view log, std::size_t from, std::string_view words
 
 std::optional<std::string_view> read_variable(std::string_view cubin, std::string_view name) {
   const auto header = read_at<Elf64_Ehdr>(cubin, 0);
-  const auto section = [&](std::size_t index) { return read_at<Elf64_Shdr>(cubin, header.e_shoff + index * sizeof(Elf64_Shdr)); };
-  const auto contents = [&](std::size_t index) { return part_of(cubin, section(index).sh_offset, section(index).sh_size); };
+  const auto section = [&](std::size_t index) {
+    return read_at<Elf64_Shdr>(cubin, header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const auto contents = [&](std::size_t index) {
+    return part_of(cubin, section(index).sh_offset, section(index).sh_size);
+  };
   const std::string wanted = std::string(name) + '\0';
   for (std::size_t index = 0; index < header.e_shnum; ++index) {
     if (section(index).sh_type != SHT_SYMTAB) continue;

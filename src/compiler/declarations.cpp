@@ -90,7 +90,8 @@ class Reader {
     while (!rest_.empty() && !is_one_of(peek(), {";", "{", "}"})) {
       if (peek() == "(") {
         // The last call-like name wins, since attributes such as __launch_bounds__(...) come before the real one.
-        if (is_identifier(previous) && !previous.ends_with("__") && !is_one_of(previous, {"noexcept", "requires", "alignas"})) {
+        if (is_identifier(previous) && !previous.ends_with("__") &&
+            !is_one_of(previous, {"noexcept", "requires", "alignas"})) {
           declaration.name = previous;
           declaration.is_function = true;
         }

@@ -76,8 +76,11 @@ std::string define(const Declaration& declaration, const TemplateParameter& para
   }
   // A parameter with a concept reads like a value, so there the argument decides.
   const bool is_builtin_value = find_dtype(parameter.type) || parameter.type == "unsigned" || parameter.type == "auto";
-  if (parameter.kind == Kind::type || (is_type && !is_builtin_value)) return fmt::format("using {} = {};\n", name, value);
-  if (is_type) refuse("{}: the template parameter {} is a value of {}, but was given a type", declaration.name, name, parameter.type);
+  if (parameter.kind == Kind::type || (is_type && !is_builtin_value))
+    return fmt::format("using {} = {};\n", name, value);
+  if (is_type)
+    refuse("{}: the template parameter {} is a value of {}, but was given a type", declaration.name, name,
+           parameter.type);
   // Braces refuse a number that does not fit.
   return is_number ? fmt::format("constexpr {} {}{{{}}};\n", parameter.type, name, value)
                    : fmt::format("constexpr {} {} = {};\n", parameter.type, name, value);
@@ -119,7 +122,8 @@ Declaration Instantiator::find(const std::string& name) const {
   std::set<std::string> kernels;
   for (const Declaration& declaration : declarations_) {
     if (declaration.looks_like_kernel) kernels.insert(declaration.full_name());
-    if (("::" + declaration.full_name()).ends_with(name.starts_with("::") ? name : "::" + name)) matches.push_back(declaration);
+    if (("::" + declaration.full_name()).ends_with(name.starts_with("::") ? name : "::" + name))
+      matches.push_back(declaration);
   }
   if (matches.empty()) {
     refuse("{} has no kernel named '{}'; it has {}", shown_name_, name,
@@ -145,7 +149,8 @@ Declaration Instantiator::find(const std::string& name) const {
 std::string Instantiator::spell_argument(const std::string& text, bool is_plain) const {
   std::string spelled = text;
   const auto dtype = find_dtype(text);
-  if (dtype && (!identifiers_.contains(text) || (!is_plain && text == name_of(*dtype)))) spelled = device_name_of(*dtype);
+  if (dtype && (!identifiers_.contains(text) || (!is_plain && text == name_of(*dtype))))
+    spelled = device_name_of(*dtype);
   const bool is_element_type = spelled.starts_with("tile::") && find_dtype(without_language(spelled));
   return is_element_type ? fmt::format("{}::{}", language, without_language(spelled)) : spelled;
 }
@@ -170,23 +175,29 @@ Instance Instantiator::instantiate(std::string_view name, std::vector<TemplateAr
     passed.push_back(parameter.kind == Kind::verbatim ? value : fmt::format("::{}::{}", scope, alias));
     if (!values[i].empty()) shown.push_back(alias + "=" + without_language(values[i]));
   }
-  const std::string kernel = "::" + declaration.full_name() + (declaration.is_template ? "< " + join(passed, ", ") + ">" : "");
+  const std::string kernel =
+      "::" + declaration.full_name() + (declaration.is_template ? "< " + join(passed, ", ") + ">" : "");
 
-  Instance instance{.shown_name = declaration.name + (shown.empty() ? "" : "<" + join(shown, ", ") + ">"),
-                    .text = uses_language_ ? fmt::format("#include \"tile/tile.cuh\"\nnamespace {} = tile;\n", language)
-                                           : fmt::format("#define tile {}\n#include \"tile/gpu/describe.cuh\"\n#undef tile\n", language),
-                    .symbol = is_plain ? "&" + kernel : symbol_for(declaration.name, values),
-                    .is_plain = is_plain};
+  Instance instance{
+      .shown_name = declaration.name + (shown.empty() ? "" : "<" + join(shown, ", ") + ">"),
+      .text = uses_language_
+                  ? fmt::format("#include \"tile/tile.cuh\"\nnamespace {} = tile;\n", language)
+                  : fmt::format("#define tile {}\n#include \"tile/gpu/describe.cuh\"\n#undef tile\n", language),
+      .symbol = is_plain ? "&" + kernel : symbol_for(declaration.name, values),
+      .is_plain = is_plain};
   instance.text += fmt::format("#include \"{}\"\nnamespace {} {{\n{}}}\n", main_include_, scope, definitions);
-  const std::string description = fmt::format("extern \"C\" __constant__ {}::abi::Description {}", language, description_symbol);
+  const std::string description =
+      fmt::format("extern \"C\" __constant__ {}::abi::Description {}", language, description_symbol);
   if (is_plain) {
-    instance.text += fmt::format("{} = {}::detail::describe_function(decltype(&{}){{}});\n", description, language, kernel);
+    instance.text +=
+        fmt::format("{} = {}::detail::describe_function(decltype(&{}){{}});\n", description, language, kernel);
   } else {
     instance.text += fmt::format(
         "namespace {0} {{ using TilemintEntry = {1}::detail::Entry<{2}>; }}\n"
         "using {0}::TilemintEntry;\n"
         "{3} = TilemintEntry::description;\n"
-        "extern \"C\" __global__ void __launch_bounds__(TilemintEntry::Plan::threads, TilemintEntry::Plan::resident_blocks)\n"
+        "extern \"C\" __global__ void __launch_bounds__(TilemintEntry::Plan::threads, "
+        "TilemintEntry::Plan::resident_blocks)\n"
         "{4}(const __grid_constant__ TilemintEntry tilemint_entry) {{ tilemint_entry.start(); }}\n",
         scope, language, kernel, description, instance.symbol);
   }

@@ -93,12 +93,14 @@ Output link(const Toolkit& toolkit, std::string_view name, const Target& target,
   const auto check = [&](nvJitLinkResult result, std::string_view step) {
     const std::string log = as_text(fetch(handle, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog));
     if (result == NVJITLINK_SUCCESS && log.find("error") == std::string::npos) return;
-    const bool is_about_symbols = log.find("Undefined reference") != std::string::npos || log.find("ultipl") != std::string::npos;
+    const bool is_about_symbols =
+        log.find("Undefined reference") != std::string::npos || log.find("ultipl") != std::string::npos;
     const std::string advice =
-        is_about_symbols ? "Each function that the kernel calls must be defined once, with the same name and linkage."
-                         : fmt::format("nvJitLink {} takes LTO-IR from CUDA {}.0 to {}, and PTX up to {}, for {} or an earlier GPU.",
-                                       linker.version.text(), linker.version.major, linker.version.text(),
-                                       linker.version.text(), target.name());
+        is_about_symbols
+            ? "Each function that the kernel calls must be defined once, with the same name and linkage."
+            : fmt::format("nvJitLink {} takes LTO-IR from CUDA {}.0 to {}, and PTX up to {}, for {} or an earlier GPU.",
+                          linker.version.text(), linker.version.major, linker.version.text(), linker.version.text(),
+                          target.name());
     fail(Status::compile_failed, "cannot link {} for {} (error {} while {}):\n{}\n{}", name, target.name(),
          static_cast<int>(result), step, trim(log), advice);
   };
@@ -108,7 +110,8 @@ Output link(const Toolkit& toolkit, std::string_view name, const Target& target,
   check(linker.nvJitLinkCreate(&handle, options.size(), options.data()), "starting");
   for (const LinkInput& input : inputs) {
     const std::size_t size = input.code.size() + (input.kind == LinkInput::Kind::ptx ? 1 : 0);
-    check(linker.nvJitLinkAddData(handle, type_of(input), input.code.c_str(), size, input.name.c_str()), "reading " + input.name);
+    check(linker.nvJitLinkAddData(handle, type_of(input), input.code.c_str(), size, input.name.c_str()),
+          "reading " + input.name);
   }
   check(linker.nvJitLinkComplete(handle), "linking");
   Output output;

@@ -60,7 +60,9 @@ std::string shorten_log(std::string_view log) {
     const std::string_view where = line.substr(place + 9);
     const std::size_t of = where.find(" of ");
     const std::string_view file = of == none ? "" : where.substr(of + 4);
-    if (file == "instantiation" || file == "tile/gpu/entry.cuh" || file == "tile/hopper/plan.cuh" || file == "tile/gpu/common.cuh") continue;
+    if (file == "instantiation" || file == "tile/gpu/entry.cuh" || file == "tile/hopper/plan.cuh" ||
+        file == "tile/gpu/common.cuh")
+      continue;
     shorter += fmt::format("    in {}, from {}({})\n", name_in(line.substr(quote + 1, line.rfind('"') - quote - 1)),
                            file.empty() ? "the same file" : file, where.substr(0, of));
   }

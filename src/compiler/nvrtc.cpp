@@ -96,7 +96,8 @@ std::string with_own_name(const SourceFile& file) {
 }
 
 std::vector<std::string> all_options(const Toolkit& toolkit, const Nvrtc& nvrtc, const Job& job) {
-  std::vector<std::string> options{"-arch=" + job.target.name(), "-std=c++20", "-default-device", "--no-source-include"};
+  std::vector<std::string> options{"-arch=" + job.target.name(), "-std=c++20", "-default-device",
+                                   "--no-source-include"};
   // NVRTC's own cache would open the driver, and drop ptxas's messages on a hit.
   if (nvrtc.version.number() >= Version{12, 9}.number()) options.emplace_back("-no-cache");
   if (job.for_linking) {
@@ -143,12 +144,14 @@ Output compile(const Toolkit& toolkit, const Job& job) {
   const Nvrtc& nvrtc = load(toolkit);
   check_target(nvrtc, job.target);
   const auto destroy = [&](nvrtcProgram program) { nvrtc.nvrtcDestroyProgram(&program); };
-  const std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, decltype(destroy)> owner(create_program(nvrtc, job), destroy);
+  const std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, decltype(destroy)> owner(create_program(nvrtc, job),
+                                                                                      destroy);
   nvrtcProgram program = owner.get();
   if (!job.name_expression.empty()) nvrtc.check(nvrtc.nvrtcAddNameExpression(program, job.name_expression.c_str()));
 
   const std::vector<std::string> options = all_options(toolkit, nvrtc, job);
-  const nvrtcResult result = nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
+  const nvrtcResult result =
+      nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
   Output output;
   output.log = shorten_log(as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)));
   if (result != NVRTC_SUCCESS) {

@@ -131,7 +131,8 @@ void hash_header(const fs::path& path, const std::vector<fs::path>& folders, std
 
 }  // namespace
 
-Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path, const std::vector<fs::path>& folders) {
+Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,
+                 const std::vector<fs::path>& folders) {
   for (const fs::path& folder : folders) {
     std::error_code error;
     if (!fs::is_directory(folder, error)) refuse("the include folder {} does not exist", folder.string());

@@ -27,7 +27,8 @@ struct Sources {
 };
 
 /// `text` is clean_text. `path` is empty if it came from no file.
-Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path, const std::vector<fs::path>& folders);
+Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,
+                 const std::vector<fs::path>& folders);
 
 /// A hash of the headers in `folders` that these includes reach, directly or not.
 Digest hash_headers(const std::vector<std::string>& includes, const std::vector<fs::path>& folders);

@@ -28,7 +28,10 @@ std::size_t directive_length(std::string_view text) {
   while (at < text.size() && text[at] != '\n') {
     const std::string_view rest = text.substr(at);
     if (rest.starts_with("//")) return at;
-    at += rest.starts_with("/*") ? length_through(rest, "*/", 2) : rest[0] == '"' ? escaped_length(rest, '"') : rest[0] == '\\' ? 2 : 1;
+    at += rest.starts_with("/*") ? length_through(rest, "*/", 2)
+          : rest[0] == '"'       ? escaped_length(rest, '"')
+          : rest[0] == '\\'      ? 2
+                                 : 1;
   }
   return std::min(at, text.size());
 }
@@ -47,7 +50,9 @@ std::size_t token_length(std::string_view text) {
   }
   if (text[0] == '"' || text[0] == '\'') return escaped_length(text, text[0]);
   if (is_letter(text[0]) || is_digit(text[0])) {
-    const auto continues = [&](char c) { return is_letter(c) || is_digit(c) || (is_digit(text[0]) && (c == '\'' || c == '.')); };
+    const auto continues = [&](char c) {
+      return is_letter(c) || is_digit(c) || (is_digit(text[0]) && (c == '\'' || c == '.'));
+    };
     return static_cast<std::size_t>(std::ranges::find_if_not(text, continues) - text.begin());
   }
   for (const std::string_view mark : {"...", "::", "<<", "<=", ">=", "==", "!=", "->"}) {

@@ -55,7 +55,9 @@ std::vector<fs::path> library_folders(const fs::path& root) {
 Version version_in(const fs::path& path, std::string_view stem) {
   const std::string name = path.filename();
   const auto parts = split(std::string_view(name).substr(stem.size()), ".");
-  const auto part = [&](std::size_t i) { return i < parts.size() ? static_cast<int>(parse_integer(parts[i]).value_or(0)) : 0; };
+  const auto part = [&](std::size_t i) {
+    return i < parts.size() ? static_cast<int>(parse_integer(parts[i]).value_or(0)) : 0;
+  };
   return {part(0), part(1)};
 }
 
@@ -104,7 +106,8 @@ void look_for_nvrtc(Toolkit& found, const fs::path& folder, std::vector<std::str
   const fs::path builtins = newest(folder, builtins_stem, major);
   const Version version = builtins.empty() ? Version{major, 99} : version_in(builtins, builtins_stem);
   if (version.number() < oldest_nvrtc.number()) {
-    searched.push_back(fmt::format("{} (too old: {})", path.string(), builtins.empty() ? std::to_string(major) : version.text()));
+    searched.push_back(
+        fmt::format("{} (too old: {})", path.string(), builtins.empty() ? std::to_string(major) : version.text()));
     return;
   }
   found.nvrtc = identify(path, major);

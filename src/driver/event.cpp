@@ -35,7 +35,8 @@ Event::~Event() {
 
 void Event::record(StreamRef stream) {
   if (stream.device() != device_) {
-    refuse("an event of device {} cannot be recorded on a stream of device {}", device_.index(), stream.device().index());
+    refuse("an event of device {} cannot be recorded on a stream of device {}", device_.index(),
+           stream.device().index());
   }
   const ContextGuard guard(device_);
   check(api().cuEventRecord(handle_, stream.handle()), "record an event");

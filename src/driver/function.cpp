@@ -89,7 +89,8 @@ int Function::resident_blocks(const LaunchShape& shape) const {
 
 void Function::launch(StreamRef stream, const LaunchShape& shape, void** parameters, std::string_view name) const {
   const Configuration configuration(shape, stream.handle());
-  const CUresult result = api().cuLaunchKernelEx(&configuration, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
+  const CUresult result =
+      api().cuLaunchKernelEx(&configuration, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
   if (result == CUDA_SUCCESS) return;
   fail_in_driver(result, fmt::format("launch {} on {}x{}x{} blocks of {}x{}x{} threads with {} bytes of shared memory",
                                      name, shape.grid.x, shape.grid.y, shape.grid.z, shape.block.x, shape.block.y,

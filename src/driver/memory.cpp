@@ -35,7 +35,8 @@ std::optional<std::string> driver::why_unusable(StreamRef stream, const void* po
 
 void copy_bytes(StreamRef stream, void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
-  if (to == nullptr || from == nullptr) refuse("a copy of {} bytes has a null {}", bytes, to ? "source" : "destination");
+  if (to == nullptr || from == nullptr)
+    refuse("a copy of {} bytes has a null {}", bytes, to ? "source" : "destination");
   const ContextGuard guard(stream.device());
   check(api().cuMemcpyAsync(address_of(to), address_of(from), bytes, stream.handle()), "copy memory");
 }
@@ -47,7 +48,8 @@ void fill_bytes(StreamRef stream, void* to, std::size_t count, const void* value
   if (count == 0) return;
   const ContextGuard guard(stream.device());
   if (const auto why = driver::why_unusable(stream, to)) refuse("the destination of a fill {}", *why);
-  if (!is_aligned(to, value_bytes)) refuse("the destination of a fill, {}, is not aligned to {} bytes", to, value_bytes);
+  if (!is_aligned(to, value_bytes))
+    refuse("the destination of a fill, {}, is not aligned to {} bytes", to, value_bytes);
   std::array<std::uint32_t, 2> words{};
   std::memcpy(words.data(), value, value_bytes);
   const CUdeviceptr address = address_of(to);
@@ -57,7 +59,8 @@ void fill_bytes(StreamRef stream, void* to, std::size_t count, const void* value
     case 2: return check(api().cuMemsetD16Async(address, words[0], count, stream.handle()), action);
     case 4: return check(api().cuMemsetD32Async(address, words[0], count, stream.handle()), action);
     default:
-      if (words[0] == words[1]) return check(api().cuMemsetD32Async(address, words[0], 2 * count, stream.handle()), action);
+      if (words[0] == words[1])
+        return check(api().cuMemsetD32Async(address, words[0], 2 * count, stream.handle()), action);
       check(api().cuMemsetD2D32Async(address, 8, words[0], 1, count, stream.handle()), action);
       check(api().cuMemsetD2D32Async(address + 4, 8, words[1], 1, count, stream.handle()), action);
   }
@@ -71,9 +74,10 @@ RawBuffer::RawBuffer(StreamRef stream, std::size_t count, std::size_t element_by
   const Device device = stream.device();
   const ContextGuard guard(device);
   CUdeviceptr address = 0;
-  const CUresult result = bytes_ > device.memory_bytes()
-                              ? CUDA_ERROR_OUT_OF_MEMORY
-                              : api().cuMemAllocFromPoolAsync(&address, bytes_, driver::memory_pool(device), stream.handle());
+  const CUresult result =
+      bytes_ > device.memory_bytes()
+          ? CUDA_ERROR_OUT_OF_MEMORY
+          : api().cuMemAllocFromPoolAsync(&address, bytes_, driver::memory_pool(device), stream.handle());
   if (result != CUDA_SUCCESS) {
     driver::fail_in_driver(result, fmt::format("allocate {} bytes on device {}", bytes_, device.index()));
   }
@@ -105,7 +109,8 @@ Tensor RawBuffer::view(DType dtype, Dims extents) const {
   const Tensor tensor(data_, dtype, extents);
   const std::size_t needed = static_cast<std::size_t>(tensor.size()) * size_of(dtype);
   if (needed > bytes_) {
-    refuse("a tensor of {} {} needs {} bytes, but the buffer has {}", tensor.shape_text(), name_of(dtype), needed, bytes_);
+    refuse("a tensor of {} {} needs {} bytes, but the buffer has {}", tensor.shape_text(), name_of(dtype), needed,
+           bytes_);
   }
   return tensor;
 }

@@ -31,20 +31,23 @@ void check_names(const std::vector<std::string>& names) {
 
 }  // namespace
 
-Epilogue::Epilogue(std::string_view expression, const std::vector<std::string>& extra_names, const EpilogueOptions& options) {
+Epilogue::Epilogue(std::string_view expression, const std::vector<std::string>& extra_names,
+                   const EpilogueOptions& options) {
   if (trim(expression).empty()) refuse("an epilogue's expression is empty");
   check_names(extra_names);
   Hasher hasher;
   hasher.add(expression).add(join(extra_names, ",")).add(options.definitions);
   for (const LinkInput& input : options.link) hasher.add(std::to_string(static_cast<int>(input.kind))).add(input.code);
-  state_ = &immortal<OnceTable<Digest, detail::EpilogueState>>().get(
-      hasher.digest(), [&] { return detail::EpilogueState{std::string(expression), extra_names, options}; });
+  state_ = &immortal<OnceTable<Digest, detail::EpilogueState>>().get(hasher.digest(), [&] {
+    return detail::EpilogueState{std::string(expression), extra_names, options};
+  });
 }
 
 namespace ops {
 namespace {
 
-constexpr std::array<std::string_view, term::first_extra> term_names{"alpha", "beta", "c", "bias", "gate_bias", "residual"};
+constexpr std::array<std::string_view, term::first_extra> term_names{"alpha", "beta",      "c",
+                                                                     "bias",  "gate_bias", "residual"};
 
 std::string_view spread_in_kernel(Spread spread, bool swapped) {
   if (spread == Spread::scalar || spread == Spread::matrix) return spread == Spread::scalar ? "scalar" : "matrix";
@@ -78,7 +81,9 @@ std::string_view EpilogueShape::name_of(std::size_t index) const {
   return index < term::first_extra ? term_names[index] : custom->extra_names[index - term::first_extra];
 }
 
-int EpilogueShape::count(Spread spread) const { return static_cast<int>(std::ranges::count(terms, spread, &Term::spread)); }
+int EpilogueShape::count(Spread spread) const {
+  return static_cast<int>(std::ranges::count(terms, spread, &Term::spread));
+}
 
 std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_at_once) {
   std::string spreads;
@@ -90,7 +95,8 @@ std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_
   for (std::size_t i = 0; i < term::count; ++i) {
     const Term& term = shape.terms[i];
     if (!term) continue;
-    const std::string_view type = device_name_of(is_float(term.dtype) && term.dtype != DType::f64 ? DType::f32 : term.dtype);
+    const std::string_view type =
+        device_name_of(is_float(term.dtype) && term.dtype != DType::f64 ? DType::f32 : term.dtype);
     spreads += fmt::format("Spread::{}, ", spread_in_kernel(term.spread, swapped));
     parameters += fmt::format(", {} term_{}", type, i);
     if (i < term::first_extra) continue;
@@ -100,17 +106,20 @@ std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_
 
   std::string source;
   if (shape.custom != nullptr) {
-    source = fmt::format("#line 1 \"definitions\"\n{}\nTILE_INLINE float tilemint_expression({}) {{ return (\n#line 1 \"expression\"\n{}\n); }}\n",
-                         shape.custom->options.definitions, own_parameters, shape.custom->expression);
+    source = fmt::format(
+        "#line 1 \"definitions\"\n{}\nTILE_INLINE float tilemint_expression({}) {{ return (\n#line 1 "
+        "\"expression\"\n{}\n); }}\n",
+        shape.custom->options.definitions, own_parameters, shape.custom->expression);
   }
-  return source + fmt::format(
-                      "#line 1 \"epilogue\"\nnamespace tilemint::kernels {{\nstruct Finish {{\n"
-                      "static constexpr bool swapped = {};\nstatic constexpr int columns_at_once = {};\n"
-                      "static constexpr Spread spreads[] = {{{}Spread::scalar}};\n"
-                      "TILE_INLINE static float apply(float value, float gate, Index batch, Index row, Index col{}) {{\n"
-                      "{}return {};\n}}\n}};\n}}\n",
-                      swapped, columns_at_once, spreads, parameters, built_in_steps(shape),
-                      shape.custom == nullptr ? "value" : fmt::format("::tilemint_expression({})", own_arguments));
+  return source +
+         fmt::format(
+             "#line 1 \"epilogue\"\nnamespace tilemint::kernels {{\nstruct Finish {{\n"
+             "static constexpr bool swapped = {};\nstatic constexpr int columns_at_once = {};\n"
+             "static constexpr Spread spreads[] = {{{}Spread::scalar}};\n"
+             "TILE_INLINE static float apply(float value, float gate, Index batch, Index row, Index col{}) {{\n"
+             "{}return {};\n}}\n}};\n}}\n",
+             swapped, columns_at_once, spreads, parameters, built_in_steps(shape),
+             shape.custom == nullptr ? "value" : fmt::format("::tilemint_expression({})", own_arguments));
 }
 
 std::string finish_parameters(const EpilogueShape& shape, int rank) {

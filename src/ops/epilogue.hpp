@@ -31,7 +31,16 @@ struct Term {
 
 /// Positions in EpilogueShape::terms, which is also the order of the kernel's arguments.
 namespace term {
-enum : std::size_t { alpha, beta, c, bias, gate_bias, residual, first_extra, count = first_extra + Epilogue::max_extras };
+enum : std::size_t {
+  alpha,
+  beta,
+  c,
+  bias,
+  gate_bias,
+  residual,
+  first_extra,
+  count = first_extra + Epilogue::max_extras
+};
 }
 
 struct EpilogueShape {

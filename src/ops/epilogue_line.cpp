@@ -76,7 +76,8 @@ void parse_step(std::string_view step, DType out, EpilogueShape& shape) {
   for (const std::size_t index : {term::c, term::bias, term::gate_bias, term::residual}) {
     if (name != (index == term::c ? "beta" : shape.name_of(index))) continue;
     shape.terms[index] = refine(usual_term(index, out), pieces);
-    if (!shape.terms[index].is_tensor() || !is_float(shape.terms[index].dtype)) refuse("{} is a tensor of floats", name);
+    if (!shape.terms[index].is_tensor() || !is_float(shape.terms[index].dtype))
+      refuse("{} is a tensor of floats", name);
     if (index == term::c) shape.terms[term::beta] = usual_term(term::beta, out);
     return;
   }
@@ -87,25 +88,31 @@ void parse_step(std::string_view step, DType out, EpilogueShape& shape) {
   } else if (step == "alpha") {
     shape.terms[term::alpha] = usual_term(term::alpha, out);
   } else if (step != "gate") {
-    refuse("'{}' is not a step of an epilogue; join some of alpha, beta, bias, relu, gelu, gelu_tanh, silu, gate, gate_bias, "
-           "swiglu and residual with +", step);
+    refuse(
+        "'{}' is not a step of an epilogue; join some of alpha, beta, bias, relu, gelu, gelu_tanh, silu, gate, "
+        "gate_bias, "
+        "swiglu and residual with +",
+        step);
   }
   shape.gated |= step == "gate" || step == "swiglu";
 }
 
 void parse_custom(const Fields& fields, DType out, EpilogueShape& shape) {
   std::vector<std::string> names;
-  for (const std::string_view extra : fields.has("extras") ? split(fields.text("extras"), ",") : std::vector<std::string_view>{}) {
+  for (const std::string_view extra :
+       fields.has("extras") ? split(fields.text("extras"), ",") : std::vector<std::string_view>{}) {
     const std::vector<std::string_view> pieces = split(extra, ":");
     names.emplace_back(pieces[0]);
     const Term usual{Spread::matrix, std::ranges::count(pieces, "scalar") > 0 ? DType::f32 : out};
     if (names.size() <= Epilogue::max_extras) shape.terms[term::first_extra + names.size() - 1] = refine(usual, pieces);
   }
   EpilogueOptions options{.definitions = unescape(fields.text("definitions", ""))};
-  for (const std::string_view input : fields.has("link") ? split(fields.text("link"), ";") : std::vector<std::string_view>{}) {
+  for (const std::string_view input :
+       fields.has("link") ? split(fields.text("link"), ";") : std::vector<std::string_view>{}) {
     const std::size_t colon = input.find(':');
     const std::size_t kind = find_name(link_names, input.substr(0, colon));
-    if (kind == link_names.size() || colon == std::string_view::npos) refuse("a link input starts with source:, lto_ir: or ptx:");
+    if (kind == link_names.size() || colon == std::string_view::npos)
+      refuse("a link input starts with source:, lto_ir: or ptx:");
     options.link.push_back({static_cast<LinkInput::Kind>(kind), unescape(input.substr(colon + 1))});
   }
   shape.custom = &Epilogue(unescape(fields.text("expression")), names, options).state();
@@ -143,7 +150,8 @@ EpilogueShape parse_epilogue(const Fields& fields, DType out) {
 std::string epilogue_fields(const EpilogueShape& shape, DType out) {
   std::vector<std::string> steps;
   const auto add = [&](std::size_t index, std::string_view name) {
-    if (shape.terms[index]) steps.push_back(std::string(name) + refinements(shape.terms[index], usual_term(index, out)));
+    if (shape.terms[index])
+      steps.push_back(std::string(name) + refinements(shape.terms[index], usual_term(index, out)));
   };
   add(term::alpha, "alpha");
   add(term::c, "beta");
@@ -151,9 +159,11 @@ std::string epilogue_fields(const EpilogueShape& shape, DType out) {
   add(term::gate_bias, "gate_bias");
   const bool is_swiglu = shape.gated && shape.activation == Activation::silu;
   if (shape.gated) steps.emplace_back(is_swiglu ? "swiglu" : "gate");
-  if (shape.activation != Activation::none && !is_swiglu) steps.emplace_back(activation_names.at(static_cast<std::size_t>(shape.activation)));
+  if (shape.activation != Activation::none && !is_swiglu)
+    steps.emplace_back(activation_names.at(static_cast<std::size_t>(shape.activation)));
   add(term::residual, "residual");
-  return (steps.empty() ? "" : " epilogue=" + join(steps, "+")) + (shape.custom == nullptr ? "" : custom_fields(shape, out));
+  return (steps.empty() ? "" : " epilogue=" + join(steps, "+")) +
+         (shape.custom == nullptr ? "" : custom_fields(shape, out));
 }
 
 }  // namespace tilemint::ops

@@ -81,7 +81,8 @@ std::vector<Problem> parse_text(std::string_view text, const std::string& file) 
     try {
       if (!content.empty()) parse_line(words_of(content), problems);
     } catch (const Error& error) {
-      refuse("{}in '{}': {}", file.empty() ? "" : fmt::format("{}:{}: ", file, number), content.substr(0, 200), error.what());
+      refuse("{}in '{}': {}", file.empty() ? "" : fmt::format("{}:{}: ", file, number), content.substr(0, 200),
+             error.what());
     }
   }
   return problems;

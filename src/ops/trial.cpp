@@ -41,7 +41,8 @@ void Sample::download() {
 }
 
 double Sample::at(const void* address, std::int64_t offset) const {
-  const std::int64_t byte = static_cast<const std::byte*>(address) - data() + offset * static_cast<std::int64_t>(size_of(dtype_));
+  const std::int64_t byte =
+      static_cast<const std::byte*>(address) - data() + offset * static_cast<std::int64_t>(size_of(dtype_));
   return read_float(dtype_, &host_.at(static_cast<std::size_t>(byte)));
 }
 
@@ -49,7 +50,8 @@ std::int64_t Sample::count_written() const {
   const std::size_t size = size_of(dtype_);
   std::int64_t count = 0;
   // No number that a kernel writes has ones in both of its top bytes.
-  for (std::size_t end = size; end <= host_.size(); end += size) count += (host_[end - 1] & host_[end - 2]) != std::byte{0xFF} ? 1 : 0;
+  for (std::size_t end = size; end <= host_.size(); end += size)
+    count += (host_[end - 1] & host_[end - 2]) != std::byte{0xFF} ? 1 : 0;
   return count;
 }
 

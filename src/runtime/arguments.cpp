@@ -53,7 +53,8 @@ bool holds_integer(const Parameter& parameter, const Argument& argument) {
   const int bits = dtype == DType::boolean ? 1 : 8 * parameter.bytes - (is_signed ? 1 : 0);
   const std::uint64_t greatest = ~std::uint64_t{0} >> (64 - bits);
   if (const auto* value = std::get_if<std::int64_t>(&argument.value)) {
-    return *value < 0 ? is_signed && ~static_cast<std::uint64_t>(*value) <= greatest : static_cast<std::uint64_t>(*value) <= greatest;
+    return *value < 0 ? is_signed && ~static_cast<std::uint64_t>(*value) <= greatest
+                      : static_cast<std::uint64_t>(*value) <= greatest;
   }
   const auto* value = std::get_if<std::uint64_t>(&argument.value);
   return value != nullptr && *value <= greatest;
@@ -62,11 +63,13 @@ bool holds_integer(const Parameter& parameter, const Argument& argument) {
 bool fits(const Parameter& parameter, const Argument& argument) {
   const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
   if (const auto* bytes = std::get_if<Bytes>(&argument.value)) {
-    const bool takes_bytes = parameter.kind == Kind::pointer || (parameter.kind == Kind::scalar && parameter.type == Type::other);
+    const bool takes_bytes =
+        parameter.kind == Kind::pointer || (parameter.kind == Kind::scalar && parameter.type == Type::other);
     return takes_bytes && bytes->data != nullptr && bytes->size == static_cast<std::size_t>(parameter.bytes);
   }
   if (parameter.kind == Kind::scalar) {
-    return tensor == nullptr && parameter.type != Type::other && (is_float(dtype_of(parameter)) || holds_integer(parameter, argument));
+    return tensor == nullptr && parameter.type != Type::other &&
+           (is_float(dtype_of(parameter)) || holds_integer(parameter, argument));
   }
   return tensor != nullptr && (parameter.type == Type::other || (*tensor)->dtype() == dtype_of(parameter)) &&
          (parameter.kind == Kind::pointer || (*tensor)->rank() == parameter.rank);
@@ -97,7 +100,8 @@ void write_tensor_map(const Parameter& parameter, const Tensor& tensor, std::byt
     const int dimension = -1 - (parameter.column_major != 0 && i < 2 ? 1 - i : i);
     const std::int64_t extent = tensor.extent(dimension);
     shape.extents[i] = static_cast<std::uint64_t>(extent);
-    shape.stride_bytes[i] = extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * shape.element_bytes;
+    shape.stride_bytes[i] =
+        extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * shape.element_bytes;
   }
   driver::encode_tensor_map(to, shape);
 }
@@ -106,7 +110,8 @@ void write_tensor_map(const Parameter& parameter, const Tensor& tensor, std::byt
 
 void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) {
   const auto count = static_cast<std::size_t>(kernel.description.parameter_count);
-  if (arguments.size() != count) refuse("{} takes {} arguments, but was given {}", kernel.name, count, arguments.size());
+  if (arguments.size() != count)
+    refuse("{} takes {} arguments, but was given {}", kernel.name, count, arguments.size());
   for (std::size_t i = 0; i < count; ++i) {
     const Parameter& parameter = kernel.description.parameters[i];
     if (!fits(parameter, arguments[i])) {

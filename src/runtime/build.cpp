@@ -63,7 +63,8 @@ Digest hash_content(const KernelState& kernel, const compiler::Job& job) {
   Hasher hasher;
   hasher.add(recipe).add(job.sources->digest).add(job.text).add(job.target.name());
   for (const std::string& option : job.options) hasher.add(option);
-  for (const LinkInput& input : kernel.options.link) hasher.add(std::to_string(static_cast<int>(input.kind))).add(input.code);
+  for (const LinkInput& input : kernel.options.link)
+    hasher.add(std::to_string(static_cast<int>(input.kind))).add(input.code);
   for (const compiler::Sources& sources : kernel.linked_sources) hasher.add(sources.digest);
   return hasher.digest();
 }
@@ -82,7 +83,8 @@ std::optional<Digest> hash_compiler(const KernelState& kernel, const compiler::T
   return hasher.digest();
 }
 
-compiler::Output compile_and_link(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job) {
+compiler::Output compile_and_link(const KernelState& kernel, const compiler::Toolkit& toolkit,
+                                  const compiler::Job& job) {
   compiler::Output compiled = compiler::compile(toolkit, job);
   if (!job.for_linking) return compiled;
 
@@ -106,7 +108,8 @@ compiler::Output compile_and_link(const KernelState& kernel, const compiler::Too
   return linked;
 }
 
-Built compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job, const cache::Key& key) {
+Built compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
+              const cache::Key& key) {
   const Stopwatch stopwatch;
   const Dump dump(job, key);
   compiler::Output output;

@@ -20,7 +20,8 @@ Loaded load_built(const std::string& name, const Built& built, Device device) {
                                     .cluster = static_cast<unsigned>(description.cluster),
                                     .overlaps_previous = description.overlaps_launch != 0}};
   if (description.threads > 0) {
-    loaded.shape.grid.x = static_cast<unsigned>(std::max(loaded.function.resident_blocks(loaded.shape), description.cluster));
+    loaded.shape.grid.x =
+        static_cast<unsigned>(std::max(loaded.function.resident_blocks(loaded.shape), description.cluster));
   }
   return loaded;
 }
@@ -72,7 +73,8 @@ void Kernel::launch(StreamRef stream, std::span<const Argument> arguments, const
       if (const auto why = runtime::why_unusable(stream, **tensor)) refuse("{}: argument {} {}", name(), i + 1, *why);
     }
   }
-  runtime::launch_repacking(loaded, stream, arguments, runtime::shape_for(loaded, stream, arguments, options), options.scratch);
+  runtime::launch_repacking(loaded, stream, arguments, runtime::shape_for(loaded, stream, arguments, options),
+                            options.scratch);
 }
 
 std::size_t Kernel::scratch_bytes(Device device, std::span<const Argument> arguments) const {

@@ -21,7 +21,8 @@ std::int64_t count_tiles(const Description& description, std::span<const Argumen
     const Tensor& tensor = **given;
     const std::int64_t rows = tensor.rank() > 1 ? tensor.extent(-2) : 1;
     const std::int64_t cols = tensor.extent(-1);
-    most = std::max(most, tensor.size() / (rows * cols) * ceil_div(rows, description.tile_rows) * ceil_div(cols, description.tile_cols));
+    most = std::max(most, tensor.size() / (rows * cols) * ceil_div(rows, description.tile_rows) *
+                              ceil_div(cols, description.tile_cols));
   }
   return most;
 }
@@ -30,7 +31,8 @@ void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& sh
   std::array<void*, tile::abi::max_parameters> parameters;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   parameters[0] = block;
   if (kernel.description.threads == 0) {
-    for (int i = 0; i < kernel.description.parameter_count; ++i) parameters[i] = block + kernel.description.parameters[i].offset;
+    for (int i = 0; i < kernel.description.parameter_count; ++i)
+      parameters[i] = block + kernel.description.parameters[i].offset;
   }
   kernel.function.launch(stream, shape, parameters.data(), kernel.name);
 }
@@ -65,7 +67,8 @@ driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int6
     if (stream.target().sm_count != all) limit = ceil_div(limit, all) * stream.target().sm_count;
   }
   const std::int64_t cluster = shape.cluster;
-  shape.grid.x = static_cast<unsigned>(std::max<std::int64_t>(std::min(ceil_div(blocks, cluster), limit / cluster), 1) * cluster);
+  shape.grid.x =
+      static_cast<unsigned>(std::max<std::int64_t>(std::min(ceil_div(blocks, cluster), limit / cluster), 1) * cluster);
   return shape;
 }
 
@@ -83,7 +86,8 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
     return {.grid = options.grid, .block = options.block, .shared_bytes = static_cast<unsigned>(options.shared_bytes)};
   }
   if (options.block.x != 0 || options.shared_bytes != 0 || options.grid.y != 1 || options.grid.z != 1) {
-    refuse("{} is a tile kernel, which chooses its own block and shared memory, and has a grid of one dimension", kernel.name);
+    refuse("{} is a tile kernel, which chooses its own block and shared memory, and has a grid of one dimension",
+           kernel.name);
   }
   if (options.split < 1 || options.split > tile::abi::max_split) {
     refuse("{}: a split of {} is not from 1 to {}", kernel.name, options.split, tile::abi::max_split);
@@ -102,7 +106,8 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
   return shape;
 }
 
-void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments, const driver::LaunchShape& shape) {
+void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
+            const driver::LaunchShape& shape) {
   alignas(64) std::array<std::byte, max_argument_bytes> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::memset(block.data(), 0, static_cast<std::size_t>(kernel.description.argument_bytes));
   write_arguments(kernel.description, arguments, block.data());

@@ -9,11 +9,12 @@ namespace tilemint::runtime {
 driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
                               const LaunchOptions& options);
 
-/// A tile kernel's shape on `blocks` blocks, or on fewer if it is persistent and the stream cannot run them all at once.
-/// With a split, each of those becomes a cluster of that many.
+/// A tile kernel's shape on `blocks` blocks, or on fewer if it is persistent and the stream cannot run them all at
+/// once. With a split, each of those becomes a cluster of that many.
 driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split = 1);
 
 /// The operands are aligned.
-void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments, const driver::LaunchShape& shape);
+void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
+            const driver::LaunchShape& shape);
 
 }  // namespace tilemint::runtime

@@ -24,7 +24,8 @@ DType bits_of(DType dtype) { return size_of(dtype) == 2 ? DType::u16 : DType::u3
 /// The tensor as raw bits with the contiguous dimension last, and with one copy of each matrix that `model` broadcasts.
 Tensor distinct_lines(const Tensor& tensor, const Tensor& model, bool column_major) {
   Sizes extents{};
-  for (int d = 0; d < tensor.rank(); ++d) extents[d] = d < tensor.rank() - 2 && model.stride(d) == 0 ? 1 : tensor.extent(d);
+  for (int d = 0; d < tensor.rank(); ++d)
+    extents[d] = d < tensor.rank() - 2 && model.stride(d) == 0 ? 1 : tensor.extent(d);
   const Tensor lines(tensor.data(), bits_of(tensor.dtype()), first(extents, tensor.rank()), tensor.strides());
   return column_major ? lines.transposed() : lines;
 }
@@ -37,15 +38,17 @@ std::size_t packed_bytes(const Tensor& tensor, bool column_major) {
 const Tensor* unaligned_operand(const tile::abi::Parameter& parameter, const Argument& argument) {
   if (parameter.kind != tile::abi::Kind::operand) return nullptr;
   const Tensor* const tensor = std::get<const Tensor*>(argument.value);
-  return is_aligned_operand(*tensor, parameter.column_major != 0) ? nullptr : tensor;
+  return is_aligned_operand(*tensor, parameter.column_major != 0, parameter.writable != 0) ? nullptr : tensor;
 }
 
 }  // namespace
 
-bool is_aligned_operand(const Tensor& tensor, bool column_major) {
+bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written) {
   if (tensor.size() == 0) return true;
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
   const std::size_t contiguous = tensor.extents().size() - (column_major ? 2 : 1);
+  // The copy engine clips its stores only to whole pieces of 16 bytes, and would write into the gap after a line.
+  if (written && tensor.extents()[contiguous] * element_bytes % 16 != 0) return false;
   for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
     if (tensor.extents()[d] == 1) continue;
     const std::int64_t bytes = tensor.strides()[d] * element_bytes;
@@ -96,7 +99,8 @@ std::size_t repacking_bytes(const tile::abi::Description& description, std::span
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const tile::abi::Parameter& parameter = description.parameters[i];
-    if (const Tensor* tensor = unaligned_operand(parameter, arguments[i])) bytes += packed_bytes(*tensor, parameter.column_major != 0);
+    if (const Tensor* tensor = unaligned_operand(parameter, arguments[i]))
+      bytes += packed_bytes(*tensor, parameter.column_major != 0);
   }
   return bytes;
 }

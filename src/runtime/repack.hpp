@@ -7,7 +7,7 @@
 namespace tilemint::runtime {
 
 /// Whether a tensor can be an operand as it is, with its last dimension, or the one before, contiguous.
-bool is_aligned_operand(const Tensor& tensor, bool column_major);
+bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written = false);
 
 /// Whether the dimension before the last has the closer elements.
 bool leans_column_major(const Tensor& tensor);

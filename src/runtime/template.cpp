@@ -8,7 +8,8 @@ namespace {
 void check_compiler_option(const std::string& option) {
   const std::string_view text = trim(option);
   for (const std::string_view start : {"-I", "--include-path", "-include", "--pre-include"}) {
-    if (text.starts_with(start)) refuse("the compiler option {} is not allowed; use include folders and #include", option);
+    if (text.starts_with(start))
+      refuse("the compiler option {} is not allowed; use include folders and #include", option);
   }
   for (const std::string_view start : {"-arch", "--gpu-architecture", "-dlto", "--dlink-time-opt", "-rdc", "-dc"}) {
     if (text.starts_with(start)) refuse("the compiler option {} is not allowed; the library sets it", option);
@@ -24,7 +25,8 @@ Template Template::from_file(const std::filesystem::path& path, const TemplateOp
 
 Template Template::from_source(std::string_view source, const TemplateOptions& options) {
   return Template(std::make_shared<const detail::TemplateState>(
-      compiler::snapshot(clean_text(source, options.name), options.name, {}, options.include_folders), options.include_folders));
+      compiler::snapshot(clean_text(source, options.name), options.name, {}, options.include_folders),
+      options.include_folders));
 }
 
 Kernel Template::instantiate(std::string_view name, const std::vector<TemplateArgument>& arguments,

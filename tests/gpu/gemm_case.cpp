@@ -12,12 +12,14 @@ using tilemint::Activation;
 Near activate(Activation activation, Near x) {
   const double v = x.value;
   const std::array values{v, std::max(v, 0.0), v * std::erfc(-v / std::sqrt(2.0)) / 2,
-                          v * (1 + std::tanh(0.7978845608028654 * (v + 0.044715 * v * v * v))) / 2, v / (1 + std::exp(-v))};
+                          v * (1 + std::tanh(0.7978845608028654 * (v + 0.044715 * v * v * v))) / 2,
+                          v / (1 + std::exp(-v))};
   if (activation == Activation::none) return x;
   return {values.at(static_cast<std::size_t>(activation)), 1.13 * x.slack + 0x1p-21 * std::abs(v)};
 }
 
-/// Strides in any order of the last two dimensions: dense, padded to alignment or not, or now and then stepped or reversed.
+/// Strides in any order of the last two dimensions: dense, padded to alignment or not, or now and then stepped or
+/// reversed.
 AnyArray laid_out(std::mt19937_64& random, DType dtype, const Sizes& extents, bool filled = true) {
   std::vector<std::size_t> order(extents.size());
   std::iota(order.rbegin(), order.rend(), 0);
@@ -42,7 +44,8 @@ void add_epilogue(std::mt19937_64& random, GemmCase& test) {
   if (random() % 3 == 0) test.options.alpha = 0.25F;
   if (random() % 3 == 0) test.options.beta = -2;
   if (test.options.beta != 0) test.c = laid_out(random, any_type(), all);
-  if (random() % 2 == 0) test.bias = laid_out(random, any_type(), random() % 4 == 0 ? Sizes{all[all.size() - 2], 1} : Sizes{all.back()});
+  if (random() % 2 == 0)
+    test.bias = laid_out(random, any_type(), random() % 4 == 0 ? Sizes{all[all.size() - 2], 1} : Sizes{all.back()});
   test.options.activation = static_cast<Activation>(random() % 5);
   if (random() % 3 == 0) test.gate = laid_out(random, test.b.dtype, test.b.extents);
   if (test.gate && random() % 2 == 0) test.gate_bias = laid_out(random, any_type(), {all.back()});
@@ -60,7 +63,9 @@ double broadcast_at(const AnyArray& array, const Sizes& at) {
 tilemint::Problem GemmCase::upload() {
   copies.clear();
   for (AnyArray* array : {&a, &b, &out}) copies.emplace_back(*array);
-  const auto upload_if = [&](std::optional<AnyArray>& array) { return array ? std::optional(copies.emplace_back(*array).tensor()) : std::nullopt; };
+  const auto upload_if = [&](std::optional<AnyArray>& array) {
+    return array ? std::optional(copies.emplace_back(*array).tensor()) : std::nullopt;
+  };
   options.c = upload_if(c);
   options.bias = upload_if(bias);
   options.gate = upload_if(gate);
@@ -92,7 +97,8 @@ Near GemmCase::reference(const Sizes& at) const {
   Near value = product(b, options.beta == 0 ? 0 : options.beta * term(c), term(bias));
   if (gate) {
     const Near factor = activate(options.activation, product(*gate, term(gate_bias), 0));
-    value = {value.value * factor.value, std::abs(factor.value) * value.slack + (std::abs(value.value) + value.slack) * factor.slack};
+    value = {value.value * factor.value,
+             std::abs(factor.value) * value.slack + (std::abs(value.value) + value.slack) * factor.slack};
   } else {
     value = activate(options.activation, value);
   }
@@ -114,7 +120,9 @@ GemmCase dense_case(std::int64_t m, std::int64_t n, std::int64_t k, DType dtype,
 
 GemmCase random_case(std::uint64_t seed) {
   std::mt19937_64 random(seed);
-  const auto extent = [&](std::int64_t most) { return pick(random, 1, std::array<std::int64_t, 3>{9, most / 3, most}[random() % 3]); };
+  const auto extent = [&](std::int64_t most) {
+    return pick(random, 1, std::array<std::int64_t, 3>{9, most / 3, most}[random() % 3]);
+  };
   Sizes batch(random() % 2 == 0 ? 0 : pick(random, 1, 4));
   for (std::int64_t& count : batch) count = pick(random, 1, 3);
   const bool is_deep = random() % 5 == 0;

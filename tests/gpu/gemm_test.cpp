@@ -39,10 +39,11 @@ TEST_CASE("gemm is right on random shapes, strides, offsets, types and epilogues
 }
 
 TEST_CASE("every candidate plan gives the right result") {
-  const std::string line = GENERATE(as<std::string>{}, "gemm m=300 n=1000 k=1096 dtype=bf16", "gemm m=2600 n=4200 k=200 dtype=bf16",
-                                    "gemm m=137 n=523 k=2100 dtype=f16 out=f32 layout=tn batch=2 epilogue=beta+bias+gelu",
-                                    "gemm m=70 n=600 k=800 dtype=bf16 epilogue=swiglu", "gemm m=200 n=300 k=600 dtype=tf32",
-                                    "gemm m=200 n=300 k=600 dtype=f32 layout=nn");
+  const std::string line =
+      GENERATE(as<std::string>{}, "gemm m=300 n=1000 k=1096 dtype=bf16", "gemm m=2600 n=4200 k=200 dtype=bf16",
+               "gemm m=137 n=523 k=2100 dtype=f16 out=f32 layout=tn batch=2 epilogue=beta+bias+gelu",
+               "gemm m=70 n=600 k=800 dtype=bf16 epilogue=swiglu", "gemm m=200 n=300 k=600 dtype=tf32",
+               "gemm m=200 n=300 k=600 dtype=f32 layout=nn");
   const ops::GemmProblem problem = ops::read_gemm(line);
   ops::GemmSample sample(problem, stream());
   const Tensor& out = sample.tensor(ops::slot::out);
@@ -159,26 +160,32 @@ TEST_CASE("an expression sees its coordinates and extras, and can call a linked 
   test.copies[2].download();
   check_elements(test.out, [&](const Sizes& at) {
     const Near sum = test.reference(at);
-    const double rest = arrays[0](at[1]) + arrays[1](at[0], 0) + arrays[2].get(at) / 2 + static_cast<double>((at[0] + 3 * at[1]) % 7);
+    const double rest =
+        arrays[0](at[1]) + arrays[1](at[0], 0) + arrays[2].get(at) / 2 + static_cast<double>((at[0] + 3 * at[1]) % 7);
     return Near{2 * sum.value + rest, 3 * sum.slack + 0x1p-15};
   });
 }
 
 TEST_CASE("batch_invariant gives each row the same bits under every plan and row count") {
   const std::string epilogue = GENERATE("none", "alpha+bias+silu");
-  ops::GemmSample sample(ops::read_gemm("gemm m=700 n=520 k=3000 dtype=bf16 out=f32 invariant=1 epilogue=" + epilogue), stream());
+  ops::GemmSample sample(ops::read_gemm("gemm m=700 n=520 k=3000 dtype=bf16 out=f32 invariant=1 epilogue=" + epilogue),
+                         stream());
   const auto first_rows = [&](std::int64_t m, const ops::GemmPlan* plan) {
     Buffer<float> out(stream(), m * 520);
     const Tensor a = sample.tensor(ops::slot::a).slice(-2, 0, m);
     const Tensor result = out.view({1, 1, m, 520});
     if (plan == nullptr) gemm(stream(), a, sample.tensor(ops::slot::b), result, sample.options());
-    if (plan != nullptr) ops::launch_gemm(stream(), ops::GemmCall(a, sample.tensor(ops::slot::b), result, sample.options()), *plan);
+    if (plan != nullptr)
+      ops::launch_gemm(stream(), ops::GemmCall(a, sample.tensor(ops::slot::b), result, sample.options()), *plan);
     return out.to_host();
   };
-  const ops::GemmCall whole(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), sample.tensor(ops::slot::out), sample.options());
+  const ops::GemmCall whole(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), sample.tensor(ops::slot::out),
+                            sample.options());
   const auto plans = prepared_candidates(whole.problem());
   const std::vector<float> all = first_rows(700, nullptr);
-  const auto agrees = [&](const std::vector<float>& part) { return std::memcmp(part.data(), all.data(), part.size() * sizeof(float)) == 0; };
+  const auto agrees = [&](const std::vector<float>& part) {
+    return std::memcmp(part.data(), all.data(), part.size() * sizeof(float)) == 0;
+  };
   for (const ops::GemmPlan& plan : plans) CHECK(agrees(first_rows(700, &plan)));
   for (const std::int64_t m : {1, 17, 64, 300}) CHECK(agrees(first_rows(m, nullptr)));
 }

@@ -52,11 +52,14 @@ TEST_CASE("threads with their own streams use scratch at the same time") {
   std::deque<GemmCase> cases;
   for (int i = 0; i < 8; ++i) cases.emplace_back(dense_case(20 + i, 33, 9001 + i)).upload();
   stream().synchronize();
-  in_parallel(cases.size(), [&](std::size_t i) {
-    const Stream own(stream().device());
-    for (int repeat = 0; repeat < 20; ++repeat) cases[i].launch(own);
-    own.synchronize();
-  }, 8);
+  in_parallel(
+      cases.size(),
+      [&](std::size_t i) {
+        const Stream own(stream().device());
+        for (int repeat = 0; repeat < 20; ++repeat) cases[i].launch(own);
+        own.synchronize();
+      },
+      8);
   for (GemmCase& test : cases) test.check();
 }
 
@@ -79,7 +82,8 @@ TEST_CASE("host memory is refused by name, pinned or not") {
   void* pinned = nullptr;
   DRIVER(cuMemHostAlloc)(&pinned, std::size_t{128}, 0U);
   for (const void* host : {static_cast<const void*>(test.a.memory.data()), static_cast<const void*>(pinned)}) {
-    CHECK_FAILS(gemm(stream(), test.tensor(0), Tensor(host, DType::bf16, {8, 8}), test.tensor(2)), "gemm: b is in host memory");
+    CHECK_FAILS(gemm(stream(), test.tensor(0), Tensor(host, DType::bf16, {8, 8}), test.tensor(2)),
+                "gemm: b is in host memory");
   }
   DRIVER(cuMemFreeHost)(pinned);
 }
@@ -99,7 +103,8 @@ TEST_CASE("a stream of a green context plans for its own multiprocessors") {
 
   const StreamRef green(stream().device(), handle);
   CHECK(green.target().sm_count == static_cast<int>(part.sm.smCount));
-  for (const Problem& problem : Problem::parse("gemm m=2048 n=2048 k=512 dtype=bf16\ngemm m=8 n=256 k=16384 dtype=bf16")) {
+  for (const Problem& problem :
+       Problem::parse("gemm m=2048 n=2048 k=512 dtype=bf16\ngemm m=8 n=256 k=16384 dtype=bf16")) {
     CHECK(problem.run(green).passed);
   }
   green.synchronize();
@@ -126,6 +131,7 @@ TEST_CASE("a plain CUDA kernel takes pointers, tensors, numbers and structs", "[
     int offset;
   } line{2, 1};
   source.instantiate("draw", {{"T", DType::f64}})
-      .launch(stream(), {.grid = {2}, .block = {64}, .shared_bytes = 60000}, out.view({100}), in.view({100}), Bytes{&line, sizeof line}, 100, true);
+      .launch(stream(), {.grid = {2}, .block = {64}, .shared_bytes = 60000}, out.view({100}), in.view({100}),
+              Bytes{&line, sizeof line}, 100, true);
   CHECK(out.to_host() == std::vector<double>(100, -7));
 }

@@ -11,10 +11,12 @@ bool can_run_tests() { return true; }
 namespace {
 
 template <class T>
-Array<T, 3> any_batch(std::mt19937_64& random, std::int64_t batch, std::int64_t rows, std::int64_t cols, bool filled = true) {
+Array<T, 3> any_batch(std::mt19937_64& random, std::int64_t batch, std::int64_t rows, std::int64_t cols,
+                      bool filled = true) {
   const Sizes strides = any_strides(random, rows, cols);
   const bool is_shared = filled && random() % 3 == 0;
-  Array<T, 3> array({batch, rows, cols}, {is_shared ? 0 : strides[0] * rows + strides[1] * cols, strides[0], strides[1]});
+  Array<T, 3> array({batch, rows, cols},
+                    {is_shared ? 0 : strides[0] * rows + strides[1] * cols, strides[0], strides[1]});
   if (filled) array.randomize(random);
   return array;
 }
@@ -31,7 +33,8 @@ struct Product {
         c(any_batch<Out>(random, batch, m, n, false)) {}
 
   [[nodiscard]] Near at(const Sizes& where, const AnyArray& right, double error_of_each = 0) const {
-    return sum_of(k, [&](auto i) { return a(where[0], where[1], i) * right(where[0], i, where[2]); }, error_of_each);
+    return sum_of(
+        k, [&](auto i) { return a(where[0], where[1], i) * right(where[0], i, where[2]); }, error_of_each);
   }
 
   std::int64_t batch, m, n, k;
@@ -53,7 +56,8 @@ struct Everything {
   static constexpr int columns_at_once = 32;
   static constexpr Spread spreads[] = {Spread::scalar, Spread::row, Spread::column, Spread::matrix};
 
-  static float apply(float value, float gate, Index batch, Index row, Index col, float scale, float across, float down, float each) {
+  static float apply(float value, float gate, Index batch, Index row, Index col, float scale, float across, float down,
+                     float each) {
     return value - gate + static_cast<float>((batch + 2 * row + 3 * col) % 5) * scale + across + down + each;
   }
 };
@@ -71,7 +75,8 @@ void check_everything(std::mt19937_64& random, bool gated, Launch launch) {
   check_elements(p.c, [&](const Sizes& at) {
     const Near value = p.at(at, p.b);
     const Near other = gated ? p.at(at, gate) : Near{0};
-    const double rest = static_cast<double>((at[0] + 2 * at[1] + 3 * at[2]) % 5) / 2 + across.get(at) + down.get(at) + each.get(at);
+    const double rest =
+        static_cast<double>((at[0] + 2 * at[1] + 3 * at[2]) % 5) / 2 + across.get(at) + down.get(at) + each.get(at);
     return Near{value.value - other.value + rest, 2 * (value.slack + other.slack) + 0x1p-18};
   });
 }
@@ -81,8 +86,10 @@ void check_everything(std::mt19937_64& random, bool gated, Launch launch) {
 TEST_CASE("gemm is right for each type and layout") {
   WITH_SEEDS(4);
   check_plain<bf16, bf16>(random, KERNEL(gemm<bf16, bf16, Tiling{128, 256, 64, 2}, Layout{}>));
-  check_plain<f16, f32>(random, KERNEL(gemm<f16, f32, Tiling{64, 16, 128}, Layout{column_major, row_major, column_major}>));
-  check_plain<f16, f16>(random, KERNEL(gemm<f16, f16, Tiling{64, 48, 32, 1, 2}, Layout{column_major, column_major, row_major, false}>));
+  check_plain<f16, f32>(random,
+                        KERNEL(gemm<f16, f32, Tiling{64, 16, 128}, Layout{column_major, row_major, column_major}>));
+  check_plain<f16, f16>(
+      random, KERNEL(gemm<f16, f16, Tiling{64, 48, 32, 1, 2}, Layout{column_major, column_major, row_major, false}>));
   check_plain<f32, bf16>(random, KERNEL(gemm<f32, bf16, Tiling{64, 64, 32}, Layout{row_major, row_major}>));
   check_plain<f32, f32>(random, KERNEL(gemm<tf32, f32, Tiling{128, 64, 32}, Layout{}>), 0x1p-10);
 }
@@ -90,10 +97,12 @@ TEST_CASE("gemm is right for each type and layout") {
 TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and parted kernels") {
   WITH_SEEDS(3);
   check_everything(random, false, [](auto& p, auto& /*gate*/, auto&&... extras) {
-    KERNEL(gemm<bf16, f32, Tiling{64, 80, 32}, Layout{}, Everything, f32, Floats, Floats, Floats>)(p.a, p.b, p.c, extras...);
+    KERNEL(gemm<bf16, f32, Tiling{64, 80, 32}, Layout{}, Everything, f32, Floats, Floats, Floats>)
+    (p.a, p.b, p.c, extras...);
   });
   check_everything(random, true, [](auto& p, auto& gate, auto&&... extras) {
-    KERNEL(gated_gemm<bf16, f32, Tiling{64, 64, 64}, Layout{}, Everything, f32, Floats, Floats, Floats>)(p.a, p.b, gate, p.c, extras...);
+    KERNEL(gated_gemm<bf16, f32, Tiling{64, 64, 64}, Layout{}, Everything, f32, Floats, Floats, Floats>)
+    (p.a, p.b, gate, p.c, extras...);
   });
   check_everything(random, false, [&](auto& p, auto& /*gate*/, auto&&... extras) {
     const auto parts = pick(random, 2, 11);

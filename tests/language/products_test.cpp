@@ -34,7 +34,8 @@ void check_part_product(std::mt19937_64& random, const Runner<Kernel>& kernel, d
   kernel(a, b, first, last, depth, c);
   check_elements(c, [&](const Sizes& at) {
     if (at[0] < first || at[0] >= last) return Near{NAN};
-    return sum_of(depth, [&](auto i) { return a(at[0], i) * b(i, at[1]); }, error_of_each);
+    return sum_of(
+        depth, [&](auto i) { return a(at[0], i) * b(i, at[1]); }, error_of_each);
   });
 }
 
@@ -83,10 +84,13 @@ TEST_CASE("a computed tile can be the left operand, as in attention") {
   check_elements(out, [&](const Sizes& at) {
     if (at[3] == 0) total = 0;
     for (std::int64_t key = 0; key < length && at[3] == 0; ++key) {
-      weights[key] = std::exp(sum_of(64, [&](auto i) { return q(at[0], at[1], at[2], i) * k(at[0], at[1], key, i); }).value / 8);
+      weights[key] =
+          std::exp(sum_of(64, [&](auto i) { return q(at[0], at[1], at[2], i) * k(at[0], at[1], key, i); }).value / 8);
       total += weights[key];
     }
-    return sum_of(length, [&](auto key) { return weights[key] / total * v(at[0], at[1], key, at[3]); }, rounding_of(DType::f16) + 0x1p-16);
+    return sum_of(
+        length, [&](auto key) { return weights[key] / total * v(at[0], at[1], key, at[3]); },
+        rounding_of(DType::f16) + 0x1p-16);
   });
 }
 

@@ -16,9 +16,11 @@ template <class T, int rank = 2>
 struct Array : AnyArray {
   static constexpr DType type = static_cast<DType>(static_cast<int>(tile::detail::type_code<T>()) - 1);
 
-  explicit Array(Sizes extents, Sizes strides = {}, std::int64_t shift = 0) : AnyArray(type, std::move(extents), std::move(strides), shift) {}
+  explicit Array(Sizes extents, Sizes strides = {}, std::int64_t shift = 0)
+      : AnyArray(type, std::move(extents), std::move(strides), shift) {}
 
-  Array(std::mt19937_64& random, Sizes extents, Sizes strides = {}, std::int64_t shift = 0) : Array(std::move(extents), std::move(strides), shift) {
+  Array(std::mt19937_64& random, Sizes extents, Sizes strides = {}, std::int64_t shift = 0)
+      : Array(std::move(extents), std::move(strides), shift) {
     randomize(random);
   }
 
@@ -32,7 +34,9 @@ struct Array : AnyArray {
 
 /// Strides for a matrix: dense or padded, in either order, by chance.
 inline Sizes any_strides(std::mt19937_64& random, std::int64_t rows, std::int64_t cols) {
-  const auto padded = [&](std::int64_t length) { return random() % 2 == 0 ? length + pick(random, 0, 3) : (length + 7) / 8 * 8; };
+  const auto padded = [&](std::int64_t length) {
+    return random() % 2 == 0 ? length + pick(random, 0, 3) : (length + 7) / 8 * 8;
+  };
   return random() % 4 == 0 ? Sizes{1, padded(rows)} : Sizes{padded(cols), 1};
 }
 
@@ -54,7 +58,8 @@ struct Runner {
 #ifdef TEST_ON_GPU
   template <class... Arguments>
   void operator()(Arguments&&... arguments) const {
-    static const auto source = tilemint::Template::from_file("tests/language/kernels/all.cuh", {.include_folders = {"."}});
+    static const auto source =
+        tilemint::Template::from_file("tests/language/kernels/all.cuh", {.include_folders = {"."}});
     std::deque<OnGpu> copies;
     std::deque<tilemint::Tensor> tensors;
     const auto pass = [&]<class Value>(Value& value) -> tilemint::Argument {
@@ -90,7 +95,7 @@ struct Runner {
   test::Runner<__VA_ARGS__> { #__VA_ARGS__ }
 
 /// Runs the rest of the test with several seeds, in `random`.
-#define WITH_SEEDS(count)                    \
+#define WITH_SEEDS(count)                     \
   const int seed = GENERATE(range(0, count)); \
-  CAPTURE(seed);                             \
+  CAPTURE(seed);                              \
   std::mt19937_64 random(seed)

@@ -21,7 +21,9 @@ void check_reductions(const Runner<Kernel>& kernel) {
   Array<i32, 3> scans({3, rows, cols});
   kernel(x, of_rows, of_cols, scans);
 
-  const auto combine = [](std::int64_t how, i32 a, i32 b) { return std::array{a + b, std::max(a, b), std::min(a, b), a ^ b, Compose{}(a, b)}[how]; };
+  const auto combine = [](std::int64_t how, i32 a, i32 b) {
+    return std::array{a + b, std::max(a, b), std::min(a, b), a ^ b, Compose{}(a, b)}[how];
+  };
   const auto fold = [&](std::int64_t how, std::int64_t count, auto element) {
     auto total = static_cast<i32>(element(0));
     for (std::int64_t i = 1; i < count; ++i) total = combine(how, total, static_cast<i32>(element(i)));
@@ -60,7 +62,8 @@ void check_totals(std::mt19937_64& random, const Runner<Kernel>& kernel) {
   Array<T, 1> totals({x.extents[1]});
   totals.fill(5);
   kernel(x, totals);
-  check_elements(totals, [&](const Sizes& at) { return 5 + sum_of(x.extents[0], [&](auto i) { return x(i, at[0]); }).value; });
+  check_elements(totals,
+                 [&](const Sizes& at) { return 5 + sum_of(x.extents[0], [&](auto i) { return x(i, at[0]); }).value; });
 }
 
 }  // namespace
@@ -80,9 +83,23 @@ TEST_CASE("math functions agree with the standard library") {
   check_elements(y, [&](const Sizes& at) {
     const double x = input(at[1]);
     const double p = static_cast<float>(std::abs(x) + 1);
-    const double want = std::array{std::exp(x), std::exp2(x), std::log(p), std::log2(p), std::sqrt(p), 1 / std::sqrt(p), std::sin(x),
-                                   std::cos(x), std::tanh(x), std::erf(x), 1 / (1 + std::exp(-x)), std::floor(x), std::ceil(x),
-                                   std::rint(x), std::pow(p, x), std::min(x, 0.5), std::abs(x)}[at[0]];
+    const double want = std::array{std::exp(x),
+                                   std::exp2(x),
+                                   std::log(p),
+                                   std::log2(p),
+                                   std::sqrt(p),
+                                   1 / std::sqrt(p),
+                                   std::sin(x),
+                                   std::cos(x),
+                                   std::tanh(x),
+                                   std::erf(x),
+                                   1 / (1 + std::exp(-x)),
+                                   std::floor(x),
+                                   std::ceil(x),
+                                   std::rint(x),
+                                   std::pow(p, x),
+                                   std::min(x, 0.5),
+                                   std::abs(x)}[at[0]];
     return Near{want, std::abs(want) * 0x1p-21};
   });
 }
@@ -92,7 +109,8 @@ TEST_CASE("map and the index tiles give coordinates, through every batch dimensi
   Array<i32, 4> y({2, 3, pick(random, 1, 60), pick(random, 1, 90)});
   KERNEL(coordinates)(y);
   check_elements(y, [](const Sizes& at) {
-    return static_cast<double>((at[2] * 1000 + at[3]) * ((at[2] + at[3]) % 2 == 0 ? 1 : -1) + (at[0] * 3 + at[1]) * 1000000);
+    return static_cast<double>((at[2] * 1000 + at[3]) * ((at[2] + at[3]) % 2 == 0 ? 1 : -1) +
+                               (at[0] * 3 + at[1]) * 1000000);
   });
 }
 
@@ -118,7 +136,9 @@ TEST_CASE("gathers give the fill value for an index out of bounds") {
   Array<f32> elements(indices.extents);
   Array<f32> rows({indices.extents[0], 44});
   KERNEL(gathering)(table, indices, elements, rows);
-  check_elements(elements, [&](const Sizes& at) { return indices.get(at) >= 0 && indices.get(at) < 44 ? table(1, indices.get(at)) : -1; });
+  check_elements(elements, [&](const Sizes& at) {
+    return indices.get(at) >= 0 && indices.get(at) < 44 ? table(1, indices.get(at)) : -1;
+  });
   check_elements(rows, [&](const Sizes& at) {
     const double row = indices(at[0], 0);
     return row >= 0 && row < 50 ? table(row, at[1]) : -1;
@@ -132,7 +152,8 @@ TEST_CASE("views index, slice, step and transpose a tensor") {
   const auto count = pick(random, 0, 30);
   Array<f32> y({19, 35});
   KERNEL(views)(x, first, count, y);
-  check_elements(y, [&](const Sizes& at) { return at[1] < count && first + at[1] < 40 ? x(1, first + at[1], 2 * at[0]) : 0; });
+  check_elements(
+      y, [&](const Sizes& at) { return at[1] < count && first + at[1] < 40 ? x(1, first + at[1], 2 * at[0]) : 0; });
 }
 
 TEST_CASE("reductions and scans work along rows and columns, in every layout") {

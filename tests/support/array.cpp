@@ -78,7 +78,9 @@ void AnyArray::set(const Sizes& where, double value) {
 
 void AnyArray::randomize(std::mt19937_64& random, int low, int high) {
   std::normal_distribution<double> normal;
-  each([&](const Sizes& where) { set(where, dtype <= DType::bf16 ? normal(random) : static_cast<double>(pick(random, low, high))); });
+  each([&](const Sizes& where) {
+    set(where, dtype <= DType::bf16 ? normal(random) : static_cast<double>(pick(random, low, high)));
+  });
 }
 
 void AnyArray::fill(double value) {

@@ -23,7 +23,8 @@ void check_elements(const AnyArray& array, Reference reference) {
     const Near want{reference(where)};
     const double got = array.get(where);
     const double subnormal = array.dtype == DType::f16 ? 0x1p-25 : 0;
-    const double rounding = array.dtype <= DType::bf16 ? (std::abs(want.value) + want.slack) * rounding_of(array.dtype) + subnormal : 0;
+    const double rounding =
+        array.dtype <= DType::bf16 ? (std::abs(want.value) + want.slack) * rounding_of(array.dtype) + subnormal : 0;
     const bool same = got == want.value || (std::isnan(got) && std::isnan(want.value));
     if (same || std::abs(got - want.value) <= want.slack + rounding || wrong++ > 0) return;
     for (const std::int64_t coordinate : where) first << coordinate << ' ';

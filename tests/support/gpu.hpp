@@ -15,7 +15,9 @@ class OnGpu {
  public:
   explicit OnGpu(AnyArray& array) : array_(array), buffer_(stream(), std::span<const unsigned char>(array.memory)) {}
 
-  [[nodiscard]] tilemint::Tensor tensor() const { return {buffer_.data() + array_.first_byte, array_.dtype, array_.extents, array_.strides}; }
+  [[nodiscard]] tilemint::Tensor tensor() const {
+    return {buffer_.data() + array_.first_byte, array_.dtype, array_.extents, array_.strides};
+  }
   void download() const { array_.memory = buffer_.to_host(); }
 
  private:

@@ -41,7 +41,7 @@ inline constexpr Needs needs<Operand<Format>>{.use = Format::writable ? Use::out
 template <int stages, class... Inputs>
 inline constexpr Needs needs<FixedRing<stages, Inputs...>>{
     .use = Use::ring,
-    .fixed_bytes = stages * FixedRing<stages, Inputs...>::stage_bytes,
+    .fixed_bytes = stages* FixedRing<stages, Inputs...>::stage_bytes,
     .stage_bytes = stages == 0 ? FixedRing<stages, Inputs...>::stage_bytes : 0,
     .fixed_stages = stages,
     .ring_tiles = sizeof...(Inputs)};

@@ -58,7 +58,9 @@ struct TILE_MAY_ALIAS tf32 {
 
   tf32() = default;
   TILE_INLINE explicit tf32(float value) : bits(convert::to_tf32(value)) {}
-  TILE_INLINE operator float() const { return detail::bit_cast<float>(convert::to_tf32(detail::bit_cast<float>(bits))); }
+  TILE_INLINE operator float() const {
+    return detail::bit_cast<float>(convert::to_tf32(detail::bit_cast<float>(bits)));
+  }
 };
 
 inline constexpr float infinity = __builtin_bit_cast(float, 0x7F800000U);
@@ -116,7 +118,7 @@ template <class T>
 inline constexpr bool is_element = type_code<T>() != abi::Type::other;
 
 template <class T>
-inline constexpr bool is_integer = type_code<T>() >= abi::Type::i8 && type_code<T>() <= abi::Type::u64;
+inline constexpr bool is_integer = type_code<T>() >= abi::Type::i8&& type_code<T>() <= abi::Type::u64;
 
 }  // namespace detail
 }  // namespace tile

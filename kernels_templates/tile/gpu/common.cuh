@@ -22,9 +22,7 @@ TILE_INLINE void follow_previous_kernel() {
 }
 
 /// Where a debug kernel keeps the address of the word through which it reports a deadlock.
-TILE_INLINE volatile u32*& fault_word() {
-  return *reinterpret_cast<volatile u32**>(shared_memory);
-}
+TILE_INLINE volatile u32*& fault_word() { return *reinterpret_cast<volatile u32**>(shared_memory); }
 
 /// Where the Rings' barriers begin, after the fault word's address and the barriers of combine().
 inline constexpr int first_ring_barrier = 48;

@@ -18,10 +18,10 @@ constexpr void describe_parameter(abi::Description& description) {
     using Format = typename P::Format;
     abi::Parameter parameter = described<typename Format::View>;
     if constexpr (Format::aligned) {
-    parameter.kind = abi::Kind::operand;
-    parameter.column_major = Format::order == column_major;
-    Plan::template describe_box<Format>(parameter);
-}
+      parameter.kind = abi::Kind::operand;
+      parameter.column_major = Format::order == column_major;
+      Plan::template describe_box<Format>(parameter);
+    }
     append(description, parameter, 8);
   } else if constexpr (is_argument<P>) {
     append(description, described<P>, alignof(P));

@@ -27,7 +27,8 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
   using ColAxis = Axis<Layout::col_warps, 1, Layout::col_lanes, Layout::run, 1, 1>;
   static constexpr int threads = Layout::threads;
   // Asked for one block, ptxas would spend registers freely. With 0 it aims for many, which hide the latency of memory.
-  static constexpr int resident_blocks = Signature<Kernel>::resident_blocks > 1 ? Signature<Kernel>::resident_blocks : 0;
+  static constexpr int resident_blocks =
+      Signature<Kernel>::resident_blocks > 1 ? Signature<Kernel>::resident_blocks : 0;
   static constexpr int shared_bytes = 16 + threads * 16;
 };
 

@@ -16,7 +16,8 @@ inline constexpr int panel_cols = least<int>(Format::cols & -Format::cols, 128 /
 template <class Format>
 using PanelOf = StorageOf<typename Format::Element, 16, panel_cols<Format>, Format::order>;
 
-/// The barriers of combine(): the Rings of all blocks are idle; the other blocks' sums have landed; they have been read.
+/// The barriers of combine(): the Rings of all blocks are idle; the other blocks' sums have landed; they have been
+/// read.
 TILE_INLINE u32 idle_barrier() { return shared_base() + 16; }
 TILE_INLINE u32 landed_barrier() { return shared_base() + 24; }
 TILE_INLINE u32 read_barrier() { return shared_base() + 32; }
@@ -121,8 +122,8 @@ struct Plan : GpuPlan<1024, 2048> {
       ptx::fence_mbarrier_init();
     } else if (warp_index == warps && ptx::elect_one()) {
       const auto prefetch = []<class AnOperand>(const AnOperand& operand) {
- if constexpr (AnOperand::Format::aligned) ptx::prefetch_tensor_map(operand.map);
- };
+        if constexpr (AnOperand::Format::aligned) ptx::prefetch_tensor_map(operand.map);
+      };
       entry.template each<Use::input>(prefetch);
       entry.template each<Use::output>(prefetch);
     }

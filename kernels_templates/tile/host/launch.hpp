@@ -28,7 +28,8 @@ using namespace tile::detail;
 template <class View, class T, int rank>
 View view_as(const Tensor<T, rank>& given) {
   constexpr bool is_tf32 = same<typename View::Element, tf32> && same<Plain<T>, float>;
-  static_assert(is_tf32 || std::is_convertible_v<T*, decltype(View::data)>, "a tensor's element type differs from the parameter's");
+  static_assert(is_tf32 || std::is_convertible_v<T*, decltype(View::data)>,
+                "a tensor's element type differs from the parameter's");
   static_assert(rank == View::rank, "a tensor's number of dimensions differs from the parameter's");
   View view{reinterpret_cast<decltype(View::data)>(given.data), {}, {}};
   std::copy_n(given.extents, rank, view.extents);

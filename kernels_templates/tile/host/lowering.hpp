@@ -132,17 +132,20 @@ void multiply(Sum& sum, const Left& left, const Right& right) {
 
 template <class Left, class Right, class Sum, class ARing, class LoadsOf>
 void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
-  for_each<typename Sum::Block>(ring, count, loads_of, [&](int, const auto& left, const auto& first, const auto&... more) {
-    if constexpr (Sum::Block::computes && sizeof...(more) == 0) {
-      multiply<true>(sum, left, first);
-    } else if constexpr (Sum::Block::computes) {
-      constexpr int width = Plain<decltype(first)>::cols;
-      const auto element = [&](int row, int col) {
-        return std::array{first, more...}[col / width].element(row, col % width);
-      };
-      multiply<true>(sum, left, generate<Tile<typename Sum::Block, typename Right::Element, Right::rows, Right::cols>>(element));
-    }
-  });
+  for_each<typename Sum::Block>(
+      ring, count, loads_of, [&](int, const auto& left, const auto& first, const auto&... more) {
+        if constexpr (Sum::Block::computes && sizeof...(more) == 0) {
+          multiply<true>(sum, left, first);
+        } else if constexpr (Sum::Block::computes) {
+          constexpr int width = Plain<decltype(first)>::cols;
+          const auto element = [&](int row, int col) {
+            return std::array{first, more...}[col / width].element(row, col % width);
+          };
+          multiply<true>(
+              sum, left,
+              generate<Tile<typename Sum::Block, typename Right::Element, Right::rows, Right::cols>>(element));
+        }
+      });
 }
 
 template <class Place, class ATile>

@@ -91,7 +91,9 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
   using Block = typename Sum::Block;
   constexpr int ahead = ARing::template stages<Block> - 1;
   if constexpr (ahead == 0 || same<typename Right::Element, float>) {
-    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) { multiply<true>(sum, a, Right{b.address}); });
+    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) {
+      multiply<true>(sum, a, Right{b.address});
+    });
   } else if (count > 0) {
     constexpr int slices = slices_of<Right>;
     constexpr int parts = greatest(slices - 1, 1);
@@ -105,14 +107,12 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
     ptx::copy_wait<ahead - 1>();
     __syncthreads();
     Fragments<Sum> next = read(0);
-    TILE_NO_UNROLL
-    for (int number = 0; number < count; ++number) {
-      const auto later = loads_of(least(number + ahead, count - 1));
+    const auto step = [&]<bool whole>(const auto& later, bool wanted) {
       TILE_UNROLL
       for (int slice = 0; slice < slices; ++slice) {
         const Fragments<Sum> current = next;
         if (slice + 1 < slices) next = read(slice + 1);
-        if (slice < parts) fill<Block>(ring, free, later, slice, parts, number + ahead < count);
+        if (slice < parts) fill<Block, whole>(ring, free, later, slice, parts, wanted);
         if (slice + 1 == slices) {
           ptx::copy_commit();
           ptx::copy_wait<ahead - 1>();
@@ -123,6 +123,15 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
         }
         current.template add_product<typename Right::Element>(sum);
       }
+    };
+    int number = 0;
+    TILE_NO_UNROLL
+    for (; number + ahead < count && are_whole(loads_of(number + ahead)); ++number) {
+      step.template operator()<true>(loads_of(number + ahead), true);
+    }
+    TILE_NO_UNROLL
+    for (; number < count; ++number) {
+      step.template operator()<false>(loads_of(least(number + ahead, count - 1)), number + ahead < count);
     }
     ptx::copy_wait<0>();
   }

@@ -7,7 +7,8 @@
 namespace tile::lowering {
 
 /// Starts share number `part` of `parts` of this thread's copies of one tile. If not `wanted`, it copies zeros.
-template <class Plan, class Place>
+/// A tile known to be `whole`, inside its tensor, needs a third of the instructions.
+template <class Plan, bool whole, class Place>
 TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wanted) {
   using Storage = typename Place::Format::Storage;
   constexpr int piece = 16 / Storage::element_bytes;
@@ -27,20 +28,31 @@ TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wan
     const int col = number % pieces_in_line * piece;
     const int bytes = clamp(lines.cols.end - col, 0, piece) * Storage::element_bytes;
     const auto* const from = lines.data + (lines.corner + line * lines.row_stride + col) + skip * lines.row_stride;
-    if (pieces % Plan::threads == 0 || line + skip < Storage::outer) {
-      ptx::copy_async(to + Storage::offset(line, col) + skip * Storage::width, from, line + skip < line_count ? bytes : 0);
+    const u32 address = to + Storage::offset(line, col) + skip * Storage::width;
+    if (pieces % Plan::threads != 0 && line + skip >= Storage::outer) continue;
+    if constexpr (whole) {
+      ptx::copy_async(address, from);
+    } else {
+      ptx::copy_async(address, from, line + skip < line_count ? bytes : 0);
     }
   }
 }
 
-template <class Block, class ARing, class TheLoads>
+template <int... I, class... Places>
+TILE_INLINE bool are_whole(const Items<Indices<I...>, Places...>& loads) {
+  return (((get<I>(loads).window.rows.end >= Places::Format::rows) &
+           (get<I>(loads).window.cols.end >= Places::Format::cols)) &
+          ...);
+}
+
+template <class Block, bool whole = false, class ARing, class TheLoads>
 TILE_INLINE void fill(const ARing& ring, int stage, const TheLoads& loads, int part = 0, int parts = 1,
                       bool wanted = true) {
   if constexpr (TILE_DEBUG) {  // Hopper would wait for this stage for ever; here its tile would be overwritten
     if (ring.held >> stage & 1) *fault_word() = 1;
   }
   ring.each_tile(stage, loads, [&](const auto& place, u32 address) {
-    fetch<typename Block::Plan>(place, address, part, parts, wanted);
+    fetch<typename Block::Plan, whole>(place, address, part, parts, wanted);
   });
 }
 

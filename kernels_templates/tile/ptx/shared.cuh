@@ -9,6 +9,9 @@ namespace tile::ptx {
 TILE_INLINE void copy_async(u32 to, const void* from, u32 bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
+TILE_INLINE void copy_async(u32 to, const void* from) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
 TILE_INLINE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int pending>
 TILE_INLINE void copy_wait() {
@@ -29,8 +32,8 @@ TILE_INLINE void load_matrices_transposed(u32 (&to)[4], u32 row) {
                : "memory");
 }
 TILE_INLINE void store_matrices(u32 row, const u32 (&from)[4]) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]), "r"(from[1]),
-               "r"(from[2]), "r"(from[3])
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
+               "r"(from[1]), "r"(from[2]), "r"(from[3])
                : "memory");
 }
 TILE_INLINE void store_matrices_transposed(u32 row, const u32 (&from)[4]) {
@@ -41,9 +44,10 @@ TILE_INLINE void store_matrices_transposed(u32 row, const u32 (&from)[4]) {
 
 /// Sends 16 bytes to another block of the cluster, and counts them on a barrier of that block.
 TILE_INLINE void send(u32 to, const float* four, u32 barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
-               "r"(barrier), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
+      "r"(barrier), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
+      : "memory");
 }
 
 }  // namespace tile::ptx

@@ -5,16 +5,18 @@
 
 namespace tile::ptx {
 
-TILE_INLINE void named_barrier(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+TILE_INLINE void named_barrier(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
 
 TILE_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TILE_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-#define TILE_SPECIAL_REGISTER(function, name)       \
-  TILE_INLINE u32 function() {                      \
-    u32 value;                                      \
-    asm("mov.u32 %0, %%" name ";" : "=r"(value));   \
-    return value;                                   \
+#define TILE_SPECIAL_REGISTER(function, name)     \
+  TILE_INLINE u32 function() {                    \
+    u32 value;                                    \
+    asm("mov.u32 %0, %%" name ";" : "=r"(value)); \
+    return value;                                 \
   }
 TILE_SPECIAL_REGISTER(cluster_index, "clusterid.x")
 TILE_SPECIAL_REGISTER(cluster_count, "nclusterid.x")
@@ -52,9 +54,10 @@ TILE_INLINE bool mbarrier_try_wait(u32 barrier, u32 parity) {
   return done != 0;
 }
 TILE_INLINE void mbarrier_wait(u32 barrier, u32 parity) {
-  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
-               "r"(parity)
-               : "memory");
+  asm volatile(
+      "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
 }
 
 /// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.

@@ -10,9 +10,13 @@ namespace tilemint::ops {
 namespace {
 
 /// The extent, counting from the end, as broadcasting sees it.
-std::int64_t extent_from_end(const Tensor& tensor, int back) { return back <= tensor.rank() ? tensor.extent(-back) : 1; }
+std::int64_t extent_from_end(const Tensor& tensor, int back) {
+  return back <= tensor.rank() ? tensor.extent(-back) : 1;
+}
 
-std::int64_t stride_from_end(const Tensor& tensor, int back) { return extent_from_end(tensor, back) == 1 ? 0 : tensor.stride(-back); }
+std::int64_t stride_from_end(const Tensor& tensor, int back) {
+  return extent_from_end(tensor, back) == 1 ? 0 : tensor.stride(-back);
+}
 
 /// Whether all dimensions but the last `skipped` broadcast to those of `out`.
 bool broadcasts(const Tensor& tensor, const Tensor& out, int skipped) {
@@ -23,9 +27,9 @@ bool broadcasts(const Tensor& tensor, const Tensor& out, int skipped) {
 }
 
 /// With both orders possible, as for a single row, the one contiguous in k.
-Lie lie_of(const Tensor& matrix, bool prefers_column_major) {
+Lie lie_of(const Tensor& matrix, bool prefers_column_major, bool written = false) {
   for (const bool column_major : {prefers_column_major, !prefers_column_major}) {
-    if (runtime::is_aligned_operand(matrix, column_major)) return {column_major, true};
+    if (runtime::is_aligned_operand(matrix, column_major, written)) return {column_major, true};
   }
   return {runtime::leans_column_major(matrix), false};
 }
@@ -39,7 +43,8 @@ std::int64_t distinct_matrices(const Tensor& view) {
 }  // namespace
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): add() fills the strides that are used
-GemmCall::GemmCall(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options) : options_(options) {
+GemmCall::GemmCall(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options)
+    : options_(options) {
   tensors_[slot::a] = &a;
   tensors_[slot::b] = &b;
   tensors_[slot::out] = &out;
@@ -66,7 +71,8 @@ GemmCall::GemmCall(const Tensor& a, const Tensor& b, const Tensor& out, const Ge
   problem_.rank = batch_dims_ > 1 ? 5 : 3;
   for (int d = 0; d < batch_dims_; ++d) (d < batch_dims_ - 3 ? launches_ : problem_.batch) *= batch_[d];
   if (launches_ > 1 && options.epilogue) {
-    refuse("gemm: with an epilogue of your own, the batch dimensions of {} must merge into at most 3", out.shape_text());
+    refuse("gemm: with an epilogue of your own, the batch dimensions of {} must merge into at most 3",
+           out.shape_text());
   }
   if (launches_ == 0) problem_.batch = 0;
   describe_operands();
@@ -84,24 +90,28 @@ void GemmCall::check_shapes() const {
   const Tensor& out = *tensors_[slot::out];
   for (const std::size_t operand : {slot::a, slot::b, slot::out}) {
     const Tensor& tensor = *tensors_[operand];
-    if (tensor.rank() < 2) refuse("gemm: {} has {} dimensions ({}), but needs at least 2", name_of(operand), tensor.rank(), tensor.shape_text());
+    if (tensor.rank() < 2)
+      refuse("gemm: {} has {} dimensions ({}), but needs at least 2", name_of(operand), tensor.rank(),
+             tensor.shape_text());
   }
-  if (a.extent(-1) != b.extent(-2)) refuse("gemm: a is {} but b is {}; the inner extents must match", a.shape_text(), b.shape_text());
+  if (a.extent(-1) != b.extent(-2))
+    refuse("gemm: a is {} but b is {}; the inner extents must match", a.shape_text(), b.shape_text());
   if (out.extent(-2) != a.extent(-2) || out.extent(-1) != b.extent(-1)) {
-    refuse("gemm: a is {} and b is {}, so out must end in {}x{}, but it is {}", a.shape_text(), b.shape_text(), a.extent(-2),
-           b.extent(-1), out.shape_text());
+    refuse("gemm: a is {} and b is {}, so out must end in {}x{}, but it is {}", a.shape_text(), b.shape_text(),
+           a.extent(-2), b.extent(-1), out.shape_text());
   }
   if (!broadcasts(a, out, 2) || !broadcasts(b, out, 2)) {
-    refuse("gemm: a is {} and b is {}, whose leading extents do not broadcast to those of out, {}", a.shape_text(), b.shape_text(),
-           out.shape_text());
+    refuse("gemm: a is {} and b is {}, whose leading extents do not broadcast to those of out, {}", a.shape_text(),
+           b.shape_text(), out.shape_text());
   }
   if (a.dtype() != b.dtype()) {
-    refuse("gemm: a is {} but b is {}; the types must match", tilemint::name_of(a.dtype()), tilemint::name_of(b.dtype()));
+    refuse("gemm: a is {} but b is {}; the types must match", tilemint::name_of(a.dtype()),
+           tilemint::name_of(b.dtype()));
   }
   const Tensor* const gate = tensors_[slot::gate];
   if (gate != nullptr && (gate->dtype() != b.dtype() || !std::ranges::equal(gate->extents(), b.extents()))) {
-    refuse("gemm: gate is {} {} but b is {} {}; they must match", gate->shape_text(), tilemint::name_of(gate->dtype()), b.shape_text(),
-           tilemint::name_of(b.dtype()));
+    refuse("gemm: gate is {} {} but b is {} {}; they must match", gate->shape_text(), tilemint::name_of(gate->dtype()),
+           b.shape_text(), tilemint::name_of(b.dtype()));
   }
 }
 
@@ -116,7 +126,8 @@ void GemmCall::add(std::size_t slot, const Tensor& tensor) {
 void GemmCall::add_term(std::size_t index, const Tensor& tensor) {
   const std::size_t slot = slot::first_term + index;
   if (!broadcasts(tensor, *tensors_[slot::out], 0)) {
-    refuse("gemm: {} is {}, which does not broadcast to out, {}", name_of(slot), tensor.shape_text(), tensors_[slot::out]->shape_text());
+    refuse("gemm: {} is {}, which does not broadcast to out, {}", name_of(slot), tensor.shape_text(),
+           tensors_[slot::out]->shape_text());
   }
   if (index < term::first_extra ? !is_float(tensor.dtype()) : tensor.dtype() > DType::boolean) {
     refuse("gemm: {} cannot be of type {}", name_of(slot), tilemint::name_of(tensor.dtype()));
@@ -131,7 +142,8 @@ void GemmCall::add_term(std::size_t index, const Tensor& tensor) {
 
 void GemmCall::read_epilogue() {
   EpilogueShape& shape = problem_.epilogue;
-  if (options_.activation > Activation::silu) refuse("gemm: {} is not an activation", static_cast<int>(options_.activation));
+  if (options_.activation > Activation::silu)
+    refuse("gemm: {} is not an activation", static_cast<int>(options_.activation));
   if (options_.beta != 0 && !options_.c) refuse("gemm: beta is {}, but there is no c", options_.beta);
   if (options_.gate_bias && !options_.gate) refuse("gemm: there is a gate_bias, but no gate");
   shape.activation = options_.activation;
@@ -147,11 +159,13 @@ void GemmCall::read_epilogue() {
   if (options_.residual) add_term(term::residual, *options_.residual);
 
   const std::size_t names = shape.custom == nullptr ? 0 : shape.custom->extra_names.size();
-  if (options_.extras.size() != names) refuse("gemm: the epilogue names {} extras, but {} were given", names, options_.extras.size());
+  if (options_.extras.size() != names)
+    refuse("gemm: the epilogue names {} extras, but {} were given", names, options_.extras.size());
   for (std::size_t i = 0; i < names; ++i) {
     const auto& value = options_.extras[i].value;
     const std::size_t index = term::first_extra + i;
-    if (std::holds_alternative<Bytes>(value)) refuse("gemm: the extra {} must be a number or a tensor", shape.name_of(index));
+    if (std::holds_alternative<Bytes>(value))
+      refuse("gemm: the extra {} must be a number or a tensor", shape.name_of(index));
     if (const auto* const* tensor = std::get_if<const Tensor*>(&value)) {
       add_term(index, **tensor);
     } else {
@@ -186,7 +200,8 @@ void GemmCall::fold_batch_into_rows() {
   for (std::size_t slot = 0; slot < slot::count; ++slot) {
     if (tensors_[slot] == nullptr) continue;
     const std::int64_t stride = strides_[slot].batch[last];
-    const bool is_one_row = is_right(slot) || (slot >= slot::first_term && problem_.epilogue.terms[slot - slot::first_term].spread == Spread::row);
+    const bool is_one_row = is_right(slot) || (slot >= slot::first_term &&
+                                               problem_.epilogue.terms[slot - slot::first_term].spread == Spread::row);
     if (is_one_row ? stride != 0 : problem_.m != 1 && stride != strides_[slot].row * problem_.m) return;
   }
   for (std::size_t slot = 0; slot < slot::count && problem_.m == 1; ++slot) {
@@ -203,13 +218,14 @@ void GemmCall::describe_operands() {
   const auto stays_aligned = [&](std::size_t slot) {
     const auto bytes = static_cast<std::int64_t>(size_of(tensors_[slot]->dtype()));
     const auto* const first = strides_[slot].batch.data();
-    return std::all_of(first, first + std::max(batch_dims_ - 3, 0), [&](std::int64_t stride) { return stride * bytes % 16 == 0; });
+    return std::all_of(first, first + std::max(batch_dims_ - 3, 0),
+                       [&](std::int64_t stride) { return stride * bytes % 16 == 0; });
   };
   const Tensor a = view(slot::a, 0);
   const Tensor b = view(slot::b, 0);
   problem_.a = lie_of(a, false);
   problem_.b = lie_of(b, true);
-  problem_.c = lie_of(view(slot::out, 0), false);
+  problem_.c = lie_of(view(slot::out, 0), false, true);
   problem_.a.aligned &= stays_aligned(slot::a);
   problem_.b.aligned &= stays_aligned(slot::b);
   problem_.c.aligned &= stays_aligned(slot::out);
@@ -243,7 +259,8 @@ Tensor GemmCall::view(std::size_t slot, std::int64_t launch) const {
   const Tensor& tensor = *tensors_[slot];
   const char* data = static_cast<const char*>(tensor.data());
   if (offset != 0 && tensor.size() > 0) data += offset * static_cast<std::int64_t>(size_of(tensor.dtype()));
-  return {data, tensor.dtype(), std::span<const std::int64_t>(extents.data(), rank), std::span<const std::int64_t>(strides.data(), rank)};
+  return {data, tensor.dtype(), std::span<const std::int64_t>(extents.data(), rank),
+          std::span<const std::int64_t>(strides.data(), rank)};
 }
 
 Argument GemmCall::scalar(std::size_t term) const {
@@ -253,7 +270,8 @@ Argument GemmCall::scalar(std::size_t term) const {
 
 void GemmCall::check_memory(StreamRef stream) const {
   const Tensor& out = *tensors_[slot::out];
-  if (overlaps_itself(out)) refuse("gemm: the strides of out, {}, make some of its elements share memory", out.shape_text());
+  if (overlaps_itself(out))
+    refuse("gemm: the strides of out, {}, make some of its elements share memory", out.shape_text());
   for (std::size_t slot = 0; slot < slot::count; ++slot) {
     if (tensors_[slot] == nullptr) continue;
     const Tensor& tensor = *tensors_[slot];
@@ -262,8 +280,9 @@ void GemmCall::check_memory(StreamRef stream) const {
     if (slot < slot::first_term) refuse("gemm: out shares memory with {}; write the result elsewhere", name_of(slot));
     const Strides& its = strides_[slot];
     const Strides& outs = strides_[slot::out];
-    const bool is_out = tensor.data() == out.data() && size_of(tensor.dtype()) == size_of(out.dtype()) && its.row == outs.row &&
-                        its.col == outs.col && std::equal(its.batch.begin(), its.batch.begin() + batch_dims_, outs.batch.begin());
+    const bool is_out = tensor.data() == out.data() && size_of(tensor.dtype()) == size_of(out.dtype()) &&
+                        its.row == outs.row && its.col == outs.col &&
+                        std::equal(its.batch.begin(), its.batch.begin() + batch_dims_, outs.batch.begin());
     if (!is_out) refuse("gemm: out shares memory with {}, without being exactly that tensor", name_of(slot));
   }
 }

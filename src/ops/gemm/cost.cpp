@@ -9,10 +9,23 @@
 namespace tilemint::ops {
 namespace {
 
-constexpr Rates hopper_rates{
-    .launch = 2.0, .multiply_adds = 3.5e6, .full_load = 0.25, .shared_reads = 220e3, .intake = 90e3, .padding = 0.3,
-    .step = 0.05, .l2 = 42e3, .memory = 23e3, .tile = 0.3, .stores = 60e3, .transposed = 0.2, .cluster = 0.3, .split = 0.6,
-    .exchange = 50e3, .second_kernel = 2.0, .crowding = 0.2};
+constexpr Rates hopper_rates{.launch = 2.0,
+                             .multiply_adds = 3.5e6,
+                             .full_load = 0.25,
+                             .shared_reads = 220e3,
+                             .intake = 90e3,
+                             .padding = 0.3,
+                             .step = 0.05,
+                             .l2 = 42e3,
+                             .memory = 23e3,
+                             .tile = 0.3,
+                             .stores = 60e3,
+                             .transposed = 0.2,
+                             .cluster = 0.3,
+                             .split = 0.6,
+                             .exchange = 50e3,
+                             .second_kernel = 2.0,
+                             .crowding = 0.2};
 
 /// Near the greatest of its arguments, and above it when two are close: limits that meet never overlap perfectly.
 double slowest(double a, double b, double c) {
@@ -37,7 +50,8 @@ Rates rates_for(const GemmProblem& problem, const Target& target) {
   return rates;
 }
 
-double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target, const Rates& rates) {
+double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
+                             const Rates& rates) {
   const Tiling& tiling = plan.tiling;
   const Grid grid = grid_of(problem, plan);
   const double products = problem.epilogue.gated ? 2 : 1;
@@ -58,21 +72,25 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double cols = real(grid.cols) / real(grid.across) * products;
   const double depth = tiling.k * element;
   const double load = real(blocks) / (turns * target.sm_count);
-  const double multiplying = tiling.m * width * tiling.k / rates.multiply_adds * (1 + rates.full_load * load * rows * cols / (tiling.m * width));
+  const double multiplying = tiling.m * width * tiling.k / rates.multiply_adds *
+                             (1 + rates.full_load * load * rows * cols / (tiling.m * width));
   const double reading = tiling.m / 64.0 * (64 + width) * depth / rates.shared_reads;
   const double receiving = (rows + cols + rates.padding * (tiling.m + width - rows - cols)) * depth / rates.intake;
   const double step = std::max(slowest(multiplying, reading, receiving), rates.step) * plan.step_factor;
 
   const bool stores_transposed = plan.swapped != problem.c.column_major;
-  const double storing = rows * cols / products * out_element / plan.split / rates.stores * (stores_transposed ? 1 + rates.transposed : 1);
-  const double combining = plan.split == 1 ? 0 : rates.split + tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
+  const double storing =
+      rows * cols / products * out_element / plan.split / rates.stores * (stores_transposed ? 1 + rates.transposed : 1);
+  const double combining =
+      plan.split == 1 ? 0 : rates.split + tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
   const double ending = rates.tile + storing + combining;
   const double computing = turns * steps * step + (rounds - 1) * ending;
 
   // The whole device's traffic.
   const double output = real(problem.batch) * real(problem.m) * real(problem.n) * out_element * plan.parts;
   const double from_l2 = real(blocks) * steps * depth * (rows / tiling.cluster_n + cols / tiling.cluster_m);
-  const double inputs = (real(problem.a_batch) * real(problem.m) + real(problem.b_batch) * real(problem.n) * products) * real(problem.k) * element;
+  const double inputs = (real(problem.a_batch) * real(problem.m) + real(problem.b_batch) * real(problem.n) * products) *
+                        real(problem.k) * element;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
   const double memory = (inputs + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count);
 

@@ -28,6 +28,7 @@ struct Rates {
 
 Rates rates_for(const GemmProblem& problem, const Target& target);
 
-double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target, const Rates& rates);
+double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
+                             const Rates& rates);
 
 }  // namespace tilemint::ops

@@ -22,12 +22,14 @@ std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) 
   const Routes routes = routes_of(problem);
   const bool left = plan.swapped ? !routes.b.column_major : routes.a.column_major;
   const bool right = plan.swapped ? !routes.a.column_major : routes.b.column_major;
-  return fmt::format("Tiling{{{}, {}, {}, {}, {}, {}}}, Layout{{{}, {}, {}, {}, {}}}", t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident,
-                     order(left), order(right), order(problem.c.column_major != plan.swapped), problem.c.aligned || plan.parts > 1, problem.rank);
+  return fmt::format("Tiling{{{}, {}, {}, {}, {}, {}}}, Layout{{{}, {}, {}, {}, {}}}", t.m, t.n, t.k, t.cluster_m,
+                     t.cluster_n, t.resident, order(left), order(right), order(problem.c.column_major != plan.swapped),
+                     problem.c.aligned || plan.parts > 1, problem.rank);
 }
 
 /// `name` lacks the epilogue's arguments and its closing bracket. A null `epilogue` means that the kernel has none.
-const Kernel& instantiate(std::string name, bool portable, const EpilogueShape* epilogue, bool swapped, int columns, int rank) {
+const Kernel& instantiate(std::string name, bool portable, const EpilogueShape* epilogue, bool swapped, int columns,
+                          int rank) {
   std::string source = portable ? "#define TILE_PORTABLE\n#include \"gemm.cuh\"\n" : "#include \"gemm.cuh\"\n";
   const detail::EpilogueState* custom = nullptr;
   if (epilogue != nullptr && !epilogue->is_plain()) {
@@ -57,14 +59,16 @@ const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan) {
   const std::string_view type = problem.tf32 ? "tile::tf32" : device_name_of(problem.dtype);
   const bool exact = problem.dtype == DType::f32 && !problem.tf32;
   const std::string arguments = tiling_and_layout(problem, plan);
-  if (plan.parts > 1) return instantiate(fmt::format("gemm_parts<{}, {}", type, arguments), exact, nullptr, false, 0, 0);
-  return instantiate(fmt::format("{}<{}, {}, {}", problem.epilogue.gated ? "gated_gemm" : "gemm", type, device_name_of(problem.out), arguments),
+  if (plan.parts > 1)
+    return instantiate(fmt::format("gemm_parts<{}, {}", type, arguments), exact, nullptr, false, 0, 0);
+  return instantiate(fmt::format("{}<{}, {}, {}", problem.epilogue.gated ? "gated_gemm" : "gemm", type,
+                                 device_name_of(problem.out), arguments),
                      exact, &problem.epilogue, plan.swapped, columns_at_once(problem, plan), problem.rank);
 }
 
 const Kernel& adding_kernel(const GemmProblem& problem) {
-  return instantiate(fmt::format("add_parts<{}, {}", device_name_of(problem.out), problem.rank), false, &problem.epilogue,
-                     problem.c.column_major, 0, problem.rank);
+  return instantiate(fmt::format("add_parts<{}, {}", device_name_of(problem.out), problem.rank), false,
+                     &problem.epilogue, problem.c.column_major, 0, problem.rank);
 }
 
 std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan) {
@@ -73,7 +77,8 @@ std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan
   const Routes routes = routes_of(problem);
   for (const bool crosswise : {false, true}) {
     const auto needs = [&](const Route& route) { return route.repacked && route.crosswise == crosswise; };
-    if (needs(routes.a) || needs(routes.b) || needs(routes.gate)) kernels.push_back(runtime::copy_kernel(problem.dtype, problem.rank, crosswise));
+    if (needs(routes.a) || needs(routes.b) || needs(routes.gate))
+      kernels.push_back(runtime::copy_kernel(problem.dtype, problem.rank, crosswise));
   }
   return kernels;
 }
@@ -81,16 +86,20 @@ std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan
 std::size_t parts_bytes(const GemmProblem& problem, const GemmPlan& plan) {
   if (plan.parts == 1) return 0;
   const bool column_major = problem.c.column_major;
-  return runtime::packed_bytes(problem.batch * plan.parts * (column_major ? problem.n : problem.m), column_major ? problem.m : problem.n, DType::f32);
+  return runtime::packed_bytes(problem.batch * plan.parts * (column_major ? problem.n : problem.m),
+                               column_major ? problem.m : problem.n, DType::f32);
 }
 
 std::size_t gemm_scratch_bytes(const GemmProblem& problem, const GemmPlan& plan) {
-  const auto bytes = [&](const Route& route, std::int64_t matrices, std::int64_t rows, std::int64_t cols) -> std::size_t {
+  const auto bytes = [&](const Route& route, std::int64_t matrices, std::int64_t rows,
+                         std::int64_t cols) -> std::size_t {
     if (!route.repacked) return 0;
-    return runtime::packed_bytes(matrices * (route.column_major ? cols : rows), route.column_major ? rows : cols, problem.dtype);
+    return runtime::packed_bytes(matrices * (route.column_major ? cols : rows), route.column_major ? rows : cols,
+                                 problem.dtype);
   };
   const Routes routes = routes_of(problem);
-  return bytes(routes.a, problem.a_batch, problem.m, problem.k) + bytes(routes.b, problem.b_batch, problem.k, problem.n) +
+  return bytes(routes.a, problem.a_batch, problem.m, problem.k) +
+         bytes(routes.b, problem.b_batch, problem.k, problem.n) +
          bytes(routes.gate, problem.b_batch, problem.k, problem.n) + parts_bytes(problem, plan);
 }
 

@@ -78,7 +78,8 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
   Arguments arguments;
   arguments.add(swapped ? b : a, swapped);
   arguments.add(swapped ? a : b, swapped);
-  if (problem.epilogue.gated) arguments.add(input(stream, call.view(slot::gate, launch), ready.routes.gate, arena), false);
+  if (problem.epilogue.gated)
+    arguments.add(input(stream, call.view(slot::gate, launch), ready.routes.gate, arena), false);
   if (ready.adder == nullptr) {
     arguments.add(out, swapped);
     arguments.add_terms(call, launch, swapped);
@@ -97,7 +98,8 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
   adding.add(ready.plan.parts);
   adding.add(out, column_major);
   adding.add_terms(call, launch, column_major);
-  runtime::launch(*ready.adder, stream, adding.list(), runtime::shape_for(*ready.adder, stream, adding.list().subspan(2, 1), {}));
+  runtime::launch(*ready.adder, stream, adding.list(),
+                  runtime::shape_for(*ready.adder, stream, adding.list().subspan(2, 1), {}));
 }
 
 void launch_all(StreamRef stream, const GemmCall& call, const Ready& ready, Scratch scratch) {
@@ -130,8 +132,8 @@ void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
   const ops::Ready ready = ops::Memo<ops::MemoKey, ops::Ready>::get(key, [&] {
     const ops::Ready made = ops::make_ready(stream, problem, ops::plan_gemm(problem, stream.target()));
     if (settings().log == LogLevel::debug) {
-      log(LogLevel::debug, "{}: {} on {} blocks, split {}, parts {}", ops::line_of(problem), made.main->name, made.shape.grid.x,
-          made.plan.split, made.plan.parts);
+      log(LogLevel::debug, "{}: {} on {} blocks, split {}, parts {}", ops::line_of(problem), made.main->name,
+          made.shape.grid.x, made.plan.split, made.plan.parts);
     }
     return made;
   });

@@ -14,14 +14,16 @@ constexpr MenuItem hopper[] = {
 };
 
 constexpr MenuItem portable[] = {
-    {{128, 256, 64}, MenuItem::plain}, {{128, 128, 32, 1, 1, 2}, MenuItem::plain},   {{64, 128, 64}, MenuItem::plain},
-    {{64, 64, 64, 1, 1, 2}, MenuItem::plain}, {{64, 32, 64, 1, 1, 2}, MenuItem::swapped}, {{64, 16, 64, 1, 1, 2}, MenuItem::swapped},
+    {{128, 256, 64}, MenuItem::plain},          {{128, 128, 32, 1, 1, 2}, MenuItem::plain},
+    {{64, 128, 64}, MenuItem::plain},           {{64, 64, 64, 1, 1, 2}, MenuItem::plain},
+    {{64, 32, 64, 1, 1, 2}, MenuItem::swapped}, {{64, 16, 64, 1, 1, 2}, MenuItem::swapped},
 };
 
 /// For the cards with about 100 KiB of shared memory.
 constexpr MenuItem portable_small[] = {
-    {{128, 256, 32}, MenuItem::plain}, {{128, 128, 32}, MenuItem::plain},   {{64, 128, 64}, MenuItem::plain},
-    {{64, 64, 32, 1, 1, 2}, MenuItem::plain}, {{64, 32, 64, 1, 1, 2}, MenuItem::swapped}, {{64, 16, 64, 1, 1, 2}, MenuItem::swapped},
+    {{128, 256, 32}, MenuItem::plain},          {{128, 128, 32}, MenuItem::plain},
+    {{64, 128, 64}, MenuItem::plain},           {{64, 64, 32, 1, 1, 2}, MenuItem::plain},
+    {{64, 32, 64, 1, 1, 2}, MenuItem::swapped}, {{64, 16, 64, 1, 1, 2}, MenuItem::swapped},
 };
 
 constexpr MenuItem exact[] = {

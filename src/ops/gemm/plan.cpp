@@ -84,7 +84,9 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   if (!plan.hopper || problem.epilogue.is_plain()) return most;
   const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
   const int threads = std::min(tiling.m, tiling.m == 192 ? 192 : 128) * 2 + 32;
-  const int limit = tiling.resident > 1 ? std::min(65536 / (tiling.resident * threads) / 8 * 8, 232) : tiling.m == 192 ? 160 : 232;
+  const int limit = tiling.resident > 1 ? std::min(65536 / (tiling.resident * threads) / 8 * 8, 232)
+                    : tiling.m == 192   ? 160
+                                        : 232;
   const int sums = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
   int for_16_columns = 4;
   for (const Term& term : problem.epilogue.terms) {
@@ -96,7 +98,8 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   return tiling.m == 64 && tiling.n <= 128 ? std::max(columns, 16) : std::max(columns, 0);
 }
 
-std::vector<GemmPlan> gemm_candidates(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu) {
+std::vector<GemmPlan> gemm_candidates(const GemmProblem& problem, const Target& target,
+                                      std::span<const MenuItem> menu) {
   std::vector<GemmPlan> plans;
   each_candidate(problem, target, menu, [&](const GemmPlan& plan) { plans.push_back(plan); });
   return plans;

@@ -9,6 +9,7 @@
 namespace tilemint::ops {
 namespace {
 
+/// An input of one line may have any length. An output may not, so it is counted as more than one matrix.
 bool dense_is_aligned(Lie lie, std::int64_t rows, std::int64_t cols, std::int64_t matrices, DType dtype) {
   const std::int64_t length = lie.column_major ? rows : cols;
   const bool is_one_line = (lie.column_major ? cols : rows) == 1 && matrices == 1;
@@ -21,7 +22,7 @@ std::string unaligned_letters(const GemmProblem& p, bool if_dense) {
   std::string letters;
   if (!(if_dense ? dense_is_aligned(p.a, p.m, p.k, p.a_batch, p.dtype) : p.a.aligned)) letters += 'a';
   if (!b) letters += 'b';
-  if (!(if_dense ? dense_is_aligned(p.c, p.m, p.n, p.batch, p.out) : p.c.aligned)) letters += 'c';
+  if (!(if_dense ? dense_is_aligned(p.c, p.m, p.n, 2, p.out) : p.c.aligned)) letters += 'c';
   if (p.epilogue.gated && !(if_dense ? b : p.gate_aligned)) letters += 'g';
   return letters.empty() ? "none" : letters;
 }
@@ -63,7 +64,9 @@ class AnyGemm final : public detail::AnyProblem {
 }  // namespace
 
 void check_gemm(const GemmProblem& p) {
-  const auto is_supported = [](DType dtype) { return dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32; };
+  const auto is_supported = [](DType dtype) {
+    return dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32;
+  };
   if (!is_supported(p.dtype)) refuse("gemm: the inputs are {}, but must be bf16, f16 or f32", name_of(p.dtype));
   if (!is_supported(p.out)) refuse("gemm: the output is {}, but must be bf16, f16 or f32", name_of(p.out));
   if (std::max({p.m, p.n, p.k, p.batch}) > runtime::max_operand_extent) {
@@ -73,7 +76,8 @@ void check_gemm(const GemmProblem& p) {
   const auto elements = [](std::int64_t count, std::int64_t rows, std::int64_t cols) {
     return static_cast<double>(count) * static_cast<double>(rows * cols);
   };
-  if (!p.is_empty() && std::max({elements(p.batch, p.m, p.n), elements(p.a_batch, p.m, p.k), elements(p.b_batch, p.k, p.n)}) > 0x1p42) {
+  if (!p.is_empty() &&
+      std::max({elements(p.batch, p.m, p.n), elements(p.a_batch, p.m, p.k), elements(p.b_batch, p.k, p.n)}) > 0x1p42) {
     refuse("gemm: {} batches of {}x{}x{} are larger than any memory", p.batch, p.m, p.n, p.k);
   }
 }
@@ -81,8 +85,8 @@ void check_gemm(const GemmProblem& p) {
 namespace {
 
 GemmProblem read_fields(const Fields& fields) {
-  fields.allow({"m", "n", "k", "dtype", "batch", "out", "layout", "out_layout", "epilogue", "invariant", "unaligned", "a_batch",
-                "b_batch", "batch_dims", "expression", "extras", "definitions", "link"});
+  fields.allow({"m", "n", "k", "dtype", "batch", "out", "layout", "out_layout", "epilogue", "invariant", "unaligned",
+                "a_batch", "b_batch", "batch_dims", "expression", "extras", "definitions", "link"});
   GemmProblem p;
   p.m = fields.count("m");
   p.n = fields.count("n");
@@ -91,7 +95,8 @@ GemmProblem read_fields(const Fields& fields) {
   p.a_batch = fields.count("a_batch", p.batch);
   p.b_batch = fields.count("b_batch", p.batch);
   for (const std::int64_t count : {p.a_batch, p.b_batch}) {
-    if (p.batch > 0 && (count == 0 || p.batch % count != 0)) refuse("a_batch and b_batch must divide batch, {}", p.batch);
+    if (p.batch > 0 && (count == 0 || p.batch % count != 0))
+      refuse("a_batch and b_batch must divide batch, {}", p.batch);
   }
   p.tf32 = lower_case(fields.text("dtype")) == "tf32";
   p.dtype = p.tf32 ? DType::f32 : parse_dtype(fields.text("dtype"));
@@ -110,7 +115,9 @@ GemmProblem read_fields(const Fields& fields) {
 
 }  // namespace
 
-GemmProblem read_gemm(std::string_view line) { return dynamic_cast<const AnyGemm&>(Problem::parse(line).at(0).state()).problem(); }
+GemmProblem read_gemm(std::string_view line) {
+  return dynamic_cast<const AnyGemm&>(Problem::parse(line).at(0).state()).problem();
+}
 
 std::string line_of(const GemmProblem& p) {
   std::string line = fmt::format("gemm m={} n={} k={} dtype={}", p.m, p.n, p.k, p.tf32 ? "tf32" : name_of(p.dtype));
@@ -123,7 +130,8 @@ std::string line_of(const GemmProblem& p) {
     line += fmt::format(" layout={}{}", p.a.column_major ? 't' : 'n', p.b.column_major ? 't' : 'n');
   }
   if (p.c.column_major) line += " out_layout=t";
-  if (const std::string letters = unaligned_letters(p, false); letters != unaligned_letters(p, true)) line += " unaligned=" + letters;
+  if (const std::string letters = unaligned_letters(p, false); letters != unaligned_letters(p, true))
+    line += " unaligned=" + letters;
   if (p.invariant) line += " invariant=1";
   return line + epilogue_fields(p.epilogue, p.out);
 }

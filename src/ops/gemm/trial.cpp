@@ -15,7 +15,8 @@ double activate(Activation activation, double x) {
   switch (activation) {
     case Activation::relu: return std::max(x, 0.0);
     case Activation::gelu: return x / 2 * (1 + std::erf(x / std::sqrt(2.0)));
-    case Activation::gelu_tanh: return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Activation::silu: return x / (1 + std::exp(-x));
     default: return x;
   }
@@ -29,7 +30,8 @@ double rounding_of(DType dtype) { return dtype == DType::bf16 ? 0x1p-8 : dtype =
 GemmSample::GemmSample(const GemmProblem& problem, StreamRef stream) : problem_(problem), stream_(stream) {
   const GemmProblem& p = problem;
   const EpilogueShape& epilogue = p.epilogue;
-  if (epilogue.custom != nullptr) refuse("a problem with an expression can be compiled, but there is no reference to check it by");
+  if (epilogue.custom != nullptr)
+    refuse("a problem with an expression can be compiled, but there is no reference to check it by");
   add(slot::a, p.dtype, p.a_batch, p.m, p.k, p.a);
   add(slot::b, p.dtype, p.b_batch, p.k, p.n, p.b);
   add(slot::out, p.out, p.batch, p.m, p.n, p.c);
@@ -37,8 +39,9 @@ GemmSample::GemmSample(const GemmProblem& problem, StreamRef stream) : problem_(
   for (std::size_t index = 0; index < term::first_extra; ++index) {
     const Term& term = epilogue.terms[index];
     if (!term.is_tensor()) continue;
-    add(slot::first_term + index, term.dtype, term.spread == Spread::matrix ? p.batch : 1, term.spread == Spread::row ? 1 : p.m,
-        term.spread == Spread::column ? 1 : p.n, {term.spread == Spread::matrix && p.c.column_major, true});
+    add(slot::first_term + index, term.dtype, term.spread == Spread::matrix ? p.batch : 1,
+        term.spread == Spread::row ? 1 : p.m, term.spread == Spread::column ? 1 : p.n,
+        {term.spread == Spread::matrix && p.c.column_major, true});
   }
   options_ = {.alpha = epilogue.terms[term::alpha] ? 0.75F : 1.0F,
               .beta = epilogue.terms[term::beta] ? -1.5F : 0.0F,
@@ -52,7 +55,8 @@ GemmSample::GemmSample(const GemmProblem& problem, StreamRef stream) : problem_(
               .batch_invariant = p.invariant};
 }
 
-void GemmSample::add(std::size_t slot, DType dtype, std::int64_t matrices, std::int64_t rows, std::int64_t cols, Lie lie) {
+void GemmSample::add(std::size_t slot, DType dtype, std::int64_t matrices, std::int64_t rows, std::int64_t cols,
+                     Lie lie) {
   const auto bytes = static_cast<std::int64_t>(size_of(dtype));
   const std::int64_t length = lie.column_major ? rows : cols;
   const std::int64_t pitch = lie.aligned ? round_up(length, 16 / bytes) : length;
@@ -61,17 +65,20 @@ void GemmSample::add(std::size_t slot, DType dtype, std::int64_t matrices, std::
   Sample& sample = samples_[slot].emplace(stream_, dtype, matrices * matrix + shift);
   // Sums of about 1 exercise an activation, and stay within the range of f16.
   const bool is_weight = slot == slot::b || slot == slot::gate;
-  if (slot != slot::out) sample.randomize(slot, is_weight ? 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(problem_.k, 1))) : 1);
+  if (slot != slot::out)
+    sample.randomize(slot, is_weight ? 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(problem_.k, 1))) : 1);
 
   // The batch has two dimensions, so that an operand can be broadcast along one of them.
   const std::int64_t inner = problem_.a_batch > 1 && problem_.a_batch < problem_.batch ? problem_.a_batch
-                             : problem_.b_batch > 1 && problem_.b_batch < problem_.batch ? problem_.batch / problem_.b_batch
-                                                                                         : std::max<std::int64_t>(problem_.batch, 1);
+                             : problem_.b_batch > 1 && problem_.b_batch < problem_.batch
+                                 ? problem_.batch / problem_.b_batch
+                                 : std::max<std::int64_t>(problem_.batch, 1);
   const std::int64_t outer = problem_.batch / inner;
   const bool on_outer = matrices == problem_.batch || (slot != slot::a && matrices == outer);
   const bool on_inner = matrices == problem_.batch || (!on_outer && matrices == inner);
-  tensors_[slot].emplace(sample.data() + shift * bytes, dtype, Dims{on_outer ? outer : 1, on_inner ? inner : 1, rows, cols},
-                         Dims{on_inner ? inner * matrix : matrix, matrix, lie.column_major ? 1 : pitch, lie.column_major ? pitch : 1});
+  tensors_[slot].emplace(
+      sample.data() + shift * bytes, dtype, Dims{on_outer ? outer : 1, on_inner ? inner : 1, rows, cols},
+      Dims{on_inner ? inner * matrix : matrix, matrix, lie.column_major ? 1 : pitch, lie.column_major ? pitch : 1});
 }
 
 double GemmSample::at(std::size_t slot, std::int64_t batch, std::int64_t row, std::int64_t col) const {
@@ -112,12 +119,14 @@ double GemmSample::error_at(std::int64_t batch, std::int64_t row, std::int64_t c
   };
   if (options_.gate) {
     const Value gate = activated(product(slot::gate, term_at(term::gate_bias)));
-    value = {gate.exact * value.exact, std::abs(gate.exact) * value.slack + (std::abs(value.exact) + value.slack) * gate.slack};
+    value = {gate.exact * value.exact,
+             std::abs(gate.exact) * value.slack + (std::abs(value.exact) + value.slack) * gate.slack};
   } else {
     value = activated(value);
   }
   const double exact = value.exact + term_at(term::residual);
-  const double allowed = value.slack + (std::abs(exact) + value.slack) * (rounding_of(problem_.out) + 0x1p-23) + 0x1p-24;
+  const double allowed =
+      value.slack + (std::abs(exact) + value.slack) * (rounding_of(problem_.out) + 0x1p-23) + 0x1p-24;
   return std::abs(at(slot::out, batch, row, col) - exact) / allowed;
 }
 
@@ -129,7 +138,8 @@ double GemmSample::check(int count) {
   double worst = 0;
   for (int i = 0; i < count + 8; ++i) {
     const auto pick = [&](int bit, std::int64_t extent) {
-      return i < 8 ? (i >> bit & 1) * (extent - 1) : static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(extent));
+      return i < 8 ? (i >> bit & 1) * (extent - 1)
+                   : static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(extent));
     };
     const std::array where{pick(2, problem_.batch), pick(1, problem_.m), pick(0, problem_.n)};
     const double error = error_at(where[0], where[1], where[2]);
@@ -140,7 +150,9 @@ double GemmSample::check(int count) {
 
 Trial try_gemm(const GemmProblem& problem, StreamRef stream) {
   GemmSample sample(problem, stream);
-  const auto call = [&] { gemm(stream, sample.tensor(slot::a), sample.tensor(slot::b), sample.tensor(slot::out), sample.options()); };
+  const auto call = [&] {
+    gemm(stream, sample.tensor(slot::a), sample.tensor(slot::b), sample.tensor(slot::out), sample.options());
+  };
   stream.synchronize();
   const Stopwatch stopwatch;
   call();
@@ -153,9 +165,11 @@ Trial try_gemm(const GemmProblem& problem, StreamRef stream) {
   trial.milliseconds = time_calls(stream, call);
   for (const std::size_t slot : {slot::a, slot::b, slot::out, slot::gate}) {
     if (slot == slot::gate && !problem.epilogue.gated) continue;
-    trial.bytes += static_cast<double>(sample.tensor(slot).size()) * static_cast<double>(size_of(sample.tensor(slot).dtype()));
+    trial.bytes +=
+        static_cast<double>(sample.tensor(slot).size()) * static_cast<double>(size_of(sample.tensor(slot).dtype()));
   }
-  trial.flop = (problem.epilogue.gated ? 4 : 2) * static_cast<double>(sample.tensor(slot::out).size()) * static_cast<double>(problem.k);
+  trial.flop = (problem.epilogue.gated ? 4 : 2) * static_cast<double>(sample.tensor(slot::out).size()) *
+               static_cast<double>(problem.k);
   return trial;
 }
 

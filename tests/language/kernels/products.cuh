@@ -16,7 +16,10 @@ struct from_transposes {
     for (const Position at : tiles(block, c)) {
       auto sum = zeros(block);
       for_each(
-          block, ring, steps(b.cols(), depth), [&](Index k) { return Loads{a.at(k, at.row), transposed(b.at(at.col, k))}; },
+          block, ring, steps(b.cols(), depth),
+          [&](Index k) {
+            return Loads{a.at(k, at.row), transposed(b.at(at.col, k))};
+          },
           [&](Index, const auto& left, const auto& right) { mma(sum, transposed(left), right); });
       store(c.at(at), sum);
     }
@@ -28,7 +31,8 @@ struct attend {
   using Rows = Input<f16, 64, 64, row_major, 4>;
   using Result = Output<f32, 64, 64, row_major, 4>;
 
-  static void run(auto block, FixedRing<1, Rows> queries, FixedRing<2, Rows> ring, Rows q, Rows k, Rows v, i32 length, Result out) {
+  static void run(auto block, FixedRing<1, Rows> queries, FixedRing<2, Rows> ring, Rows q, Rows k, Rows v, i32 length,
+                  Result out) {
     const auto values = v.slice(2, 0, length);
     for (const Position at : tiles(block, out)) {
       const auto query = load(block, queries, q.at(at));
@@ -78,7 +82,9 @@ struct part_product {
     const auto c = whole_c.slice(0, first, last);
     for (const Position at : tiles(block, c)) {
       auto sum = zeros(block);
-      accumulate(sum, ring, part_of(block, steps(a.cols(), 32)), [&](Index k) { return Loads{a.at(at.row, k), b.at(k, at.col)}; });
+      accumulate(sum, ring, part_of(block, steps(a.cols(), 32)), [&](Index k) {
+        return Loads{a.at(at.row, k), b.at(k, at.col)};
+      });
       combine(sum, ring);
       store(c.at(at), sum);
     }

@@ -9,7 +9,8 @@ template <class T, int rows, int cols>
 struct broadcasting {
   static constexpr Shape shape{rows, cols};
 
-  static void run(auto block, Tensor<const T> x, Tensor<const f32, 1> per_row, Tensor<const f32, 1> per_col, f32 limit, Tensor<T> y) {
+  static void run(auto block, Tensor<const T> x, Tensor<const f32, 1> per_row, Tensor<const f32, 1> per_col, f32 limit,
+                  Tensor<T> y) {
     for (const Position at : tiles(block, y)) {
       auto value = cast<f32>(load(block, x.at(at)));
       value *= load<rows, 1>(block, transposed(per_row.at(at.row)));
@@ -27,8 +28,9 @@ struct functions {
       const auto x = load(block, input.at(at));
       const auto positive = abs(x) + 1;
       int row = 0;
-      for (const auto& result : {exp(x), exp2(x), log(positive), log2(positive), sqrt(positive), rsqrt(positive), sin(x), cos(x),
-                                 tanh(x), erf(x), sigmoid(x), floor(x), ceil(x), rint(x), pow(positive, x), min(x, 0.5F), max(x, -x)}) {
+      for (const auto& result :
+           {exp(x), exp2(x), log(positive), log2(positive), sqrt(positive), rsqrt(positive), sin(x), cos(x), tanh(x),
+            erf(x), sigmoid(x), floor(x), ceil(x), rint(x), pow(positive, x), min(x, 0.5F), max(x, -x)}) {
         store(y.at(row++, at.col), result);
       }
     }
@@ -40,7 +42,8 @@ struct coordinates {
 
   static void run(auto block, Tensor<i32, 4> y) {
     for (const Position at : tiles(block, y)) {
-      const auto own = map([&](int zero, int row, int col) { return zero + (at.row + row) * 1000 + at.col + col; }, zeros<i32>(block));
+      const auto own = map([&](int zero, int row, int col) { return zero + (at.row + row) * 1000 + at.col + col; },
+                           zeros<i32>(block));
       const auto parity = (row_indices(block) + at.row + (col_indices(block) + at.col)) & 1;
       store(y.at(at), select(parity == 0, own, -own) + at.batch * 1000000);
     }
@@ -63,8 +66,10 @@ struct masked {
 struct gathering {
   static constexpr Shape shape{8, 32};
 
-  static void run(auto block, Tensor<const f32> table, Tensor<const i64> indices, Tensor<f32> elements, Tensor<f32> rows) {
-    for (const Position at : tiles(block, indices)) store(elements.at(at), gather(table[1], load(block, indices.at(at)), -1));
+  static void run(auto block, Tensor<const f32> table, Tensor<const i64> indices, Tensor<f32> elements,
+                  Tensor<f32> rows) {
+    for (const Position at : tiles(block, indices))
+      store(elements.at(at), gather(table[1], load(block, indices.at(at)), -1));
     for (const Position at : tiles(block, rows)) {
       store(rows.at(at), gather_rows(table, load<8, 1>(block, indices.at(at.row, 0)), at.col, -1));
     }
@@ -95,7 +100,8 @@ void reduce_and_scan(auto block, Tensor<const i32> x, Tensor<i32> of_rows, Tenso
     const auto values = load(block, x.at(only, 0));
     const auto exclusive_or = [](i32 a, i32 b) { return a ^ b; };
     int line = 0;
-    for (const auto& column : {row_sum(values), row_max(values), row_min(values), row_reduce(values, 0, exclusive_or)}) {
+    for (const auto& column :
+         {row_sum(values), row_max(values), row_min(values), row_reduce(values, 0, exclusive_or)}) {
       store(transposed(of_rows).at(0, line++), column);
     }
     line = 0;
@@ -123,8 +129,8 @@ struct reducing_fragments {
   static constexpr Shape shape{rows, cols};
   static constexpr bool whole_rows = whole;
 
-  static void run(auto block, Scratch<f32, 16, 16> /*unused*/, Tensor<const i32> x, Tensor<i32> of_rows, Tensor<i32> of_cols,
-                  Tensor<i32, 3> scans) {
+  static void run(auto block, Scratch<f32, 16, 16> /*unused*/, Tensor<const i32> x, Tensor<i32> of_rows,
+                  Tensor<i32> of_cols, Tensor<i32, 3> scans) {
     reduce_and_scan<rows, cols>(block, x, of_rows, of_cols, scans);
   }
 };
