@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder. Sourcing it moves to the top of the repository.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+fail() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+heading() { printf '\n== %s\n' "$*"; }
+
+have() { command -v "$1" >/dev/null; }
+
+# Debian's python3 has the venv module, but cannot make an environment without ensurepip, which is packaged apart.
+have_venv() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
+
+# Does nothing when it is given no package.
+install_packages() {
+  (($# > 0)) || return 0
+  have apt-get || fail "apt-get is not here, so install your system's equivalents of: $*"
+  local as_root=()
+  if ((EUID != 0)); then
+    have sudo || fail "sudo is not here, so run this as root first: apt-get install $*"
+    as_root=(sudo)
+  fi
+  heading "Installing $*"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+# make_venv FOLDER [OPTION...] keeps an environment that works.
+make_venv() {
+  if "$1/bin/python" -c 'import pip' 2>/dev/null; then return; fi
+  have_venv || install_packages python3 python3-venv
+  python3 -m venv --clear "$@"
+}
+
+# pip_install VENV ARGUMENT...
+pip_install() { "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"; }
+
+has_test_modules() { "$1" -c 'import numpy, pytest' 2>/dev/null; }
+
+# build TARGET [CMAKE_OPTION...] keeps the generator of an existing build folder, since CMake refuses to change it.
+build() {
+  local generator=()
+  [[ -f build/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S . -B build "${generator[@]}" --log-level=WARNING "${@:2}"
+  cmake --build build --target "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
