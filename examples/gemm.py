@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-import tilemint
 import torch
+
+import tilemint
 
 x = torch.randn(512, 256, device="cuda", dtype=torch.bfloat16)
 weights = torch.randn(1024, 256, device="cuda", dtype=torch.bfloat16)

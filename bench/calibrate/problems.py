@@ -19,6 +19,5 @@ for _ in range(40):  # small weights
 for _ in range(12):  # few tiles and a long k
     print(f"gemm m={between(16, 512, 8)} n={between(64, 512, 8)} k={between(8192, 131072, 64)} dtype=bf16")
 for _ in range(12):
-    print(
-        f"gemm m={between(64, 1024, 64)} n={between(64, 1024, 64)} k={between(64, 512, 64)} batch={between(8, 128)} dtype=bf16"
-    )
+    shape = f"m={between(64, 1024, 64)} n={between(64, 1024, 64)} k={between(64, 512, 64)}"
+    print(f"gemm {shape} batch={between(8, 128)} dtype=bf16")

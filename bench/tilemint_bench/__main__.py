@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import tilemint
 import torch
+
+import tilemint
 
 from . import examples, gemm, host
 from .method import Row
@@ -37,10 +38,8 @@ def print_row(row: Row) -> None:
     rates = [
         f"{amount / row.ours_us / unit:.0f}" if amount else "" for amount, unit in ((row.flop, 1e6), (row.bytes, 1e3))
     ]
-    print(
-        f"  {row.name:28} {row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f} {rates[0]:>8} {rates[1]:>6}  {row.peer}",
-        flush=True,
-    )
+    times = f"{row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f}"
+    print(f"  {row.name:28} {times} {rates[0]:>8} {rates[1]:>6}  {row.peer}", flush=True)
 
 
 def main() -> None:

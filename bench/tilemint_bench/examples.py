@@ -1,12 +1,14 @@
 """The example kernels, which use only the public route."""
 
+import functools
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import tilemint
 import torch
+
+import tilemint
 
 from .method import ROOT, Row, Tensor, check, normal, rotation, time_in_turn
 
@@ -30,13 +32,10 @@ def scale_add() -> Iterator[Row]:
         x, y, out = sets[0]
         for linked in (False, True):
             kernel = template.instantiate("scale_add", T=dtype, linked=linked, link=link if linked else [])
-
-            def ours(x: Tensor, y: Tensor, out: Tensor, kernel: tilemint.Kernel = kernel) -> None:
-                kernel(2.5, x, y, out)
-
+            ours = functools.partial(kernel, 2.5)
             error = check(
-                lambda tensors=sets[0]: ours(*tensors), out, 2.5 * x.double() + y.double(), torch.finfo(dtype).eps
-            )  # type: ignore[misc]
+                functools.partial(ours, x, y, out), out, 2.5 * x.double() + y.double(), torch.finfo(dtype).eps
+            )
             peers = [lambda x, _, out: torch.neg(x, out=out), lambda x, y, out: torch.add(y, x, alpha=2.5, out=out)]
             own, copy, add = time_in_turn([ours, *peers], sets)
             name = f"2^28 {str(dtype)[6:]}, {'LTO-IR' if linked else 'inline'}"

@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-import tilemint
 import torch
+
+import tilemint
 
 from .method import Row, Tensor, check, normal, rotation, time_in_turn
 

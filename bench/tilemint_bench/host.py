@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 
-import tilemint
 import torch
+
+import tilemint
 
 from . import triton_gemm
 from .method import ROOT, Row, normal

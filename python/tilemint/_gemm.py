@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from . import _abi
 from ._call import Call
@@ -22,7 +22,7 @@ class Epilogue:
         self, expression: str, extras: Iterable[str] = (), *, definitions: str = "", link: Iterable[Link] = ()
     ):
         names, inputs = strings(extras, "extras"), link_inputs(link)
-        self._names = [name.decode() for name in names]
+        self._names = [name.decode() for name in cast(Iterable[bytes], names)]
         options = _abi.EpilogueOptions(
             extra_names=names,
             extra_count=len(names),
@@ -122,16 +122,23 @@ def gemm(
     options = None
     no_tensors = c is bias is gate is gate_bias is residual is scratch is None
     if not no_tensors or alpha != 1 or beta or activation or epilogue or extras or tf32 or batch_invariant:
-        tensors = {"c": c, "bias": bias, "gate": gate, "gate_bias": gate_bias, "residual": residual, "scratch": scratch}
-        flags = {"tf32": tf32, "batch_invariant": batch_invariant}
-        steps: dict[str, Any] = {
-            "alpha": alpha,
-            "beta": beta,
-            "activation": activation,
-            "epilogue": epilogue,
-            "extras": extras,
-        }
-        options = ctypes.byref(_options(call, **(steps | flags | tensors)))
+        filled = _options(
+            call,
+            alpha=alpha,
+            beta=beta,
+            activation=activation,
+            epilogue=epilogue,
+            extras=extras,
+            tf32=tf32,
+            batch_invariant=batch_invariant,
+            scratch=scratch,
+            c=c,
+            bias=bias,
+            gate=gate,
+            gate_bias=gate_bias,
+            residual=residual,
+        )
+        options = ctypes.byref(filled)
     call.finish(library.tilemint_gemm(call.stream, left, right, result, options))
     return out
 
