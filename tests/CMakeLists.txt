@@ -18,3 +18,43 @@ file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
 add_executable(gpu_tests ${language_tests} ${gpu_sources})
 target_compile_definitions(gpu_tests PRIVATE TEST_ON_GPU)
 target_link_libraries(gpu_tests PRIVATE test_main tilemint_objects)
+
+# It stays out of lib/, where other programs would take it for the driver.
+add_library(standin SHARED standin/devices.cpp standin/kernels.cpp standin/memory.cpp standin/state.cpp)
+target_link_libraries(standin PUBLIC tilemint_cuda_headers)
+set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standin")
+
+add_library(test_sandbox OBJECT support/sandbox.cpp)
+target_link_libraries(test_sandbox PUBLIC test_main)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS
+  base/*.cpp cache/*.cpp capi/*.cpp compiler/*.cpp driver/*.cpp ops/*.cpp runtime/*.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/spill_test.cpp$")
+add_executable(unit_tests support/unit_main.cpp ${unit_sources})
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE test_sandbox tilemint_objects standin)
+# An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.
+target_link_options(unit_tests PRIVATE LINKER:--disable-new-dtags)
+
+add_executable(spill_tests ops/spill_test.cpp)
+target_compile_options(spill_tests PRIVATE -O0)
+target_link_libraries(spill_tests PRIVATE test_sandbox tilemint_objects)
+
+function(tilemint_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test GPU "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${test_COMMAND} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_property(TEST ${name} PROPERTY ENVIRONMENT "TILEMINT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache" ${test_ENVIRONMENT})
+  if(test_GPU)
+    set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+  endif()
+endfunction()
+
+foreach(program unit_tests spill_tests host_tests example_host)
+  tilemint_add_test(${program} COMMAND ${program})
+endforeach()
+foreach(program gpu_tests example_cpp example_c)
+  tilemint_add_test(${program} GPU COMMAND ${program})
+endforeach()
+tilemint_add_test(gpu_tests_portable GPU COMMAND gpu_tests ENVIRONMENT TILEMINT_LOWERING=portable)
+tilemint_add_test(gpu_tests_sanitized GPU COMMAND sh tests/support/sanitize.sh $<TARGET_FILE:gpu_tests> "[sanitize]")

@@ -1,0 +1,109 @@
+// Compiles the built-in kernels for every target. TILEMINT_TEST_FULL=1 widens the sample to every tiling.
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <tuple>
+
+#include "ops/gemm/kernels.hpp"
+#include "support/catch.hpp"
+#include "support/parallel.hpp"
+#include "support/sandbox.hpp"
+
+bool can_run_tests() {
+  // The key covers every input, so a cache that the caller names is safe, and saves minutes.
+  static const test::Folder cache;
+  ::setenv("TILEMINT_CACHE_DIR", cache.path().c_str(), 0);
+  return true;
+}
+
+namespace {
+
+using namespace tilemint;
+using ops::GemmPlan;
+using ops::GemmProblem;
+
+// Few tiles and a long k, so that the candidates include those that divide k.
+GemmProblem problem_with(const std::string& fields) { return ops::read_gemm("gemm m=256 n=256 k=16384 " + fields); }
+
+class Sample {
+ public:
+  explicit Sample(const Target& target) : target_(target) {}
+
+  void add_every_tiling(const std::string& fields) {
+    const GemmProblem problem = problem_with(fields);
+    for (const GemmPlan& plan : candidates(problem)) add(problem, plan);
+  }
+
+  void add_every_whole_tiling(const std::string& fields) {
+    const GemmProblem problem = problem_with(fields);
+    for (const GemmPlan& plan : candidates(problem)) {
+      if (plan.parts == 1) add(problem, plan);
+    }
+  }
+
+  void add_largest_tiling(const std::string& fields, bool in_parts = false) {
+    const GemmProblem problem = problem_with(fields);
+    std::vector<GemmPlan> plans = candidates(problem);
+    std::erase_if(plans, [&](const GemmPlan& plan) { return (plan.parts > 1) != in_parts; });
+    INFO(fields);
+    REQUIRE_FALSE(plans.empty());
+    add(problem, std::ranges::max(plans, {}, [](const GemmPlan& plan) {
+          return std::tuple(plan.tiling.m * plan.tiling.n, plan.tiling.resident, plan.tiling.k);
+        }));
+  }
+
+  void check() const {
+    std::vector<Binary> binaries(kernels_.size());
+    test::in_parallel(kernels_.size(), [&](std::size_t i) { binaries[i] = kernels_[i].compile(target_); });
+    for (const Binary& binary : binaries) {
+      INFO(binary.kernel << " for " << binary.target << "\n" << binary.log);
+      CHECK(binary.registers > 0);  // or else the report that tells of spills was not understood
+      CHECK(binary.spill_bytes == 0);
+      CHECK_FALSE(test::contains(binary.log, {"C75"}));
+      CHECK(binary.shared_bytes <= target_.shared_bytes);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::vector<GemmPlan> candidates(const GemmProblem& problem) const {
+    return ops::gemm_candidates(problem, target_, ops::menu_for(problem, target_));
+  }
+
+  void add(const GemmProblem& problem, const GemmPlan& plan) {
+    for (const Kernel& kernel : ops::all_kernels(problem, plan)) {
+      if (seen_.insert(&kernel.state()).second) kernels_.push_back(kernel);
+    }
+  }
+
+  Target target_;
+  std::vector<Kernel> kernels_;
+  std::set<const detail::KernelState*> seen_;
+};
+
+void check_target(std::string_view name) {
+  Sample sample(Target::named(name));
+  sample.add_largest_tiling("dtype=bf16 epilogue=bias+residual unaligned=a");
+  sample.add_largest_tiling("dtype=bf16 epilogue=bias+residual", true);
+  sample.add_largest_tiling("dtype=bf16 epilogue=bias+swiglu+residual");
+  if (name == "sm_90a") sample.add_every_whole_tiling("dtype=bf16");
+
+  const char* const full = std::getenv("TILEMINT_TEST_FULL");
+  if (full != nullptr && std::string_view(full) == "1") {
+    for (const char* fields :
+         {"dtype=bf16 layout=nt", "dtype=bf16 layout=nn", "dtype=bf16 layout=tn", "dtype=bf16 layout=tt",
+          "dtype=tf32 layout=nn", "dtype=f32", "dtype=bf16 epilogue=swiglu", "dtype=bf16 unaligned=c",
+          "dtype=bf16 epilogue=bias+residual"}) {
+      sample.add_every_tiling(fields);
+    }
+  }
+  sample.check();
+}
+
+}  // namespace
+
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_80", "[sm_80]") { check_target("sm_80"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_86", "[sm_86]") { check_target("sm_86"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_89", "[sm_89]") { check_target("sm_89"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_90a", "[sm_90a]") { check_target("sm_90a"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_100", "[sm_100]") { check_target("sm_100"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_120", "[sm_120]") { check_target("sm_120"); }

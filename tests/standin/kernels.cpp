@@ -1,0 +1,138 @@
+// Cubins, tensor maps and launches: checked by the driver's rules and recorded, but never run.
+#include <elf.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "state.hpp"
+
+using namespace standin;
+
+struct CUkern_st {
+  std::string symbol;
+  std::array<unsigned, device_count> shared_limit{48 * 1024, 48 * 1024};
+};
+
+struct CUlib_st {
+  std::string_view image;  ///< Up to its section table, and so with all its names.
+  CUkern_st kernel;
+};
+
+namespace {
+
+unsigned cluster_of(const CUlaunchConfig& configuration) {
+  for (unsigned i = 0; i < configuration.numAttrs; ++i) {
+    const CUlaunchAttribute& attribute = configuration.attrs[i];
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return attribute.value.clusterDim.x;
+  }
+  return 1;
+}
+
+int blocks_per_multiprocessor(unsigned threads, std::size_t shared) {
+  constexpr std::size_t reserved = 1024;
+  return static_cast<int>(std::min<std::size_t>({32, 2048 / threads, (shared_bytes + reserved) / (shared + reserved)}));
+}
+
+}  // namespace
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option*, void**, unsigned, CUlibraryOption*,
+                           void**, unsigned) {
+  ENTER(nothing);
+  if (std::memcmp(code, ELFMAG, SELFMAG) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  Elf64_Ehdr header;
+  std::memcpy(&header, code, sizeof header);
+  *library = new CUlib_st{{static_cast<const char*>(code), header.e_shoff}, {}};
+  ++state().counts.loads;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryUnload(CUlibrary library) {
+  ENTER(nothing);
+  delete library;
+  --state().counts.loads;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* symbol) {
+  ENTER(nothing);
+  if (library->image.find(std::string(".text.") + symbol + '\0') == std::string::npos) return CUDA_ERROR_NOT_FOUND;
+  library->kernel.symbol = symbol;
+  *kernel = &library->kernel;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  ENTER(context);
+  *function = reinterpret_cast<CUfunction>(kernel);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
+  ENTER(nothing);
+  *value = 0;
+  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
+  ENTER(nothing);
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_SUCCESS;
+  if (value < 0 || value > shared_bytes) return CUDA_ERROR_INVALID_VALUE;
+  kernel->shared_limit.at(static_cast<std::size_t>(device)) = static_cast<unsigned>(value);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction, int threads, std::size_t shared) {
+  ENTER(context);
+  *count = blocks_per_multiprocessor(static_cast<unsigned>(threads), shared);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction, const CUlaunchConfig* configuration) {
+  ENTER(context);
+  *count = sm_count * blocks_per_multiprocessor(configuration->blockDimX, configuration->sharedMemBytes) /
+           static_cast<int>(cluster_of(*configuration));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* data,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  ENTER(context);
+  const unsigned width = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT16 ? 2 : 4);
+  bool valid = reinterpret_cast<std::uintptr_t>(map) % 64 == 0 && data != nullptr &&
+               reinterpret_cast<std::uintptr_t>(data) % 16 == 0 && rank >= 1 && rank <= 5 && width % 16 == 0 &&
+               (swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || width <= 16U << swizzle);
+  for (unsigned d = 0; d < rank && valid; ++d) {
+    valid = extents[d] >= 1 && extents[d] <= cuuint64_t{1} << 32 && box[d] >= 1 && box[d] <= 256 && steps[d] >= 1 &&
+            steps[d] <= 8 && (d == 0 || (strides[d - 1] % 16 == 0 && strides[d - 1] < cuuint64_t{1} << 40));
+  }
+  if (valid) *map = {};
+  return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction function, void** parameters, void**) {
+  const CUlaunchConfig& c = *configuration;
+  ENTER(context, c.hStream);
+  const CUkern_st& kernel = *reinterpret_cast<CUkernel>(function);
+  const int device = context_stack().back()->device;
+  const unsigned cluster = cluster_of(c);
+  const std::uint64_t threads = std::uint64_t{c.blockDimX} * c.blockDimY * c.blockDimZ;
+  if (threads == 0 || threads > 1024 || std::min({c.gridDimX, c.gridDimY, c.gridDimZ}) == 0 ||
+      std::max(c.gridDimY, c.gridDimZ) > 65535 || cluster > 8 || c.gridDimX % cluster != 0 ||
+      c.sharedMemBytes > kernel.shared_limit.at(static_cast<std::size_t>(device))) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  ++state().counts.launches;
+  state().last_launch = {.symbol = kernel.symbol,
+                         .device = device,
+                         .stream = c.hStream,
+                         .grid = {c.gridDimX, c.gridDimY, c.gridDimZ},
+                         .block = {c.blockDimX, c.blockDimY, c.blockDimZ},
+                         .shared_bytes = c.sharedMemBytes,
+                         .cluster = cluster};
+  if (state().inspect) std::exchange(state().inspect, nullptr)(parameters);
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,44 @@
+// Controls the stand-in for libcuda.so.1: two sm_90 devices whose memory is the host's, and whose kernels never run.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace standin {
+
+struct Launch {
+  std::string_view symbol;
+  int device = -1;
+  CUstream stream = nullptr;
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+  unsigned cluster = 1;
+};
+
+/// The last three count what is alive.
+struct Counts {
+  std::size_t launches = 0;
+  std::size_t loads = 0;
+  std::size_t allocations = 0;
+  std::size_t streams = 0;
+  std::size_t events = 0;
+};
+
+Counts counts();
+Launch last_launch();
+
+/// Shows the next launch's parameters, which are valid only during that launch.
+void inspect_next_launch(std::function<void(void** parameters)> inspect);
+
+/// The next call of this function, named without a version, returns `result` and does nothing else.
+void fail_next(std::string_view function, CUresult result);
+
+/// The contexts on this thread's stack.
+std::size_t context_depth();
+
+}  // namespace standin
