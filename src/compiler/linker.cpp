@@ -93,8 +93,9 @@ Output link(const Toolkit& toolkit, std::string_view name, const Target& target,
   const auto check = [&](nvJitLinkResult result, std::string_view step) {
     const std::string log = as_text(fetch(handle, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog));
     if (result == NVJITLINK_SUCCESS && log.find("error") == std::string::npos) return;
-    const bool is_about_symbols =
-        log.find("Undefined reference") != std::string::npos || log.find("ultipl") != std::string::npos;
+    const bool is_about_symbols = log.find("Undefined reference") != std::string::npos ||
+                                  log.find("Unresolved extern") != std::string::npos ||
+                                  log.find("ultipl") != std::string::npos;
     const std::string advice =
         is_about_symbols
             ? "Each function that the kernel calls must be defined once, with the same name and linkage."
