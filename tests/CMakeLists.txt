@@ -31,7 +31,7 @@ target_link_libraries(test_sandbox PUBLIC test_main)
 file(GLOB unit_sources CONFIGURE_DEPENDS
   base/*.cpp cache/*.cpp capi/*.cpp compiler/*.cpp driver/*.cpp ops/*.cpp runtime/*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/spill_test.cpp$")
-add_executable(unit_tests support/unit_main.cpp ${unit_sources})
+add_executable(unit_tests support/allocations.cpp support/unit_main.cpp ${unit_sources})
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE test_sandbox tilemint_objects standin)
 # An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.

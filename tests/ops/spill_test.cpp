@@ -56,11 +56,12 @@ class Sample {
     std::vector<Binary> binaries(kernels_.size());
     test::in_parallel(kernels_.size(), [&](std::size_t i) { binaries[i] = kernels_[i].compile(target_); });
     for (const Binary& binary : binaries) {
-      INFO(binary.kernel << " for " << binary.target << "\n" << binary.log);
+      INFO(binary.kernel << " for " << binary.target);
       CHECK(binary.registers > 0);  // or else the report that tells of spills was not understood
       CHECK(binary.spill_bytes == 0);
-      CHECK_FALSE(test::contains(binary.log, {"C75"}));
       CHECK(binary.shared_bytes <= target_.shared_bytes);
+      INFO(binary.log);
+      CHECK_FALSE(test::contains(binary.log, {"C75"}));
     }
   }
 

@@ -1,0 +1,147 @@
+#include "standin/standin.hpp"
+#include "support/catch.hpp"
+#include "tilemint/tilemint.hpp"
+
+namespace {
+
+using namespace tilemint;
+
+/// Makes tensors, and counts the launches since it was made. Calls that launch share one shape, to compile little.
+class Product {
+ public:
+  Tensor make(Dims extents, DType dtype = DType::bf16) {
+    const auto count = static_cast<std::size_t>(Tensor(nullptr, dtype, extents).size());
+    return buffers_.emplace_back(stream, count, size_of(dtype)).view(dtype, extents);
+  }
+
+  [[nodiscard]] std::size_t launches() const { return standin::counts().launches - earlier_launches_; }
+
+  Stream stream{Device(0)};
+
+ private:
+  std::vector<RawBuffer> buffers_;
+  std::size_t earlier_launches_ = standin::counts().launches;
+
+ public:
+  Tensor a = make({64, 64});
+  Tensor b = make({64, 64}).transposed();
+  Tensor out = make({64, 64});
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Product, "gemm refuses shapes and types that do not match, with their values", "[ops]") {
+  CHECK_FAILS(gemm(stream, a, make({32, 64}), out), "a is 64x64 but b is 32x64");
+  CHECK_FAILS(gemm(stream, a, b, make({64, 32})), "must end in 64x64", "64x32");
+  CHECK_FAILS(gemm(stream, make({64}), b, out), "a has 1 dimensions");
+  CHECK_FAILS(gemm(stream, make({3, 64, 64}), b, make({2, 64, 64})), "3x64x64", "do not broadcast");
+  CHECK_FAILS(gemm(stream, a, make({64, 64}, DType::f16), out), "a is bf16 but b is f16");
+  CHECK_FAILS(gemm(stream, a, b, make({64, 64}, DType::i32)), "the output is i32");
+  CHECK_FAILS(gemm(stream, make({64, 64}, DType::f64), make({64, 64}, DType::f64), out), "the inputs are f64");
+  CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "gemm refuses an epilogue whose parts do not fit", "[ops]") {
+  CHECK_FAILS(gemm(stream, a, b, out, {.beta = 1}), "there is no c");
+  CHECK_FAILS(gemm(stream, a, b, out, {.bias = make({63})}), "bias is 63", "64x64");
+  CHECK_FAILS(gemm(stream, a, b, out, {.bias = make({64}, DType::i32)}), "bias cannot be of type i32");
+  CHECK_FAILS(gemm(stream, a, b, out, {.gate = make({64, 32})}), "gate is 64x32");
+  CHECK_FAILS(gemm(stream, a, b, out, {.gate_bias = make({64})}), "no gate");
+  CHECK_FAILS(gemm(stream, a, b, out, {.epilogue = Epilogue("value * s", {"s"})}), "names 1 extras", "0 were given");
+  CHECK_FAILS(gemm(stream, a, b, out, {.epilogue = Epilogue("value * mistyped")}), "mistyped", "undefined");
+  CHECK_FAILS(Epilogue(" "), "empty");
+  CHECK_FAILS(Epilogue("value", {"row"}), "cannot be called row");
+  CHECK_FAILS(Epilogue("value", {"a b"}), "identifier");
+  CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "gemm names the argument that is not on the stream's device", "[ops]") {
+  const std::vector<bf16> on_host(4096);
+  const Stream other{Device(1)};
+  const Buffer<bf16> far(other, 4096);
+  CHECK_FAILS(gemm(stream, Tensor(on_host.data(), {64, 64}), b, out), "a is in host memory");
+  CHECK_FAILS(gemm(stream, a, far.view({64, 64}), out), "b is on device 1", "stream is on device 0");
+  CHECK_FAILS(gemm(stream, a, b, Tensor(nullptr, DType::bf16, {64, 64})), "out is a null pointer");
+  CHECK_FAILS(gemm(stream, a, b, out, {.bias = Tensor(on_host.data(), {64})}), "bias is in host memory");
+  CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "gemm refuses an output that shares elements with an input or itself", "[ops]") {
+  const Tensor tall = make({65, 64});
+  CHECK_FAILS(gemm(stream, a, b, a), "out shares memory with a");
+  CHECK_FAILS(gemm(stream, a, tall.slice(0, 0, 64), tall.slice(0, 1, 65)), "out shares memory with b");
+  CHECK_FAILS(gemm(stream, a, b, out, {.residual = out.transposed()}), "residual, without being exactly");
+  CHECK_FAILS(gemm(stream, a, b, Tensor(out.data(), DType::bf16, {64, 64}, {0, 1})), "its elements share memory");
+  CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "the output may interleave with an input, or be exactly the residual", "[ops]") {
+  const Tensor wide = make({64, 128});
+  gemm(stream, wide.slice(1, 0, 64), b, wide.slice(1, 64, 128));
+  gemm(stream, a, b, out, {.residual = out});
+  CHECK(launches() == 2);
+  CHECK(standin::last_launch().stream == stream.handle());
+}
+
+TEST_CASE_METHOD(Product, "an empty product with null pointers succeeds and launches nothing", "[ops]") {
+  const auto nothing = [](Dims extents) { return Tensor(nullptr, DType::bf16, extents); };
+  gemm(stream, nothing({0, 64}), b, nothing({0, 64}));
+  gemm(stream, a, nothing({64, 0}), nothing({64, 0}));
+  gemm(stream, nothing({0, 64, 64}), b, nothing({0, 64, 64}));
+  CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "with a k of 0, gemm still launches, to write the zeros", "[ops]") {
+  gemm(stream, make({64, 0}), make({64, 0}).transposed(), out);
+  CHECK(launches() == 1);
+}
+
+TEST_CASE_METHOD(Product, "with a beta of 0, c is not looked at", "[ops]") {
+  gemm(stream, a, b, out, {.c = Tensor(nullptr, DType::f32, {3})});
+  CHECK(launches() == 1);
+}
+
+TEST_CASE_METHOD(Product, "an unaligned input is repacked in scratch of exactly the reported size", "[ops]") {
+  const Tensor shifted = make({64, 65}).slice(1, 1, 65);
+  const std::size_t bytes = gemm_problem(shifted, b, out).scratch_bytes(stream.target());
+  REQUIRE(bytes >= 8192);
+  CHECK(gemm_problem(a, b, out).scratch_bytes(stream.target()) == 0);
+
+  const RawBuffer scratch(stream, bytes + 16);
+  void* const askew = static_cast<char*>(scratch.data()) + 16;
+  CHECK_FAILS(gemm(stream, shifted, b, out, {.scratch = {scratch.data(), bytes - 1}}),
+              "needs " + std::to_string(bytes));
+  CHECK_FAILS(gemm(stream, shifted, b, out, {.scratch = {askew, bytes}}), "not aligned to 256");
+  CHECK(launches() == 0);
+
+  const std::size_t allocations = standin::counts().allocations;
+  gemm(stream, shifted, b, out, {.scratch = {scratch.data(), bytes}});
+  CHECK(launches() == 2);
+  standin::fail_next("cuMemAllocFromPoolAsync", CUDA_ERROR_OUT_OF_MEMORY);
+  CHECK_NOTHROW(gemm(stream, shifted, b, out, {.scratch = {scratch.data(), bytes}}));
+  CHECK_FAILS(gemm(stream, shifted, b, out), "CUDA_ERROR_OUT_OF_MEMORY");
+  gemm(stream, shifted, b, out);
+  CHECK(standin::counts().allocations == allocations);
+}
+
+TEST_CASE("a call after prepare loads nothing", "[ops]") {
+  const Stream stream{Device(1)};
+  const Buffer<bf16> input(stream, 4096), output(stream, 4096);
+  const Tensor a = input.view({64, 64});
+  const std::size_t before = standin::counts().loads;
+  Problem::parse("gemm m=64 n=64 k=64 dtype=bf16").at(0).prepare(stream);
+  CHECK(standin::counts().loads == before + 1);
+  gemm(stream, a, a.transposed(), output.view({64, 64}));
+  CHECK(standin::counts().loads == before + 1);
+  CHECK(standin::last_launch().device == 1);
+}
+
+TEST_CASE_METHOD(Product, "a call's problem follows from its strides and pointers", "[ops]") {
+  const auto line = [](const Tensor& x, const Tensor& y, const Tensor& z) { return gemm_problem(x, y, z).line(); };
+  const std::string plain = "gemm m=64 n=64 k=64 dtype=bf16";
+  CHECK(line(a, b, out) == plain);
+  CHECK(line(a.transposed(), b.transposed(), out.transposed()) == plain + " layout=tn out_layout=t");
+  CHECK(line(make({64, 72}).slice(1, 1, 65), b, out) == plain + " unaligned=a");
+  CHECK(line(make({2, 3, 64, 64}), b, make({2, 3, 64, 64})) == "gemm m=384 n=64 k=64 dtype=bf16");
+  CHECK(line(a, make({5, 64, 64}).transposed(), make({5, 64, 64})) == plain + " batch=5 a_batch=1");
+}

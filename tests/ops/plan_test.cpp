@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "ops/gemm/kernels.hpp"
+#include "support/catch.hpp"
+#include "support/sandbox.hpp"
+
+namespace {
+
+using namespace tilemint;
+
+std::vector<std::string> lines_of(const std::vector<Problem>& problems) {
+  std::vector<std::string> lines(problems.size());
+  std::ranges::transform(problems, lines.begin(), &Problem::line);
+  return lines;
+}
+
+std::string random_line(std::mt19937& random) {
+  const auto extent = [&](double bits) {
+    const auto value = static_cast<int>(std::exp2(std::uniform_real_distribution<>(0, bits)(random)));
+    return std::to_string(random() % 2 == 0 ? value : (value + 63) / 64 * 64);
+  };
+  const auto one_of = [&](const std::vector<std::string>& choices) { return choices[random() % choices.size()]; };
+  std::string line = "gemm";
+  for (const char* name : {" m=", " n=", " k="}) line += name + extent(16);
+  line += " batch=" + one_of({"1", "1", "3", "200"});
+  line += " dtype=" + one_of({"bf16", "f16", "tf32", "f32"});
+  line += " out=" + one_of({"bf16", "f16", "f32"});
+  line += " layout=" + one_of({"nt", "nn", "tn", "tt"});
+  line += " out_layout=" + one_of({"n", "t"});
+  line +=
+      one_of({"", "", " epilogue=bias+gelu", " epilogue=swiglu", " epilogue=alpha+beta+bias+gate_bias+gate+residual",
+              " expression=value extras=p:f64,q:f64,r:f64,s:f64,t:f64,u:f64,v:f64,w:f64 epilogue=swiglu"});
+  return line;
+}
+
+/// Every kind of card, and Hopper cut down as in a green context.
+std::vector<Target> all_targets() {
+  std::vector<Target> targets{{90, 16, Target::named("sm_90a").shared_bytes}};
+  for (const char* name : {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"})
+    targets.push_back(Target::named(name));
+  return targets;
+}
+
+}  // namespace
+
+TEST_CASE("a problem's line reads back as the same problem", "[ops]") {
+  const std::string fields =
+      GENERATE(as<std::string>{}, "dtype=bf16", "dtype=tf32 out=f16 layout=tn out_layout=t",
+               "dtype=f16 batch=6 b_batch=1", "dtype=f32 batch=8 batch_dims=3", "dtype=bf16 unaligned=ac invariant=1",
+               "dtype=bf16 epilogue=alpha+beta+bias:f32:column+gelu+residual", "dtype=f16 epilogue=gate_bias+swiglu",
+               "dtype=bf16 expression=f(value)%20*%20s extras=s:scalar,v:f32:row definitions=float%20f(float)%3B");
+  const std::string line = "gemm m=128 n=256 k=64 " + fields;
+  CHECK(lines_of(Problem::parse(line)) == std::vector{line});
+}
+
+TEST_CASE("ranges give one problem for each combination", "[ops]") {
+  CHECK(lines_of(Problem::parse("gemm k=8 m=1..2 n=8..9 dtype=half")) ==
+        std::vector<std::string>{"gemm m=1 n=8 k=8 dtype=f16", "gemm m=1 n=9 k=8 dtype=f16",
+                                 "gemm m=2 n=8 k=8 dtype=f16", "gemm m=2 n=9 k=8 dtype=f16"});
+}
+
+TEST_CASE("a list may have comments, blank lines and CRLF, and its faults give the line", "[ops]") {
+  const test::Folder folder;
+  const std::string good = "\xEF\xBB\xBF# layers\r\n\r\n\tgemm m=1  n=8 k=8 dtype=bf16 # first\r\n";
+  CHECK(lines_of(Problem::read(folder.write("good.txt", good))) ==
+        std::vector<std::string>{"gemm m=1 n=8 k=8 dtype=bf16"});
+  CHECK_FAILS(Problem::read(folder.write("bad.txt", good + "gemm m=1")), "bad.txt:4:", "n is missing");
+}
+
+TEST_CASE("a malformed problem line is refused, with the cause", "[ops]") {
+  const auto parse = [](const std::string& fields) { return Problem::parse("gemm n=8 k=8 " + fields); };
+  CHECK_FAILS(Problem::parse("conv m=1"), "'conv' is not an operation", "gemm");
+  CHECK_FAILS(parse("m=1"), "dtype is missing");
+  CHECK_FAILS(parse("m = 1 dtype=f16"), "'m' is not a field");
+  CHECK_FAILS(parse("m=1 m=2 dtype=f16"), "m is given twice");
+  CHECK_FAILS(parse("m=-1 dtype=f16"), "m is '-1'");
+  CHECK_FAILS(parse("m=99999999999999999999 dtype=f16"), "whole number");
+  CHECK_FAILS(parse("m=9999999999 dtype=f16"), "too large");
+  CHECK_FAILS(parse("m=4..1 dtype=f16"), "'4..1'", "rising order");
+  CHECK_FAILS(parse("m=0..9223372036854775807 dtype=f16"), "the ranges give more than");
+  CHECK_FAILS(parse("m=1 dtype=f17"), "'f17' is not a type");
+  CHECK_FAILS(parse("m=1 dtype=f16 colour=red"), "'colour' is not a field", "layout");
+  CHECK_FAILS(parse("m=1 dtype=f16 layout=xy"), "'xy'", "nt, nn");
+  CHECK_FAILS(parse("m=1 dtype=f16 batch=4 a_batch=3"), "must divide batch");
+  CHECK_FAILS(parse("m=1 dtype=f16 epilogue=relu+gelu"), "two activations");
+  CHECK_FAILS(parse("m=1 dtype=f16 epilogue=swish"), "'swish' is not a step");
+  CHECK_FAILS(parse("m=1 dtype=f16 expression=value%2"), "hexadecimal");
+}
+
+TEST_CASE("an empty problem needs no kernel and no scratch", "[ops]") {
+  const Problem problem = Problem::parse("gemm m=0 n=7 k=7 dtype=bf16").at(0);
+  CHECK(problem.kernels(Target::named("sm_90a")).empty());
+  CHECK(problem.scratch_bytes(Target::named("sm_90a")) == 0);
+}
+
+TEST_CASE("every m up to 16384 of one layer needs at most 24 kernels", "[ops]") {
+  const std::vector<Problem> problems = Problem::parse("gemm m=1..16384 n=4096 k=4096 dtype=bf16");
+  REQUIRE(problems.size() == 16384);
+  const std::size_t count = distinct_kernels(problems, Target::named("sm_90a")).size();
+  CHECK(count >= 1);
+  CHECK(count <= 24);
+}
+
+TEST_CASE("every random problem has a plan on each target, whose tiles cover it", "[ops]") {
+  const test::Setting lowering("lowering", GENERATE(as<std::string>{}, "native", "portable"));
+  std::mt19937 random(2);
+  for (int round = 0; round < 1000; ++round) {
+    const std::string line = random_line(random);
+    const ops::GemmProblem problem = ops::read_gemm(line);
+    for (const Target& target : all_targets()) {
+      INFO(line << " on " << target.name() << " with " << target.sm_count << " multiprocessors");
+      const ops::GemmPlan plan = ops::plan_gemm(problem, target);
+      const ops::Grid grid = ops::grid_of(problem, plan);
+      REQUIRE(grid.down * plan.tiling.m >= (plan.swapped ? problem.n : problem.m));
+      REQUIRE(grid.across * plan.tiling.n >= (plan.swapped ? problem.m : problem.n));
+      REQUIRE(plan.split * plan.tiling.cluster() <= (plan.hopper ? 8 : 1));
+      REQUIRE(ops::gemm_scratch_bytes(problem, plan) % 256 == 0);
+    }
+  }
+}
+
+TEST_CASE("a batch-invariant product never divides k, as others do", "[ops]") {
+  std::mt19937 random(3);
+  const auto divides = [](const std::string& line, const Target& target) {
+    const ops::GemmPlan plan = ops::plan_gemm(ops::read_gemm(line), target);
+    return plan.split > 1 || plan.parts > 1;
+  };
+  int others = 0;
+  for (int round = 0; round < 300; ++round) {
+    const std::string line = random_line(random);
+    for (const Target& target : all_targets()) {
+      INFO(line << " on " << target.name());
+      REQUIRE_FALSE(divides(line + " invariant=1", target));
+      others += divides(line, target) ? 1 : 0;
+    }
+  }
+  CHECK(others > 0);
+}
