@@ -1,0 +1,52 @@
+import functools
+import importlib.util
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import LIBRARY  # noqa: E402
+
+os.environ["TILEMINT_LIBRARY"] = str(LIBRARY)
+for variable in ("TILEMINT_DEBUG", "TILEMINT_LOG", "TILEMINT_DUMP_DIR"):
+    os.environ.pop(variable, None)
+
+
+@functools.cache
+def has_gpu():
+    import tilemint
+
+    return tilemint.device_count() > 0
+
+
+def cannot_run(reason):
+    (pytest.fail if os.environ.get("TILEMINT_TEST_GPU") == "1" else pytest.skip)(reason)
+
+
+def require(module):
+    if importlib.util.find_spec(module) is None:
+        cannot_run(f"{module} is not installed")
+    return importlib.import_module(module)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        cannot_run("there is no GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["TILEMINT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def torch():
+    module = require("torch")
+    module.manual_seed(0)
+    return module
+
+
+@pytest.fixture
+def cupy():
+    return require("cupy")

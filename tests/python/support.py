@@ -1,0 +1,40 @@
+"""Where the build is, and how to run its programs."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TILEMINT_BUILD") or ROOT / "build").resolve()
+LIBRARY = Path(os.environ.get("TILEMINT_LIBRARY") or BUILD / "lib/libtilemint.so.0").resolve()
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+STAND_IN = {"LD_LIBRARY_PATH": os.pathsep.join([str(BUILD / "standin"), *filter(None, [os.getenv("LD_LIBRARY_PATH")])])}
+
+
+def run(*command, status=0, **variables):
+    """Runs in the repository's root and checks the exit code. A variable of None is unset."""
+    environment = {name: str(value) for name, value in (os.environ | variables).items() if value is not None}
+    result = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, errors="replace", timeout=600
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def program(*words, **options):
+    return run(BUILD / "bin/tilemint", *words, **options)
+
+
+def python(*words, **options):
+    path = os.pathsep.join([str(ROOT / "python"), *filter(None, [os.getenv("PYTHONPATH")])])
+    return run(sys.executable, *words, PYTHONPATH=path, **options)
+
+
+def tutorial_blocks(language):
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    assert blocks, f"the tutorial has no {language} block"
+    return blocks

@@ -1,0 +1,167 @@
+"""The `tilemint` program, without a GPU."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import NO_GPU, STAND_IN, program
+
+GEMM = "gemm m=64 n=64 k=64 dtype=bf16"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEMINT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """The words that compile a small kernel."""
+    source = tmp_path / "tiny.cu"
+    source.write_text("template <class T, int n = 1> __global__ void tiny(T* x) { *x = n; }")
+    return ["compile", "--json", "--target", "sm_80", "--source", source, "tiny<f32, n=3>"]
+
+
+def origin(result):
+    return json.loads(result.stdout)["from"]
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def test_info_says_what_is_missing_and_still_succeeds():
+    text = program("info", TILEMINT_TOOLKIT="only", **NO_GPU).stdout
+    assert "missing: the NVIDIA driver" in text
+    assert "missing: NVRTC" in text
+
+
+def test_info_as_json_has_the_devices_compilers_cache_and_settings(cache, tiny):
+    program(*tiny)
+    info = json.loads(program("info", "--json", **STAND_IN).stdout)
+    assert info["version"] == program("--version").stdout.strip()
+    assert [(device["name"], device["target"]) for device in info["devices"]] == [
+        ("Stand-in 0", "sm_90a"),
+        ("Stand-in 1", "sm_90a"),
+    ]
+    assert all(info[part]["found"] for part in ("driver", "nvrtc", "nvjitlink"))
+    assert info["cache"] == {"folder": str(cache), "entries": 1, "bytes": files_in(cache)[0].stat().st_size}
+    assert info["settings"]["TILEMINT_CACHE_DIR"] == {"value": str(cache), "origin": "environment"}
+
+
+def test_compile_without_a_gpu_says_so_and_builds_for_hopper(tmp_path):
+    result = program("compile", "--json", "--cubin", tmp_path / "gemm.cubin", *GEMM.split(), **NO_GPU)
+    report = json.loads(result.stdout)
+    assert "no GPU" in result.stderr
+    assert report.keys() >= {"kernel", "target", "key", "from", "ms", "registers", "spill_bytes"}
+    assert report["kernel"].startswith("gemm<")
+    assert (report["target"], report["spill_bytes"]) == ("sm_90a", 0)
+    assert report["registers"] > 0
+    assert (tmp_path / "gemm.cubin").read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_list_compiles_each_distinct_kernel_once(tmp_path):
+    (tmp_path / "list.txt").write_text(f"# twice\n{GEMM}\n{GEMM}\n")
+    result = program("compile", "--json", "--target", "sm_90a", "--list", tmp_path / "list.txt")
+    assert len(result.stdout.splitlines()) == 1
+
+
+def test_source_takes_include_folders_macros_link_inputs_and_targets(tmp_path):
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "headers/step.cuh").write_text("__device__ float step(float);")
+    (tmp_path / "step.cu").write_text("__device__ float step(float x) { return x + 1; }")
+    (tmp_path / "main.cu").write_text("#include <step.cuh>\n__global__ void go(float* x) { *x = step(START); }")
+    inputs = ["--source", tmp_path / "main.cu", "-I", tmp_path / "headers", "--link", tmp_path / "step.cu"]
+    result = program("compile", "--json", *inputs, "-DSTART=2", "--target", "sm_80", "--target", "sm_120", "go")
+    assert [json.loads(line)["target"] for line in result.stdout.splitlines()] == ["sm_80", "sm_120"]
+
+
+def test_a_second_process_hits_the_cache_without_loading_nvrtc(cache, tiny):
+    cold, warm = program(*tiny, LD_DEBUG="files"), program(*tiny, LD_DEBUG="files")
+    assert (origin(cold), origin(warm)) == ("compiler", "cache")
+    assert "libnvrtc" in cold.stderr
+    assert "libnvrtc" not in warm.stderr
+    assert json.loads(cold.stdout)["registers"] == json.loads(warm.stdout)["registers"]
+
+
+def test_without_nvrtc_a_miss_is_explained_and_a_hit_works(cache, tiny):
+    assert "NVRTC 12.8 or newer was not found" in program(*tiny, status=1, TILEMINT_TOOLKIT="only").stderr
+    program(*tiny)
+    assert origin(program(*tiny, TILEMINT_TOOLKIT="only")) == "cache"
+
+
+def test_a_damaged_entry_is_rebuilt_with_one_warning(cache, tiny):
+    program(*tiny)
+    (entry,) = files_in(cache)
+    entry.write_bytes(entry.read_bytes()[:-100])
+    rebuilt, again = program(*tiny), program(*tiny)
+    assert (origin(rebuilt), origin(again)) == ("compiler", "cache")
+    assert rebuilt.stderr.count("ignoring the cache entry") == 1
+    assert again.stderr == ""
+
+
+def test_processes_that_share_an_empty_cache_all_succeed(cache, tiny):
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda _: program(*tiny), range(6)))
+    assert [result.stderr for result in results] == [""] * 6
+    assert len(files_in(cache)) == 1
+
+
+def test_the_default_cache_is_under_home_and_no_home_is_no_error(tmp_path, tiny):
+    unset = {"TILEMINT_CACHE_DIR": None, "XDG_CACHE_HOME": None}
+    program(*tiny, HOME=tmp_path, **unset)
+    assert len(files_in(tmp_path / ".cache/tilemint")) == 1
+    assert origin(program(*tiny, HOME=None, **unset)) == "compiler"
+
+
+def test_the_dump_folder_gets_every_stage_even_with_a_warm_cache(cache, tiny, tmp_path):
+    program(*tiny)
+    program(*tiny, TILEMINT_DUMP_DIR=tmp_path / "dump")
+    assert sorted(path.suffix for path in files_in(tmp_path / "dump")) == [".cu", ".cubin", ".log", ".ptx"]
+
+
+def test_a_compile_error_exits_with_1_and_gives_the_line(tmp_path):
+    (tmp_path / "bad.cu").write_text("\n__global__ void bad() { unknown(); }")
+    result = program("compile", "--target", "sm_80", "--source", tmp_path / "bad.cu", "bad", status=1)
+    assert "bad.cu(2)" in result.stderr
+    assert result.stdout == ""
+
+
+def test_the_cubin_never_overwrites_the_source(tiny, tmp_path):
+    assert "would overwrite" in program(*tiny, "--cubin", tmp_path / "tiny.cu", status=2).stderr
+    assert (tmp_path / "tiny.cu").read_text().startswith("template")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "compile"),
+        (["--colour"], "--colour"),
+        (["compile"], "give either a problem"),
+        (["compile", "gemm m=1"], "n is missing"),
+        (["run", "gemm m=x n=1 k=1 dtype=f16"], "m is 'x'"),
+        (["compile", "--target", "sm_1", GEMM], "'sm_1' is not a target"),
+        (["compile", "--list", "absent.txt"], "absent.txt"),
+        (["compile", "--source", "examples/kernels/vector_add.cuh", "other"], "it has vector_add"),
+    ],
+)
+def test_bad_usage_exits_with_2_and_names_the_cause(words, cause):
+    assert cause in program(*words, status=2).stderr
+
+
+@pytest.mark.parametrize("words", [["info"], ["compile", GEMM]])
+@pytest.mark.parametrize("variable", ["TILEMINT_LOG", "TILEMINT_LOWERING", "TILEMINT_DEBUG", "TILEMINT_TOOLKIT"])
+def test_a_bad_setting_exits_with_1_and_is_named(words, variable):
+    assert f"{variable} is 'plenty'" in program(*words, status=1, **NO_GPU, **{variable: "plenty"}).stderr
+
+
+def test_run_without_a_driver_exits_with_1_and_says_why():
+    assert "NVIDIA driver" in program("run", GEMM, status=1, **NO_GPU).stderr
+
+
+def test_run_rejects_a_kernel_that_writes_nothing():
+    result = program("run", "--json", GEMM, status=1, **STAND_IN)
+    assert json.loads(result.stdout)["passed"] is False
+    assert "1 of 1 results were wrong" in result.stderr
