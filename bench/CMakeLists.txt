@@ -1,7 +1,7 @@
 add_executable(bench_overhead overhead.c)
 target_link_libraries(bench_overhead PRIVATE tilemint::tilemint tilemint_cuda_headers ${CMAKE_DL_LIBS})
 
-foreach(step measure)
+foreach(step measure fit)
   add_executable(calibrate_${step} calibrate/${step}.cpp)
   target_include_directories(calibrate_${step} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(calibrate_${step} PRIVATE tilemint_objects)

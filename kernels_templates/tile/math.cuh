@@ -115,7 +115,11 @@ TILE_INLINE auto min(const A& a, const B& b) requires detail::AnyTile<A, B> {
 
 template <class A>
 TILE_INLINE auto abs(const A& a) requires detail::AnyTile<A> {
-  return max(a, -a);
+  if constexpr (detail::same<typename A::Element, u32> || detail::same<typename A::Element, u64>) {
+    return a;
+  } else {
+    return max(a, -a);
+  }
 }
 
 template <class A, class B>

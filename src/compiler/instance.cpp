@@ -181,11 +181,13 @@ Instance Instantiator::instantiate(std::string_view name, std::vector<TemplateAr
   Instance instance{
       .shown_name = declaration.name + (shown.empty() ? "" : "<" + join(shown, ", ") + ">"),
       .text = uses_language_
-                  ? fmt::format("#include \"tile/tile.cuh\"\nnamespace {} = tile;\n", language)
-                  : fmt::format("#define tile {}\n#include \"tile/gpu/describe.cuh\"\n#undef tile\n", language),
+                  ? fmt::format("#include \"{}\"\n#include \"tile/tile.cuh\"\nnamespace {} = tile;\n", main_include_,
+                                language)
+                  : fmt::format("#define tile {}\n#include \"tile/gpu/describe.cuh\"\n#undef tile\n#include \"{}\"\n",
+                                language, main_include_),
       .symbol = is_plain ? "&" + kernel : symbol_for(declaration.name, values),
       .is_plain = is_plain};
-  instance.text += fmt::format("#include \"{}\"\nnamespace {} {{\n{}}}\n", main_include_, scope, definitions);
+  instance.text += fmt::format("namespace {} {{\n{}}}\n", scope, definitions);
   const std::string description =
       fmt::format("extern \"C\" __constant__ {}::abi::Description {}", language, description_symbol);
   if (is_plain) {

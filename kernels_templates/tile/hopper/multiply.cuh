@@ -33,7 +33,8 @@ TILE_INLINE void pin(Sum& sum) {
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u32 group) {
   using T = typename Right::Element;
-  static_assert(Sum::cols <= 256, "a product has at most 256 columns");
+  static_assert(Sum::cols <= (Sum::rows == 192 ? 192 : 256),
+                "a product has at most 256 columns, or 192 if it has 192 rows");
   using Product = ptx::Wgmma<Sum::cols>;
   constexpr int steps = slices_of<Right>;
   constexpr int blocks = Sum::RowSide::count / 2;
