@@ -38,8 +38,10 @@ std::string name_in(std::string_view signature) {
     if (signature.substr(at).starts_with(" [with ")) break;
     if (signature[at] == '<' && !name.ends_with("operator") && !name.ends_with('<')) {
       at = std::min(end_of_arguments(signature, at), signature.size()) - 1;
+    } else if (signature[at] == ' ') {
+      name.clear();
     } else {
-      name = signature[at] == ' ' ? "" : name + signature[at];
+      name += signature[at];
     }
   }
   return name;
