@@ -194,7 +194,7 @@ TEST_CASE_METHOD(Handles, "the log callback gets its user pointer, and a binary 
   const tilemint_status compiled = tilemint_kernel_compile(kernel, nullptr, &binary);
   tilemint_log_set_callback(nullptr, nullptr);
   CHECK_OK(compiled);
-  CHECK_CONTAINS(heard, "compiled logged for sm_90a");
+  CHECK_CONTAINS(std::string_view(heard), "compiled logged for sm_90a");
   CHECK(std::string(binary.target) == "sm_90a");
   CHECK(std::string(static_cast<const char*>(binary.cubin), binary.cubin_bytes).starts_with("\177ELF"));
 }
