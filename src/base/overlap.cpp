@@ -59,34 +59,28 @@ class Equation {
   int patience_ = 1 << 20;
 };
 
-struct Span {
-  std::int64_t begin;
-  std::int64_t end;
-};
-
 std::int64_t element_bytes(const Tensor& tensor) { return static_cast<std::int64_t>(size_of(tensor.dtype())); }
-
-Span span_of(const Tensor& tensor) {
-  const std::int64_t bytes = element_bytes(tensor);
-  const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
-  Span span{address, address + bytes};
-  for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
-    const std::int64_t reach = (tensor.extents()[d] - 1) * tensor.strides()[d] * bytes;
-    (reach < 0 ? span.begin : span.end) += reach;
-  }
-  return span;
-}
 
 }  // namespace
 
+ByteRange byte_range(const Tensor& tensor) {
+  const std::int64_t bytes = element_bytes(tensor);
+  ByteRange range{0, bytes};
+  for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
+    const std::int64_t reach = (tensor.extents()[d] - 1) * tensor.strides()[d] * bytes;
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
 bool overlap(const Tensor& first, const Tensor& second) {
   if (first.size() == 0 || second.size() == 0) return false;
-  const Span one = span_of(first);
-  const Span other = span_of(second);
-  if (one.end <= other.begin || other.end <= one.begin) return false;
-
+  const ByteRange one = byte_range(first);
+  const ByteRange other = byte_range(second);
   const std::int64_t distance =
       reinterpret_cast<std::intptr_t>(second.data()) - reinterpret_cast<std::intptr_t>(first.data());
+  if (one.end <= distance + other.begin || distance + other.end <= one.begin) return false;
+
   const std::int64_t unit = std::gcd(std::gcd(element_bytes(first), element_bytes(second)), distance);
   Equation equation(distance / unit);
   for (const auto& [tensor, sign] : {std::pair{&first, 1}, std::pair{&second, -1}}) {

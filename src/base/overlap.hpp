@@ -6,6 +6,14 @@
 
 namespace tilemint {
 
+/// The bytes from a tensor's lowest element to its highest, counted from its address. It has at least one element.
+struct ByteRange {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+ByteRange byte_range(const Tensor& tensor);
+
 bool overlap(const Tensor& first, const Tensor& second);
 
 /// Whether two coordinates name the same element.

@@ -58,6 +58,7 @@ namespace tilemint::driver {
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
   X(cuTensorMapEncodeTiled)                      \
+  X(cuTensorMapReplaceAddress)                   \
   X(cuLaunchKernelEx)
 
 struct Api {

@@ -24,4 +24,11 @@ void encode_tensor_map(void* map, const TensorMapShape& shape) {
   std::memcpy(map, &aligned, sizeof aligned);
 }
 
+void move_tensor_map(void* map, void* data) {
+  CUtensorMap aligned;
+  std::memcpy(&aligned, map, sizeof aligned);
+  check(api().cuTensorMapReplaceAddress(&aligned, data), "describe a tensor to the copy engine");
+  std::memcpy(map, &aligned, sizeof aligned);
+}
+
 }  // namespace tilemint::driver

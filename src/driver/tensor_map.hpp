@@ -19,4 +19,7 @@ struct TensorMapShape {
 /// Writes a CUtensorMap of 128 bytes, swizzled to the width of the box.
 void encode_tensor_map(void* map, const TensorMapShape& shape);
 
+/// Points an encoded map at another tensor of the same shape and strides.
+void move_tensor_map(void* map, void* data);
+
 }  // namespace tilemint::driver

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -8,39 +9,40 @@
 
 namespace tilemint::ops {
 
-/// One thread's answers for the keys it has seen lately: no lock, and a fixed size however many shapes pass through.
-template <class Key, class Value>
+/// One thread's values for the keys it has seen lately: no lock, and a fixed size however many shapes pass through.
+template <class Key, class Value, int slot_bits = 8>
 class Memo {
   static_assert(std::has_unique_object_representations_v<Key> && sizeof(Key) % 8 == 0);
 
  public:
-  template <class Make>
-  static Value get(const Key& key, Make make) {
-    Slot& slot = slot_for(key);
-    if (!slot.filled || std::memcmp(&slot.key, &key, sizeof key) != 0) {
-      const Value value = make();
-      slot = {true, key, value};
+  /// A new key gets a Value{}. The reference lasts until this thread's next call.
+  static Value& at(const Key& key) {
+    // On the heap, so that the threads which never call in do not each carry a copy.
+    thread_local const auto pairs = std::make_unique<std::array<Pair, 1 << (slot_bits - 1)>>();
+    Pair& pair = (*pairs)[hash(key) >> (65 - slot_bits)];
+    const auto holds = [&](int way) { return std::memcmp(&pair.keys[way], &key, sizeof key) == 0; };
+    if (holds(pair.recent)) return pair.values[pair.recent];
+    pair.recent ^= 1;
+    if (!holds(pair.recent)) {
+      pair.keys[pair.recent] = key;
+      pair.values[pair.recent] = Value{};
     }
-    return slot.value;
+    return pair.values[pair.recent];
   }
 
  private:
-  static constexpr int slot_bits = 8;
-
-  struct Slot {
-    bool filled = false;
-    Key key{};
-    Value value{};
+  /// Two keys that share a hash can take turns without pushing each other out.
+  struct Pair {
+    int recent = 0;
+    std::array<Key, 2> keys{};
+    std::array<Value, 2> values{};
   };
 
-  static Slot& slot_for(const Key& key) {
-    // On the heap, so that the threads which never call in do not each carry a copy.
-    thread_local const auto slots = std::make_unique<std::array<Slot, 1 << slot_bits>>();
-    std::array<std::uint64_t, sizeof key / 8> words{};
-    std::memcpy(words.data(), &key, sizeof key);
-    std::uint64_t hash = 0;
-    for (const std::uint64_t word : words) hash = (hash ^ hash >> 29 ^ word) * 0x9E3779B97F4A7C15;
-    return (*slots)[hash >> (64 - slot_bits)];
+  static std::uint64_t hash(const Key& key) {
+    std::uint64_t mixed = 0;
+    for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, sizeof key / 8>>(key))
+      mixed = std::rotl(mixed, 7) + word;
+    return (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15;
   }
 };
 

@@ -125,6 +125,20 @@ TEST_CASE("edge cases of shape and pointer give the right result", "[sanitize]")
   }
 }
 
+TEST_CASE("a repeated call follows its tensors to new addresses, and is checked again", "[sanitize]") {
+  const std::int64_t m = GENERATE(8, 200);
+  std::deque<GemmCase> cases;
+  for (int i = 0; i < 3; ++i) {
+    GemmCase& test = cases.emplace_back(dense_case(m, 256, 256));
+    std::mt19937_64 random(i);
+    test.bias = AnyArray(DType::f32, {256});
+    for (AnyArray* array : {&test.a, &test.b, &*test.bias}) array->randomize(random);
+    test.run();
+  }
+  const GemmCase& last = cases.back();
+  CHECK_FAILS(gemm(stream(), last.tensor(0), last.tensor(1), last.tensor(0), last.options), "out shares memory with a");
+}
+
 TEST_CASE("the output may be exactly c or the residual", "[sanitize]") {
   GemmCase test = dense_case(150, 264, GENERATE(64, 4096));
   test.out = dense_case(150, 1, 264).a;

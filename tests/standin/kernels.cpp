@@ -113,6 +113,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuTensorMapReplaceAddress(CUtensorMap*, void* data) {
+  ENTER(context);
+  return data != nullptr && reinterpret_cast<std::uintptr_t>(data) % 16 == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction function, void** parameters, void**) {
   const CUlaunchConfig& c = *configuration;
   ENTER(context, c.hStream);

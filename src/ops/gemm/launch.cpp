@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "ops/gemm/kernels.hpp"
+#include "ops/gemm/repeat.hpp"
 #include "ops/memo.hpp"
 #include "runtime/repack.hpp"
 
@@ -67,7 +68,8 @@ Tensor input(StreamRef stream, const Tensor& view, const Route& route, runtime::
   return packed;
 }
 
-void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std::int64_t launch, Scratch scratch) {
+void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std::int64_t launch, Scratch scratch,
+                 const RepeatedGemm* repeated) {
   const GemmProblem& problem = call.problem();
   const bool swapped = ready.plan.swapped;
   runtime::ScratchArena arena(stream, scratch, ready.scratch_bytes, "gemm");
@@ -83,6 +85,9 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
   if (ready.adder == nullptr) {
     arguments.add(out, swapped);
     arguments.add_terms(call, launch, swapped);
+    if (repeated != nullptr && ready.scratch_bytes == 0 && call.launches() == 1) {
+      repeated->remember(*ready.main, ready.shape, arguments.list(), swapped);
+    }
     return runtime::launch(*ready.main, stream, arguments.list(), ready.shape);
   }
 
@@ -102,8 +107,10 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
                   runtime::shape_for(*ready.adder, stream, adding.list().subspan(2, 1), {}));
 }
 
-void launch_all(StreamRef stream, const GemmCall& call, const Ready& ready, Scratch scratch) {
-  for (std::int64_t launch = 0; launch < call.launches(); ++launch) launch_once(stream, call, ready, launch, scratch);
+void launch_all(StreamRef stream, const GemmCall& call, const Ready& ready, Scratch scratch,
+                const RepeatedGemm* repeated = nullptr) {
+  for (std::int64_t launch = 0; launch < call.launches(); ++launch)
+    launch_once(stream, call, ready, launch, scratch, repeated);
 }
 
 struct MemoKey {
@@ -123,21 +130,26 @@ void launch_gemm(StreamRef stream, const GemmCall& call, const GemmPlan& plan, S
 }  // namespace ops
 
 void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options) {
+  const ops::RepeatedGemm repeated(stream, a, b, out, options);
+  if (repeated.launch()) return;
+
   const ops::GemmCall call(a, b, out, options);
   const ops::GemmProblem& problem = call.problem();
   if (problem.is_empty()) return;
   const driver::ContextGuard guard(stream.device());
   call.check_memory(stream);
   const ops::MemoKey key{problem, &settings(), stream.device().index(), stream.target().sm_count};
-  const ops::Ready ready = ops::Memo<ops::MemoKey, ops::Ready>::get(key, [&] {
-    const ops::Ready made = ops::make_ready(stream, problem, ops::plan_gemm(problem, stream.target()));
+  using Memo = ops::Memo<ops::MemoKey, ops::Ready>;
+  ops::Ready ready = Memo::at(key);
+  if (ready.main == nullptr) {
+    ready = ops::make_ready(stream, problem, ops::plan_gemm(problem, stream.target()));
+    Memo::at(key) = ready;
     if (settings().log == LogLevel::debug) {
-      log(LogLevel::debug, "{}: {} on {} blocks, split {}, parts {}", ops::line_of(problem), made.main->name,
-          made.shape.grid.x, made.plan.split, made.plan.parts);
+      log(LogLevel::debug, "{}: {} on {} blocks, split {}, parts {}", ops::line_of(problem), ready.main->name,
+          ready.shape.grid.x, ready.plan.split, ready.plan.parts);
     }
-    return made;
-  });
-  ops::launch_all(stream, call, ready, options.scratch);
+  }
+  ops::launch_all(stream, call, ready, options.scratch, &repeated);
 }
 
 void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out) {
