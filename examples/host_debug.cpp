@@ -4,7 +4,7 @@
 
 #include "kernels/vector_add.cuh"
 
-int main() {  // NOLINT(bugprone-exception-escape): uncaught, an error stops the debugger where it was thrown
+int main() {
   const std::vector<float> x(1000, 1.0F), y(1000, 2.0F);
   std::vector<float> sum(1000);
   host::launch<vector_add<float, 256>>(host::tensor(x.data(), 1000), host::tensor(y.data(), 1000),
