@@ -118,6 +118,13 @@ double regret(const Shape& shape, const std::vector<double>& estimates, const st
   return std::log(chosen / shape.best);
 }
 
+/// Random shapes seldom favour these, but they serve the powers of two that real models have, and every layout.
+bool is_essential(const GemmPlan& kernel) {
+  const std::array tilings{Tiling{128, 256, 64, 2, 1}, Tiling{128, 128, 64}, Tiling{64, 128, 64},
+                           Tiling{64, 128, 64, 2, 1}};
+  return !kernel.swapped && std::ranges::count(tilings, kernel.tiling) > 0;
+}
+
 /// Adds the most useful kernel and drops the least useful, in turn. A bad choice for one shape counts extra.
 std::vector<bool> choose_menu(const Data& data, const Rates& rates, std::size_t size) {
   std::vector<std::vector<double>> estimates;
@@ -126,6 +133,7 @@ std::vector<bool> choose_menu(const Data& data, const Rates& rates, std::size_t 
     for (const Timing& timing : shape.timings) estimates.back().push_back(estimate(data, shape, timing, rates));
   }
   std::vector<bool> menu(data.kernels.size());
+  std::transform(data.kernels.begin(), data.kernels.end(), menu.begin(), is_essential);
   const auto loss = [&] {
     double total = 0;
     for (std::size_t i = 0; i < data.shapes.size(); ++i) {
@@ -137,14 +145,15 @@ std::vector<bool> choose_menu(const Data& data, const Rates& rates, std::size_t 
   const auto flip_best = [&](bool from) {
     std::pair<double, std::size_t> best{HUGE_VAL, 0};
     for (std::size_t i = 0; i < menu.size(); ++i) {
-      if (menu[i] != from) continue;
+      if (menu[i] != from || is_essential(data.kernels[i])) continue;
       menu[i] = !from;
       best = std::min(best, {loss(), i});
       menu[i] = from;
     }
     menu[best.second] = !from;
   };
-  for (std::size_t i = 0; i < std::min(size, menu.size()); ++i) flip_best(false);
+  while (static_cast<std::size_t>(std::count(menu.begin(), menu.end(), true)) < std::min(size, menu.size()))
+    flip_best(false);
   for (int round = 0; round < 8 && size + 3 <= menu.size(); ++round) {
     for (const bool from : {false, false, false, true, true, true}) flip_best(from);
   }

@@ -1,5 +1,8 @@
 #include "driver/memory.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <array>
 #include <bit>
 #include <cstring>
@@ -16,6 +19,19 @@ using driver::api;
 using driver::check;
 using driver::ContextGuard;
 
+namespace {
+
+/// The system reports an address that it cannot read from, where reading it here would crash.
+bool host_can_read(const void* pointer) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return true;
+  const bool readable = ::write(ends[1], pointer, 1) == 1;
+  for (const int end : ends) ::close(end);
+  return readable;
+}
+
+}  // namespace
+
 std::optional<std::string> driver::why_unusable(StreamRef stream, const void* pointer) {
   if (pointer == nullptr) return "is a null pointer";
   unsigned type = 0;
@@ -30,6 +46,8 @@ std::optional<std::string> driver::why_unusable(StreamRef stream, const void* po
   if (type == CU_MEMORYTYPE_DEVICE) {
     return fmt::format("is on device {}, but the stream is on device {}", device, stream.device().index());
   }
+  // What a capture allocates has only an address until its graph runs.
+  if (type == 0 && stream.is_capturing() && !host_can_read(pointer)) return std::nullopt;
   return fmt::format("is in host memory (at {}); copy it to device {}", pointer, stream.device().index());
 }
 

@@ -6,11 +6,42 @@
 
 namespace tile::lowering {
 
+/// Stores whole blocks of 16 x 16 halves. The four lanes of a row first trade words, so that each has 16 bytes.
+template <class T, class ATile>
+TILE_INLINE void store_blocks(const Window<T>& window, const ATile& tile) {
+  const int quarter = threadIdx.x % 4;
+  T* const mine = window.data + window.corner + (ATile::RowSide::first() + quarter % 2 * 8) * window.row_stride +
+                  (16 * ATile::ColSide::Axis::warp() + quarter / 2 * 8);
+  TILE_UNROLL
+  for (int n = 0; n < ATile::RowSide::count / 2 * (ATile::ColSide::count / 4); ++n) {
+    const int down = n / (ATile::ColSide::count / 4);
+    const int across = n % (ATile::ColSide::count / 4);
+    Vector<u32, 4> words;
+    pack_fragment<T>(words.at, tile, down, across);
+    TILE_UNROLL
+    for (int turn = 0; turn < 4; ++turn) {
+      const int bit = turn / 2 + 1;
+      u32& low = words.at[bit == 1 ? 2 * turn : turn - 2];
+      u32& high = (&low)[bit];
+      const u32 theirs = __shfl_xor_sync(~0U, quarter & bit ? low : high, bit);
+      low = quarter & bit ? theirs : low;
+      high = quarter & bit ? high : theirs;
+    }
+    T* const to = mine + down * ATile::RowSide::Axis::span * window.row_stride + across * ATile::ColSide::Axis::span;
+    *reinterpret_cast<Vector<u32, 4>*>(to) = words;
+  }
+}
+
 template <class Place, class ATile>
 TILE_INLINE void store_output(const Place& place, const ATile& tile) {
   using Format = typename Place::Format;
   if constexpr (Format::aligned && Format::order == row_major) {
-    store_runs<true>(cut_to<ATile::cols>(place.window), cast<typename Format::Element>(tile));
+    const auto values = cast<typename Format::Element>(tile);
+    if constexpr (sizeof(typename Format::Element) == 2 && !ATile::ColSide::padded) {
+      const bool is_whole = place.window.rows.end >= ATile::rows && place.window.cols.end >= ATile::cols;
+      if (is_whole) return store_blocks(place.window, values);
+    }
+    store_runs<true>(cut_to<ATile::cols>(place.window), values);
   } else {
     store(place.window, tile);
   }

@@ -124,11 +124,10 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
         current.template add_product<typename Right::Element>(sum);
       }
     };
+    const int whole_end = end_of_whole_steps(ahead, count, loads_of);
     int number = 0;
     TILE_NO_UNROLL
-    for (; number + ahead < count && are_whole(loads_of(number + ahead)); ++number) {
-      step.template operator()<true>(loads_of(number + ahead), true);
-    }
+    for (; number + ahead < whole_end; ++number) step.template operator()<true>(loads_of(number + ahead), true);
     TILE_NO_UNROLL
     for (; number < count; ++number) {
       step.template operator()<false>(loads_of(least(number + ahead, count - 1)), number + ahead < count);

@@ -45,6 +45,17 @@ TILE_INLINE bool are_whole(const Items<Indices<I...>, Places...>& loads) {
           ...);
 }
 
+/// The first step from `first` on with a tile that crosses an edge. Each lane tests a step, so that the main loop need
+/// not.
+template <class LoadsOf>
+TILE_INLINE int end_of_whole_steps(int first, int count, LoadsOf loads_of) {
+  for (;; first += 32) {
+    const int number = first + static_cast<int>(threadIdx.x % 32);
+    const u32 ragged = __ballot_sync(~0U, number >= count || !are_whole(loads_of(least(number, count - 1))));
+    if (ragged != 0) return first + __ffs(ragged) - 1;
+  }
+}
+
 template <class Block, bool whole = false, class ARing, class TheLoads>
 TILE_INLINE void fill(const ARing& ring, int stage, const TheLoads& loads, int part = 0, int parts = 1,
                       bool wanted = true) {

@@ -11,7 +11,7 @@ using namespace detail;
 /// squarest share reads the least shared memory.
 constexpr Shape arrange_warps(Shape tile, bool whole_rows) {
   Shape best{tile.rows == 256 ? 8 : tile.rows / 16, 1};
-  const int warps = tile.rows * tile.cols >= 128 * 128 ? 8 : 4;
+  const int warps = tile.rows >= 128 && tile.cols >= 64 ? 8 : 4;
   const auto reads = [&](Shape grid) { return tile.rows * grid.cols + tile.cols * grid.rows; };
   for (int across = 2; across <= 4 && !whole_rows; across *= 2) {
     const Shape grid{warps / across, across};

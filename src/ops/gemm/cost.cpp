@@ -1,6 +1,7 @@
 #include "ops/gemm/cost.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/integers.hpp"
@@ -9,23 +10,25 @@
 namespace tilemint::ops {
 namespace {
 
-constexpr Rates hopper_rates{.launch = 2.0,
-                             .multiply_adds = 3.5e6,
-                             .full_load = 0.25,
-                             .shared_reads = 220e3,
-                             .intake = 90e3,
-                             .padding = 0.3,
-                             .step = 0.05,
-                             .l2 = 42e3,
-                             .memory = 23e3,
-                             .tile = 0.3,
-                             .stores = 60e3,
-                             .transposed = 0.2,
-                             .cluster = 0.3,
-                             .split = 0.6,
-                             .exchange = 50e3,
-                             .second_kernel = 2.0,
-                             .crowding = 0.2};
+constexpr Rates hopper_rates{
+    .launch = 1.93,
+    .multiply_adds = 3.64e+06,
+    .full_load = 0.183,
+    .shared_reads = 3.01e+07,
+    .intake = 1.02e+05,
+    .padding = 3.6,
+    .step = 0.175,
+    .l2 = 7.44e+04,
+    .memory = 2.89e+04,
+    .tile = 0.477,
+    .stores = 3.94e+04,
+    .transposed = 0.216,
+    .cluster = 0.01,
+    .split = 0.997,
+    .exchange = 1.58e+04,
+    .second_kernel = 6.01,
+    .crowding = 0.001,
+};
 
 /// Near the greatest of its arguments, and above it when two are close: limits that meet never overlap perfectly.
 double slowest(double a, double b, double c) {
@@ -35,7 +38,8 @@ double slowest(double a, double b, double c) {
 
 /// A cluster lies within one group of multiprocessors, and the groups differ in size, so wide clusters leave some idle.
 std::int64_t usable_multiprocessors(const Target& target, int cluster) {
-  const int usable = cluster <= 2 ? target.sm_count : target.sm_count * 10 / 11;
+  constexpr std::array of_132{0, 132, 132, 117, 120, 110, 102, 105, 120};  // as the driver reports for an H200
+  const int usable = target.sm_count * of_132.at(static_cast<std::size_t>(cluster)) / 132;
   return std::max(usable / cluster, 1) * std::int64_t{cluster};
 }
 
@@ -46,6 +50,8 @@ double real(std::int64_t value) { return static_cast<double>(value); }
 Rates rates_for(const GemmProblem& problem, const Target& target) {
   Rates rates = hopper_rates;
   if (!runtime::uses_hopper(target)) rates.multiply_adds *= 0.55;
+  if (!runtime::uses_hopper(target) || (problem.dtype == DType::f32 && !problem.tf32))
+    rates.padding = 0.3;  // no copy engine
   if (problem.dtype == DType::f32) rates.multiply_adds = problem.tf32 ? rates.multiply_adds / 2 : 0.2e6;
   return rates;
 }

@@ -11,6 +11,11 @@ namespace {
 
 constexpr int max_parts = 64;
 
+/// The portable lowering's largest tile leaves a thread next to no registers for anything but its main loop.
+bool fills_registers(const GemmProblem& problem, const GemmPlan& plan) {
+  return !plan.hopper && plan.tiling.m * plan.tiling.n * (problem.epilogue.gated ? 2 : 1) > 128 * 128;
+}
+
 /// Turns a menu's tiling into one for this problem's types. False if it cannot serve.
 bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   Tiling& tiling = plan.tiling;
@@ -47,7 +52,7 @@ void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, V
     plan.parts = 1;
     if (split > 1) visit(plan);
     plan.parts = static_cast<int>(std::min<std::int64_t>({slots / (tiles * split), steps / (4 * split), max_parts}));
-    if (plan.parts > 1 && split <= 2 && !problem.epilogue.gated) visit(plan);
+    if (plan.parts > 1 && split <= 2 && !problem.epilogue.gated && !fills_registers(problem, plan)) visit(plan);
   }
 }
 
@@ -81,7 +86,8 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   constexpr int most = 64;
   constexpr int for_addresses = 56;
   const Tiling& tiling = plan.tiling;
-  if (!plan.hopper || problem.epilogue.is_plain()) return most;
+  if (problem.epilogue.is_plain()) return most;
+  if (!plan.hopper) return fills_registers(problem, plan) && problem.epilogue.count(Spread::matrix) > 0 ? 0 : most;
   const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
   const int threads = std::min(tiling.m, tiling.m == 192 ? 192 : 128) * 2 + 32;
   const int limit = tiling.resident > 1 ? std::min(65536 / (tiling.resident * threads) / 8 * 8, 232)
