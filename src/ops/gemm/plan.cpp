@@ -87,7 +87,8 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   constexpr int for_addresses = 56;
   const Tiling& tiling = plan.tiling;
   if (problem.epilogue.is_plain()) return most;
-  if (!plan.hopper) return fills_registers(problem, plan) && problem.epilogue.count(Spread::matrix) > 0 ? 0 : most;
+  const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
+  if (!plan.hopper) return is_heavy && fills_registers(problem, plan) ? 0 : most;
   const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
   const int threads = std::min(tiling.m, tiling.m == 192 ? 192 : 128) * 2 + 32;
   const int limit = tiling.resident > 1 ? std::min(65536 / (tiling.resident * threads) / 8 * 8, 232)
