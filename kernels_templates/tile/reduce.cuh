@@ -73,7 +73,7 @@ template <bool in_rows, class Block, class T, int Rows, int Cols, class F>
 TILE_INLINE auto reduce(const Tile<Block, T, Rows, Cols>& tile, [[maybe_unused]] T identity, [[maybe_unused]] F f) {
   static_assert(check_combiner<T, F>());
   using L = Lines<Tile<Block, T, Rows, Cols>, in_rows>;
-  Tile<Block, T, in_rows ? Rows : 1, in_rows ? 1 : Cols> result{};
+  Tile<Block, T, in_rows ? Rows : 1, in_rows ? 1 : Cols> result{};  // NOLINT(bugprone-branch-clone): an extent may be 1
   if constexpr (L::length == 1) {
     result = tile;
   } else if constexpr (Block::computes) {
@@ -214,7 +214,7 @@ TILE_INLINE ATile col_scan(const ATile& tile, F f = {}) {
 #define TILE_REDUCTION(name, in_rows, identity, Function)                     \
   template <class ATile, class T = detail::Promoted<typename ATile::Element>> \
   TILE_INLINE auto name(const ATile& tile) {                                  \
-    return detail::reduce<in_rows>(cast<T>(tile), identity, Function{});      \
+    return detail::reduce<in_rows>(cast<T>(tile), identity, Function());      \
   }
 
 TILE_REDUCTION(row_sum, true, T{}, detail::Plus)

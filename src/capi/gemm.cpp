@@ -19,7 +19,7 @@ void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const
   const Tensor left = read(a, "a");
   const Tensor right = read(b, "b");
   const Tensor result = read(out, "out");
-  static constexpr GemmOptions defaults;
+  static const GemmOptions defaults;
   if (options == nullptr) return f(on, left, right, result, defaults);
 
   const auto given = read_options(options, "tilemint_gemm_options");

@@ -153,7 +153,7 @@ void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
 }
 
 void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out) {
-  static constexpr GemmOptions defaults;
+  static const GemmOptions defaults;
   gemm(stream, a, b, out, defaults);
 }
 
