@@ -11,12 +11,13 @@ struct TensorMap;
 
 /// Everything that the type of an Input or Output fixes.
 template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1,
-          bool Aligned = true>
+          bool Aligned = true, bool Padded = true>
 struct Format {
   static_assert(check_shared_shape<Plain<T>, Rows, Cols>());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
   static_assert(Aligned || same<T, Plain<T>>, "only an Output can be Unaligned; an unaligned Input is repacked");
   static_assert(SharedDown * SharedAcross == 1 || !same<T, Plain<T>>, "only an Input can be Multicast");
+  static_assert(Padded || !same<T, Plain<T>>, "only an Input can be Unpadded");
   using Element = Plain<T>;
   using View = Tensor<T, Rank>;
   using Storage = StorageOf<Element, Rows, Cols, TensorOrder>;
@@ -26,13 +27,15 @@ struct Format {
   static constexpr Order order = TensorOrder;
   static constexpr bool writable = same<T, Element>;
   static constexpr bool aligned = Aligned;
+  static constexpr bool padded = Padded;
   static constexpr int shared_down = SharedDown;
   static constexpr int shared_across = SharedAcross;
   static constexpr int sharers = SharedDown * SharedAcross;
 
   template <int down, int across>
-  using SharedBy = Format<T, Rows, Cols, TensorOrder, Rank, down, across>;
+  using SharedBy = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded>;
   using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
+  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, SharedDown, SharedAcross, true, false>;
 };
 
 /// One tile of an operand. `Clipped` marks a tile of a slice, whose edge the copy engine does not know.
@@ -75,11 +78,10 @@ struct Operand {
   TILE_INLINE Place<Format, Clipped> at(Where... where) const {
     const Coordinates<rank> local = coordinates(tensor.extents, where...);
     Place<Format, Clipped> place{map, local, false, tensor.window(local)};
-    TILE_UNROLL
-    for (int d = 0; d < rank; ++d) {
+    unrolled<0, rank>([&](int d) {
       place.corner.of[d] += origin.of[d];
       place.absent |= static_cast<int>(tensor.extents[d]) == 0;
-    }
+    });
     constexpr int contiguous = Format::order == row_major ? rank - 1 : rank - 2;
     expect(!Format::aligned || place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
@@ -114,6 +116,11 @@ using Output = detail::Operand<detail::Format<T, Rows, Cols, order, Rank>>;
 /// An Output that is written in place whatever its alignment and strides, a little more slowly.
 template <class AnOutput>
 using Unaligned = detail::Operand<typename AnOutput::Format::Unaligned>;
+
+/// An Input whose lines beyond the tensor's edge may hold anything: rows if it is row_major, else columns. Hopper then
+/// skips them, where it would otherwise fill them with zeros at a quarter of the speed of a copy.
+template <class AnInput>
+using Unpadded = detail::Operand<typename AnInput::Format::Unpadded>;
 
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.

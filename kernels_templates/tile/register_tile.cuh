@@ -159,8 +159,8 @@ TILE_INLINE auto full(Block /*block*/, T value) {
 }
 
 template <class T = float, int Rows = 0, int Cols = 0, class Block>
-TILE_INLINE auto zeros(Block block) {
-  return full<Rows, Cols>(block, T{});
+TILE_INLINE auto zeros(Block /*block*/) {
+  return detail::TileIn<Block, T, Rows, Cols>{};
 }
 
 /// The column 0, 1, ..., Rows - 1.

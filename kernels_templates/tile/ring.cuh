@@ -27,7 +27,6 @@ struct FixedRing {
   static_assert(Stages >= 0 && Stages <= 16, "a FixedRing has 1 to 16 stages");
   static constexpr int tiles = sizeof...(Inputs);
   static constexpr int stage_bytes = (Inputs::Format::Storage::padded_bytes + ...);
-  static constexpr int copied_bytes = (Inputs::Format::Storage::bytes + ...);
   static constexpr bool multicasts = ((Inputs::Format::sharers > 1) || ...);
 
   template <class Block>
@@ -65,9 +64,10 @@ struct FixedRing {
   detail::SharedAddress data;
   detail::SharedAddress barriers;
   int stage = 0;
-  u32 lap = 0;       ///< Its lowest bit.
-  u32 combines = 0;  ///< Likewise, of the number of calls of combine().
-  u32 held = 0;      ///< A bit for each stage in use, for the lowerings that check it.
+  u32 lap = 0;           ///< Its lowest bit.
+  u32 combines = 0;      ///< Likewise, of the number of calls of combine().
+  bool started = false;  ///< A loader that looks ahead has waited for the kernel before this one.
+  u32 held = 0;          ///< A bit for each stage in use, for the lowerings that check it.
 };
 
 /// A ring with as many stages as the target's shared memory allows, and at least two.

@@ -34,12 +34,13 @@ struct Banded {
   TILE_INLINE Position operator[](u32 number) const {
     const u32 batch = batches == 1 ? 0 : number / (rows * cols);
     const u32 within = number - batch * rows * cols;
-    const u32 top = rows == 1 ? 0 : within / (band * cols) * band;
+    const u32 top = rows <= band ? 0 : within / (band * cols) * band;
     const u32 band_rows = band == 1 ? 1 : least(band, rows - top);
     const u32 rest = within - top * cols;
     const u32 member = Block::Plan::block_index() % (down * across);
-    return {batch, Index{top + rest % band_rows} * height + Index{member % down} * Block::shape.rows,
-            Index{rest / band_rows} * width + Index{member / down} * Block::shape.cols};
+    const u32 col = rows == 1 ? rest : rest / band_rows;
+    return {batch, Index{top + rest - col * band_rows} * height + Index{member % down} * Block::shape.rows,
+            Index{col} * width + Index{member / down} * Block::shape.cols};
   }
 
   TILE_INLINE Cursor<Banded> begin() const {
@@ -57,7 +58,9 @@ struct Numbered {
   TILE_INLINE u32 end() const { return count; }
 };
 
-TILE_INLINE u32 count_of(Index extent, Index unit) { return extent > 0 ? static_cast<u32>(ceil_div(extent, unit)) : 0; }
+TILE_INLINE u32 count_of(Index extent, Index unit) {
+  return extent > 0 ? static_cast<u32>(static_cast<u64>(extent + unit - 1) / static_cast<u64>(unit)) : 0;
+}
 
 }  // namespace detail
 

@@ -66,12 +66,12 @@ TILE_INLINE Coordinates<rank> coordinates(const Index (&extents)[rank], Position
   result.of[rank - 1] = position.col;
   if constexpr (rank > 1) result.of[rank - 2] = position.row;
   auto batch = static_cast<u32>(position.batch);
-  TILE_UNROLL
-  for (int d = rank - 3; d > 0; --d) {
+  unrolled<0, rank - 3>([&](int back) {
+    const int d = rank - 3 - back;
     const u32 extent = greatest(static_cast<u32>(extents[d]), 1U);
     result.of[d] = batch % extent;
     batch /= extent;
-  }
+  });
   if constexpr (rank > 2) result.of[0] = batch;
   return result;
 }
@@ -96,8 +96,7 @@ struct Tensor {
   TILE_INLINE Index rows() const { return Rank > 1 ? extents[detail::greatest(Rank - 2, 0)] : 1; }
   TILE_INLINE Index batches() const {
     Index count = 1;
-    TILE_UNROLL
-    for (int d = 0; d < Rank - 2; ++d) count *= extents[d];
+    detail::unrolled<0, Rank - 2>([&](int d) { count *= extents[d]; });
     return count;
   }
 
@@ -161,11 +160,10 @@ struct Tensor {
       result.row_stride = strides[Rank - 2];
       result.rows = Bounds::from(at.of[Rank - 2], rows());
     }
-    TILE_UNROLL
-    for (int d = 0; d < Rank; ++d) {
+    detail::unrolled<0, Rank>([&](int d) {
       result.corner += at.of[d] * strides[d];
       if (d < Rank - 2 && (at.of[d] < 0 || at.of[d] >= extents[d])) result.rows.end = 0;
-    }
+    });
     return result;
   }
 };

@@ -18,7 +18,7 @@ void encode_tensor_map(void* map, const TensorMapShape& shape) {
   CUtensorMap aligned;
   check(api().cuTensorMapEncodeTiled(&aligned, type, shape.rank, shape.data, shape.extents.data(),
                                      shape.stride_bytes.data() + 1, shape.box.data(), every_element.data(),
-                                     CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                                     CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a tensor to the copy engine");
   std::memcpy(map, &aligned, sizeof aligned);

@@ -87,7 +87,13 @@ void write_scalar(const Parameter& parameter, const Argument& argument, std::byt
   std::visit(write, argument.value);
 }
 
-void write_tensor_map(const Parameter& parameter, const Tensor& tensor, std::byte* to) {
+/// The lines of the edge map's box; 0 if the tensor needs no such map.
+std::uint32_t edge_lines(const Parameter& parameter, const Tensor& tensor) {
+  if (parameter.edge_map_offset == 0) return 0;
+  return static_cast<std::uint32_t>(tensor.extent(parameter.column_major != 0 ? -1 : -2) % parameter.box_outer);
+}
+
+void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::byte* block) {
   driver::TensorMapShape shape;
   shape.element_bytes = static_cast<unsigned>(size_of(tensor.dtype()));
   shape.rank = static_cast<unsigned>(tile::abi::map_rank(parameter.rank));
@@ -103,7 +109,9 @@ void write_tensor_map(const Parameter& parameter, const Tensor& tensor, std::byt
     shape.stride_bytes[i] =
         extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * shape.element_bytes;
   }
-  driver::encode_tensor_map(to, shape);
+  driver::encode_tensor_map(block + parameter.map_offset, shape);
+  shape.box[1] = edge_lines(parameter, tensor);
+  if (shape.box[1] > 0) driver::encode_tensor_map(block + parameter.edge_map_offset, shape);
 }
 
 }  // namespace
@@ -150,8 +158,21 @@ void write_arguments(const tile::abi::Description& description, std::span<const 
     const std::size_t list_bytes = tensor.extents().size_bytes();
     std::memcpy(to + sizeof data, tensor.extents().data(), list_bytes);
     std::memcpy(to + sizeof data + list_bytes, tensor.strides().data(), list_bytes);
-    if (parameter.box_inner > 0) write_tensor_map(parameter, tensor, block + parameter.map_offset);
+    if (parameter.box_inner > 0) write_tensor_maps(parameter, tensor, block);
   }
+}
+
+void move_argument(const Parameter& parameter, void* data, std::byte* block) {
+  std::byte* const stored = block + parameter.offset;
+  if (std::memcmp(stored, &data, sizeof data) == 0) return;
+  if (parameter.box_inner > 0) driver::move_tensor_map(block + parameter.map_offset, data);
+  if (parameter.edge_map_offset != 0) {
+    std::int64_t lines = 0;
+    const int dimension = parameter.rank - (parameter.column_major != 0 ? 1 : 2);
+    std::memcpy(&lines, stored + sizeof data + static_cast<std::size_t>(dimension) * sizeof lines, sizeof lines);
+    if (lines % parameter.box_outer != 0) driver::move_tensor_map(block + parameter.edge_map_offset, data);
+  }
+  std::memcpy(stored, &data, sizeof data);
 }
 
 }  // namespace tilemint::runtime

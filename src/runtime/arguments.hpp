@@ -19,4 +19,7 @@ std::optional<std::string> why_unusable(StreamRef stream, const Tensor& tensor);
 /// The arguments have been checked, and the operands among them are aligned.
 void write_arguments(const tile::abi::Description& description, std::span<const Argument> arguments, std::byte* block);
 
+/// Gives a tensor that write_arguments has put in the block another address.
+void move_argument(const tile::abi::Parameter& parameter, void* data, std::byte* block);
+
 }  // namespace tilemint::runtime

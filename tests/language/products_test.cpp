@@ -67,6 +67,21 @@ TEST_CASE("slices of operands hide what lies beyond them, and blocks can share a
   check_part_product<f32, f32>(random, KERNEL(part_product<tf32, f32, row_major>).split_by(8 - seed), 0x1p-10);
 }
 
+TEST_CASE("an Unpadded input gives every line within the tensor, wherever a tile starts") {
+  WITH_SEEDS(8);
+  const auto first = seed % 2 == 0 ? 32 * seed : pick(random, 1, 63);
+  const auto m = pick(random, 1, 200);
+  const auto n = pick(random, 1, 150);
+  const auto k = pick(random, 1, 100);
+  CAPTURE(first, m, n, k);
+  auto a = any_matrix<f16>(random, first + m, k);
+  auto b = any_matrix<f16>(random, k, n);
+  auto c = any_matrix<f32>(random, m, n, false);
+  KERNEL(unpadded_product)(a, b, first, c);
+  check_elements(c,
+                 [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(first + at[0], i) * b(i, at[1]); }); });
+}
+
 TEST_CASE("a computed tile can be the left operand, as in attention") {
   WITH_SEEDS(2);
   const auto length = pick(random, 1, 140);
@@ -98,6 +113,18 @@ TEST_CASE("a shared tile can be loaded, and a computed one shared as either oper
   WITH_SEEDS(1);
   check_gram<bf16>(random, KERNEL(gram<bf16>));
   check_gram<f32>(random, KERNEL(gram<f32>));
+}
+
+TEST_CASE("an Output of integers gets converted values") {
+  WITH_SEEDS(1);
+  Array<f16> x(random, {136, 72});
+  const auto check = [&]<class Result>(const auto& kernel, Array<Result> out) {
+    kernel(x, out);
+    check_elements(out, [&](const Sizes& at) { return Near{std::trunc(100 * x.get(at))}; });
+  };
+  check(KERNEL(in_hundredths<i16, row_major>), Array<i16>({136, 72}));
+  check(KERNEL(in_hundredths<i16, column_major>), Array<i16>({136, 72}, {1, 136}));
+  check(KERNEL(in_hundredths<i32, row_major>), Array<i32>({136, 72}));
 }
 
 TEST_CASE("holding more tiles than a ring has stages is reported as a deadlock", "[deadlock]") {

@@ -20,6 +20,7 @@ auto with_type(DType dtype, F f) {
     case DType::f16: return f(tile::f16{});
     case DType::bf16: return f(tile::bf16{});
     case DType::u8: return f(tile::u8{});
+    case DType::i16: return f(tile::i16{});
     case DType::i32: return f(tile::i32{});
     case DType::u32: return f(tile::u32{});
     case DType::i64: return f(tile::i64{});

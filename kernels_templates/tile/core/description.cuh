@@ -29,6 +29,7 @@ struct Parameter {
   int box_inner;     ///< Elements of the TMA box along the contiguous dimension; 0 if there is no tensor map.
   int box_outer;
   int map_offset;
+  int edge_map_offset;  ///< Of a second map, whose box has the lines that whole boxes leave over; 0 if there is none.
 };
 
 struct Description {

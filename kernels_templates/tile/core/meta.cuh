@@ -50,6 +50,17 @@ struct CountUp<0, I...> {
 template <int count>
 using IndicesTo = typename CountUp<count>::Type;
 
+template <int first, int... I, class F>
+TILE_INLINE void call_each(Indices<I...> /*numbers*/, [[maybe_unused]] const F& f) {
+  (f(first + I), ...);
+}
+
+/// Calls f(first), ..., f(end - 1). Over a few dimensions, this compiles sooner than a loop that has to be unrolled.
+template <int first, int end, class F>
+TILE_INLINE void unrolled(const F& f) {
+  call_each<first>(IndicesTo<(end > first ? end - first : 0)>{}, f);
+}
+
 template <int I, class T>
 struct Item {
   T value;

@@ -135,6 +135,11 @@ struct Signature : decltype(find_parameters<Kernel>()) {
     return false;
   }
 
+  static constexpr bool find_looks_ahead() {
+    if constexpr (requires { Kernel::looks_ahead; }) return Kernel::looks_ahead;
+    return !List::template has<Use::tensor>;
+  }
+
   static constexpr int find_resident_blocks() {
     if constexpr (requires { Kernel::resident_blocks; }) return Kernel::resident_blocks;
     return 1;
@@ -142,6 +147,8 @@ struct Signature : decltype(find_parameters<Kernel>()) {
 
   static constexpr Shape shape = find_shape();
   static constexpr bool splits = find_splits();
+  /// No element of a Tensor is read before the first load, so the loader may find its way before its inputs are ready.
+  static constexpr bool looks_ahead = find_looks_ahead();
   static constexpr int resident_blocks = find_resident_blocks();
   /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.
   static constexpr bool whole_rows = find_whole_rows();

@@ -83,10 +83,12 @@ TILE_INLINE To convert_to(From value) {
   }
 }
 
-/// Two neighbouring values as one word of 16-bit floats. One instruction converts both.
+/// Two neighbouring values as one word of two 16-bit elements. For floats, one instruction converts both.
 template <class Half, class From>
 TILE_INLINE u32 pack(From low, From high) {
-  if constexpr (same<Half, From>) {
+  if constexpr (!is_half<Half>) {
+    return u32{static_cast<u16>(convert_to<Half>(low))} | u32{static_cast<u16>(convert_to<Half>(high))} << 16;
+  } else if constexpr (same<Half, From>) {
     return u32{low.bits} | u32{high.bits} << 16;
   } else if constexpr (same<Half, bf16>) {
     return convert::to_bf16_pair(convert_to<float>(low), convert_to<float>(high));

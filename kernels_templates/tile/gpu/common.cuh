@@ -24,7 +24,7 @@ TILE_INLINE void follow_previous_kernel() {
 /// Where a debug kernel keeps the address of the word through which it reports a deadlock.
 TILE_INLINE volatile u32*& fault_word() { return *reinterpret_cast<volatile u32**>(shared_memory); }
 
-/// Where the Rings' barriers begin, after the fault word's address and the barriers of combine().
+/// Where the Rings' barriers begin, after the fault word's address and Hopper's own barriers.
 inline constexpr int first_ring_barrier = 48;
 
 /// The shared memory of each of several blocks on one multiprocessor. The system keeps 1 KiB for every block.

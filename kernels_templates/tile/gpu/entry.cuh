@@ -52,6 +52,9 @@ constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
     if (parameter.box_inner == 0) continue;
     parameter.map_offset = round_up(end, 64);
     end = parameter.map_offset + abi::tensor_map_bytes;
+    if (parameter.edge_map_offset == 0) continue;
+    parameter.edge_map_offset = end;
+    end += abi::tensor_map_bytes;
   }
   end = round_up(greatest(end, 1), 64);
   return description;

@@ -55,6 +55,7 @@ TILE_INLINE void add_across_cluster(Sum& sum, ARing& ring) {
     wait(read_barrier(), ring.combines ^ 1);  // so that no warp gets a whole round ahead of the loader
     exchange_sums(sum, ring);
   } else {
+    Sum::Block::Plan::wait_for_start();  // in case it has loaded nothing yet
     ptx::mbarrier_arrive(read_barrier());
     wait(read_barrier(), ring.combines);
   }

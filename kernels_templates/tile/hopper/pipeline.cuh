@@ -1,7 +1,7 @@
 // The two sides of a ring: the loader fills a stage once it is empty, and the math warps use it once it is full.
 #pragma once
 
-#include "tile/hopper/plan.cuh"
+#include "tile/hopper/fetch.cuh"
 
 namespace tile::lowering {
 
@@ -17,51 +17,6 @@ TILE_INLINE bool wait(u32 barrier, u32 parity) {
     ptx::mbarrier_wait(barrier, parity);
   }
   return true;
-}
-
-/// The copy engine's coordinates for the element `outer` lines and `inner` elements from a place's corner.
-template <class Place>
-struct BoxCorner {
-  using Format = typename Place::Format;
-  static constexpr int rank = Format::rank;
-  int of[abi::map_rank(rank)] = {};
-
-  TILE_INLINE BoxCorner(const Place& place, int outer, int inner) {
-    constexpr bool rows_first = Format::order == row_major;
-    of[0] = static_cast<int>(place.corner.of[rank - (rows_first ? 1 : 2)]) + inner;
-    of[1] = static_cast<int>(place.corner.of[rank - (rows_first ? 2 : 1)]) + outer;
-    TILE_UNROLL
-    for (int d = 2; d < rank; ++d) of[d] = static_cast<int>(place.corner.of[rank - 1 - d]);
-    // A tensor map cannot be empty, so that of an empty tensor has one element, which this misses.
-    if (place.absent) of[2] = 1;
-  }
-};
-
-/// Starts the copies of one tile. The blocks that share it fetch a part each, for all of them.
-template <class Plan, class Place>
-TILE_INLINE void fetch(const Place& place, u32 to, u32 barrier) {
-  using Format = typename Place::Format;
-  using Storage = typename Format::Storage;
-  constexpr int down = Plan::cluster.rows;
-  const u32 row = Plan::member() % down;
-  const u32 col = Plan::member() / down;
-  const u32 part = (Format::shared_down > 1 ? row : 0) + (Format::shared_across > 1 ? col : 0) * Format::shared_down;
-  const int skip = part * (Storage::outer / Format::sharers);
-  u32 members = 0;
-  TILE_UNROLL
-  for (int j = 0; j < Format::shared_across; ++j) members |= ((1 << Format::shared_down) - 1) << j * down;
-  members <<= (Format::shared_down > 1 ? 0 : row) + (Format::shared_across > 1 ? 0 : col) * down;
-
-  TILE_UNROLL
-  for (int panel = 0; panel < Storage::panels; ++panel) {
-    const BoxCorner<Place> corner(place, skip, panel * Storage::panel_elements);
-    const u32 address = to + panel * Storage::panel_bytes + skip * Storage::width;
-    if constexpr (Format::sharers == 1) {
-      ptx::tma_load(address, place.map, corner.of, barrier);
-    } else {
-      ptx::tma_multicast(address, place.map, corner.of, barrier, static_cast<u16>(members));
-    }
-  }
 }
 
 /// The copy engine stops at the tensor's edge but not at a slice's, so the math warps clear what it brought too much.
@@ -86,7 +41,7 @@ TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
 }
 
 template <class Block, class ARing, class... Places>
-TILE_INLINE int acquire(ARing& ring, const Loads<Places...>& loads) {
+TILE_INLINE int next_stage(ARing& ring, const Loads<Places...>& loads) {
   using Plan = typename Block::Plan;
   const int stage = ring.stage;
   const u32 full = full_barrier(ring.barriers, stage);
@@ -96,11 +51,35 @@ TILE_INLINE int acquire(ARing& ring, const Loads<Places...>& loads) {
       if constexpr (Place::clipped) clear_beyond_slice<Plan>(place, address);
     });
   } else if (wait(empty_barrier(ring.barriers, stage), ring.lap ^ 1)) {
-    ptx::mbarrier_arrive_expecting(full, ARing::copied_bytes);
+    u32 bytes = 0;
+    ring.each_tile(stage, loads, [&](const auto& place, u32 /*address*/) { bytes += copied_bytes(place); });
+    ptx::mbarrier_arrive_expecting(full, bytes);
     ring.each_tile(stage, loads, [&](const auto& place, u32 address) { fetch<Plan>(place, address, full); });
   }
   ring.template advance<Block>();
   return stage;
+}
+
+/// Before a ring's first load: asks L2 for the first steps' tiles for as long as it may not load them.
+template <class Block, class ARing, class LoadsOf>
+TILE_INLINE void look_ahead(ARing& ring, int count, LoadsOf loads_of) {
+  if constexpr (!Block::computes && Block::Signature::looks_ahead) {
+    if (ring.started) return;
+    constexpr int most = ceil_div(64 * 1024, ARing::stage_bytes);  // more would delay the loads themselves
+    TILE_NO_UNROLL
+    for (int number = 0; number < least(count, most) && !ptx::mbarrier_test(start_barrier(), 0); ++number) {
+      ring.each_tile(0, loads_of(number),
+                     [](const auto& place, u32 /*address*/) { prefetch<typename Block::Plan>(place); });
+    }
+    Block::Plan::wait_for_start();
+    ring.started = true;
+  }
+}
+
+template <class Block, class ARing, class TheLoads>
+TILE_INLINE int acquire(ARing& ring, const TheLoads& loads) {
+  look_ahead<Block>(ring, 1, [&](int /*number*/) { return loads; });
+  return next_stage<Block>(ring, loads);
 }
 
 /// Tells every loader that writes to this stage that this warp has finished with it.
@@ -120,10 +99,11 @@ TILE_INLINE void release(const ARing& ring, int stage) {
 
 template <class Block, class ARing, class LoadsOf, class Work>
 TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
+  look_ahead<Block>(ring, count, loads_of);
   TILE_NO_UNROLL
   for (int number = 0; number < count; ++number) {
     const auto loads = loads_of(number);
-    const int stage = acquire<Block>(ring, loads);
+    const int stage = next_stage<Block>(ring, loads);
     ring.template with_tiles<Block>(stage, loads, [&](const auto&... tiles) { work(number, tiles...); });
     release<Block>(ring, stage);
   }

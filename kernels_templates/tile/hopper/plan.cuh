@@ -16,11 +16,18 @@ inline constexpr int panel_cols = least<int>(Format::cols & -Format::cols, 128 /
 template <class Format>
 using PanelOf = StorageOf<typename Format::Element, 16, panel_cols<Format>, Format::order>;
 
+/// Tells the loader that the cluster is set up and that the kernel before this one has ended.
+TILE_INLINE u32 start_barrier() { return shared_base() + 8; }
+
 /// The barriers of combine(): the Rings of all blocks are idle; the other blocks' sums have landed; they have been
 /// read.
 TILE_INLINE u32 idle_barrier() { return shared_base() + 16; }
 TILE_INLINE u32 landed_barrier() { return shared_base() + 24; }
 TILE_INLINE u32 read_barrier() { return shared_base() + 32; }
+
+TILE_INLINE const void* edge_map(const TensorMap* map) {
+  return reinterpret_cast<const u8*>(map) + abi::tensor_map_bytes;
+}
 
 TILE_INLINE u32 full_barrier(u32 barriers, int stage) { return barriers + 16 * stage; }
 TILE_INLINE u32 empty_barrier(u32 barriers, int stage) { return barriers + 16 * stage + 8; }
@@ -44,7 +51,11 @@ struct Plan : GpuPlan<1024, 2048> {
 
   static constexpr int staging_unit = Signature::template has<Use::output> ? warps * staging_panel_bytes : 0;
   static constexpr int budget = shared_budget(resident_blocks);
-  static constexpr int stages = Signature::stages_within(budget - resources_offset - staging_unit, 12);
+  static constexpr int stages_beside(int panels) {
+    return Signature::stages_within(budget - resources_offset - panels * staging_unit, 12);
+  }
+  // With one panel, a warp waits for each copy before it fills the next. A long ring can spare a stage for a second.
+  static constexpr int stages = stages_beside(stages_beside(2) >= 6 ? 2 : 1);
   static constexpr int staging_offset = resources_offset + Signature::shared_bytes(stages);
   static constexpr int staging_panels = clamp((budget - staging_offset) / greatest(staging_unit, 1), 1, 4);
   static constexpr int shared_bytes = staging_offset + staging_panels * staging_unit;
@@ -78,57 +89,86 @@ struct Plan : GpuPlan<1024, 2048> {
     using Box = Either<Format::writable, PanelOf<Format>, typename Format::Storage>;
     parameter.box_inner = Box::panel_elements;
     parameter.box_outer = Box::outer / Format::sharers;
+    parameter.edge_map_offset = Format::padded ? 0 : 1;  // until the maps are laid out
   }
 
   template <class Entry>
   TILE_INLINE static void start(const Entry& entry) {
     const u32 warp_index = warp();
     set_up(entry, warp_index);
+    if (clustered()) ptx::cluster_arrive();
+    if constexpr (TILE_DEBUG) __syncthreads();
+
     if (warp_index >= warps) {
-      if constexpr (moves_registers) ptx::lower_registers<groups == 2 ? 40 : 32>();
-      follow_previous_kernel();
-      if (warp_index == warps && ptx::elect_one()) entry.template run_role<false>();
+      if (!clustered()) ptx::named_barrier_arrive(2, threads);
+      if constexpr (moves_registers) ptx::lower_registers<groups == 2 ? 40 : 56>();
+      if (warp_index == warps && ptx::elect_one()) {
+        if constexpr (!Signature::looks_ahead) wait_for_start();
+        entry.template run_role<false>();
+        // Any sooner, the next kernel's blocks would crowd onto the first free multiprocessors and fetch too early.
+        ptx::allow_next_kernel();
+      }
       __syncwarp();
+      if (clustered()) ptx::cluster_wait();
     } else {
-      if constexpr (moves_registers) ptx::raise_registers<groups == 2 ? 232 : 160>();
-      follow_previous_kernel();
+      if (clustered()) ptx::cluster_wait();
+      if (!clustered()) ptx::named_barrier(2, threads);
+      ptx::wait_for_previous_kernel();
+      if (threadIdx.x == 0) ptx::mbarrier_arrive(start_barrier());
+      if constexpr (moves_registers) ptx::raise_registers<groups == 2 ? 232 : 152>();
       entry.template run_role<true>();
-      if constexpr (staging_unit > 0) ptx::tma_wait_read<0>();
     }
-    meet_cluster();  // a peer may still arrive on this block's barriers
+
+    // A peer may still arrive on this block's barriers, and the copy engine still read its panels.
+    if (clustered()) ptx::cluster_arrive();
+    if (staging_unit > 0 && warp_index < warps) ptx::tma_wait_read<0>();
+    if (clustered()) ptx::cluster_wait();
+  }
+
+  TILE_INLINE static void wait_for_start() {
+    ptx::mbarrier_wait(start_barrier(), 0);
+    ptx::wait_for_previous_kernel();
   }
 
  private:
-  TILE_INLINE static void meet_cluster() {
-    if (members == 1 && parts() == 1) return;
-    ptx::cluster_arrive();
-    ptx::cluster_wait();
-  }
+  TILE_INLINE static bool clustered() { return members > 1 || parts() > 1; }
 
+  /// A short kernel spends a tenth of its time here, so the warps share the work, and the loader waits for none of it
+  /// before it finds its first tile. One thread makes a run of barriers: ptxas turns a barrier for each lane into a
+  /// slow loop.
   template <class Entry>
   TILE_INLINE static void set_up(const Entry& entry, u32 warp_index) {
-    if (warp_index == 0) {
+    if (warp_index == warps && ptx::elect_one()) ptx::mbarrier_init(start_barrier(), 1);
+    if (warp_index == 1 && ptx::elect_one()) prefetch_maps(entry);
+    if (warp_index == 2 && ptx::elect_one()) {
       entry.template each<Use::ring>([]<class ARing>(const ARing& ring) {
-        if (threadIdx.x < ARing::template stages<Block<Kernel, Plan, true>>) {
-          ptx::mbarrier_init(full_barrier(ring.barriers, threadIdx.x), 1);
-          ptx::mbarrier_init(empty_barrier(ring.barriers, threadIdx.x), warps * (ARing::multicasts ? members : 1));
-        }
+        unrolled<0, ARing::template stages<Block<Kernel, Plan, true>>>([&](int stage) {
+          ptx::mbarrier_init(full_barrier(ring.barriers, stage), 1);
+          ptx::mbarrier_init(empty_barrier(ring.barriers, stage), warps * (ARing::multicasts ? members : 1));
+        });
       });
-      ptx::fence_mbarrier_init();
-    } else if (warp_index == 1 && parts() > 1 && ptx::elect_one()) {
+    }
+    if (warp_index == 3 && parts() > 1 && ptx::elect_one()) {
       ptx::mbarrier_init(idle_barrier(), warps * parts());
       ptx::mbarrier_init(landed_barrier(), warps);
       ptx::mbarrier_init(read_barrier(), warps + 1);
-      ptx::fence_mbarrier_init();
-    } else if (warp_index == warps && ptx::elect_one()) {
-      const auto prefetch = []<class AnOperand>(const AnOperand& operand) {
-        if constexpr (AnOperand::Format::aligned) ptx::prefetch_tensor_map(operand.map);
-      };
-      entry.template each<Use::input>(prefetch);
-      entry.template each<Use::output>(prefetch);
     }
-    __syncthreads();
-    meet_cluster();
+    ptx::fence_mbarrier_init();
+    __syncwarp();
+  }
+
+  template <class Entry>
+  TILE_INLINE static void prefetch_maps(const Entry& entry) {
+    const auto prefetch = []<class AnOperand>(const AnOperand& operand) {
+      using Format = typename AnOperand::Format;
+      if constexpr (Format::aligned) ptx::prefetch_tensor_map(operand.map);
+      if constexpr (!Format::padded) {
+        const auto lines = static_cast<u32>(Format::order == row_major ? operand.rows() : operand.cols());
+        if (lines % (Format::Storage::outer / Format::sharers) != 0) ptx::prefetch_tensor_map(edge_map(operand.map));
+      }
+    };
+    entry.template each<Use::input>(prefetch);
+    entry.template each<Use::output>(prefetch);
   }
 };
 

@@ -27,7 +27,8 @@ TILE_INLINE void stage_panel(u32 address, const ATile& tile, int block, int firs
   } else {
     TILE_UNROLL
     for (int i = 0; i < panel.cols / 4; ++i) {
-      const T* const pair = &tile.registers.at[2 * block + i % 2][first / 4 + i / 2 * 2];
+      const auto* const from = &tile.registers.at[2 * block + i % 2][first / 4 + i / 2 * 2];
+      const T pair[] = {convert_to<T>(from[0]), convert_to<T>(from[1])};
       const int row = lane / 4 + i % 2 * 8;
       const int col = i / 2 * 8 + lane % 4 * 2;
       if constexpr (Format::order == row_major) {
@@ -69,7 +70,6 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
 
   const u32 warp = Plan::warp();
   if (Plan::keeper(warp) != Plan::part()) return;
-  const auto values = cast<typename Format::Element>(tile);
   const u32 staging = shared_base() + Plan::staging_offset + warp * (Plan::staging_panels * staging_panel_bytes);
   TILE_UNROLL
   for (int n = 0; n < ATile::RowSide::count / 2 * panels; ++n) {
@@ -81,7 +81,7 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
     if (n == 0) ptx::tma_wait_read<0>();
     if (n >= buffers && !by_hand) ptx::tma_wait_read<buffers - 1>();
     __syncwarp();
-    stage_panel<Format>(buffer, values, n / panels, col);
+    stage_panel<Format>(buffer, tile, n / panels, col);
     if constexpr (by_hand) {
       __syncwarp();
       send_by_hand<Panel>(place.lines(), outer, inner, buffer);

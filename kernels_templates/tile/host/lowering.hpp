@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <vector>
 
@@ -63,8 +64,9 @@ void fetch(const void* ring, const Place& place, u8* address) {
     using T = typename Storage::Element;
     const auto lines = place.lines();
     for (int line = 0; line < Storage::outer; ++line) {
+      const T fill = Place::Format::padded || lines.rows.holds(line) ? T{} : convert_to<T>(NAN);
       for (int i = 0; i < Storage::inner; ++i) {
-        shared_as<T>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : T{};
+        shared_as<T>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : fill;
       }
     }
   } else {

@@ -9,6 +9,10 @@ TILE_INLINE void named_barrier(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
+TILE_INLINE void named_barrier_arrive(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
 TILE_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TILE_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
@@ -48,6 +52,15 @@ TILE_INLINE void mbarrier_arrive_in_cluster(u32 barrier) {
 TILE_INLINE bool mbarrier_try_wait(u32 barrier, u32 parity) {
   u32 done;
   asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+               : "=r"(done)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return done != 0;
+}
+/// Unlike mbarrier_try_wait, it never suspends the thread.
+TILE_INLINE bool mbarrier_test(u32 barrier, u32 parity) {
+  u32 done;
+  asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
                : "=r"(done)
                : "r"(barrier), "r"(parity)
                : "memory");

@@ -9,6 +9,16 @@ TILE_INLINE void prefetch_tensor_map(const void* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
+/// Brings a box as far as L2, which stays coherent, so it does no harm if the box has yet to be written.
+TILE_INLINE void tma_prefetch(const void* map, const int (&at)[3]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(at[0]), "r"(at[1]),
+               "r"(at[2]));
+}
+TILE_INLINE void tma_prefetch(const void* map, const int (&at)[5]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map), "r"(at[0]),
+               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));
+}
+
 TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[3], u32 barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::

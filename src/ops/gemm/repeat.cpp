@@ -1,13 +1,11 @@
 #include "ops/gemm/repeat.hpp"
 
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "base/overlap.hpp"
 #include "base/settings.hpp"
 #include "driver/memory.hpp"
-#include "driver/tensor_map.hpp"
 #include "ops/memo.hpp"
 
 namespace tilemint::ops {
@@ -24,7 +22,7 @@ struct RepeatedGemm::Record {
   driver::LaunchShape shape;
   ByteRange out_range{};
   std::array<Place, max_tensors> places{};
-  alignas(64) std::array<std::byte, 1024> block{};
+  alignas(64) std::array<std::byte, 1408> block{};
 };
 
 namespace {
@@ -76,11 +74,7 @@ bool RepeatedGemm::launch() const {
         distance + place.range.end <= record.out_range.begin || record.out_range.end <= distance + place.range.begin;
     void* const data = tensors_[i]->data();
     if ((!apart && distance != place.from_out) || driver::why_unusable(stream_, data)) return false;
-
-    std::byte* const stored = &record.block[place.parameter->offset];
-    if (std::memcmp(stored, &data, sizeof data) == 0) continue;
-    if (place.parameter->box_inner > 0) driver::move_tensor_map(&record.block[place.parameter->map_offset], data);
-    std::memcpy(stored, &data, sizeof data);
+    runtime::move_argument(*place.parameter, data, record.block.data());
   }
   void* parameter = record.block.data();
   record.kernel->function.launch(stream_, record.shape, &parameter, record.kernel->name);

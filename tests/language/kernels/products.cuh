@@ -91,6 +91,34 @@ struct part_product {
   }
 };
 
+/// c = a * b from row `first` of a on, which need not be a multiple of the tile's height.
+struct unpadded_product {
+  using A = Unpadded<Input<f16, 64, 32>>;
+  using B = Multicast<Unpadded<Input<f16, 32, 48, column_major>>, 2>;
+  using C = Output<f32, 64, 48>;
+
+  static void run(auto block, Ring<A, B> ring, A a, B b, i32 first, C c) {
+    for (const Position at : tiles(block, c)) {
+      auto sum = zeros(block);
+      accumulate(sum, ring, steps(a.cols(), 32), [&](Index k) {
+        return Loads{a.at(first + at.row, k), b.at(k, at.col)};
+      });
+      store(c.at(at), sum);
+    }
+  }
+};
+
+/// out = 100 * x, converted by the store.
+template <class Result, Order order>
+struct in_hundredths {
+  using X = Input<f16, 64, 64>;
+  using Out = Output<Result, 64, 64, order>;
+
+  static void run(auto block, Ring<X> ring, X x, Out out) {
+    for (const Position at : tiles(block, out)) store(out.at(at), 100 * load(load(block, ring, x.at(at))));
+  }
+};
+
 /// Holds two tiles of a ring that has one stage.
 struct deadlocking {
   using X = Input<f16, 64, 64>;
