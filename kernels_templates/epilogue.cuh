@@ -37,12 +37,12 @@ TILE_INLINE float gelu(float x) { return scaled(0.5F * x, 1.0F + ::erff(0.707106
 /// (1 + tanh(y)) / 2 is sigmoid(2y).
 TILE_INLINE float gelu_tanh(float x) { return scaled(x, fast_sigmoid(x * ::fmaf(0.07135481F * x, x, 1.59576912F))); }
 
-template <Spread spread, int cols, class Block, class Extra>
+template <Spread spread, int rows, int cols, class Block, class Extra>
 TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   if constexpr (spread == Spread::scalar) {
     return extra;
   } else {
-    return load < spread == Spread::row ? 1 : 0, spread == Spread::column ? 1 : cols > (block, extra.at(at));
+    return load<(spread == Spread::row ? 1 : rows), (spread == Spread::column ? 1 : cols)>(block, extra.at(at));
   }
 }
 
@@ -56,8 +56,8 @@ TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail
                          values...);
   };
   const typename Sum::Block block;
-  return map(apply, sum, gate, row_indices(block), col_indices<Sum::cols>(block),
-             load_extra<Finish::spreads[I], Sum::cols>(block, extras, at)...);
+  return map(apply, sum, gate, row_indices<Sum::rows>(block), col_indices<Sum::cols>(block),
+             load_extra<Finish::spreads[I], Sum::rows, Sum::cols>(block, extras, at)...);
 }
 
 /// Works through a wide tile a few columns at a time, since whole tiles of the extras would not fit in registers.

@@ -105,7 +105,7 @@ TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and p
     (p.a, p.b, gate, p.c, extras...);
   });
   check_everything(random, false, [&](auto& p, auto& /*gate*/, auto&&... extras) {
-    const auto parts = pick(random, 2, 11);
+    const auto parts = pick(random, 2, 40);
     Array<f32, 3> sums({p.batch * parts, p.m, p.n});
     KERNEL(gemm_parts<bf16, Tiling{64, 32, 16}, Layout{}>)(p.a, p.b, sums, parts);
     KERNEL(add_parts<f32, 3, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);

@@ -1,5 +1,6 @@
 #include "ops/gemm/launch.hpp"
 
+#include "base/integers.hpp"
 #include "base/log.hpp"
 #include "ops/gemm/kernels.hpp"
 #include "ops/gemm/repeat.hpp"
@@ -103,8 +104,10 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
   adding.add(ready.plan.parts);
   adding.add(out, column_major);
   adding.add_terms(call, launch, column_major);
-  runtime::launch(*ready.adder, stream, adding.list(),
-                  runtime::shape_for(*ready.adder, stream, adding.list().subspan(2, 1), {}));
+  const std::int64_t length = column_major ? problem.m : problem.n;
+  const std::int64_t pieces =
+      dense.size() / ready.plan.parts / length * ceil_div(length, ready.adder->description.tile_cols);
+  runtime::launch(*ready.adder, stream, adding.list(), runtime::shape_with(*ready.adder, stream, pieces));
 }
 
 void launch_all(StreamRef stream, const GemmCall& call, const Ready& ready, Scratch scratch,
