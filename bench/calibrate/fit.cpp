@@ -57,7 +57,7 @@ Data read_timings() {
     data.shapes.back().best = std::min(data.shapes.back().best, timing.microseconds);
   }
   for (Shape& shape : data.shapes) {
-    for (Timing& each : shape.timings) each.weight = 0.15 + std::pow(shape.best / each.microseconds, 8);
+    for (Timing& each : shape.timings) each.weight = 0.05 + std::pow(shape.best / each.microseconds, 10);
   }
   return data;
 }

@@ -39,7 +39,14 @@ std::vector<MenuItem> wide_menu() {
   add(64, {64, 96, 128, 192, 256}, 64, 2, 1, 1);
   add(64, {64, 128}, 128, 2, 1, 1);
   add(64, {64, 128}, 64, 2, 1, 2);
+  add(64, {16, 32}, 256, 1, 1, 1);
+  add(64, {16, 32}, 128, 2, 1, 1);
+  add(64, {32, 64}, 128, 1, 2, 1);
+  add(64, {80, 112}, 128, 1, 1, 1);
+  add(64, {224}, 64, 1, 1, 1);
   add(64, {128}, 64, 2, 2, 1);
+  add(128, {128}, 64, 2, 2, 1);
+  add(64, {128}, 64, 1, 2, 1);
   add(128, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256}, 64, 1, 1, 1);
   add(128, {16, 32, 64}, 128, 1, 1, 1);
   add(128, {16, 32, 64}, 64, 1, 1, 2);
@@ -100,16 +107,16 @@ std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& 
   };
   std::ranges::sort(plans, {}, estimate);
   const double best = estimate(plans[0]);
-  const double limit = best * (best > 300 ? 1.1 : best > 60 ? 1.2 : 1.35);
+  const double limit = best * (best > 300 ? 1.12 : best > 60 ? 1.25 : 1.5);
   std::erase_if(plans, [&](const GemmPlan& plan) { return estimate(plan) > limit; });
-  plans.resize(std::min<std::size_t>(plans.size(), 200));
+  plans.resize(std::min<std::size_t>(plans.size(), 170));
   return plans;
 }
 
 void measure(const Stream& stream, Arena& arena, const GemmProblem& problem, const std::vector<GemmPlan>& plans) {
   const Target& target = stream.target();
   const double expected = estimate_microseconds(problem, plans[0], target, rates_for(problem, target));
-  const int calls = std::clamp(static_cast<int>(600 / expected), 2, 24);
+  const int calls = std::clamp(static_cast<int>(300 / expected), 2, 20);
   std::vector<std::unique_ptr<test::Graph>> graphs;
   for (const GemmPlan& plan : plans) {
     graphs.push_back(std::make_unique<test::Graph>(stream, [&] {

@@ -11,29 +11,39 @@ namespace tilemint::ops {
 namespace {
 
 constexpr Rates hopper_rates{
-    .launch = 1.93,
-    .multiply_adds = 3.64e+06,
-    .full_load = 0.183,
-    .shared_reads = 3.01e+07,
-    .intake = 1.02e+05,
-    .padding = 3.6,
-    .step = 0.175,
-    .l2 = 7.44e+04,
-    .memory = 2.89e+04,
-    .tile = 0.477,
-    .stores = 3.94e+04,
-    .transposed = 0.216,
-    .cluster = 0.01,
-    .split = 0.997,
-    .exchange = 1.58e+04,
-    .second_kernel = 6.01,
-    .crowding = 0.001,
+    .launch = 1.47,
+    .late_start = 0.263,
+    .multiply_adds = 3.34e+06,
+    .full_load = 0.115,
+    .shared_reads = 1.78e+05,
+    .intake = 1.24e+05,
+    .padding = 0.811,
+    .step = 0.0602,
+    .slice = 0.0161,
+    .latency = 1.1,
+    .l2 = 5.87e+05,
+    .memory = 3.36e+04,
+    .tile = 0.376,
+    .stores = 6.52e+04,
+    .transposed = 0.369,
+    .split = 0.885,
+    .member = 0.106,
+    .exchange = 2.11e+04,
+    .second_kernel = 1.44,
+    .part = 0.0432,
+    .added = 4.96e+04,
+    .crowding = 0.395,
 };
 
-/// Near the greatest of its arguments, and above it when two are close: limits that meet never overlap perfectly.
-double slowest(double a, double b, double c) {
-  const auto eighth = [](double x) { return x * x * x * x * x * x * x * x; };
-  return std::sqrt(std::sqrt(std::sqrt(eighth(a) + eighth(b) + eighth(c))));
+/// Near the greatest of the limits, and above it when two are close, since limits that meet never overlap perfectly.
+/// More `squarings` make the corner sharper.
+template <int squarings, class... Limits>
+double slowest(Limits... limits) {
+  if constexpr (squarings == 0) {
+    return (limits + ...);
+  } else {
+    return std::sqrt(slowest<squarings - 1>(limits * limits...));
+  }
 }
 
 /// A cluster lies within one group of multiprocessors, and the groups differ in size, so wide clusters leave some idle.
@@ -45,13 +55,17 @@ std::int64_t usable_multiprocessors(const Target& target, int cluster) {
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
+/// About as many as the kernel's ring gets.
+double stages_of(const Tiling& tiling, double stage_bytes, const Target& target) {
+  const double for_output = 4096 + 128 * std::min(tiling.m, 192);
+  return std::clamp(std::floor((real(target.shared_bytes) / tiling.resident - for_output) / stage_bytes), 2.0, 12.0);
+}
+
 }  // namespace
 
 Rates rates_for(const GemmProblem& problem, const Target& target) {
   Rates rates = hopper_rates;
   if (!runtime::uses_hopper(target)) rates.multiply_adds *= 0.55;
-  if (!runtime::uses_hopper(target) || (problem.dtype == DType::f32 && !problem.tf32))
-    rates.padding = 0.3;  // no copy engine
   if (problem.dtype == DType::f32) rates.multiply_adds = problem.tf32 ? rates.multiply_adds / 2 : 0.2e6;
   return rates;
 }
@@ -69,9 +83,10 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const int cluster = tiling.cluster() * plan.split;
   const std::int64_t blocks = grid.tiles * plan.split;
   const std::int64_t usable = usable_multiprocessors(target, cluster);
-  double turns = real(ceil_div(blocks, usable));  // blocks of the busiest multiprocessor
+  const double waves = real(ceil_div(blocks, usable));
   const double rounds = real(ceil_div(blocks, usable * tiling.resident));
-  turns += rates.crowding * (std::min(rounds * tiling.resident, real(blocks)) - turns);
+  // The blocks of the busiest multiprocessor.
+  const double turns = waves + rates.crowding * (std::min(rounds * tiling.resident, real(blocks)) - waves);
 
   // One step of k in one block.
   const double rows = real(grid.rows) / real(grid.down);
@@ -82,26 +97,31 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
                              (1 + rates.full_load * load * rows * cols / (tiling.m * width));
   const double reading = tiling.m / 64.0 * (64 + width) * depth / rates.shared_reads;
   const double receiving = (rows + cols + rates.padding * (tiling.m + width - rows - cols)) * depth / rates.intake;
-  const double step = std::max(slowest(multiplying, reading, receiving), rates.step) * plan.step_factor;
+  const double issuing = rates.step + rates.slice * depth / 32;
+  const double waiting = rates.latency / (stages_of(tiling, (tiling.m + width) * depth, target) - 1) * rounds / turns;
+  const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting) * plan.step_factor;
 
   const bool stores_transposed = plan.swapped != problem.c.column_major;
   const double storing =
       rows * cols / products * out_element / plan.split / rates.stores * (stores_transposed ? 1 + rates.transposed : 1);
-  const double combining =
-      plan.split == 1 ? 0 : rates.split + tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
+  const double combining = plan.split == 1 ? 0
+                                           : rates.split + rates.member * plan.split +
+                                                 tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
   const double ending = rates.tile + storing + combining;
   const double computing = turns * steps * step + (rounds - 1) * ending;
 
   // The whole device's traffic.
-  const double output = real(problem.batch) * real(problem.m) * real(problem.n) * out_element * plan.parts;
+  const double elements = real(problem.batch) * real(problem.m) * real(problem.n);
+  const double output = elements * out_element * plan.parts;
   const double from_l2 = real(blocks) * steps * depth * (rows / tiling.cluster_n + cols / tiling.cluster_m);
   const double inputs = (real(problem.a_batch) * real(problem.m) + real(problem.b_batch) * real(problem.n) * products) *
                         real(problem.k) * element;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
   const double memory = (inputs + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count);
 
-  const double adding = plan.parts == 1 ? 0 : rates.second_kernel + output / (rates.l2 * target.sm_count);
-  return rates.launch + (cluster > 1 ? rates.cluster : 0) + slowest(computing, l2, memory) + ending + adding;
+  const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + elements / rates.added;
+  const bool leaves_room = 2 * blocks <= std::int64_t{target.sm_count} * tiling.resident;
+  return rates.launch + (leaves_room ? 0 : rates.late_start) + slowest<2>(computing, memory) + l2 + ending + adding;
 }
 
 }  // namespace tilemint::ops
