@@ -24,6 +24,7 @@ def groups(seed: int) -> dict[str, Callable[[], Iterator[Row]]]:
         "gemm-odd-own": gemm.odd_to_aligned,
         "gemm-fused": gemm.fused,
         "gemm-fused-own": lambda: gemm.fused(against_own=True),
+        "gemm-allocating": gemm.allocating,
         "gemm-f32": gemm.floats,
         "gemm-random": lambda: gemm.at_random(seed),
         "gemm-portable": gemm.portable,

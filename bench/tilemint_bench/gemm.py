@@ -19,8 +19,16 @@ def _operand(batch: tuple[int, ...], rows: int, cols: int, transposed: bool, dty
 
 
 def product(
-    m: int, n: int, k: int, layout: str = "nt", dtype: Any = torch.bfloat16, batch: int = 1, tf32: bool = False
+    m: int,
+    n: int,
+    k: int,
+    layout: str = "nt",
+    dtype: Any = torch.bfloat16,
+    batch: int = 1,
+    tf32: bool = False,
+    allocates: bool = False,
 ) -> Row:
+    """Unless it `allocates`, our call gets its scratch ready-made, as cuBLAS gets its workspace from PyTorch."""
     lead = (batch,) if batch > 1 else ()
     sets = rotation(
         lambda: (
@@ -30,10 +38,13 @@ def product(
         )
     )
 
-    def ours(a: Tensor, b: Tensor, out: Tensor) -> None:
-        tilemint.gemm(a, b, out=out, tf32=tf32)
-
     a, b, out = sets[0]
+    needed = 0 if allocates else tilemint.prepare_gemm(a, b, out=out, tf32=tf32)
+    scratch = torch.empty(needed, device="cuda", dtype=torch.uint8) if needed else None
+
+    def ours(a: Tensor, b: Tensor, out: Tensor) -> None:
+        tilemint.gemm(a, b, out=out, tf32=tf32, scratch=scratch)
+
     error = check(lambda: ours(a, b, out), out, a.double() @ b.double(), 2**-10 if tf32 else LIMITS[dtype])
     torch.backends.cuda.matmul.allow_tf32 = tf32
     times = time_in_turn([ours, lambda a, b, out: torch.matmul(a, b, out=out)], sets)
@@ -88,6 +99,12 @@ def odd_to_aligned() -> Iterator[Row]:
             row.bytes,
             row.error,
         )
+
+
+def allocating() -> Iterator[Row]:
+    """The rows of other groups that need scratch, when each call in the graph allocates its own."""
+    for shape in ((256, 256, 65536), (4095, 4097, 4099)):
+        yield product(*shape, allocates=True)
 
 
 def floats() -> Iterator[Row]:

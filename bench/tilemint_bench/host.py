@@ -40,16 +40,18 @@ def overhead() -> Iterator[Row]:
     yield Row("from Python", "torch.mm", ours, pytorch)
 
 
-def start() -> Iterator[Row]:
+def _first_calls() -> list[float]:
+    """Microseconds for us and for Triton with empty caches, and then with warm ones."""
     with tempfile.TemporaryDirectory() as folder:
         caches = {name: f"{folder}/{name}" for name in ("TILEMINT_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")}
-        for name in ("empty cache", "warm cache"):
-            ours, triton = (
-                float(
-                    subprocess.check_output(
-                        [sys.executable, "-m", "tilemint_bench.first_call", module], env=os.environ | caches
-                    )
-                )
-                for module in ("tilemint", "tilemint_bench.triton_gemm")
-            )
-            yield Row(name, "Triton", ours * 1e6, triton * 1e6)
+        command = [sys.executable, "-m", "tilemint_bench.first_call"]
+        return [
+            float(subprocess.check_output([*command, module], env=os.environ | caches)) * 1e6
+            for module in ("tilemint", "tilemint_bench.triton_gemm") * 2
+        ]
+
+
+def start() -> Iterator[Row]:
+    times = [statistics.median(column) for column in zip(*(_first_calls() for _ in range(3)), strict=True)]
+    yield Row("empty cache", "Triton", times[0], times[1])
+    yield Row("warm cache", "Triton", times[2], times[3])
