@@ -42,6 +42,7 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   if constexpr (spread == Spread::scalar) {
     return extra;
   } else {
+    // NOLINTNEXTLINE(bugprone-branch-clone): the tile may have one row
     return load<(spread == Spread::row ? 1 : rows), (spread == Spread::column ? 1 : cols)>(block, extra.at(at));
   }
 }
