@@ -52,6 +52,8 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string as_text(const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); }
+
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   for (;;) {

@@ -11,6 +11,9 @@ namespace tilemint {
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 
+/// The bytes before the first zero, as a C library leaves text in a buffer.
+std::string as_text(const std::string& bytes);
+
 /// The pieces between any of the separators, including empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 /// The pieces between spaces and tabs.

@@ -41,6 +41,9 @@ struct Request {
   [[nodiscard]] std::vector<Problem> problems() const;
 };
 
+/// Throws if a setting has a bad value.
+void check_settings();
+
 int info(const Request& request);
 int compile(const Request& request);
 int run(const Request& request);

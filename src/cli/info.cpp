@@ -77,9 +77,7 @@ void print(const Json& all) {
 int info(const Request& request) {
   const Json all = gather();
   request.json ? print_json(all, 2) : print(all);
-  for (const Setting& setting : list_settings()) {
-    if (!setting.problem.empty()) throw std::runtime_error(setting.problem);
-  }
+  check_settings();
   return 0;
 }
 

@@ -22,6 +22,12 @@ std::vector<Problem> Request::problems() const {
   return found;
 }
 
+void check_settings() {
+  for (const Setting& setting : list_settings()) {
+    if (!setting.problem.empty()) throw std::runtime_error(setting.problem);
+  }
+}
+
 namespace {
 
 int parse_and_run(int count, char** words) {
@@ -61,9 +67,7 @@ int parse_and_run(int count, char** words) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (info_command->parsed()) return info(request);
-  for (const Setting& setting : list_settings()) {
-    if (!setting.problem.empty()) throw std::runtime_error(setting.problem);
-  }
+  check_settings();
   if (compile_command->parsed()) return compile(request);
   if (run_command->parsed()) return run(request);
   fmt::print(stderr, "{}", app.help());

@@ -68,8 +68,6 @@ std::string fetch(nvJitLinkHandle handle, GetSize get_size, Get get) {
   return get(handle, bytes.data()) == NVJITLINK_SUCCESS ? bytes : "";
 }
 
-std::string as_text(const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); }
-
 nvJitLinkInputType type_of(const LinkInput& input) {
   if (input.kind == LinkInput::Kind::ptx) return NVJITLINK_INPUT_PTX;
   if (input.code.starts_with("\x50\xED\x55\xBA")) return NVJITLINK_INPUT_FATBIN;

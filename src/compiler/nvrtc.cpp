@@ -136,8 +136,6 @@ nvrtcProgram create_program(const Nvrtc& nvrtc, const Job& job) {
   return program;
 }
 
-std::string as_text(const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); }
-
 }  // namespace
 
 Output compile(const Toolkit& toolkit, const Job& job) {

@@ -57,7 +57,7 @@ Routes routes_of(const GemmProblem& problem) {
 
 const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan) {
   const std::string_view type = problem.tf32 ? "tile::tf32" : device_name_of(problem.dtype);
-  const bool exact = problem.dtype == DType::f32 && !problem.tf32;
+  const bool exact = problem.is_exact();
   const std::string arguments = tiling_and_layout(problem, plan);
   if (plan.parts > 1)
     return instantiate(fmt::format("gemm_parts<{}, {}", type, arguments), exact, nullptr, false, 0, 0);
@@ -83,24 +83,20 @@ std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan
   return kernels;
 }
 
-std::size_t parts_bytes(const GemmProblem& problem, const GemmPlan& plan) {
-  if (plan.parts == 1) return 0;
-  const bool column_major = problem.c.column_major;
-  return runtime::packed_bytes(problem.batch * plan.parts * (column_major ? problem.n : problem.m),
-                               column_major ? problem.m : problem.n, DType::f32);
-}
-
 std::size_t gemm_scratch_bytes(const GemmProblem& problem, const GemmPlan& plan) {
-  const auto bytes = [&](const Route& route, std::int64_t matrices, std::int64_t rows,
-                         std::int64_t cols) -> std::size_t {
-    if (!route.repacked) return 0;
-    return runtime::packed_bytes(matrices * (route.column_major ? cols : rows), route.column_major ? rows : cols,
-                                 problem.dtype);
+  const auto packed = [](bool column_major, std::int64_t matrices, std::int64_t rows, std::int64_t cols, DType dtype) {
+    return runtime::packed_bytes(matrices * (column_major ? cols : rows), column_major ? rows : cols, dtype);
   };
+  const auto input = [&](const Route& route, std::int64_t matrices, std::int64_t rows, std::int64_t cols) {
+    return route.repacked ? packed(route.column_major, matrices, rows, cols, problem.dtype) : 0;
+  };
+  // The parts' sums lie in scratch as the output does, so that adding them needs no transposition.
+  const std::size_t parts =
+      plan.parts > 1 ? packed(problem.c.column_major, problem.batch * plan.parts, problem.m, problem.n, DType::f32) : 0;
   const Routes routes = routes_of(problem);
-  return bytes(routes.a, problem.a_batch, problem.m, problem.k) +
-         bytes(routes.b, problem.b_batch, problem.k, problem.n) +
-         bytes(routes.gate, problem.b_batch, problem.k, problem.n) + parts_bytes(problem, plan);
+  return input(routes.a, problem.a_batch, problem.m, problem.k) +
+         input(routes.b, problem.b_batch, problem.k, problem.n) +
+         input(routes.gate, problem.b_batch, problem.k, problem.n) + parts;
 }
 
 }  // namespace tilemint::ops

@@ -26,8 +26,6 @@ const Kernel& adding_kernel(const GemmProblem& problem);
 
 std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan);
 
-/// The parts' sums lie in scratch as the output does, so that adding them needs no transposition.
-std::size_t parts_bytes(const GemmProblem& problem, const GemmPlan& plan);
 std::size_t gemm_scratch_bytes(const GemmProblem& problem, const GemmPlan& plan);
 
 }  // namespace tilemint::ops

@@ -56,7 +56,7 @@ constexpr MenuItem exact[] = {
 }  // namespace
 
 std::span<const MenuItem> menu_for(const GemmProblem& problem, const Target& target) {
-  if (problem.dtype == DType::f32 && !problem.tf32) return exact;
+  if (problem.is_exact()) return exact;
   if (runtime::uses_hopper(target)) return hopper;
   if (target.shared_bytes < 160 * 1024) return portable_small;
   return portable;

@@ -59,7 +59,7 @@ void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, V
 template <class Visit>
 void each_candidate(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu, Visit visit) {
   // Exact f32 needs warps in two dimensions, which only the portable lowering has.
-  const bool hopper = runtime::uses_hopper(target) && (problem.dtype != DType::f32 || problem.tf32);
+  const bool hopper = runtime::uses_hopper(target) && !problem.is_exact();
   for (const MenuItem& item : menu) {
     if (item.tiling.cluster() > 2 && target.sm_count < 64) continue;
     for (const bool swapped : {false, true}) {

@@ -32,6 +32,8 @@ struct GemmProblem {
   std::array<std::uint8_t, 4> padding{};
 
   [[nodiscard]] bool is_empty() const { return batch == 0 || m == 0 || n == 0; }
+  /// True f32, which tensor cores cannot multiply.
+  [[nodiscard]] bool is_exact() const { return dtype == DType::f32 && !tf32; }
 };
 
 /// Refuses types and sizes that no kernel takes.
