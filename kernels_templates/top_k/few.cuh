@@ -139,6 +139,12 @@ TILE_INLINE auto best_sample(const R& ranking, u32 spacing, u32 slot, u32 slots,
   return best;
 }
 
+template <class Rank>
+struct Best {
+  using Value = Rank;
+  TILE_INLINE static Rank combine(Rank a, Rank b) { return greatest(a, b); }
+};
+
 /// For more samples than one block reads quickly: a warp for each of a row's 1024 slots leaves its best in `kept`.
 template <class R>
 __global__ void __launch_bounds__(256)
@@ -147,10 +153,8 @@ __global__ void __launch_bounds__(256)
   follow_previous_kernel();
   const u32 row = blockIdx.x / 128;
   const u32 slot = blockIdx.x % 128 * 8 + threadIdx.x / 32;
-  Rank best = best_sample(R(x, row, largest), spacing, slot, 1024, lane_index(), 32);
-  TILE_UNROLL
-  for (int distance = 1; distance < 32; distance *= 2) best = greatest(best, from_earlier_lane(best, distance));
-  if (lane_index() == 31) static_cast<Rank*>(kept)[row * capacity + slot] = best;
+  const Rank best = fold_lanes<Best<Rank>>(best_sample(R(x, row, largest), spacing, slot, 1024, lane_index(), 32));
+  if (lane_index() == 0) static_cast<Rank*>(kept)[row * capacity + slot] = best;
 }
 
 /// A block for each row, with a thread for each slot. The threshold is number `place` among the slots' bests.
