@@ -121,6 +121,8 @@ struct RowRuns {
         cols{window.cols.begin - Cols::first(), row.exists ? least(window.cols.end, ATile::cols) - Cols::first() : -1} {
     address = reinterpret_cast<u64>(window.data) +
               static_cast<u64>(window.corner + row.offset + Cols::first() * stride) * sizeof(T);
+    // NVRTC 13.0 never finishes optimising a guarded load from an address that it knows to be the same in all threads.
+    if constexpr (ATile::rows == 1 && Cols::Axis::warps * Cols::Axis::lanes == 1) address = afresh(address);
     skew = is_aligned ? 0 : static_cast<int>(address % alignof(Run) / sizeof(T));
     constexpr int widest = least(ATile::Block::Signature::longest_run, ATile::cols & -ATile::cols);
     expect(!is_aligned || !row.exists || window.cols.begin >= window.cols.end ||

@@ -16,6 +16,7 @@ PROGRAM = BUILD / "bin/tilemint"
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 STAND_IN = {"LD_LIBRARY_PATH": os.pathsep.join([str(BUILD / "standin"), *filter(None, [os.getenv("LD_LIBRARY_PATH")])])}
+FULL = os.getenv("TILEMINT_TEST_FULL") == "1"
 
 
 def run(*command, status=0, cwd=ROOT, **variables):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, PROGRAM, ROOT, entries_in, origin, program, python
+from support import BUILD, FULL, PROGRAM, ROOT, entries_in, origin, program, python
 
 
 def fault(call, code):
@@ -90,7 +90,7 @@ def test_the_wait_for_a_stopped_process_is_bounded(cache, tiny):
 
 def test_killing_at_random_moments_leaves_no_bad_entry_and_no_blocked_successor(cache, tiny):
     draw, killed, n, usual = random.Random(0), 0, 10, 0.05
-    while killed < (200 if os.getenv("TILEMINT_TEST_FULL") == "1" else 20):
+    while killed < (200 if FULL else 20):
         n += 1
         victim = start(variant(tiny, n))
         time.sleep(draw.uniform(0, usual))
