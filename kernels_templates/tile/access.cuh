@@ -142,8 +142,10 @@ template <class Block, class T>
 TILE_INLINE void prefetch(Block /*block*/, [[maybe_unused]] const Window<T>& window) {
   static_assert(Block::streaming, "prefetch() is for streaming kernels; a Ring loads ahead by itself");
 #if TILE_ON_GPU
+  constexpr int threads = Block::Plan::threads;
+  // From the second warp on: the first has other work of its own, such as a row's ragged start.
   TILE_NO_UNROLL
-  for (int row = detail::thread_index(); row < Block::shape.rows; row += Block::Plan::threads) {
+  for (int row = (detail::thread_index() + threads - 32) % threads; row < Block::shape.rows; row += threads) {
     const int count = detail::least(window.cols.end, Block::shape.cols) - window.cols.begin;
     if (window.col_stride == 1 && window.rows.holds(row) && count > 0)
       ptx::prefetch_bytes(&window(row, window.cols.begin), count * sizeof(T));

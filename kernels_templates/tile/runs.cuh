@@ -48,6 +48,15 @@ TILE_INLINE int misalignment_of(const T* data, Index offset) {
   return static_cast<int>((reinterpret_cast<u64>(data) / sizeof(T) + static_cast<u64>(offset)) % (16 / sizeof(T)));
 }
 
+template <class T>
+TILE_INLINE T* global_at(u64 address) {
+#if TILE_ON_GPU
+  return static_cast<T*>(__cvta_global_to_generic(address));
+#else
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
+
 /// The word that starts so many bits, at most 32, into these two.
 TILE_INLINE u32 funnel(u32 low, u32 high, u32 bits) {
 #if TILE_ON_GPU
@@ -130,14 +139,7 @@ struct RowRuns {
            "the kernel says Alignment::always, but a tile's rows are not dense and aligned");
   }
 
-  TILE_INLINE T* at(Index elements) const {
-    const u64 place = address + elements * sizeof(T);
-#if TILE_ON_GPU
-    return static_cast<T*>(__cvta_global_to_generic(place));
-#else
-    return reinterpret_cast<T*>(place);  // NOLINT(performance-no-int-to-ptr)
-#endif
-  }
+  TILE_INLINE T* at(Index elements) const { return global_at<T>(address + elements * sizeof(T)); }
 
   /// Whether the aligned vectors around a run lie in the window.
   TILE_INLINE bool fits(int j) const {
@@ -224,8 +226,9 @@ TILE_INLINE Result load_runs(const Window<T>& window, Plain<T> fill, RowOf row_o
   // A thread that has one row can tell at once whether any of its runs needs shifting, or lies at an edge.
   constexpr bool has_one_row = Result::RowSide::count == 1;
   const Runs first(window, row_of(0));
-  if (Runs::is_aligned || (has_one_row && first.skew == 0)) {
-    if (Runs::is_aligned && has_one_row && first.all_fit()) {
+  const bool is_unskewed = Runs::is_aligned || (has_one_row && first.skew == 0);
+  if (is_unskewed) {
+    if (has_one_row && first.all_fit()) {
       load_all([&](const Runs& runs, int j) { return runs.load_whole(j); });
     } else {
       load_all([&](const Runs& runs, int j) { return runs.fits(j) ? runs.load_whole(j) : otherwise; });
@@ -247,7 +250,8 @@ TILE_INLINE Result load_runs(const Window<T>& window, Plain<T> fill, RowOf row_o
   if (!Runs::is_aligned && !(has_one_row && first.all_fit())) {
     each_register<Result, Runs::run>([&](int i, int j) {
       const Runs runs(window, row_of(i));
-      if (runs.fits(j)) return;
+      // To fill a run again would wait for the loads.
+      if (runs.fits(j) || (is_unskewed && runs.inside(j).end <= 0)) return;
       T* const from = runs.at(Runs::Cols::Axis::offset(j) * runs.stride);
       raw[i][j / Runs::run] =
           runs.inside(j).end > 0 ? load_elements<Runs::run>(from, runs.stride, runs.inside(j), fill) : otherwise;

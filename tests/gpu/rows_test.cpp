@@ -31,9 +31,40 @@ TEST_CASE("row operations are right for short, shared and overlong rows", "[rows
     check_all_three(random, DType::bf16, {cols < 2000 ? 67 : 2, cols}, false);
 }
 
+TEST_CASE("row operations are right for rows that one thread holds", "[rows][sanitize]") {
+  std::mt19937_64 random(8);
+  for (const auto& [dtype, cols] : {std::pair(DType::bf16, 8), {DType::f16, 7}, {DType::f32, 4}, {DType::f64, 2}})
+    check_all_three(random, dtype, {700, cols}, false);
+}
+
 TEST_CASE("blocks that share long rows are right when each takes several in turn", "[rows]") {
   std::mt19937_64 random(5);
   check_all_three(random, DType::bf16, {400, 20001}, false);
+}
+
+TEST_CASE("blocks that take several unaligned rows keep each to itself, in place and between any offsets", "[rows]") {
+  std::mt19937_64 random(6);
+  const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
+  const Sizes extents = GENERATE(Sizes{2, 2500, 515}, Sizes{130, 15003});
+  const std::int64_t shift = GENERATE(0, 3);
+  CAPTURE(name_of(dtype), extents, shift);
+  Resident x(dtype, extents, {}, shift), out(dtype, extents), weight(dtype, {extents.back()}, {}, shift);
+  for (Resident* array : {&x, &weight}) array->randomize(random);
+  // An element that strayed into a neighbouring row would ruin it.
+  x.each([&](const Sizes& at) {
+    if (at[at.size() - 2] % 3 == 1 && (at.back() < 8 || at.back() >= extents.back() - 8)) x.set(at, 3e4);
+  });
+  const AnyArray given = x;
+  const Tensor both = x.sent();
+  if (shift == 0) {
+    softmax(stream(), both, out.sent());
+    check_rows(out.fetched(), given, softmax_of);
+  } else {
+    rms_norm(stream(), both, out.sent(), {.weight = weight.sent()});
+    check_rows(out.fetched(), given, Normalised{false, 1e-6, &weight});
+  }
+  layer_norm(stream(), both, both, {.weight = weight.sent()});
+  check_rows(x.fetched(), given, Normalised{true, 1e-5, &weight});
 }
 
 TEST_CASE("across_parts folds the blocks' columns in their order, for tiles of one row and of several", "[rows]") {
@@ -78,6 +109,7 @@ TEST_CASE("row operations honour any strides, in every type", "[rows][sanitize]"
                       true);
   }
   check_all_three(random, DType::f32, {2, 17001}, true);
+  check_all_three(random, DType::f32, {19, 601}, false);
 }
 
 TEST_CASE("softmax gives no weight to whole tiles of minus infinity, and NaN to a row of nothing else", "[rows]") {
@@ -102,6 +134,24 @@ TEST_CASE("layer_norm has an accurate variance when the mean dwarfs the spread",
     layer_norm(stream(), x.sent(), out.sent());
     check_rows(out.fetched(), x, Normalised{true, 1e-5});
   }
+}
+
+TEST_CASE("layer_norm is accurate for every ratio of mean to spread, and exact for constant rows", "[rows]") {
+  std::mt19937_64 random(7);
+  const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32, DType::f64);
+  const std::int64_t cols = GENERATE(500, 601, 8192, 17001, 140001);
+  constexpr std::int64_t rows = 48;
+  CAPTURE(name_of(dtype), cols);
+  Resident x(dtype, {rows, cols}), out(dtype, {rows, cols});
+  x.randomize(random);
+  x.each([&](const Sizes& at) {
+    const double mean = std::exp2(static_cast<double>(at[0]) / 6 - 2);
+    x.set(at, at[0] == rows - 1 ? 54321.1 : at[1] == 0 ? 0 : x.get(at) + mean);
+  });
+  layer_norm(stream(), x.sent(), out.sent());
+  check_rows(out.fetched(), x, Normalised{true, 1e-5});
+  CHECK(out(rows - 1, 0) == 0);
+  CHECK(out(rows - 1, cols - 1) == 0);
 }
 
 TEST_CASE("rms_norm adds a residual in place, with a weight and an output of another type", "[rows]") {

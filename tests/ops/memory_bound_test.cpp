@@ -65,6 +65,19 @@ TEST_CASE("rows of 1 to 65536 elements need at most 48 softmax kernels, and alwa
   }
 }
 
+TEST_CASE("the blocks of a norm repeat unaligned rows, and cover them with little to spare", "[ops]") {
+  const Target target = Target::named("sm_90a");
+  const DType dtype = GENERATE(DType::bf16, f32);
+  for (std::int64_t cols = 1025; cols < 80000; cols += 126) {
+    CAPTURE(cols);
+    const ops::RowPlan plan =
+        ops::RowOp::plan({1000, cols, ops::RowKind::layer_norm, dtype, dtype, dtype, false, false}, target);
+    const std::int64_t covered = std::int64_t{plan.cols} * plan.split;
+    const std::int64_t reach = cols + static_cast<std::int64_t>(16 / size_of(dtype)) - 1;
+    REQUIRE((plan.repeats && plan.split <= 8 && covered >= reach && 3 * covered <= 4 * reach));
+  }
+}
+
 TEST_CASE("the tuner may read a long row twice, in several ways that each compile", "[ops]") {
   const Target target = Target::named("sm_90a");
   const DType dtype = GENERATE(DType::bf16, DType::f64);

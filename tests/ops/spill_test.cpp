@@ -110,6 +110,7 @@ void check_target(std::string_view name) {
   sample.add_lines(
       "softmax rows=9 cols=50257 dtype=bf16\n"
       "layer_norm rows=9 cols=8192 dtype=bf16\n"
+      "rms_norm rows=9 cols=9001 dtype=bf16\n"
       "reduce cols=1000000 segments=1000 dtype=f32\n"
       "scan rows=9 cols=1000000 dtype=f32\n"
       "lower_bound cols=100000000 values=100000000 dtype=f32\n"

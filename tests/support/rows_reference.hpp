@@ -29,8 +29,11 @@ struct Normalised {
 
   std::vector<Near> operator()(Row row, double unit) const {
     const auto count = static_cast<long double>(row.size());
-    const long double mean = centres ? std::accumulate(row.begin(), row.end(), 0.0L) / count : 0;
-    for (long double& value : row) value -= mean;
+    // The second round takes out the rounding of the first mean.
+    for (int round = 0; centres && round < 2; ++round) {
+      const long double mean = std::accumulate(row.begin(), row.end(), 0.0L) / count;
+      for (long double& value : row) value -= mean;
+    }
     const long double deviation =
         std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0L) / count + eps);
     std::vector<Near> wanted;

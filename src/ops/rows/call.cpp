@@ -33,6 +33,15 @@ const RowArguments& checked(const RowArguments& given) {
   return given;
 }
 
+/// How far apart the rows of one cluster are, if it repeats. Up to 12 of them share the cost of its weights; more would
+/// leave the last wave too ragged. Rows that are 8 apart are equally aligned.
+std::int64_t stride_for(std::int64_t batches, std::int64_t rows, std::int64_t at_once) {
+  // Clusters do not quite fill the GPU's groups of multiprocessors.
+  const std::int64_t wave = std::max<std::int64_t>(at_once * 15 / 16, 1);
+  const std::int64_t clusters = ceil_div(batches * rows, 12 * wave) * wave / batches;
+  return std::min(std::max<std::int64_t>(clusters / 8 * 8, 8), rows);
+}
+
 const Tensor* or_null(const std::optional<Tensor>& tensor) { return tensor ? &*tensor : nullptr; }
 
 }  // namespace
@@ -61,21 +70,26 @@ RowCall::RowCall(const RowArguments& arguments)
 }
 
 void RowCall::launch(StreamRef stream, const RowPlan& plan, const runtime::Loaded& kernel) const {
-  const std::int64_t tiles = folded_.extent(2) * ceil_div(folded_.extent(1), plan.rows);
+  const std::int64_t at_once = std::int64_t{plan.resident} * stream.target().sm_count / plan.split;
+  const std::int64_t stride = plan.repeats ? stride_for(folded_.extent(2), folded_.extent(1), at_once) : 0;
+  const std::int64_t tiles = folded_.extent(2) * (plan.repeats ? stride : ceil_div(folded_.extent(1), plan.rows));
   if (tiles > INT32_MAX)
     refuse("{}: x, {}, has too many rows for its strides", call_of(given_.kind), given_.x->shape_text());
   // A cluster prefetches the row of one that starts a little before it ends.
-  const std::int64_t ahead = plan.loops ? 1 : plan.resident * stream.target().sm_count / plan.split * 3 / 4;
+  const std::int64_t ahead = plan.loops ? 1 : at_once * 3 / 4;
   const auto row = [](const Tensor* tensor) -> const Tensor& { return tensor == nullptr ? absent(1) : *tensor; };
   for (std::int64_t i = 0; i < folded_.launches(); ++i) {
     const std::array views{folded_.view(0, i), folded_.view(1, i),
                            given_.residual == nullptr ? absent(3) : folded_.view(2, i),
                            given_.sum == nullptr ? absent(3) : folded_.view(3, i)};
-    const std::array<Argument, 7> arguments{
-        views[0],   views[1],
-        ahead,      row(given_.weight),
-        given_.eps, given_.kind == RowKind::layer_norm ? row(given_.bias) : views[2],
-        views[3]};
+    const std::array<Argument, 8> arguments{views[0],
+                                            views[1],
+                                            stride,
+                                            ahead,
+                                            row(given_.weight),
+                                            given_.eps,
+                                            given_.kind == RowKind::layer_norm ? row(given_.bias) : views[2],
+                                            views[3]};
     runtime::launch(kernel, stream, std::span(arguments).first(kernel.description.parameter_count),
                     runtime::shape_with(kernel, stream, tiles, plan.split));
   }

@@ -12,6 +12,7 @@ struct RowPlan {
   int warps = 0;
   int resident = 1;
   bool loops = false;
+  bool repeats = false;
   int split = 1;
 
   bool operator==(const RowPlan&) const = default;

@@ -1,6 +1,7 @@
 // Chooses the tile of a row kernel. A row waits in registers between its reading and its writing, so a plan is good if
 // its tiles have few idle elements, and several blocks share a multiprocessor to take turns at the memory.
 #include <algorithm>
+#include <tuple>
 
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
@@ -81,18 +82,11 @@ RowPlan looping(const RowProblem& p, const Target& target, Budget budget, std::i
   return plan;
 }
 
-}  // namespace
-
-RowPlan RowOp::general_plan(const RowProblem& p, const Target& target) {
-  const int elements = std::min(usual_budget(p).elements / 2, 16);
-  return looping(p, target, {elements, 128}, std::int64_t{256} * elements);
-}
-
-RowPlan RowOp::plan(const RowProblem& p, const Target& target) {
+/// Null if no blocks hold the row. Of the ways that leave the fewest elements idle, the one with the smallest blocks.
+std::optional<RowPlan> best_held(const RowProblem& p, const Target& target) {
   const Budget budget = usual_budget(p);
   const std::int64_t least_share = budget.elements > 16 && (p.aligned || p.kind == RowKind::softmax) ? 8192 : 4096;
   std::optional<RowPlan> best;
-  // Of the ways that leave the fewest elements idle, the one with the smallest blocks.
   for (int blocks = 1; blocks <= most_blocks(target); ++blocks) {
     const std::optional<RowPlan> plan = held(p, blocks, budget);
     if (!plan || (blocks > 1 && (plan->cols < least_share || reach_of(p) <= 2 * least_share))) continue;
@@ -101,7 +95,57 @@ RowPlan RowOp::plan(const RowProblem& p, const Target& target) {
         std::pair(is_wide(*plan), plan->cols * plan->split) <= std::pair(is_wide(*best), best->cols * best->split))
       best = plan;
   }
-  return best.value_or(general_plan(p, target));
+  return best;
+}
+
+/// The plans whose blocks take several rows in turn, from the narrowest tile. Each thread holds the next row's share
+/// and the weights as well as its own, so there are none for wider weights or a residual.
+std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
+  struct Size {
+    int bytes;
+    int warps;
+    int resident;
+  };
+  static constexpr Size sizes[] = {{1536, 1, 16}, {2048, 1, 16}, {2560, 1, 12},  {3072, 1, 12}, {4096, 2, 8},
+                                   {5120, 2, 8},  {6144, 2, 6},  {8192, 4, 4},   {10240, 4, 4}, {12288, 4, 3},
+                                   {16384, 8, 2}, {20480, 8, 2}, {32768, 16, 1}, {40960, 16, 1}};
+  const std::size_t size = size_of(p.dtype);
+  std::vector<RowPlan> plans;
+  if (p.cols <= 512 || p.adds || size > 4 || size_of(p.out) != size || size_of(p.weight) != size) return plans;
+  for (const auto [bytes, warps, resident] : sizes) {
+    const int cols = bytes / static_cast<int>(size);
+    const std::int64_t split = ceil_div(reach_of(p), cols);
+    // In a cluster, each block spends so much on the exchange that it needs 80 bytes a thread, if it can have them.
+    if (split > most_blocks(target) || (split > 1 && warps < 16 && (warps == 1 || bytes != 80 * 32 * warps))) continue;
+    // A softmax has registers to spare for more warps, where others hold 96 bytes a thread.
+    const bool doubles = p.kind == RowKind::softmax && warps > 1 && bytes == 96 * 32 * warps;
+    plans.push_back({.cols = cols,
+                     .warps = doubles ? 2 * warps : warps,
+                     .resident = resident,
+                     .repeats = true,
+                     .split = static_cast<int>(split)});
+    if (split == 1) break;
+  }
+  return plans;
+}
+
+}  // namespace
+
+RowPlan RowOp::general_plan(const RowProblem& p, const Target& target) {
+  const int elements = std::min(usual_budget(p).elements / 2, 16);
+  return looping(p, target, {elements, 128}, std::int64_t{256} * elements);
+}
+
+RowPlan RowOp::plan(const RowProblem& p, const Target& target) {
+  // Unaligned rows gain from repeating, since each would shift its weights and wait for its edges. A softmax has no
+  // weights, and its larger blocks do as well on long rows.
+  const std::vector<RowPlan> plans = repeating(p, target);
+  if (!p.aligned && !plans.empty() && (p.kind != RowKind::softmax || reach_of(p) <= 20480)) {
+    return std::ranges::min(plans, {}, [](const RowPlan& one) {
+      return std::tuple(one.resident == 1, one.split > 1 && one.resident > 1, one.cols * one.split, one.split);
+    });
+  }
+  return best_held(p, target).value_or(general_plan(p, target));
 }
 
 std::vector<RowPlan> RowOp::search_space(const RowProblem& p, const Target& target, std::string_view /*only*/) {
@@ -115,6 +159,8 @@ std::vector<RowPlan> RowOp::search_space(const RowProblem& p, const Target& targ
       if (const auto plan = held(p, blocks, scaled)) add(*plan);
     }
   }
+  if (const auto plan = best_held(p, target)) add(*plan);
+  std::ranges::for_each(repeating(p, target), add);
   // A second reading from L2 may cost less than a cluster's wait for its totals.
   for (const Budget budget : {Budget{16, 48}, {16, 64}, {32, 80}, {32, 128}}) {
     const Budget scaled{std::max(budget.elements * usual_budget(p).elements / 64, 8), budget.registers};
@@ -134,18 +180,19 @@ double RowOp::estimate(const RowProblem& p, const RowPlan& plan, const Target& t
 }
 
 std::string RowOp::spell(const RowPlan& plan) {
-  return fmt::format("tile={}x{} warps={} resident={} loops={:d} split={}", plan.rows, plan.cols, plan.warps,
-                     plan.resident, plan.loops, plan.split);
+  return fmt::format("tile={}x{} warps={} resident={} loops={:d} split={}{}", plan.rows, plan.cols, plan.warps,
+                     plan.resident, plan.loops, plan.split, plan.repeats ? " repeats=1" : "");
 }
 
 std::vector<Kernel> RowOp::kernels(const RowProblem& p, const RowPlan& plan) {
   return {built_in_kernel(
       "#include \"rows.cuh\"\n",
       fmt::format("{}<{}, {}{}, RowTiling{{.rows={}, .cols={}, .warps={}, .resident={}, .splits={}, .loops={}, "
-                  ".unaligned={}}}{}>",
+                  ".unaligned={}{}}}{}>",
                   call_of(p.kind), device_name_of(p.dtype), device_name_of(p.out),
                   p.kind == RowKind::softmax ? "" : fmt::format(", {}", device_name_of(p.weight)), plan.rows, plan.cols,
                   plan.warps, plan.resident, plan.split > 1 || plan.loops, plan.loops, !p.aligned,
+                  plan.repeats ? ", .repeats=true" : "",
                   p.kind == RowKind::rms_norm ? fmt::format(", {}", p.adds) : ""))};
 }
 
