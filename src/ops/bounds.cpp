@@ -88,7 +88,9 @@ void find_bounds(StreamRef stream, const Tensor& sorted, const Tensor& values, c
   p.check();
   if (out.size() == 0) return;
   const driver::ContextGuard guard(stream.device());
-  check_memory(p.call(), stream, std::array<Named, 3>{{{"out", out}, {"sorted", sorted}, {"values", values}}}, 1);
+  const std::array<Named, 3> tensors{{{"out", out}, {"sorted", sorted}, {"values", values}}};
+  check_memory(p.call(), stream, tensors, 1);
+  check_scratch(p.call(), options.scratch, tensors);
   Folded folded({&out, &values}, out.rank());
   folded.keep(2);
   p.values = folded.extent(1) * folded.extent(2);

@@ -1,5 +1,7 @@
 #include "ops/memory_check.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "base/overlap.hpp"
 #include "runtime/arguments.hpp"
@@ -31,6 +33,18 @@ void check_memory(std::string_view call, StreamRef stream, std::span<const Named
         refuse("{}: {} is written, but shares memory with {}{}", call, result.name, name,
                may_be_it ? ", without being exactly that tensor" : "");
       }
+    }
+  }
+}
+
+void check_scratch(std::string_view call, Scratch scratch, std::span<const Named> tensors) {
+  if (scratch.data == nullptr) return;
+  const auto bytes = static_cast<std::int64_t>(std::min<std::size_t>(scratch.bytes, std::size_t{1} << 48));
+  const Tensor lent(scratch.data, DType::u8, {bytes});
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor != nullptr && overlap(lent, *tensor)) {
+      refuse("{}: the scratch, {} bytes at {}, shares memory with {}, at {}", call, scratch.bytes, scratch.data, name,
+             tensor->data());
     }
   }
 }

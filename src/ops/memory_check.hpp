@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "tilemint/buffer.hpp"
 #include "tilemint/stream.hpp"
 #include "tilemint/tensor.hpp"
 
@@ -27,5 +28,9 @@ enum class InPlace { refused, allowed };
 /// The first `written` of the tensors are the written ones.
 void check_memory(std::string_view call, StreamRef stream, std::span<const Named> tensors, std::size_t written,
                   InPlace in_place = InPlace::refused);
+
+/// Refuses lent scratch that shares memory with any of the tensors. All its bytes count, since how many of them a call
+/// uses changes with its plan.
+void check_scratch(std::string_view call, Scratch scratch, std::span<const Named> tensors);
 
 }  // namespace tilemint::ops

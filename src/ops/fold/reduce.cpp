@@ -166,7 +166,9 @@ void reduce(StreamRef stream, const Tensor& x, const Tensor& out, const ReduceOp
   }
   if (out.size() == 0) return;
   const driver::ContextGuard guard(stream.device());
-  check_memory(reduce_call, stream, std::array<Named, 3>{{{"out", out}, {"x", x}, {"offsets", options.offsets}}}, 1);
+  const std::array<Named, 3> tensors{{{"out", out}, {"x", x}, {"offsets", options.offsets}}};
+  check_memory(reduce_call, stream, tensors, 1);
+  check_scratch(reduce_call, options.scratch, tensors);
   (problem.has_offsets() ? reduce_segments(stream, problem, x, out, options)
                          : reduce_rows(stream, problem, x, out, options));
 }

@@ -69,6 +69,8 @@ void scan(StreamRef stream, const Tensor& x, const Tensor& out, const ScanOption
   const driver::ContextGuard guard(stream.device());
   check_memory(scan_call, stream, std::array<Named, 2>{{{"out", out}, {"offsets", options.offsets}}}, 1);
   check_memory(scan_call, stream, std::array<Named, 2>{{{"out", out}, {"x", x}}}, 1, InPlace::allowed);
+  check_scratch(scan_call, options.scratch,
+                std::array<Named, 3>{{{"out", out}, {"x", x}, {"offsets", options.offsets}}});
   Folded folded({&out, &x}, x.rank() - 1);
   folded.keep(1);
   p.rows = folded.extent(1);

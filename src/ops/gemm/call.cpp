@@ -320,11 +320,13 @@ void GemmCall::check_memory(StreamRef stream) const {
   if (overlaps_itself(out)) wrong("the strides of out, {}, make some of its elements share memory", out.shape_text());
   if (options_.moduli) {
     if (const auto why = runtime::why_unusable(stream, *options_.moduli)) wrong("moduli {}", *why);
+    check_scratch(problem_.call(), options_.scratch, std::array{Named("moduli", options_.moduli)});
   }
   for (std::size_t slot = 0; slot < slot::count; ++slot) {
     if (tensors_[slot] == nullptr) continue;
     const Tensor& tensor = *tensors_[slot];
     if (const auto why = runtime::why_unusable(stream, tensor)) wrong("{} {}", name_of(slot), *why);
+    check_scratch(problem_.call(), options_.scratch, std::array{Named(name_of(slot), tensor)});
     if (options_.moduli && overlap(tensor, *options_.moduli)) wrong("moduli shares memory with {}", name_of(slot));
     if (slot == slot::out || !overlap(tensor, out)) continue;
     if (slot < slot::first_term || (slot >= slot::scale_a && slot <= slot::scale_gate))

@@ -25,7 +25,7 @@ class GemmCall {
 
   [[nodiscard]] const GemmProblem& problem() const { return problem_; }
 
-  /// Refuses memory that the stream cannot use, and an output that overlaps what it must not.
+  /// Refuses memory that the stream cannot use, and an output or scratch that overlaps what it must not.
   void check_memory(StreamRef stream) const;
 
   /// The kernels take up to three batch dimensions; any more that cannot be merged make several launches.

@@ -29,11 +29,16 @@ namespace {
 
 std::intptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::intptr_t>(tensor.data()); }
 
+bool meets(Scratch scratch, const Tensor& tensor, ByteRange range) {
+  const std::intptr_t distance = address_of(tensor) - reinterpret_cast<std::intptr_t>(scratch.data);
+  return distance + range.end > 0 && std::cmp_less(distance + range.begin, scratch.bytes);
+}
+
 }  // namespace
 
 RepeatedGemm::RepeatedGemm(const StreamRef& stream, const Tensor& a, const Tensor& b, const Tensor& out,
                            const GemmOptions& options, const Tensor* offsets)
-    : stream_(stream), out_(out) {
+    : stream_(stream), out_(out), scratch_(options.scratch) {
   if (options.epilogue || !options.extras.empty() || options.emulate || options.scratch_limit != 0 || options.moduli)
     return;
   key_[words_++] = reinterpret_cast<std::intptr_t>(&settings());
@@ -81,6 +86,7 @@ bool RepeatedGemm::launch() const {
         distance + place.range.end <= record.out_range.begin || record.out_range.end <= distance + place.range.begin;
     void* const data = tensors_[i]->data();
     if ((!apart && distance != place.from_out) || driver::why_unusable(stream_, data)) return false;
+    if (scratch_.data != nullptr && meets(scratch_, *tensors_[i], place.range)) return false;
     runtime::move_argument(*place.parameter, data, record.block.data());
   }
   void* parameter = record.block.data();

@@ -32,6 +32,7 @@ class RepeatedGemm {
   std::size_t count_ = 0;
   std::size_t first_scale_ = 0;
   const Tensor& out_;
+  Scratch scratch_;
   Record* record_ = nullptr;
 };
 

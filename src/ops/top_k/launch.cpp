@@ -73,7 +73,9 @@ void top_k(StreamRef stream, const Tensor& x, const Tensor& values, const Tensor
   problem.check();
   if (values.size() == 0) return;
   const driver::ContextGuard guard(stream.device());
-  check_memory(top_k_call, stream, std::array<Named, 3>{{{"values", values}, {"indices", indices}, {"x", x}}}, 2);
+  const std::array<Named, 3> tensors{{{"values", values}, {"indices", indices}, {"x", x}}};
+  check_memory(top_k_call, stream, tensors, 2);
+  check_scratch(top_k_call, options.scratch, tensors);
 
   const LoadedKernels kernels = loaded_kernels(problem, stream);
   const TopPlan plan(problem, stream.target());
