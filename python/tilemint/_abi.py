@@ -161,6 +161,8 @@ class GemmOptions(Sized):
         ("emulate", c_int64),
         ("scratch_limit", c_size_t),
         ("moduli", c_void_p),
+        ("zero_outside", c_int32),
+        ("reserved", c_int32),
     )
 
 
@@ -207,11 +209,21 @@ _SEGMENTS = (("extras", POINTER(Argument)), ("extra_count", c_size_t), ("offsets
 
 
 class ReduceOptions(Sized):
-    _fields_ = (("struct_size", c_size_t), ("op", c_void_p), *_SEGMENTS)
+    _fields_ = (("struct_size", c_size_t), ("op", c_void_p), *_SEGMENTS, ("refuse_narrowing", c_int64))
 
 
 class ScanOptions(Sized):
-    _fields_ = (("struct_size", c_size_t), ("op", c_void_p), ("exclusive", c_int64), *_SEGMENTS)
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("op", c_void_p),
+        ("exclusive", c_int64),
+        *_SEGMENTS,
+        ("refuse_narrowing", c_int64),
+    )
+
+
+class MapOptions(Sized):
+    _fields_ = (("struct_size", c_size_t), ("refuse_narrowing", c_int64))
 
 
 class TopKOptions(Sized):
