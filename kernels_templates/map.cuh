@@ -17,12 +17,41 @@ TILE_INLINE auto operand_at(Block block, const Tensor<const T, rank>& tensor, Po
   return load(block, tensor.at(at));
 }
 
-/// Each of the Operands is a number or a Tensor.
+template <class Operand>
+struct ValueOf {
+  using Type = Operand;
+};
+template <class T, int rank>
+struct ValueOf<Tensor<const T, rank>> {
+  using Type = detail::Widened<T>;
+};
+
+/// What an Out of integers or bools cannot hold of the rule's values: f32 stands for a float, i64 for a wider integer,
+/// and bool for nothing. src/ops/map_probe.hpp explains the Probe.
+template <class Rule, class Out, class... Values>
+TILE_INLINE auto narrowed() {
+  using Result = detail::Plain<decltype(Rule::apply(Values{}...))>;
+  if constexpr (detail::same<Result, bool> || !(detail::is_integer<Out> || detail::same<Out, bool>)) {
+    return bool{};
+  } else if constexpr (!detail::is_integer<Result> && !__is_enum(Result)) {
+    return f32{};
+  } else if constexpr (requires { Rule::Probe::of(); }) {
+    return detail::Either<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
+  } else {
+    return detail::Either < (
+                                requires { typename Rule::Probe; }) &&
+               (sizeof(Result) > sizeof(Out)),
+           i64, bool > {};
+  }
+}
+
+/// Each of the Operands is a number or a Tensor. One parameter is there for its type, which the library reads.
 template <class Rule, class Out, int rank, int tile_rows, int tile_cols, class... Operands>
 struct map_elements {
   static constexpr Shape shape{tile_rows, tile_cols};
+  using Narrowed = decltype(narrowed<Rule, Out, typename ValueOf<Operands>::Type...>());
 
-  static void run(auto block, Tensor<Out, rank> out, Operands... operands) {
+  static void run(auto block, Tensor<Out, rank> out, Narrowed /*unused*/, Operands... operands) {
     const auto rule = [](int /*shape*/, auto... values) {
       return detail::convert_to<detail::Widened<Out>>(Rule::apply(detail::widen(values)...));
     };

@@ -49,9 +49,9 @@ TILE_INLINE Beginnings listed_beginnings(Index first, const Offsets<Offset>& bou
 /// x and out are taken row by row as one sequence each. `length` is that of a fixed segment.
 /// A tile that waits for its prefix loads nothing, so each prefetches the one that lies `ahead` elements further on.
 template <class Op, Segments segments, bool exclusive, class Offset, class... Extras>
-__global__ void __launch_bounds__(256)
-    scan(Tensor<const typename Op::Element> x, Tensor<typename Op::Result> out, u64* tree, Index length,
-         Tensor<const Offset, 1> list, const Index* firsts, Index ahead, Extras... extras) {
+__global__ void __launch_bounds__(256) scan(Tensor<const typename Op::Element> x, Tensor<typename Op::Result> out,
+                                            u64* tree, Index length, Tensor<const Offset, 1> list, const Index* firsts,
+                                            Index ahead, typename Op::TermKind /*unused*/, Extras... extras) {
   using Value = typename Op::Value;
   using Tile = Stage<typename Op::Element, typename Op::Result>;
   __shared__ Tile stage;

@@ -20,13 +20,19 @@ class TILEMINT_API Expression {
   const detail::UserCode* state_;
 };
 
+struct MapOptions {
+  /// For an `out` whose type nobody chose: if that is an integer or bool, refuses an expression that gives a float or a
+  /// wider integer. Otherwise the value is converted.
+  bool refuse_narrowing = false;
+};
+
 /// Queues out = expression, with a number or a tensor for each of its names. The tensors broadcast to out.
 TILEMINT_API void map(StreamRef stream, const Expression& expression, std::span<const Argument> operands,
-                      const Tensor& out);
+                      const Tensor& out, const MapOptions& options = {});
 
 inline void map(StreamRef stream, const Expression& expression, std::initializer_list<Argument> operands,
-                const Tensor& out) {
-  map(stream, expression, std::span(operands.begin(), operands.size()), out);
+                const Tensor& out, const MapOptions& options = {}) {
+  map(stream, expression, std::span(operands.begin(), operands.size()), out, options);
 }
 
 }  // namespace tilemint

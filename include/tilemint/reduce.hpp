@@ -29,9 +29,11 @@ struct ReduceOptions {
   std::span<const Argument> extras{};  ///< A number for each name of the transform.
   std::optional<Tensor> offsets{};     ///< [segments + 1], i32 or i64. Then x has one dimension.
   Scratch scratch{};
+  /// For an `out` whose type nobody chose: if that is an integer, refuses a transform that gives floats.
+  bool refuse_narrowing = false;
 };
 
-/// out has the extents of x but its last, or [segments]. It is computed in the type of out, or f32 if that has 16 bits.
+/// out has the extents of x but its last, or [segments]. Only the total is converted to its type, not each element.
 TILEMINT_API void reduce(StreamRef stream, const Tensor& x, const Tensor& out, const ReduceOptions& options = {});
 
 struct ScanOptions {
@@ -40,6 +42,7 @@ struct ScanOptions {
   std::span<const Argument> extras{};
   std::optional<Tensor> offsets{};
   Scratch scratch{};
+  bool refuse_narrowing = false;
 };
 
 /// out has the extents of x, and may be x.

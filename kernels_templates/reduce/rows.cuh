@@ -17,7 +17,7 @@ struct ReduceTiling {
 template <class Op, ReduceTiling tiling, class... Extras>
 __global__ void __launch_bounds__(256)
     reduce_rows(Tensor<const typename Op::Element> x, Tensor<typename Op::Result> out, void* partials, u32 pieces,
-                Index piece_length, Extras... extras) {
+                Index piece_length, typename Op::TermKind /*unused*/, Extras... extras) {
   using Value = typename Op::Value;
   using Run = Vector<typename Op::Element, tiling.run>;
   constexpr int teams = 256 / (tiling.lanes * tiling.warps);

@@ -13,7 +13,8 @@ namespace tilemint::kernels {
 template <class Op, class Offset, class... Extras>
 __global__ void __launch_bounds__(256)
     reduce_segments(Tensor<const typename Op::Element> x, Tensor<const Offset, 1> list, Tensor<typename Op::Result> out,
-                    Index step, const Index* firsts, void* opening, void* closing, Extras... extras) {
+                    Index step, const Index* firsts, void* opening, void* closing, typename Op::TermKind /*unused*/,
+                    Extras... extras) {
   using Value = typename Op::Value;
   using Tile = Stage<typename Op::Element, Value>;
   __shared__ Tile stage;
@@ -23,7 +24,8 @@ __global__ void __launch_bounds__(256)
 
   const Offsets<Offset> bounds{list, x.cols()};
   const Index low = firsts[blockIdx.x];
-  const Index high = clamp(firsts[blockIdx.x + 1], low, low + step);
+  const Index next = firsts[blockIdx.x + 1];
+  const Index high = clamp(next, low, low + step);
   const Index begin = clamp<Index>(blockIdx.x * step - low, 0, x.cols());
   const Index end = least(begin + step - (high - low), x.cols());
   const Index first = begin - detail::misalignment_of(x.data, begin);
@@ -52,6 +54,9 @@ __global__ void __launch_bounds__(256)
     const Index to = bounds[j];
     out.data[(j - 1) * out.strides[0]] = Op::finish(fold_of(from, to), from, from >= to);
   }
+  // Only offsets that decrease give a tile more bounds than it has room for. No other tile writes those results.
+  TILE_NO_UNROLL
+  for (Index j = high + threadIdx.x; j < next; j += Tile::threads) out.data[(j - 1) * out.strides[0]] = {};
   if (threadIdx.x == Tile::threads - 1) {
     if (low < high) static_cast<Value*>(opening)[blockIdx.x] = fold_of(begin, bounds[low]);
     static_cast<Value*>(closing)[blockIdx.x] = fold_of(low < high ? bounds[high - 1] : begin, end);

@@ -3,7 +3,7 @@
 //   commutes               Whether the order of the elements is free.
 //   lift(x, index)         An element as a Value.
 //   result(value, first)   What is stored for a fold whose first element has that index.
-//   of_nothing()           What is stored for no elements.
+//   of_nothing<Out>()      What is stored for no elements.
 #pragma once
 
 #include "threads/order.cuh"
@@ -12,7 +12,7 @@ namespace tilemint::kernels {
 
 enum class Reduction { sum, min, max, argmin, argmax, own };
 
-/// The library writes a Rule for a user's code: apply(x, extras...), and for `own`, combine(a, b) and identity().
+/// The library writes a Rule for a user's code: apply(x, extras...), and for `own`, combine(a, b) and identity<V>().
 struct AsItIs {
   template <class T>
   TILE_INLINE static T apply(T x) {
@@ -20,11 +20,16 @@ struct AsItIs {
   }
 };
 
-/// The two ends of the order.
-template <class T, bool last>
-TILE_INLINE T end_of_order() {
-  if constexpr (last && !detail::is_integer<T>) return __builtin_bit_cast(float, 0x7FC00000U);
-  return last ? detail::highest<T>() : detail::lowest<T>();
+/// Whether x is further towards one end than y. A NaN beats every number at both ends, so that it is never lost.
+template <bool greatest, class T>
+TILE_INLINE bool beats(T x, T y) {
+  return !(greatest ? x <= y : x >= y) && y == y;
+}
+
+/// The value that beats no other.
+template <bool greatest, class T>
+TILE_INLINE T weakest() {
+  return greatest ? detail::lowest<T>() : detail::highest<T>();
 }
 
 template <Reduction kind, class Rule, class V>
@@ -35,9 +40,9 @@ struct ValueOperator {
 
   TILE_INLINE static V identity() {
     if constexpr (kind == Reduction::own) {
-      return Rule::identity();
+      return Rule::template identity<V>();
     } else {
-      return kind == Reduction::sum ? V{} : end_of_order<V, kind == Reduction::min>();
+      return kind == Reduction::sum ? V{} : weakest<kind == Reduction::max, V>();
     }
   }
 
@@ -48,13 +53,20 @@ struct ValueOperator {
       using Wrapping = Either<detail::is_integer<V>, KeyOf<V>, V>;
       return static_cast<V>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
     } else {
-      return (kind == Reduction::min ? comes_before(b, a) : comes_before(a, b)) ? b : a;
+      return beats<kind == Reduction::max>(b, a) ? b : a;
     }
   }
 
   TILE_INLINE static V lift(auto x, Index /*index*/) { return detail::convert_to<V>(x); }
   TILE_INLINE static V result(V value, Index /*first*/) { return value; }
-  TILE_INLINE static V of_nothing() { return kind == Reduction::min ? detail::highest<V>() : identity(); }
+  template <class Out>
+  TILE_INLINE static Out of_nothing() {
+    if constexpr (kind == Reduction::min || kind == Reduction::max) {
+      return detail::convert_to<Out>(weakest<kind == Reduction::max, Widened<Out>>());
+    } else {
+      return detail::convert_to<Out>(identity());
+    }
+  }
 };
 
 template <bool greatest, class V>
@@ -65,35 +77,62 @@ struct PositionOperator {
   };
   static constexpr bool commutes = true;
 
-  TILE_INLINE static Value identity() { return {detail::highest<Index>(), end_of_order<V, !greatest>()}; }
+  TILE_INLINE static Value identity() { return {detail::highest<Index>(), weakest<greatest, V>()}; }
 
   TILE_INLINE static Value combine(Value a, Value b) {
-    const auto beats = [](V x, V y) { return greatest ? comes_before(y, x) : comes_before(x, y); };
-    const bool takes_later = beats(b.value, a.value) || (!beats(a.value, b.value) && b.index < a.index);
+    const bool takes_later =
+        beats<greatest>(b.value, a.value) || (!beats<greatest>(a.value, b.value) && b.index < a.index);
     return {takes_later ? b.index : a.index, takes_later ? b.value : a.value};
   }
 
   TILE_INLINE static Value lift(V x, Index index) { return {index, x}; }
   TILE_INLINE static Index result(Value value, Index first) { return value.index - first; }
-  TILE_INLINE static Index of_nothing() { return -1; }
+  template <class Out>
+  TILE_INLINE static Out of_nothing() {
+    return static_cast<Out>(-1);
+  }
 };
 
 template <class Rule, class T, class... Extras>
 using Transformed = decltype(+Rule::apply(Widened<T>{}, Extras{}...));
 
+/// The type in which Terms, made from elements of T, are folded. No term is narrowed to Out; only the result is.
+/// FoldProblem::value_bytes() in the library is at least its size.
+template <Reduction kind, class T, class Term, class Out>
+TILE_INLINE auto accumulator() {
+  using detail::is_integer;
+  if constexpr (detail::same<Widened<T>, f32> && detail::same<Widened<Out>, f32>) {
+    return f32{};
+  } else if constexpr (!is_integer<Term>) {
+    return Either < detail::same<Widened<Out>, f32> && sizeof(Term) <= 4, f32, f64 > {};
+  } else if constexpr (kind == Reduction::sum) {
+    // A sum that wraps around is right wherever its type holds the total.
+    return Either<is_integer<Out>, Out, Either<sizeof(Term) == 8, f64, i64>>{};
+  } else if constexpr (!is_integer<Out>) {
+    return Widened<Out>{};  // rounding keeps the order
+  } else if constexpr (kind == Reduction::own) {
+    return Either<(sizeof(Term) > sizeof(Out)), Term, Out>{};
+  } else {
+    return Either < (sizeof(Out) > sizeof(Term)) && (Out(-1) < Out(0) || Term(-1) > Term(0)), Out, Term > {};
+  }
+}
+
 /// An operator on elements of T, which the rule transforms first.
 template <Reduction kind, class Rule, class T, class Out, class... Extras>
-struct Folding : Either<kind == Reduction::argmin || kind == Reduction::argmax,
-                        PositionOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
-                        ValueOperator<kind, Rule, Widened<Out>>> {
+struct Folding
+    : Either<kind == Reduction::argmin || kind == Reduction::argmax,
+             PositionOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
+             ValueOperator<kind, Rule, decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, Out>())>> {
   using Element = T;
   using Result = Out;
+  /// A kernel has an unused parameter of this type, from which the library learns whether the transform gives floats.
+  using TermKind = Either<detail::is_integer<Transformed<Rule, T, Extras...>>, i32, f32>;
 
   TILE_INLINE static auto take(T x, Index index, Extras... extras) {
     return Folding::lift(Rule::apply(detail::widen(x), extras...), index);
   }
   TILE_INLINE static Out finish(auto value, Index first, bool is_empty) {
-    return detail::convert_to<Out>(is_empty ? Folding::of_nothing() : Folding::result(value, first));
+    return is_empty ? Folding::template of_nothing<Out>() : detail::convert_to<Out>(Folding::result(value, first));
   }
 };
 

@@ -1,4 +1,4 @@
-// The one order of the library's comparisons: zeros are equal, and NaN is the greatest.
+// The order of sorts and searches: zeros are equal, and NaN is the greatest.
 #pragma once
 
 #include "threads/warp.cuh"

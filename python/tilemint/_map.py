@@ -1,10 +1,12 @@
 """A user's expression over the elements of tensors."""
 
+import ctypes
 import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from . import _abi
 from ._call import Call
 from ._code import UserCode, bind
 from ._errors import InvalidArgumentError
@@ -22,6 +24,7 @@ class Expression(UserCode):
 
 
 _of_text = functools.lru_cache(256)(Expression)
+_DEFAULT_TYPE = ctypes.byref(_abi.MapOptions(refuse_narrowing=True))
 
 
 def as_expression(given: Expression | str, names: Iterable[str]) -> Expression:
@@ -31,7 +34,10 @@ def as_expression(given: Expression | str, names: Iterable[str]) -> Expression:
 def map(
     expression: Expression | str, /, *, out: Tensor | None = None, out_dtype: Any = None, **operands: object
 ) -> Tensor:
-    """As in map("a * b + c", a=x, b=y, c=0.5). The result has the type of the first tensor, unless another is given."""
+    """As in map("a * b + c", a=x, b=y, c=0.5). The result has the type of the first tensor, unless another is given.
+
+    If that is an integer or bool, an expression that gives a float or a wider integer needs `out_dtype`.
+    """
     return map_operands(expression, operands, out, out_dtype)
 
 
@@ -45,7 +51,8 @@ def map_operands(
     call = Call(first, name)
     backwards = itertools.zip_longest(*(tensor.shape[::-1] for tensor in tensors.values()), fillvalue=1)
     shape = [next((extent for extent in extents if extent != 1), 1) for extents in backwards]
+    options = _DEFAULT_TYPE if out is None and out_dtype is None else None
     out = call.result(out, first, tuple(reversed(shape)), out_dtype, "map")
     bound = bind(call, as_expression(expression, operands), Expression, operands, "map: the expression")
-    call.run(library.tilemint_map, *bound, call.output(out, "out"))
+    call.run(library.tilemint_map_with_options, *bound, call.output(out, "out"), options)
     return out

@@ -85,6 +85,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "expression_create": (c_int32, c_char_p, c_void_p, c_void_p),
     "expression_destroy": (None, c_void_p),
     "map": (c_int32, *[c_void_p] * 3, c_size_t, c_void_p),
+    "map_with_options": (c_int32, *[c_void_p] * 3, c_size_t, c_void_p, c_void_p),
     "softmax": (c_int32, *[c_void_p] * 3),
     "operator_create": (c_int32, *[c_char_p] * 3, c_void_p, c_void_p),
     "operator_destroy": (None, c_void_p),

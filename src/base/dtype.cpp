@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <string>
 
@@ -112,6 +113,19 @@ void write_number(DType dtype, void* element, double value) {
   }
   const auto whole = static_cast<std::int64_t>(value);
   std::memcpy(element, &whole, size_of(dtype));  // the low bytes come first
+}
+
+bool is_in_range(DType dtype, double value) {
+  if (dtype == DType::f64 || !std::isfinite(value)) return true;
+  const double epsilon = dtype == DType::f32    ? 0x1p-23
+                         : dtype == DType::f16  ? 0x1p-10
+                         : dtype == DType::bf16 ? 0x1p-7
+                         : dtype == DType::e4m3 ? 0x1p-3
+                         : dtype == DType::e5m2 ? 0x1p-2
+                                                : 1;
+  std::uint64_t element = 0;
+  write_number(dtype, &element, value);
+  return std::abs(read_number(dtype, &element) - value) <= epsilon * std::abs(value);
 }
 
 bf16::bf16(float value) noexcept : bits(static_cast<std::uint16_t>(tile::convert::to_bf16(value))) {}

@@ -15,6 +15,13 @@ std::string_view device_name_of(DType dtype);
 double read_number(DType dtype, const void* element);
 void write_number(DType dtype, void* element, double value);
 
+/// Whether a float type has the number to within its usual rounding: it neither overflows nor underflows.
+bool is_in_range(DType dtype, double value);
+
+constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
+constexpr bool is_signed_integer(DType dtype) {
+  return dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32 || dtype == DType::i64;
+}
 /// Of 16 bits or more.
 constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
 constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }

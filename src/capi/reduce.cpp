@@ -29,7 +29,8 @@ tilemint_status tilemint_reduce(tilemint_stream stream, const tilemint_tensor* x
            {given.op == nullptr ? Operator() : given.op->op,
             extras.list(),
             read.if_given(given.offsets, "offsets"),
-            {given.scratch, given.scratch_bytes}});
+            {given.scratch, given.scratch_bytes},
+            given.refuse_narrowing != 0});
   });
 }
 
@@ -44,6 +45,7 @@ tilemint_status tilemint_scan(tilemint_stream stream, const tilemint_tensor* x, 
           given.exclusive != 0,
           extras.list(),
           read.if_given(given.offsets, "offsets"),
-          {given.scratch, given.scratch_bytes}});
+          {given.scratch, given.scratch_bytes},
+          given.refuse_narrowing != 0});
   });
 }

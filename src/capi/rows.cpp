@@ -17,10 +17,18 @@ void tilemint_expression_destroy(tilemint_expression expression) { delete expres
 
 tilemint_status tilemint_map(tilemint_stream stream, tilemint_expression expression, const tilemint_argument* operands,
                              size_t count, const tilemint_tensor* out) {
+  return tilemint_map_with_options(stream, expression, operands, count, out, nullptr);
+}
+
+tilemint_status tilemint_map_with_options(tilemint_stream stream, tilemint_expression expression,
+                                          const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
+                                          const tilemint_map_options* options) {
   return guarded([&] {
     const TensorReader read(stream, "map");
+    const auto given = read_options(options, "tilemint_map_options");
     const ArgumentList<max_extras> all(operands, count, read.stream.device(), "map");
-    map(read.stream, required(expression, "expression").expression, all.list(), read(out, "out"));
+    map(read.stream, required(expression, "expression").expression, all.list(), read(out, "out"),
+        {.refuse_narrowing = given.refuse_narrowing != 0});
   });
 }
 

@@ -55,6 +55,11 @@ void check_index_type(std::string_view call, std::string_view name, DType dtype,
     refuse("{}: {} is i32, which cannot hold {}; use i64", call, name, greatest);
 }
 
+void check_f32(std::string_view call, std::string_view name, double value) {
+  if (is_in_range(DType::f32, value)) return;
+  refuse("{}: {} is {}, but the work is in f32, whose magnitudes range from 1.2e-38 to 3.4e+38", call, name, value);
+}
+
 Tensor unsqueezed(const Tensor& tensor, int dimension) {
   std::array<std::int64_t, Tensor::max_rank> extents{};
   std::array<std::int64_t, Tensor::max_rank> strides{};

@@ -21,6 +21,9 @@ void check_number_type(std::string_view call, std::string_view name, DType dtype
 /// i64, or i32 if that holds `greatest`.
 void check_index_type(std::string_view call, std::string_view name, DType dtype, std::int64_t greatest);
 
+/// Refuses a number that overflows or underflows in a kernel that works in f32.
+void check_f32(std::string_view call, std::string_view name, double value);
+
 /// The extent, counting from the end, as broadcasting sees it.
 inline std::int64_t extent_from_end(const Tensor& tensor, int back) {
   return back <= tensor.rank() ? tensor.extent(-back) : 1;

@@ -1,23 +1,69 @@
 #include "ops/code_shape.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::ops {
+namespace {
+
+/// What the types of a call's tensors mean for its real numbers.
+class NumberTyping {
+ public:
+  explicit NumberTyping(DType out)
+      : has_f64_(out == DType::f64), has_float_(is_float(out)), gives_integers_(outgrows_f32(out)) {}
+
+  void add_input(DType dtype) {
+    has_f64_ |= dtype == DType::f64;
+    has_float_ |= is_float(dtype);
+    takes_integers_ |= outgrows_f32(dtype);
+    takes_64_bits_ |= is_integer(dtype) && size_of(dtype) == 8;
+  }
+
+  [[nodiscard]] DType type_of(std::string_view call, std::string_view name, double value) const {
+    const double size = std::abs(value);
+    if (!has_float_ && takes_64_bits_ && size >= 0x1p53 && size <= 0x1p64) {
+      refuse("{}: {} is the float {}, but 64-bit integers of that size are rounded beside a float; pass an integer",
+             call, name, value);
+    }
+    if (has_f64_ || (!has_float_ && (takes_integers_ || gives_integers_)) || !is_in_range(DType::f32, value))
+      return DType::f64;
+    // Beside floats it stays f32, unless that could change how it compares with an integer.
+    const double rounded = static_cast<float>(value);
+    const bool misleads = size >= 0x1p24 ? size <= 0x1p64 : rounded != value && rounded == std::trunc(rounded);
+    return takes_integers_ && misleads ? DType::f64 : DType::f32;
+  }
+
+ private:
+  static bool outgrows_f32(DType dtype) { return is_integer(dtype) && size_of(dtype) >= 4; }
+
+  bool has_f64_;
+  bool has_float_;
+  bool gives_integers_;
+  bool takes_integers_ = false;
+  bool takes_64_bits_ = false;
+};
+
+}  // namespace
 
 std::string_view widened_name_of(DType dtype) {
   return is_float(dtype) && dtype != DType::f64 ? "float" : device_name_of(dtype);
 }
 
-CodeShape CodeShape::of(std::string_view call, const UserCode& code, std::span<const Argument> extras, bool wide,
-                        bool takes_tensors) {
+CodeShape CodeShape::of(std::string_view call, const UserCode& code, std::span<const Argument> extras,
+                        std::initializer_list<DType> inputs, DType out, bool takes_tensors) {
   CodeShape shape{&code};
   if (extras.size() != shape.count()) {
     refuse("{}: the expression has {} names ({}), but {} values were given", call, shape.count(),
            join(code.extra_names, ", "), extras.size());
+  }
+  NumberTyping typing(out);
+  for (const DType dtype : inputs) typing.add_input(dtype);
+  for (const Argument& extra : extras) {
+    if (const auto* const* tensor = std::get_if<const Tensor*>(&extra.value)) typing.add_input((*tensor)->dtype());
   }
   for (std::size_t i = 0; i < extras.size(); ++i) {
     const auto& value = extras[i].value;
@@ -27,10 +73,10 @@ CodeShape CodeShape::of(std::string_view call, const UserCode& code, std::span<c
     if (const auto* large = std::get_if<std::uint64_t>(&value); large != nullptr && *large > INT64_MAX)
       refuse("{}: {} is {}, which does not fit i64", call, code.extra_names[i], *large);
     shape.is_tensor[i] = tensor != nullptr;
-    shape.types[i] = tensor != nullptr                        ? (*tensor)->dtype()
-                     : !std::holds_alternative<double>(value) ? DType::i64
-                     : wide                                   ? DType::f64
-                                                              : DType::f32;
+    const auto* const real = std::get_if<double>(&value);
+    shape.types[i] = tensor != nullptr ? (*tensor)->dtype()
+                     : real != nullptr ? typing.type_of(call, code.extra_names[i], *real)
+                                       : DType::i64;
     if (shape.types[i] > DType::boolean)
       refuse("{}: {} cannot be of type {}", call, code.extra_names[i], name_of(shape.types[i]));
   }

@@ -10,12 +10,13 @@ struct CodeShape {
   std::array<DType, max_extras> types{};
   std::array<bool, max_extras> is_tensor{};
 
-  /// A number is i64, or else f32 unless it is `wide`.
-  static CodeShape of(std::string_view call, const UserCode& code, std::span<const Argument> extras, bool wide,
-                      bool takes_tensors = false);
+  /// A number is i64, f32 or f64, by docs/map.md. `inputs` are the types that the code sees beside its extras.
+  static CodeShape of(std::string_view call, const UserCode& code, std::span<const Argument> extras,
+                      std::initializer_list<DType> inputs, DType out, bool takes_tensors = false);
   /// The names in the field extras.
   static std::vector<std::string> names_in(const Fields& fields);
-  /// With a `tensor_type`, an extra is a tensor of that type unless it says otherwise.
+  /// A number that names no type is f32, or f64 if `wide`. With a `tensor_type`, an extra is a tensor of that type
+  /// unless it says otherwise.
   static CodeShape read(const Fields& fields, const UserCode& code, bool wide, std::optional<DType> tensor_type = {});
 
   [[nodiscard]] std::size_t count() const { return code->extra_names.size(); }

@@ -78,8 +78,12 @@ void find_if(StreamRef stream, const Tensor& x, const Expression& predicate, con
   check_rank(find_call, {"x", x}, 1, "[elements]");
   check_type(find_call, {"out", out}, DType::i64);
   if (out.size() != 1) refuse("find_if: out is {}, but must have one element", out.shape_text());
-  const FindProblem p{x.size(), CodeShape::of(find_call, state_of(predicate), options.extras, x.dtype() == DType::f64),
-                      x.dtype(), Folded({&x}, 0).has_aligned_rows(0)};
+  const UserCode& code = state_of(predicate);
+  const bool sees_index = code.expressions[0].find("index") != std::string::npos;
+  // The index is far below 2^53, so to a number it is no more than an i32.
+  const CodeShape shape =
+      CodeShape::of(find_call, code, options.extras, {x.dtype(), sees_index ? DType::i32 : x.dtype()}, DType::boolean);
+  const FindProblem p{x.size(), shape, x.dtype(), Folded({&x}, 0).has_aligned_rows(0)};
   p.check();
   const driver::ContextGuard guard(stream.device());
   check_memory(find_call, stream, std::array<Named, 2>{{{"out", out}, {"x", x}}}, 1);

@@ -12,6 +12,7 @@
 #include "ops/code_shape.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/folded.hpp"
+#include "ops/map_probe.hpp"
 #include "runtime/launch.hpp"
 #include "tilemint/map.hpp"
 
@@ -56,8 +57,10 @@ struct MapProblem {
   [[nodiscard]] std::vector<Kernel> kernels(const Target& /*target*/) const {
     if (batch == 0 || rows == 0 || cols == 0) return {};
     const auto [height, width] = tile();
+    const std::string probe = probe_source(operands, out);
     return {built_in_kernel(
-        "#include \"map.cuh\"\n" + operands.rule_source({}, "expression", operands.code->expressions[0]),
+        "#include \"map.cuh\"\n" + operands.rule_source({}, "expression", operands.code->expressions[0], probe,
+                                                        probe.empty() ? "" : "using Probe = ::tilemint_probe;\n"),
         fmt::format("map_elements<UserRule, {}, {}, {}, {}{}>", device_name_of(out), rank(), height, width,
                     operands.arguments(rank())),
         operands.code)};
@@ -99,6 +102,14 @@ void fill_tiles(Folded& folded, std::int64_t tile_rows) {
   if (longest != 2 && 4 * folded.extent(2) <= tile_rows) folded.swap(2, longest);
 }
 
+/// The kernel tells by the type of its second parameter. See Narrowed in kernels_templates/map.cuh.
+void check_not_narrowed(const tile::abi::Description& kernel, DType out) {
+  const tile::abi::Type narrowed = kernel.parameters[1].type;
+  if (narrowed == tile::abi::Type::boolean) return;
+  refuse("map: the expression gives {}, which a result of {} cannot hold; choose the result's type with out_dtype",
+         narrowed == tile::abi::Type::f32 ? "a float" : "a wider integer", name_of(out));
+}
+
 }  // namespace
 
 Problem parse_map(const Fields& fields) {
@@ -129,16 +140,12 @@ Expression::Expression(std::string_view text, const std::vector<std::string>& na
   state_ = &ops::intern({{std::string(text)}, names, options}, "an Expression", {});
 }
 
-void map(StreamRef stream, const Expression& expression, std::span<const Argument> operands, const Tensor& out) {
+void map(StreamRef stream, const Expression& expression, std::span<const Argument> operands, const Tensor& out,
+         const MapOptions& options) {
   using namespace ops;
   const ProfilerRange range("map");
-  const auto is_wide = [](const Argument& operand) {
-    const auto* const* tensor = std::get_if<const Tensor*>(&operand.value);
-    return tensor != nullptr && (*tensor)->dtype() == DType::f64;
-  };
   if (out.dtype() > DType::boolean) refuse("map: out cannot be of type {}", name_of(out.dtype()));
-  MapProblem problem{.operands = CodeShape::of(map_call, state_of(expression), operands,
-                                               is_wide(out) || std::ranges::any_of(operands, is_wide), true),
+  MapProblem problem{.operands = CodeShape::of(map_call, state_of(expression), operands, {}, out.dtype(), true),
                      .out = out.dtype()};
   std::array<std::optional<Tensor>, 1 + max_extras> tensors{out};
   std::array<const Tensor*, 1 + max_extras> pointers{&out};
@@ -163,18 +170,19 @@ void map(StreamRef stream, const Expression& expression, std::span<const Argumen
   problem.rows = folded.extent(2);
   problem.batch = folded.extent(3) * folded.extent(4) * folded.extent(5);
   const runtime::Loaded& kernel = *loaded_kernels(problem, stream)[0];
+  if (options.refuse_narrowing) check_not_narrowed(kernel.description, out.dtype());
   const auto [height, width] = problem.tile();
   const std::int64_t tiles = problem.batch * ceil_div(problem.rows, height) * ceil_div(problem.cols, width);
   if (tiles > INT32_MAX) refuse("map: out, {}, is too large for its strides; map it in parts", out.shape_text());
 
-  std::array<Argument, 1 + max_extras> arguments;
-  std::ranges::copy(operands, arguments.begin() + 1);
+  std::array<Argument, 2 + max_extras> arguments{};
+  std::ranges::copy(operands, arguments.begin() + 2);
   std::array<std::optional<Tensor>, 1 + max_extras> views;
   for (std::int64_t launch = 0; launch < folded.launches(); ++launch) {
     for (std::size_t i = 0; i <= operands.size(); ++i) {
-      if (tensors[i]) arguments[i] = views[i].emplace(folded.view(i, launch, false));
+      if (tensors[i]) arguments[i == 0 ? 0 : i + 1] = views[i].emplace(folded.view(i, launch, false));
     }
-    runtime::launch(kernel, stream, std::span(arguments).first(1 + operands.size()),
+    runtime::launch(kernel, stream, std::span(arguments).first(2 + operands.size()),
                     runtime::shape_with(kernel, stream, tiles));
   }
 }

@@ -51,7 +51,8 @@ struct Case {
     long double sum = 0;
     const double unit = out <= DType::bf16 ? 24 * rounding_of(std::min(out, DType::f32)) : 0;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (least ? comes_before(values[i], values[best]) : comes_before(values[best], values[i])) best = i;
+      const double sign = least ? -1 : 1;  // so that a NaN wins at both ends
+      if (comes_before(sign * values[best], sign * values[i])) best = i;
       if (name == "sum") {
         all.push_back({static_cast<double>(sum += values[i]),
                        all.back().slack + unit * std::abs(values[i]) / std::sqrt(1 + static_cast<double>(i) / 64)});
@@ -178,19 +179,20 @@ TEST_CASE("segments by offsets may be short, skewed or empty", "[fold]") {
   }
 }
 
-TEST_CASE("bad offsets reach nothing out of bounds", "[fold][sanitize]") {
+TEST_CASE("bad offsets reach nothing out of bounds, and leave no result unwritten", "[fold][sanitize]") {
   std::mt19937_64 random(5);
   for (const std::int64_t reach : {100, 30'000, 2'000'000'000}) {
     Resident x(DType::f32, {20'000}), offsets(DType::i32, {20'001}), sums(DType::f32, {20'000}),
         scanned(DType::f32, {20'000});
     x.fill(1);
     offsets.assign([&](auto j) { return reach == 100 ? 20'000 - j : pick(random, -reach, reach); });
-    sums.fill(0);
     reduce(stream(), x.sent(), sums.sent(), {.offsets = offsets.sent()});
     scan(stream(), x.sent(), scanned.sent(), {.offsets = offsets.sent()});
     CHECK((sums.fetched().gaps_are_untouched() && scanned.fetched().gaps_are_untouched()));
-    CHECK(std::ranges::none_of(scanned.elements(),
-                               [](double value) { return std::isnan(value); }));  // as the guard bands are
+    // The guard bands are NaN, and so is what nothing wrote.
+    const auto is_nan = [](double value) { return std::isnan(value); };
+    CHECK(std::ranges::none_of(sums.elements(), is_nan));
+    CHECK(std::ranges::none_of(scanned.elements(), is_nan));
   }
 }
 

@@ -75,6 +75,6 @@ TEST_CASE("the map kernel takes tensors and numbers", "[map]") {
   auto a = any_matrix<f16>(random, 9, 70);
   auto b = any_matrix<f32>(random, 9, 70);
   auto out = any_matrix<f32>(random, 9, 70, false);
-  KERNEL(map_elements<Blend, f32, 2, 4, 32, Tensor<const f16>, Tensor<const f32>, f32>)(out, a, b, 0.5);
+  KERNEL(map_elements<Blend, f32, 2, 4, 32, Tensor<const f16>, Tensor<const f32>, f32>)(out, false, a, b, 0.5);
   check_elements(out, [&](const Sizes& at) { return a.get(at) + 0.5 * b.get(at); });
 }

@@ -19,6 +19,15 @@ TILEMINT_API void tilemint_expression_destroy(tilemint_expression expression);
 TILEMINT_API tilemint_status tilemint_map(tilemint_stream stream, tilemint_expression expression,
                                           const tilemint_argument* operands, size_t count, const tilemint_tensor* out);
 
+typedef struct tilemint_map_options {
+  size_t struct_size;
+  int64_t refuse_narrowing; /* of a float or a wider integer, into an out of integers or bools */
+} tilemint_map_options;
+
+TILEMINT_API tilemint_status tilemint_map_with_options(tilemint_stream stream, tilemint_expression expression,
+                                                       const tilemint_argument* operands, size_t count,
+                                                       const tilemint_tensor* out, const tilemint_map_options* options);
+
 #ifdef __cplusplus
 }
 #endif

@@ -24,6 +24,7 @@ typedef struct tilemint_reduce_options {
   const tilemint_tensor* offsets;
   void* scratch;
   size_t scratch_bytes;
+  int64_t refuse_narrowing; /* of a transform's floats, into an out of integers */
 } tilemint_reduce_options;
 
 TILEMINT_API tilemint_status tilemint_reduce(tilemint_stream stream, const tilemint_tensor* x,
@@ -38,6 +39,7 @@ typedef struct tilemint_scan_options {
   const tilemint_tensor* offsets;
   void* scratch;
   size_t scratch_bytes;
+  int64_t refuse_narrowing;
 } tilemint_scan_options;
 
 TILEMINT_API tilemint_status tilemint_scan(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,

@@ -74,9 +74,8 @@ void check_fold(std::string_view call, const FoldProblem& p) {
 FoldProblem FoldProblem::of(std::string_view call, const Tensor& x, const Tensor& out, const Operator& op,
                             std::span<const Argument> extras, const std::optional<Tensor>& offsets) {
   check_has_rows(call, {"x", x});
-  const bool wide = x.dtype() == DType::f64 || out.dtype() == DType::f64;
   FoldProblem p{.cols = x.extent(-1),
-                .op = CodeShape::of(call, state_of(op), extras, wide),
+                .op = CodeShape::of(call, state_of(op), extras, {x.dtype()}, out.dtype()),
                 .dtype = x.dtype(),
                 .out = out.dtype()};
   if (offsets) {
@@ -111,7 +110,17 @@ FoldProblem FoldProblem::read(std::string_view call, const Fields& fields) {
 Reduction FoldProblem::kind() const { return static_cast<Reduction>(kind_of(op.code->expressions[0])); }
 
 std::int64_t FoldProblem::value_bytes() const {
-  return gives_positions() ? 16 : std::max<std::int64_t>(static_cast<std::int64_t>(size_of(out)), 4);
+  if (gives_positions()) return 16;
+  if (size_of(dtype) == 8 || size_of(out) == 8) return 8;
+  if (is_float(dtype) && is_float(out)) return 4;
+  return is_integer(dtype) && is_integer(out) && op.code->expressions[2].empty() ? 4 : 8;
+}
+
+void FoldProblem::check_not_narrowed(std::string_view call, const tile::abi::Description& kernel) const {
+  const auto term_kind = kernel.parameters[static_cast<std::size_t>(kernel.parameter_count) - op.count() - 1].type;
+  if (is_float(out) || gives_positions() || term_kind != tile::abi::Type::f32) return;
+  refuse("{}: the terms are floats, which a result of {} cannot hold; choose the result's type with out_dtype", call,
+         name_of(out));
 }
 
 std::string FoldProblem::line_with(std::string_view call, std::string_view own) const {
@@ -134,13 +143,14 @@ const Kernel& FoldProblem::kernel(std::string_view header, std::string_view name
   const bool has_rule = is_own || !texts[2].empty();
   std::string source = fmt::format("#include \"{}\"\n", header);
   if (has_rule) {
-    const std::string_view value = widened_name_of(out);
+    const std::string head = "template <class tilemint_value>\n";
     const std::string functions =
-        function_source(fmt::format("{0} tilemint_combine({0} a, {0} b)", value), "operator", texts[0]) +
-        function_source(fmt::format("{} tilemint_identity()", value), "identity", texts[1]);
+        head +
+        function_source("tilemint_value tilemint_combine(tilemint_value a, tilemint_value b)", "operator", texts[0]) +
+        head + function_source("tilemint_value tilemint_identity()", "identity", texts[1]);
     constexpr std::string_view members =
         "TILE_INLINE static auto combine(auto a, auto b) { return ::tilemint_combine(a, b); }\n"
-        "TILE_INLINE static auto identity() { return ::tilemint_identity(); }\n";
+        "template <class V> TILE_INLINE static V identity() { return ::tilemint_identity<V>(); }\n";
     source += op.rule_source({fmt::format("{} x", widened_name_of(dtype))}, "transform",
                              texts[2].empty() ? "x" : texts[2], is_own ? functions : "", is_own ? members : "");
   }

@@ -3,6 +3,7 @@
 
 #include "ops/code_shape.hpp"
 #include "ops/folded.hpp"
+#include "tile/core/description.cuh"
 #include "tilemint/problem.hpp"
 #include "tilemint/reduce.hpp"
 
@@ -32,8 +33,10 @@ struct FoldProblem {
   [[nodiscard]] bool has_offsets() const { return segments >= 0; }
   [[nodiscard]] Reduction kind() const;
   [[nodiscard]] bool gives_positions() const { return kind() == Reduction::argmin || kind() == Reduction::argmax; }
-  /// Of what the kernels combine.
+  /// Of what the kernels combine, or more where only the compiler knows the transform's type.
   [[nodiscard]] std::int64_t value_bytes() const;
+  /// Refuses a transform that gives floats for an output of integers. The kernel is the one that takes the extras.
+  void check_not_narrowed(std::string_view call, const tile::abi::Description& kernel) const;
 
   /// `own` are the operation's further fields.
   [[nodiscard]] std::string line_with(std::string_view call, std::string_view own) const;

@@ -110,13 +110,14 @@ void reduce_rows(StreamRef stream, ReduceProblem p, const Tensor& x, const Tenso
   p.aligned = folded.has_aligned_rows(0);
   p.crosswise = p.cols > 1 && p.rows >= 8 && std::abs(folded.stride(0, 1)) == 1 && std::abs(x.stride(-1)) > 1;
   const LoadedKernels kernels = loaded_kernels(p, stream);
+  if (options.refuse_narrowing) p.check_not_narrowed(reduce_call, kernels[0]->description);
   const RowsPlan plan(p, stream.target());
   runtime::ScratchArena arena(stream, options.scratch, plan.scratch(p).bytes(), reduce_call);
   const Tensor partials = plan.scratch(p).take(arena, 0);
   for (std::int64_t launch = 0; launch < folded.launches(); ++launch) {
     const Tensor results = folded.view(1, launch);
     launch_plain(*kernels[0], stream, {plan.row_blocks(p) * plan.pieces, 256},
-                 {folded.view(0, launch), results, partials, plan.pieces, plan.piece_length}, options.extras);
+                 {folded.view(0, launch), results, partials, plan.pieces, plan.piece_length, 0}, options.extras);
     const auto threads = static_cast<int>(32 * power_within(ceil_div(plan.pieces, 256), 32));
     if (plan.pieces > 1) launch_plain(*kernels[1], stream, {p.rows, threads}, {partials, plan.pieces, results});
   }
@@ -125,6 +126,7 @@ void reduce_rows(StreamRef stream, ReduceProblem p, const Tensor& x, const Tenso
 void reduce_segments(StreamRef stream, const ReduceProblem& p, const Tensor& x, const Tensor& out,
                      const ReduceOptions& options) {
   const LoadedKernels kernels = loaded_kernels(p, stream);
+  if (options.refuse_narrowing) p.check_not_narrowed(reduce_call, kernels[0]->description);
   const auto [step, tiles, parts] = SegmentsPlan(p);
   runtime::ScratchArena arena(stream, options.scratch, parts.bytes(), reduce_call);
   const Tensor firsts = parts.take(arena, 0);
@@ -133,8 +135,8 @@ void reduce_segments(StreamRef stream, const ReduceProblem& p, const Tensor& x, 
   const Tensor& offsets = or_absent(options.offsets, 1);
   const Tensor results = unsqueezed(out, 1);
   launch_plain(*kernels[1], stream, {ceil_div(tiles + 1, 128), 128}, {offsets, p.cols, step, 1, firsts, tiles + 1});
-  launch_plain(*kernels[0], stream, {tiles, 256}, {unsqueezed(x, 0), offsets, results, step, firsts, opening, closing},
-               options.extras);
+  launch_plain(*kernels[0], stream, {tiles, 256},
+               {unsqueezed(x, 0), offsets, results, step, firsts, opening, closing, 0}, options.extras);
   launch_plain(*kernels[2], stream, {ceil_div(tiles, 128), 128},
                {offsets, p.cols, results, step, firsts, opening, closing, tiles});
 }

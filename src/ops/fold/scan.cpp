@@ -77,6 +77,7 @@ void scan(StreamRef stream, const Tensor& x, const Tensor& out, const ScanOption
   p.exclusive = options.exclusive;
 
   const LoadedKernels kernels = loaded_kernels(p, stream);
+  if (options.refuse_narrowing) p.check_not_narrowed(scan_call, kernels[0]->description);
   runtime::ScratchArena arena(stream, options.scratch, p.scratch().bytes(), scan_call);
   const Tensor tree = p.scratch().take(arena, 0);
   const Tensor firsts = p.scratch().take(arena, 1);
@@ -88,7 +89,7 @@ void scan(StreamRef stream, const Tensor& x, const Tensor& out, const ScanOption
                    {offsets, p.cols, p.tile(), 0, firsts, p.tiles() + 1});
     launch_plain(*kernels[0], stream, {p.tiles(), 256},
                  {flattened(folded.view(1, launch)), flattened(folded.view(0, launch)), tree, p.cols, offsets, firsts,
-                  prefetched_bytes / static_cast<std::int64_t>(size_of(p.dtype))},
+                  prefetched_bytes / static_cast<std::int64_t>(size_of(p.dtype)), 0},
                  options.extras);
   }
 }

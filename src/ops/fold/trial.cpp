@@ -15,7 +15,6 @@ class Running {
 
   void add(double x) {
     const bool wants_least = kind_ == Reduction::min || kind_ == Reduction::argmin;
-    if (!p_.gives_positions()) x = rounded(is_float(p_.out) ? std::min(p_.out, DType::f32) : p_.out, x);
     if (kind_ == Reduction::sum) {
       value_ += x;
       size_ += std::abs(x);
@@ -30,7 +29,11 @@ class Running {
   [[nodiscard]] double error_of(double got) const {
     if (count_ == 0 && kind_ != Reduction::sum) return 0;
     const auto exact = static_cast<double>(p_.gives_positions() ? position_ : value_);
-    if (!is_float(p_.out)) return got == rounded(p_.out, exact) ? 0 : HUGE_VAL;
+    if (!is_float(p_.out)) {
+      // A float saturates, where an integer wraps around.
+      const bool saturates = is_float(p_.dtype) && !is_signed_integer(p_.out) && exact < 0;
+      return got == (saturates ? 0 : rounded(p_.out, exact)) ? 0 : HUGE_VAL;
+    }
     return strict_error_of(got, exact, 32 * rounding_of(std::min(p_.out, DType::f32)) * size_, p_.out);
   }
 

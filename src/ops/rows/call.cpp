@@ -30,6 +30,7 @@ const RowArguments& checked(const RowArguments& given) {
   if (given.weight != nullptr && given.bias != nullptr) check_type(call, {"bias", given.bias}, given.weight->dtype());
   if (given.sum != nullptr && given.residual == nullptr) refuse("{}: there is a sum, but no residual", call);
   if (!(given.eps >= 0) || std::isinf(given.eps)) refuse("{}: eps is {}, but must be a number from 0", call, given.eps);
+  if (given.x->dtype() != DType::f64) check_f32(call, "eps", given.eps);
   return given;
 }
 
