@@ -17,7 +17,8 @@ enum class Spread { scalar, element, row, column, matrix };
 
 /// The type in which an output's elements are finished.
 template <class Out>
-using Finished = detail::Either<detail::is_integer<Out>, i32, SumOf<Out>>;
+using Finished = detail::Either<detail::is_integer<Out> && sizeof(Out) < 8, i32,
+                                detail::Either<detail::same<Out, i64>, i64, SumOf<Out>>>;
 
 TILE_INLINE float fast_sigmoid(float x) {
 #if TILE_ON_GPU

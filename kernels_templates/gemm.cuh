@@ -3,26 +3,33 @@
 
 #include "epilogue.cuh"
 #include "gemm/operands.cuh"
+#include "gemm/outside.cuh"
 
 namespace tilemint::kernels {
 
-/// Calls f(position, place in c) for each of this block's tiles.
-template <Layout layout, class C, class F, class... Guide>
-TILE_INLINE void each_tile(auto block, const C& c, F f, const Guide&... guide) {
-  if constexpr (layout.schedule == Schedule::all || layout.schedule == Schedule::counted) {
-    Index batches = c.batches();
-    ((batches = detail::least<Index>(batches, guide(0))), ...);
-    for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
-  } else {
-    // A tile also reads lines of the next group, but its sums for them are not stored.
-    for (const auto [at, end] : grouped_tiles<layout.swapped>(block, guide..., c.rows(), c.cols()))
-      f(at, c.slice(layout.swapped ? 2 : 1, 0, end).at(at));
-  }
+/// Calls f(position, place in c) for each of this block's tiles. A `count` may limit the matrices.
+template <class C, class F, class... Count>
+TILE_INLINE void each_tile(auto block, const C& c, F f, const Count&... count) {
+  Index batches = c.batches();
+  ((batches = detail::least<Index>(batches, count(0))), ...);
+  for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
+}
+
+/// Like each_tile() for groups of rows, or of columns in a swapped kernel.
+template <Layout layout, class C, class F, class Offset>
+TILE_INLINE void each_grouped_tile(auto block, const C& c, F f, const Tensor<const Offset, 1>& offsets,
+                                   bool zero_outside) {
+  // A tile also reads lines of the next group, but its sums for them are not stored.
+  for (const auto [at, end] : grouped_tiles<layout.swapped>(block, offsets, c.rows(), c.cols()))
+    f(at, c.slice(layout.swapped ? 2 : 1, 0, end).at(at));
+  if (zero_outside) zero_outside_groups(block, layout.swapped ? transposed(c.tensor[0]) : c.tensor[0], offsets);
 }
 
 template <Schedule schedule>
-using GuideOf = detail::Either<schedule == Schedule::all, List<>,
-                               List<Tensor<const detail::Either<schedule == Schedule::long_groups, i64, i32>, 1>>>;
+using GuideOf = detail::Either<
+    schedule == Schedule::all, List<>,
+    detail::Either<schedule == Schedule::counted, List<Tensor<const i32, 1>>,
+                   List<Tensor<const detail::Either<schedule == Schedule::long_groups, i64, i32>, 1>, bool>>>;
 
 template <class T, class Out, Tiling tiling, Layout layout, class Finish, class Bs, class Extras, class Scales,
           class Guide = GuideOf<layout.schedule>>
@@ -42,7 +49,11 @@ struct AnyGemm<T, Out, tiling, layout, Finish, List<Bs...>, List<Extras...>, Lis
       const auto sums = AnyGemm::multiply(block, ring, at, steps(a.cols(), tiling.k), a, bs..., scales...);
       store(to, finished<Finish, tiling.n>(cast<Finished<Out>>(sums), at, extras...));
     };
-    each_tile<layout>(block, c, compute, guide...);
+    if constexpr (layout.schedule == Schedule::all || layout.schedule == Schedule::counted) {
+      each_tile(block, c, compute, guide...);
+    } else {
+      each_grouped_tile<layout>(block, c, compute, guide...);
+    }
   }
 };
 
@@ -91,20 +102,24 @@ struct gemm_parts : InParts<T, tiling, layout> {};
 
 /// Adds the parts in a fixed order, so that the bits are the same on every run. There is little data, and the time is
 /// that of waiting for it: so one warp takes only a piece of one row, and loads the parts as a tile's rows.
+/// `Sum` is the parts' type, or Mixed with the wider one of their total.
 template <class Sum, class Out, int rank, class Finish = Unchanged, class... Extras>
 struct add_parts {
   static constexpr Shape shape{1, 64};
   static constexpr int at_once = 32;
+  using Part = typename Types<Sum>::Left;
+  using Total = typename Types<Sum>::Right;
 
-  static void run(auto block, Tensor<const Sum, 3> from, u32 parts, Tensor<Out, rank> c, Extras... extras) {
+  static void run(auto block, Tensor<const Part, 3> from, u32 parts, Tensor<Out, rank> c, Extras... extras) {
     const auto rows = static_cast<u32>(c.rows());
     const auto across = static_cast<u32>(ceil_div(c.cols(), shape.cols));
     for (const Index item : items(block, c.batches() * rows * across)) {
       const u32 line = static_cast<u32>(item) / across;
       const Position at{line / rows, line % rows, static_cast<u32>(item) % across * Index{shape.cols}};
       const auto mine = from.slice(0, at.batch * parts, (at.batch + 1) * parts).swapped(0, 1)[at.row];
-      auto sum = zeros<Sum, 1>(block);
-      for (const Index first : steps(parts, at_once)) sum += col_sum(load<at_once>(block, mine.at(first, at.col)));
+      auto sum = zeros<Total, 1>(block);
+      for (const Index first : steps(parts, at_once))
+        sum += col_sum(cast<Total>(load<at_once>(block, mine.at(first, at.col))));
       auto value = cast<Finished<Out>>(sum);
       finish<Finish>(value, 0.0F, at, extras...);
       store(c.at(at), value);

@@ -18,7 +18,7 @@ namespace tilemint {
 /// c, the biases, the residual and tensors among the extras are broadcast to the shape of the output.
 struct GemmOptions {
   double alpha = 1;
-  double beta = 0;  ///< When it is 0, c is not read.
+  std::optional<double> beta{};  ///< It must be given with c. When it is 0, c is not read.
   std::optional<Tensor> c{};
   std::optional<Tensor> bias{};
   Activation activation = Activation::none;
@@ -43,6 +43,8 @@ struct GemmOptions {
   bool emulate = false;            ///< Multiplies f64 on the 8-bit tensor cores. See docs/f64.md.
   std::size_t scratch_limit = 0;   ///< The most bytes that it may use for that; 0 for 4 GiB.
   std::optional<Tensor> moduli{};  ///< One i32, which gets the number that it took; 0 if it fell back.
+
+  bool zero_outside = false;  ///< Makes grouped_gemm write zeros to the rows that are in no group.
 };
 
 /// Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions

@@ -22,7 +22,7 @@ struct Tiling {
 enum class Scaling { none, blocks, lines, mx };
 
 /// The tiles to compute: all; those of groups, by offsets of 32 or 64 bits; or those of a `counted` number of matrices.
-/// The kernel's last parameter gives the offsets or the count.
+/// The kernel's last parameters give the offsets and whether to zero what lies outside them, or the count.
 enum class Schedule { all, groups, long_groups, counted };
 
 /// What the call dictates.
@@ -35,7 +35,8 @@ struct Layout {
   Summing summing = Summing::accurate;
   Scaling scaling = Scaling::none;
   Schedule schedule = Schedule::all;
-  bool swapped = false;  ///< The kernel's columns are the caller's rows. Only scales and groups depend on it.
+  bool swapped = false;    ///< The kernel's columns are the caller's rows. Only scales and groups depend on it.
+  bool long_sums = false;  ///< Sums of i8 may outgrow 32 bits.
 };
 
 /// In place of one type for both operands.
@@ -81,7 +82,7 @@ struct MainLoop<T, tiling, layout, List<Bs...>, List<ScaleTensors...>> {
   using Sum = detail::Either<layout.scaling == Scaling::none, SumOf<typename A::Element>, f32>;
   static constexpr Shape shape{tiling.m, tiling.n};
   static constexpr int width = tiling.n * sizeof...(Bs);
-  static constexpr bool splits = tiling.cluster_m * tiling.cluster_n == 1;
+  static constexpr bool splits = tiling.cluster_m * tiling.cluster_n == 1 && !layout.long_sums;
   static constexpr bool looks_ahead = layout.schedule == Schedule::all;
   static constexpr int resident_blocks = tiling.resident;
   // How many rows, and how many columns, share a scale.
@@ -95,13 +96,26 @@ struct MainLoop<T, tiling, layout, List<Bs...>, List<ScaleTensors...>> {
     const auto where = [&](Index k) {
       return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
     };
-    if constexpr (layout.scaling == Scaling::none) {
-      accumulate<layout.summing>(sum, ring, part_of(block, some), where);
+    if constexpr (layout.long_sums) {
+      // The tensor cores add in 32 bits. Before those can overflow, the upper 16 are carried into a second word.
+      constexpr int interval = (1 << 16) / tiling.k;
+      auto carried = sum;
+      TILE_NO_UNROLL
+      for (int done = 0; done < some.count; done += interval) {
+        accumulate(sum, ring, Steps{some[done], some.stride, detail::least(interval, some.count - done)}, where);
+        carried = map([](i32 high, i32 low) { return high + (low >> 16); }, carried, sum);
+        sum = map([](i32 low) { return low & 0xFFFF; }, sum);
+      }
+      return map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, carried, sum);
     } else {
-      accumulate(sum, ring, part_of(block, some), where, scales_of<tiling.n, down, across>(block, at, scales...));
+      if constexpr (layout.scaling == Scaling::none) {
+        accumulate<layout.summing>(sum, ring, part_of(block, some), where);
+      } else {
+        accumulate(sum, ring, part_of(block, some), where, scales_of<tiling.n, down, across>(block, at, scales...));
+      }
+      combine(sum, ring);
+      return sum;
     }
-    combine(sum, ring);
-    return sum;
   }
 };
 

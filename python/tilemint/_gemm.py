@@ -15,6 +15,7 @@ from ._library import check, library
 
 _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")
 _TENSORS = ("c", "bias", "gate", "gate_bias", "residual", "scale_a", "scale_b", "scale_gate", "moduli")
+_MAX_K_IN_INT32 = 2**17 - 1
 
 
 class Epilogue(UserCode):
@@ -45,7 +46,7 @@ def _options(
     call: Call,
     *,
     alpha: float = 1.0,
-    beta: float = 0.0,
+    beta: float | None = None,
     activation: str | None = None,
     epilogue: Epilogue | None = None,
     extras: Mapping[str, object] | None = None,
@@ -59,7 +60,12 @@ def _options(
 ) -> _abi.GemmOptions:
     if activation not in _ACTIVATIONS:
         raise InvalidArgumentError(f"gemm: the activation is {activation!r}, but must be one of {_ACTIVATIONS}")
-    options = _abi.GemmOptions(beta=beta, activation=_ACTIVATIONS.index(activation), tf32=tf32)
+    # The C struct cannot tell a beta that is left out from one of 0.
+    if beta is None and tensors.get("c") is not None:
+        raise InvalidArgumentError(
+            "gemm: there is a c, but no beta; give beta=1 to add c, or beta=0 to leave it unread"
+        )
+    options = _abi.GemmOptions(beta=beta or 0.0, activation=_ACTIVATIONS.index(activation), tf32=tf32)
     options.batch_invariant, options.fast_sums, options.emulate = batch_invariant, fast_sums, emulate
     if scratch_limit is not None:
         if not 0 < scratch_limit < 2**64:
@@ -86,8 +92,9 @@ def _result_type(call: Call, a: Tensor, options: _abi.GemmOptions | None) -> Any
     if name != "int8" and not name.startswith("float8"):
         return None
     steps = ("alpha", "beta", "activation", "epilogue", *_TENSORS)
-    is_exact = name == "int8" and not any(getattr(options, step, None) for step in steps)
-    return call.dtype(a, "int32" if is_exact else "bfloat16")
+    if name != "int8" or any(getattr(options, step, None) for step in steps):
+        return call.dtype(a, "bfloat16")
+    return call.dtype(a, "int64" if len(a.shape) > 0 and a.shape[-1] > _MAX_K_IN_INT32 else "int32")
 
 
 def _tensors(
@@ -114,7 +121,7 @@ def gemm(
     out: Tensor | None = None,
     out_dtype: Any = None,
     alpha: float = 1.0,
-    beta: float = 0.0,
+    beta: float | None = None,
     c: Tensor | None = None,
     bias: Tensor | None = None,
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
@@ -136,7 +143,7 @@ def gemm(
 ) -> Tensor:
     """Gives a[..., m, k] @ b[..., k, n], and then in the same kernel whichever of these are given:
 
-        value = alpha * (a @ b) + beta * c + bias
+        value = alpha * (a @ b) + beta * c + bias, where c needs a beta
         value = activation(value), or with a gate: activation(alpha * (a @ gate) + gate_bias) * value
         value = value + residual
         out   = the epilogue's expression
@@ -179,12 +186,14 @@ def gemm(
 def grouped_gemm(
     a: Tensor, b: Tensor, offsets: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
 ) -> Tensor:
-    """Gives a[rows] @ b[g] in the rows offsets[g]:offsets[g + 1] of each group g. Other rows are not written.
+    """Gives a[rows] @ b[g] in the rows offsets[g]:offsets[g + 1] of each group g.
 
-    It takes the options of gemm(). docs/grouped-gemm.md has the details.
+    Other rows are zero in a new result, and are not written in your own `out`. It takes the options of gemm().
+    docs/grouped-gemm.md has the details.
     """
     call = Call(a, "a")
     filled = _options(call, **options)
+    filled.zero_outside = out is None
     out, left, right, result = _tensors(call, a, b, out, out_dtype, filled, grouped=True)
     groups = call.tensor(offsets, "offsets")
     call.run(library.tilemint_grouped_gemm, left, right, groups, result, ctypes.byref(filled))

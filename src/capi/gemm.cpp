@@ -21,6 +21,7 @@ void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const
   const auto given = read_options(options, "tilemint_gemm_options");
   if (given.activation < 0 || given.activation > TILEMINT_ACTIVATION_SILU)
     refuse("{}: {} is not an activation", call, given.activation);
+  if (given.reserved != 0) refuse("{}: the member reserved is {}, but must be 0", call, given.reserved);
   const ArgumentList<max_extras> extras(given.extras, given.extra_count, on.device(), "gemm's extras");
   f(on, left, right, result,
     {.alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
@@ -42,7 +43,8 @@ void with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const
      .fast_sums = given.fast_sums != 0,
      .emulate = given.emulate != 0,
      .scratch_limit = given.scratch_limit,
-     .moduli = read.if_given(given.moduli, "moduli")});
+     .moduli = read.if_given(given.moduli, "moduli"),
+     .zero_outside = given.zero_outside != 0});
 }
 
 }  // namespace

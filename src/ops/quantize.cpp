@@ -98,6 +98,13 @@ Tensor full_scales(const QuantizeProblem& p, const Tensor& x, const Tensor& scal
          full.shape_text(), scales.shape_text());
 }
 
+/// At least one along each leading dimension.
+Tensor as_empty_matrices(const Tensor& tensor) {
+  Sizes extents{};
+  for (int d = 0; d < tensor.rank() - 2; ++d) extents[d] = std::max<std::int64_t>(tensor.extent(d), 1);
+  return with_shape(tensor, tensor.dtype(), extents, {}, tensor.rank());
+}
+
 /// `count` blocks of `width` columns. Each is a row of the result.
 Tensor as_blocks(const Tensor& tensor, std::int64_t count, std::int64_t width) {
   const int last = tensor.rank() - 1;
@@ -206,7 +213,9 @@ void quantize(StreamRef stream, const Tensor& x, ScaleFormat format, const Tenso
   check_extents("quantize", {"out", out}, {"x", x});
   check_type("quantize", {"scales", scales}, p.scale_type());
   const Tensor full = full_scales(p, x, scales);
-  if (full.size() == 0) return;
+  if (scales.size() == 0) return;
+  // The scale that an empty batch shares is that of one empty matrix.
+  if (full.size() == 0) return quantize(stream, as_empty_matrices(x), format, as_empty_matrices(out), scales);
   const driver::ContextGuard guard(stream.device());
   check_memory("quantize", stream, std::array<Named, 3>{{{"out", out}, {"scales", scales}, {"x", x}}}, 2);
   const runtime::Loaded& kernel = *loaded_kernels(p, stream)[0];

@@ -86,9 +86,8 @@ std::int64_t Sample::count_written() const {
   std::int64_t count = 0;
   // No float that a kernel writes has ones in both of its top bytes, and no even integer in its lowest too.
   for (std::size_t end = size; end <= host_.size(); end += size)
-    count += (host_[end - 1] & host_[end - 2] & host_[dtype_ == DType::i32 ? end - size : end - 1]) != std::byte{0xFF}
-                 ? 1
-                 : 0;
+    count +=
+        (host_[end - 1] & host_[end - 2] & host_[is_integer(dtype_) ? end - size : end - 1]) != std::byte{0xFF} ? 1 : 0;
   return count;
 }
 

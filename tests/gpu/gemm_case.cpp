@@ -50,7 +50,7 @@ void add_epilogue(std::mt19937_64& random, GemmCase& test) {
   const auto any_type = [&] { return random() % 2 == 0 ? DType::f32 : test.out.dtype; };
   if (random() % 3 == 0) test.options.alpha = 0.25F;
   if (random() % 3 == 0) test.options.beta = -2;
-  if (test.options.beta != 0) test.c = laid_out(random, any_type(), all);
+  if (test.options.beta) test.c = laid_out(random, any_type(), all);
   if (random() % 2 == 0)
     test.bias = laid_out(random, any_type(), random() % 4 == 0 ? Sizes{all[all.size() - 2], 1} : Sizes{all.back()});
   test.options.activation = static_cast<Activation>(random() % 5);
@@ -174,7 +174,7 @@ Near GemmCase::reference(Sizes at) const {
   const auto plus = [&](Near sum, double first, double second) {
     return Near{sum.value + first + second, sum.slack + 4 * unit * (std::abs(first) + std::abs(second))};
   };
-  Near value = plus(product(at, b, scale_b), options.beta == 0 ? 0 : options.beta * term(c), term(bias));
+  Near value = plus(product(at, b, scale_b), options.beta.value_or(0) == 0 ? 0 : *options.beta * term(c), term(bias));
   if (gate) {
     const Near factor = activate(options.activation, plus(product(at, *gate, scale_gate), term(gate_bias), 0), unit);
     value = {value.value * factor.value,

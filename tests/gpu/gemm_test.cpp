@@ -126,6 +126,7 @@ TEST_CASE("edge cases of shape and pointer give the right result", "[sanitize]")
   SECTION("beta = 0 does not read c") {
     GemmCase test = dense_case(64, 64, 64);
     test.c = AnyArray(DType::bf16, {64, 64});
+    test.options.beta = 0;
     test.run();
   }
   SECTION("few tiles and a long k") {

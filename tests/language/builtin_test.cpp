@@ -148,7 +148,7 @@ TEST_CASE("a grouped product of quantized blocks stays within its groups, whatev
   for (std::int64_t i = 0; i < 4; ++i) offsets.set({i}, std::array<double, 4>{2, 67, -9, 1000}[i]);
   Array<f32, 3> c({3, m, n}, {0, n, 1});
   KERNEL(gemm<e4m3, f32, Tiling{64, 96, 128}, Layout{.scaling = Scaling::blocks, .schedule = Schedule::groups}>)
-  (a, b, c, scale_a, scale_b, offsets);
+  (a, b, c, scale_a, scale_b, offsets, false);
   check_elements(c, [&](const Sizes& at) {
     const int group = at[1] < 67 ? 0 : 2;
     const auto term = [&](auto i) {
@@ -156,6 +156,56 @@ TEST_CASE("a grouped product of quantized blocks stays within its groups, whatev
     };
     return at[1] < 2 ? Near{NAN} : sum_of(k, term);
   });
+}
+
+TEST_CASE("a grouped product zeroes the rows outside its offsets if asked to, swapped or not") {
+  constexpr std::int64_t m = 150, n = 70, k = 8;
+  const auto bounds =
+      GENERATE(std::array<double, 3>{5, 9, 70}, std::array<double, 3>{3, 80, 20}, std::array<double, 3>{0, 0, 0},
+               std::array<double, 3>{-4, 7, 999}, std::array<double, 3>{140, 3, 4});
+  CAPTURE(bounds);
+  std::mt19937_64 random(1);
+  Array<bf16, 3> a(random, {2, m, k}, {0, k, 1}), b(random, {2, k, n}, {n * k, 1, k});
+  Array<i32, 1> offsets({3});
+  for (std::int64_t i = 0; i < 3; ++i) offsets.set({i}, bounds.at(i));
+  Array<f32, 3> c({2, m, n}, {0, n, 1});
+  const auto transpose = [](AnyArray& array) {
+    std::swap(array.extents[1], array.extents[2]);
+    std::swap(array.strides[1], array.strides[2]);
+  };
+  if (GENERATE(false, true)) {
+    for (AnyArray* array : std::initializer_list<AnyArray*>{&a, &b, &c}) transpose(*array);
+    KERNEL(
+        gemm<bf16, f32, Tiling{64, 16, 16}, Layout{.c = column_major, .schedule = Schedule::groups, .swapped = true}>)
+    (b, a, c, offsets, true);
+    for (AnyArray* array : std::initializer_list<AnyArray*>{&a, &b, &c}) transpose(*array);
+  } else {
+    KERNEL(gemm<bf16, f32, Tiling{64, 48, 16}, Layout{.schedule = Schedule::groups}>)(a, b, c, offsets, true);
+  }
+  check_elements(c, [&](const Sizes& at) {
+    const auto row = static_cast<double>(at[1]);
+    if (row < bounds[0] || row >= std::ranges::max(bounds)) return Near{0};
+    return sum_of(k, [&](auto i) { return a(0, at[1], i) * b(row < bounds[1] ? 0 : 1, i, at[2]); });
+  });
+}
+
+TEST_CASE("parts of i8 are added beyond 32 bits") {
+  Array<i32, 3> parts({40, 1, 2});
+  parts.each([&](const Sizes& at) { parts.set(at, at[2] == 0 ? INT32_MAX : INT32_MIN); });
+  Array<i64, 3> total({1, 1, 2});
+  KERNEL(add_parts<Mixed<i32, i64>, i64, 3>)(parts, 40, total);
+  check_elements(total, [](const Sizes& at) { return 40.0 * (at[2] == 0 ? INT32_MAX : INT32_MIN); });
+}
+
+TEST_CASE("long sums of i8 are carried beyond 32 bits") {
+  constexpr std::int64_t k = 140'000;
+  Array<i8, 3> a({1, 1, k}, {0, 0, 0}), b({1, k, 2}, {0, 0, 1});
+  a.set({0, 0, 0}, 127);
+  b.set({0, 0, 0}, 127);
+  b.set({0, 0, 1}, -128);
+  Array<i64, 3> c({1, 1, 2});
+  KERNEL(gemm<i8, i64, Tiling{64, 16, 256}, Layout{.long_sums = true}>)(a, b, c);
+  check_elements(c, [&](const Sizes& at) { return 127.0 * k * (at[2] == 0 ? 127 : -128); });
 }
 
 TEST_CASE("copy moves every element between any strides") {

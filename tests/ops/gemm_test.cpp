@@ -80,8 +80,9 @@ TEST_CASE_METHOD(Product, "with a k of 0, gemm still launches, to write the zero
   CHECK(launches() == 1);
 }
 
-TEST_CASE_METHOD(Product, "with a beta of 0, c is not looked at", "[ops]") {
-  gemm(stream, a, b, out, {.c = Tensor(nullptr, DType::f32, {3})});
+TEST_CASE_METHOD(Product, "with a beta of 0, c is not looked at, and with none it is refused", "[ops]") {
+  gemm(stream, a, b, out, {.beta = 0, .c = Tensor(nullptr, DType::f32, {3})});
+  CHECK_FAILS(gemm(stream, a, b, out, {.c = out}), "there is a c, but no beta");
   CHECK(launches() == 1);
 }
 

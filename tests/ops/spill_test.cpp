@@ -121,6 +121,7 @@ void check_target(std::string_view name) {
       "gemm m=8192 n=8192 k=8192 dtype=e4m3 scale_a=1x128 scale_b=128x128\n"
       "grouped_gemm groups=8 m=8192 n=8192 k=4096 dtype=bf16\n"
       "grouped_gemm groups=128 m=512 n=2048 k=2048 dtype=e4m3 scale_a=mx scale_b=mx\n"
+      "gemm m=8192 n=8192 k=200000 dtype=i8 scale_a=row scale_b=column\n"
       "quantize rows=9 cols=4096 dtype=bf16 format=mx");
   if (name == "sm_80" || name == "sm_90a") sample.add_lines("gemm m=8192 n=8192 k=8192 dtype=f64 emulate=1");
 

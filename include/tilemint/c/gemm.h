@@ -26,7 +26,7 @@ enum {
 typedef struct tilemint_gemm_options {
   size_t struct_size;
   const double* alpha; /* on the host; null for 1 */
-  double beta;
+  double beta;         /* as in BLAS: when it is 0, c is not read */
   const tilemint_tensor* c;
   const tilemint_tensor* bias;
   int64_t activation;
@@ -47,6 +47,8 @@ typedef struct tilemint_gemm_options {
   int64_t emulate;
   size_t scratch_limit; /* 0 for 4 GiB */
   const tilemint_tensor* moduli;
+  int32_t zero_outside; /* grouped_gemm writes zeros to the rows that are in no group */
+  int32_t reserved;     /* 0 */
 } tilemint_gemm_options;
 
 /* out[..., m, n] = a[..., m, k] * b[..., k, n] */

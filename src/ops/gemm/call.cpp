@@ -82,6 +82,7 @@ GemmCall::GemmCall(const Tensor& a, const Tensor& b, const Tensor& out, const Ge
   if (launches_ == 0) problem_.batch = 0;
   describe_operands();
   check_gemm(problem_);
+  check_ranges();
   problem_.widened = pays_to_widen(problem_);
 }
 
@@ -177,14 +178,16 @@ void GemmCall::add_term(std::size_t index, const Tensor& tensor) {
 void GemmCall::read_epilogue() {
   EpilogueShape& shape = problem_.epilogue;
   if (options_.activation > Activation::silu) wrong("{} is not an activation", static_cast<int>(options_.activation));
-  if (options_.beta != 0 && !options_.c) wrong("beta is {}, but there is no c", options_.beta);
+  const double beta = options_.beta.value_or(0);
+  if (beta != 0 && !options_.c) wrong("beta is {}, but there is no c", beta);
+  if (options_.c && !options_.beta) wrong("there is a c, but no beta; give beta = 1 to add c, or 0 to leave it unread");
   if (options_.gate_bias && !options_.gate) wrong("there is a gate_bias, but no gate");
   shape.number = number_for(problem_.out);
   shape.activation = options_.activation;
   shape.gated = options_.gate.has_value();
   shape.custom = options_.epilogue ? &state_of(*options_.epilogue) : nullptr;
   if (options_.alpha != 1) shape.terms[term::alpha] = {Spread::scalar, shape.number};
-  if (options_.beta != 0) {
+  if (beta != 0) {
     shape.terms[term::beta] = {Spread::scalar, shape.number};
     add_term(term::c, *options_.c);
   }
@@ -204,6 +207,18 @@ void GemmCall::read_epilogue() {
     } else {
       shape.terms[index] = {Spread::scalar, std::holds_alternative<double>(value) ? shape.number : DType::i64};
     }
+  }
+}
+
+void GemmCall::check_ranges() const {
+  if (problem_.out == DType::i32 && problem_.k > max_k_in_i32 && !problem_.is_empty()) {
+    wrong("k is {}, but an out of i32 holds every sum only up to a k of {}; use i64 or a float type", problem_.k,
+          max_k_in_i32);
+  }
+  for (std::size_t index = 0; index < term::count; ++index) {
+    const Term& term = problem_.epilogue.terms[index];
+    if (term.spread == Spread::scalar && term.dtype == DType::f32)
+      check_f32(problem_.call(), problem_.epilogue.name_of(index), std::get<double>(scalar(index).value));
   }
 }
 
@@ -312,7 +327,7 @@ Tensor GemmCall::view(std::size_t slot, std::int64_t launch) const {
 
 Argument GemmCall::scalar(std::size_t term) const {
   if (term >= term::first_extra) return options_.extras[term - term::first_extra];
-  return term == term::alpha ? options_.alpha : options_.beta;
+  return term == term::alpha ? options_.alpha : options_.beta.value_or(0);
 }
 
 void GemmCall::check_memory(StreamRef stream) const {

@@ -61,6 +61,8 @@ class GemmCall {
   [[nodiscard]] bool broadcasts(const Tensor& tensor, int skipped) const;
   void check_groups() const;
   void check_shapes() const;
+  /// Refuses numbers that the epilogue's type cannot hold, and sums that the output's may not.
+  void check_ranges() const;
   void add(std::size_t slot, const Tensor& tensor);
   void add_term(std::size_t index, const Tensor& tensor);
   void read_epilogue();

@@ -41,10 +41,10 @@ std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) 
   const bool right = plan.swapped ? !routes.a.column_major : routes.b.column_major;
   return fmt::format(
       "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}}}, "
-      "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}}}",
+      "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}}}",
       t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, order(left), order(right),
       order(problem.c.column_major != plan.swapped), problem.c.aligned || plan.parts > 1, problem.rank,
-      variant(problem, plan));
+      variant(problem, plan), problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true" : "");
 }
 
 }  // namespace
@@ -80,10 +80,11 @@ const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan) {
 }
 
 const Kernel& adding_kernel(const GemmProblem& problem) {
+  const std::string_view sum =
+      problem.has_long_sums() ? "Mixed<tile::i32, tile::i64>" : device_name_of(problem.sum_type());
   return finishing_kernel("#include \"gemm.cuh\"\n",
-                          fmt::format("add_parts<{}, {}, {}", device_name_of(problem.sum_type()),
-                                      device_name_of(problem.out), problem.rank),
-                          problem, problem.c.column_major, 0);
+                          fmt::format("add_parts<{}, {}, {}", sum, device_name_of(problem.out), problem.rank), problem,
+                          problem.c.column_major, 0);
 }
 
 const Kernel& widening_kernel(DType dtype, int rank) {

@@ -10,6 +10,7 @@
 #include "ops/gemm/repeat.hpp"
 #include "ops/memo.hpp"
 #include "runtime/repack.hpp"
+#include "tilemint/map.hpp"
 
 namespace tilemint {
 namespace ops {
@@ -59,6 +60,7 @@ void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std
     arguments.add_terms(call, launch, swapped);
     if (is_scaled) add_scales(stream, call, swapped, launch, arena, arguments);
     if (call.guide() != nullptr) arguments.add(*call.guide(), false);
+    if (problem.is_grouped()) arguments.add(call.options().zero_outside);
     if (repeated != nullptr && ready.scratch_bytes == 0 && call.launches() == 1) {
       repeated->remember(*ready.main, ready.shape, arguments.list(), swapped, is_scaled);
     }
@@ -97,7 +99,11 @@ void queue(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out
 
   const GemmCall call(a, b, out, options, offsets);
   const GemmProblem& problem = call.problem();
-  if (problem.is_empty()) return;
+  if (problem.is_empty()) {
+    // With no groups, every row is outside.
+    if (options.zero_outside && out.size() > 0) map(stream, Expression("0"), {}, out);
+    return;
+  }
   const driver::ContextGuard guard(stream.device());
   call.check_memory(stream);
   if (problem.is_emulated()) return emulate(stream, call);

@@ -51,6 +51,7 @@ class Rehearsal {
 GemmPlan GemmOp::general_plan(const GemmProblem& problem, const Target& target) {
   GemmProblem medium = problem;
   medium.m = medium.n = medium.k = 2048;
+  if (problem.has_long_sums()) medium.k = max_k_in_i32 + 1;
   medium.batch = medium.a_batch = medium.b_batch = 1;
   medium.invariant = true;
   return plan_gemm(medium, target);

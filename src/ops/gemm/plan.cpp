@@ -48,6 +48,13 @@ bool fits_stretches(const GemmProblem& problem, const GemmPlan& plan) {
          rows * tiling.n / 4 + piece / 2 + others <= register_limit(tiling);
 }
 
+/// Whether a thread has room for a second word of each sum. The tiling is the menu's.
+bool fits_long_sums(const GemmPlan& plan) {
+  const Tiling& tiling = plan.tiling;
+  if (!plan.hopper) return tiling.m * tiling.n <= 64 * 64;
+  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(tiling);
+}
+
 /// Turns a menu's tiling into one for this problem's types. False if it cannot serve.
 bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   Tiling& tiling = plan.tiling;
@@ -55,6 +62,7 @@ bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   tiling.k = tiling.k * 2 / element_bytes;
   if (problem.has_stretches() && !plan.hopper) tiling.k = 128;
   if (tiling.k > 256 || (problem.has_stretches() && !fits_stretches(problem, plan))) return false;
+  if (problem.has_long_sums() && !fits_long_sums(plan)) return false;
   const Routes routes = routes_of(problem);
   const bool right_along_k = plan.swapped ? !routes.a.column_major : routes.b.column_major;
   if (problem.epilogue.gated) {
@@ -84,10 +92,11 @@ void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, V
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
     plan.split = split;
     plan.parts = 1;
-    if (split > 1) visit(plan);
+    if (split > 1 && !problem.has_long_sums()) visit(plan);  // a cluster adds its sums in 32 bits
     plan.parts = static_cast<int>(std::min<std::int64_t>({slots / (tiles * split), steps / (4 * split), max_parts}));
     const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
-    if (plan.parts > 1 && split <= 2 && has_parts) visit(plan);
+    if (plan.parts <= 1 || split > 2 || !has_parts) continue;
+    if (!problem.has_long_sums() || ceil_div(steps, plan.parts) * plan.tiling.k <= max_k_in_i32) visit(plan);
   }
 }
 

@@ -19,13 +19,14 @@ void check_types(const GemmProblem& p) {
   if (!is_float(p.dtype) && !is_fp8(p.dtype) && p.dtype != DType::i8)
     refuse("{}: the inputs are {}, but must be bf16, f16, f32, f64, e4m3, e5m2 or i8", p.call(), name_of(p.dtype));
   const bool is_wide = p.dtype == DType::f64;
-  if (p.dtype == DType::i8 && p.out == DType::i32) {
+  if (p.dtype == DType::i8 && (p.out == DType::i32 || p.out == DType::i64)) {
     if (!p.epilogue.is_plain() || p.scaling != Scaling::none)
-      refuse("{}: an i32 output gets the exact sums; with scales or an epilogue it must be bf16, f16 or f32", p.call());
+      refuse("{}: an {} output gets the exact sums; with scales or an epilogue it must be bf16, f16 or f32", p.call(),
+             name_of(p.out));
   } else if (!is_float(p.out) || is_wide != (p.out == DType::f64)) {
     refuse("{}: the output is {}, but must be {} for inputs of {}", p.call(), name_of(p.out),
            is_wide                ? "f64"
-           : p.dtype == DType::i8 ? "i32, bf16, f16 or f32"
+           : p.dtype == DType::i8 ? "i32, i64, bf16, f16 or f32"
                                   : "bf16, f16 or f32",
            name_of(p.dtype));
   }

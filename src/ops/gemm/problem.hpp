@@ -17,6 +17,9 @@ struct Lie {
 enum class Scaling : std::uint8_t { none, blocks, lines, mx };
 enum class Schedule : std::uint8_t { all, groups, long_groups, counted };
 
+/// The most products of i8, each up to 2^14, whose sum an i32 is sure to hold.
+inline constexpr std::int64_t max_k_in_i32 = (1 << 17) - 1;
+
 /// With groups, `batch` counts them, and all of them share one a and one output of `m` rows.
 /// It has no padding of the compiler's, so that its bytes can be a key.
 struct GemmProblem {
@@ -58,6 +61,10 @@ struct GemmProblem {
   /// Whether each stretch of k is multiplied by itself, and then added to the sums.
   [[nodiscard]] bool has_stretches() const {
     return !widened && (scaling != Scaling::none || (is_fp8(dtype) && !fast));
+  }
+  /// Whether sums of i8 are carried beyond 32 bits.
+  [[nodiscard]] bool has_long_sums() const {
+    return sum_type() == DType::i32 && out != DType::i32 && (k > max_k_in_i32 || out == DType::i64);
   }
   [[nodiscard]] DType sum_type() const {
     return dtype == DType::f64 ? dtype : dtype == DType::i8 && scaling == Scaling::none ? DType::i32 : DType::f32;

@@ -41,17 +41,19 @@ RepeatedGemm::RepeatedGemm(const StreamRef& stream, const Tensor& a, const Tenso
     : stream_(stream), out_(out), scratch_(options.scratch) {
   if (options.epilogue || !options.extras.empty() || options.emulate || options.scratch_limit != 0 || options.moduli)
     return;
+  if (options.c && !options.beta) return;  // it is to be refused
+  const double beta = options.beta.value_or(0);
   key_[words_++] = reinterpret_cast<std::intptr_t>(&settings());
   key_[words_++] = std::bit_cast<std::int64_t>(options.alpha);
-  key_[words_++] = std::bit_cast<std::int64_t>(options.beta);
+  key_[words_++] = std::bit_cast<std::int64_t>(beta);
   key_[words_++] = std::int64_t{stream.target().sm_count} << 32 | stream.device().index() << 16 |
-                   static_cast<int>(options.activation) << 3 | (options.fast_sums ? 4 : 0) | (options.tf32 ? 2 : 0) |
-                   (options.batch_invariant ? 1 : 0);
+                   static_cast<int>(options.activation) << 4 | (options.zero_outside ? 8 : 0) |
+                   (options.fast_sums ? 4 : 0) | (options.tf32 ? 2 : 0) | (options.batch_invariant ? 1 : 0);
   add(a, 1);
   add(b, 2);
   if (options.gate) add(*options.gate, 3);
   add(out, 4);
-  if (options.c && options.beta != 0) add(*options.c, 5);
+  if (options.c && beta != 0) add(*options.c, 5);
   if (options.bias) add(*options.bias, 6);
   if (options.gate_bias) add(*options.gate_bias, 7);
   if (options.residual) add(*options.residual, 8);

@@ -204,7 +204,7 @@ double GemmSample::error_at(std::int64_t batch, std::int64_t row, std::int64_t c
     return Value{exact, sizes * summing_error(problem_) + rounded_inputs + scaling + unit * (1 + std::abs(added))};
   };
 
-  Value value = product(slot::b, options_.beta * term_at(term::c) + term_at(term::bias));
+  Value value = product(slot::b, options_.beta.value_or(0) * term_at(term::c) + term_at(term::bias));
   const auto activated = [&](Value x) {
     if (options_.activation == Activation::none) return x;
     return Value{activate(options_.activation, x.exact), 1.13 * x.slack + 4 * unit * std::abs(x.exact)};
@@ -218,7 +218,7 @@ double GemmSample::error_at(std::int64_t batch, std::int64_t row, std::int64_t c
   }
   const double got = at(slot::out, batch, row, col);
   const double exact = value.exact + term_at(term::residual);
-  if (problem_.out == DType::i32) return got == exact ? 0 : HUGE_VAL;
+  if (is_integer(problem_.out)) return got == exact ? 0 : HUGE_VAL;
   if (problem_.out == DType::f64) return strict_error_of(got, exact, value.slack + unit * std::abs(exact), DType::f64);
   return error_of(got, exact, value.slack, problem_.out);
 }
