@@ -29,13 +29,12 @@ class TILEMINT_API SharedTensor {
 
   [[nodiscard]] const Tensor& tensor() const noexcept { return tensor_; }
   [[nodiscard]] Device device() const noexcept { return device_; }
-  [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
+  [[nodiscard]] bool is_read_only() const noexcept { return tensor_.is_read_only(); }
 
  private:
   Tensor tensor_;
   Device device_;
   std::shared_ptr<const void> owner_;
-  bool read_only_;
 };
 
 }  // namespace tilemint

@@ -8,6 +8,7 @@
 #include <string>
 #include <type_traits>
 #include <variant>
+#include <vector>
 
 #include "tilemint/buffer.hpp"
 #include "tilemint/detail.hpp"
@@ -99,6 +100,9 @@ class TILEMINT_API Kernel {
 
   /// What a launch with these arguments needs, to repack the Inputs and Outputs that are not aligned.
   [[nodiscard]] std::size_t scratch_bytes(Device device, std::span<const Argument> arguments) const;
+
+  /// For each parameter, whether the kernel may write to its memory: an Output, or a Tensor or pointer without const.
+  [[nodiscard]] std::vector<bool> writable_parameters(Device device) const;
 
  private:
   friend struct detail::Access;

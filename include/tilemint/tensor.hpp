@@ -42,6 +42,15 @@ class TILEMINT_API Tensor {
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const noexcept { return size_; }
 
+  /// Whether it came from as_read_only(), or is a part of one that did.
+  [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
+
+  /// The same elements, which every call refuses as an output, and a kernel as a parameter that it may write.
+  [[nodiscard]] Tensor as_read_only() const noexcept {
+    Tensor result = *this;
+    result.read_only_ = true;
+    return result;
+  }
   /// The same elements with two dimensions swapped: the last two, unless others are named.
   [[nodiscard]] Tensor transposed(int first = -2, int second = -1) const;
   /// The part [begin, end) of one dimension.
@@ -60,6 +69,7 @@ class TILEMINT_API Tensor {
   void* data_;
   DType dtype_;
   std::uint8_t rank_ = 0;
+  bool read_only_ = false;
   std::int64_t size_ = 1;
   std::array<std::int64_t, max_rank> extents_{};
   std::array<std::int64_t, max_rank> strides_{};

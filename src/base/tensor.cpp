@@ -53,7 +53,8 @@ Tensor Tensor::slice(int dimension, std::int64_t begin, std::int64_t end) const 
   part[index_of(dimension)] = end - begin;
   auto* start = static_cast<char*>(data_);
   if (start != nullptr && begin < end) start += begin * stride(dimension) * static_cast<std::int64_t>(size_of(dtype_));
-  return {start, dtype_, std::span<const std::int64_t>(part.data(), rank_), strides()};
+  const Tensor result(start, dtype_, std::span<const std::int64_t>(part.data(), rank_), strides());
+  return read_only_ ? result.as_read_only() : result;
 }
 
 std::string Tensor::shape_text() const {

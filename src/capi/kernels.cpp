@@ -134,6 +134,15 @@ tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t de
   });
 }
 
+tilemint_status tilemint_kernel_get_writable(tilemint_kernel kernel, int32_t device, uint64_t* mask) {
+  return guarded([&] {
+    uint64_t& result = required(mask, "mask");
+    const std::vector<bool> writable = required(kernel, "kernel").kernel.writable_parameters(Device(device));
+    result = 0;
+    for (std::size_t i = 0; i < writable.size(); ++i) result |= static_cast<uint64_t>(writable[i]) << i;
+  });
+}
+
 tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream,
                                        const tilemint_argument* arguments, size_t count,
                                        const tilemint_launch_options* options) {

@@ -1,4 +1,8 @@
 // Pools, buffers and the source of scratch.
+#include <algorithm>
+#include <mutex>
+
+#include "base/framework_allocator.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -9,8 +13,47 @@ struct tilemint_pool_s {
   PoolRef pool;
 };
 
+namespace tilemint::capi {
+
+/// A buffer whose free follows the work of other streams too.
+class SharedBuffer {
+ public:
+  SharedBuffer(const tilemint_stream_s& stream, PoolRef pool, std::size_t bytes)
+      : keeper_(stream.keeper), raw_(stream.stream, pool, bytes) {}
+  SharedBuffer(const SharedBuffer&) = delete;
+  SharedBuffer& operator=(const SharedBuffer&) = delete;
+
+  ~SharedBuffer() {
+    for (const tilemint_stream_s& user : users_) {
+      // Nobody is left to tell, and a driver that fails here fails the next call too.
+      (void)guarded([&] {
+        if (!raw_.stream().is_capturing() && !user.stream.is_capturing()) raw_.stream().wait(user.stream);
+      });
+    }
+  }
+
+  [[nodiscard]] const RawBuffer& raw() const { return raw_; }
+
+  void record(const tilemint_stream_s& stream) {
+    const auto is_it = [&](const tilemint_stream_s& user) {
+      return user.stream.handle() == stream.stream.handle() && user.stream.device() == stream.stream.device();
+    };
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::none_of(users_, is_it)) users_.push_back(stream);
+  }
+
+ private:
+  Keeper keeper_;
+  RawBuffer raw_;
+  std::mutex mutex_;
+  std::vector<tilemint_stream_s> users_;
+};
+
+}  // namespace tilemint::capi
+
 struct tilemint_buffer_s {
   std::shared_ptr<const RawBuffer> buffer;
+  SharedBuffer* shared;  ///< Holds `buffer`, which keeps it alive.
 };
 
 struct tilemint_pinned_s {
@@ -25,12 +68,19 @@ tilemint_pool_s owning(MemoryPool pool) {
 }
 
 tilemint_buffer_s allocate(const tilemint_stream_s& stream, PoolRef pool, std::size_t bytes) {
-  struct WithStream {
-    Keeper stream;
-    RawBuffer buffer;
-  };
-  const auto both = std::make_shared<WithStream>(WithStream{stream.keeper, RawBuffer(stream.stream, pool, bytes)});
-  return {{both, &both->buffer}};
+  const auto shared = std::make_shared<SharedBuffer>(stream, pool, bytes);
+  return {{shared, &shared->raw()}, shared.get()};
+}
+
+Allocator read_allocator(const tilemint_allocator& given) {
+  required(given.allocate, "allocate");
+  required(given.release, "release");
+  return {[given](StreamRef stream, std::size_t bytes) {
+            return given.allocate(stream.device().index(), stream.handle(), bytes, given.user);
+          },
+          [given](StreamRef stream, void* data, std::size_t bytes) {
+            given.release(stream.device().index(), stream.handle(), data, bytes, given.user);
+          }};
 }
 
 SharedTensor share(tilemint_buffer buffer, const tilemint_tensor* view) {
@@ -103,6 +153,10 @@ tilemint_status tilemint_buffer_create_from(tilemint_stream stream, tilemint_poo
                      [&] { return allocate(required(stream, "stream"), required(pool, "pool").pool, bytes); });
 }
 
+tilemint_status tilemint_buffer_record_stream(tilemint_buffer buffer, tilemint_stream stream) {
+  return guarded([&] { required(buffer, "buffer").shared->record(required(stream, "stream")); });
+}
+
 void tilemint_buffer_destroy(tilemint_buffer buffer) { delete buffer; }
 
 void* tilemint_buffer_data(tilemint_buffer buffer) { return buffer == nullptr ? nullptr : buffer->buffer->data(); }
@@ -134,14 +188,17 @@ void* tilemint_pinned_data(tilemint_pinned pinned) { return pinned == nullptr ? 
 tilemint_status tilemint_allocator_set(const tilemint_allocator* allocator) {
   return guarded([&] {
     if (allocator == nullptr) return reset_allocator();
+    set_allocator(read_allocator(read_options(allocator, "tilemint_allocator")));
+  });
+}
+
+tilemint_status tilemint_framework_allocator_set(const tilemint_allocator* allocator,
+                                                 tilemint_reclaim_callback reclaim) {
+  return guarded([&] {
+    if (allocator == nullptr) return set_framework_allocator(nullptr);
     const auto given = read_options(allocator, "tilemint_allocator");
-    required(given.allocate, "allocate");
-    required(given.release, "release");
-    set_allocator({[given](StreamRef stream, std::size_t bytes) {
-                     return given.allocate(stream.device().index(), stream.handle(), bytes, given.user);
-                   },
-                   [given](StreamRef stream, void* data, std::size_t bytes) {
-                     given.release(stream.device().index(), stream.handle(), data, bytes, given.user);
-                   }});
+    required(reclaim, "reclaim");
+    set_framework_allocator(std::make_shared<const FrameworkAllocator>(FrameworkAllocator{
+        read_allocator(given), [reclaim, user = given.user](Device device) { reclaim(device.index(), user); }}));
   });
 }

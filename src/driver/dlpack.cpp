@@ -68,7 +68,7 @@ const RawBuffer& holding(const Tensor& view, const RawBuffer* buffer) {
 }  // namespace
 
 SharedTensor::SharedTensor(const Tensor& tensor, Device device, std::shared_ptr<const void> owner, bool read_only)
-    : tensor_(tensor), device_(device), owner_(std::move(owner)), read_only_(read_only) {}
+    : tensor_(read_only ? tensor.as_read_only() : tensor), device_(device), owner_(std::move(owner)) {}
 
 SharedTensor::SharedTensor(const Tensor& view, const std::shared_ptr<const RawBuffer>& buffer)
     : SharedTensor(view, holding(view, buffer.get()).stream().device(), buffer) {}
@@ -86,12 +86,12 @@ DLManagedTensorVersioned* SharedTensor::to_dlpack() const {
   auto* const managed = hand_over<Versioned>(*this);
   managed->major = 1;
   managed->minor = 1;  // the first with 8-bit floats
-  managed->flags = read_only_ ? Versioned::read_only : 0;
+  managed->flags = is_read_only() ? Versioned::read_only : 0;
   return reinterpret_cast<DLManagedTensorVersioned*>(managed);
 }
 
 DLManagedTensor* SharedTensor::to_legacy_dlpack() const {
-  if (read_only_) refuse("a read-only tensor needs DLPack 1.0; the legacy form would let its receiver write");
+  if (is_read_only()) refuse("a read-only tensor needs DLPack 1.0; the legacy form would let its receiver write");
   return reinterpret_cast<DLManagedTensor*>(hand_over<Legacy>(*this));
 }
 

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/framework_allocator.hpp"
 #include "driver/context.hpp"
 
 namespace tilemint {
@@ -45,9 +46,14 @@ void* driver::allocate(PoolRef pool, CUstream_st* stream, std::size_t bytes) {
   const Device device = pool.device();
   CUdeviceptr address = 0;
   CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-  for (int attempt = 0; attempt < 2 && result == CUDA_ERROR_OUT_OF_MEMORY && bytes <= device.memory_bytes();
+  for (int attempt = 0; attempt < 3 && result == CUDA_ERROR_OUT_OF_MEMORY && bytes <= device.memory_bytes();
        ++attempt) {
-    if (attempt > 0) PoolRef::of_library(device).trim();
+    if (attempt == 1) PoolRef::of_library(device).trim();
+    if (attempt == 2) {
+      const auto framework = framework_allocator();
+      if (framework == nullptr) break;
+      framework->reclaim(device);
+    }
     result = api().cuMemAllocFromPoolAsync(&address, bytes, pool.handle(), stream);
   }
   if (result != CUDA_SUCCESS)

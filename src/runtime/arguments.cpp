@@ -129,8 +129,14 @@ void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) 
     if (!fits(parameter, arguments[i])) {
       refuse("{}: argument {} must be {}, but is {}", kernel.name, i + 1, describe(parameter), describe(arguments[i]));
     }
+    const auto* const* given = std::get_if<const Tensor*>(&arguments[i].value);
+    if (given != nullptr && parameter.writable != 0 && (*given)->is_read_only()) {
+      refuse(
+          "{}: argument {} is read-only, but its parameter is writable; declare it const if the kernel only reads it",
+          kernel.name, i + 1);
+    }
     if (parameter.kind != Kind::operand) continue;
-    const Tensor& tensor = *std::get<const Tensor*>(arguments[i].value);
+    const Tensor& tensor = **given;
     if (std::ranges::max(tensor.extents()) > max_operand_extent) {
       refuse("{}: argument {} is {}, but an extent of an Input or Output is at most {}", kernel.name, i + 1,
              tensor.shape_text(), max_operand_extent);
@@ -180,3 +186,11 @@ void move_argument(const Parameter& parameter, void* data, std::byte* block) {
 }
 
 }  // namespace tilemint::runtime
+
+std::vector<bool> tilemint::Kernel::writable_parameters(Device device) const {
+  const tile::abi::Description& description = runtime::load(*this, device).description;
+  std::vector<bool> writable;
+  for (const auto& parameter : std::span(description.parameters, static_cast<std::size_t>(description.parameter_count)))
+    writable.push_back(parameter.writable != 0);
+  return writable;
+}

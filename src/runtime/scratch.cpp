@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/framework_allocator.hpp"
 #include "base/immortal.hpp"
 #include "base/integers.hpp"
 #include "driver/memory.hpp"
@@ -19,7 +20,7 @@ struct Hook {
 std::atomic<bool> has_hook = false;
 
 std::shared_ptr<const Allocator> present_allocator() {
-  if (!has_hook.load(std::memory_order_acquire)) return nullptr;
+  if (!has_hook.load(std::memory_order_acquire)) return framework_allocator();
   const std::lock_guard lock(immortal<Hook>().mutex);
   return immortal<Hook>().allocator;
 }

@@ -111,6 +111,8 @@ TILEMINT_API tilemint_status tilemint_kernel_prepare(tilemint_kernel kernel, int
 TILEMINT_API tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kernel, int32_t device,
                                                            const tilemint_argument* arguments, size_t count,
                                                            size_t* bytes);
+/* Sets bit i of `mask` if the kernel may write to the memory of its parameter i. It compiles and loads. */
+TILEMINT_API tilemint_status tilemint_kernel_get_writable(tilemint_kernel kernel, int32_t device, uint64_t* mask);
 TILEMINT_API tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream,
                                                     const tilemint_argument* arguments, size_t count,
                                                     const tilemint_launch_options* options);

@@ -54,6 +54,9 @@ TILEMINT_API tilemint_status tilemint_pool_trim(tilemint_pool pool, size_t kept_
 TILEMINT_API tilemint_status tilemint_buffer_create(tilemint_stream stream, size_t bytes, tilemint_buffer* buffer);
 TILEMINT_API tilemint_status tilemint_buffer_create_from(tilemint_stream stream, tilemint_pool pool, size_t bytes,
                                                          tilemint_buffer* buffer);
+/* Makes its free also follow the work that another stream has by then, such as that of a DLPack consumer. It keeps a
+ * stream of the library's alive; a borrowed one must outlive the memory. */
+TILEMINT_API tilemint_status tilemint_buffer_record_stream(tilemint_buffer buffer, tilemint_stream stream);
 TILEMINT_API void tilemint_buffer_destroy(tilemint_buffer buffer);
 /* Null for a null handle, or a buffer of no bytes. */
 TILEMINT_API void* tilemint_buffer_data(tilemint_buffer buffer);
@@ -84,6 +87,15 @@ typedef struct tilemint_allocator {
 
 /* Null goes back to the library's own pool. Calls under way still use the one before. */
 TILEMINT_API tilemint_status tilemint_allocator_set(const tilemint_allocator* allocator);
+
+typedef void (*tilemint_reclaim_callback)(int32_t device, void* user);
+
+/* For language bindings: the caching allocator of a framework that shares the process. There is one for the process,
+ * and it serves only the threads that have called this. It gives their scratch while tilemint_allocator_set has set
+ * none. When one of them finds the device out of memory, `reclaim` is asked to give cached memory back to the driver.
+ * A null `allocator` removes it for every thread. */
+TILEMINT_API tilemint_status tilemint_framework_allocator_set(const tilemint_allocator* allocator,
+                                                              tilemint_reclaim_callback reclaim);
 
 #ifdef __cplusplus
 }
