@@ -32,7 +32,7 @@ def has_gpu():
 
 def require(module):
     if importlib.util.find_spec(module) is None:
-        cannot_run(f"{module} is not installed")
+        (pytest.fail if module == "torch" and os.getenv("CI") else cannot_run)(f"{module} is not installed")
     return importlib.import_module(module)
 
 
@@ -41,13 +41,41 @@ def pytest_runtest_setup(item):
         cannot_run("there is no GPU")
 
 
+def on_stand_in(*words, **options):
+    flags = ("-q", "-p", "no:cacheprovider", "-W", "error::pytest.PytestUnraisableExceptionWarning")
+    return python("-m", "pytest", *flags, *words, TILEMINT_TEST_STAND_IN=1, PYTEST_ADDOPTS=None, **STAND_IN, **options)
+
+
+@functools.cache
+def report_of(tests):
+    return on_stand_in("-rA", *tests, status=None).stdout
+
+
+def runs_together(item):
+    marker = item.get_closest_marker("stand_in")
+    return marker is not None and marker.kwargs.get("together", False)
+
+
+def check_together(item):
+    """Importing PyTorch takes seconds, so the tests that need it share one process."""
+    require("torch")
+    report = report_of(tuple(other.nodeid for other in item.session.items if runs_together(other)))
+    assert f"PASSED {item.nodeid}" in report.splitlines(), report
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if not IS_ON_STAND_IN else ():
+        if runs_together(item):
+            item.setup = lambda: None  # its fixtures need the stand-in driver too
+            item.runtest = functools.partial(check_together, item)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """A process keeps the first driver that it loads, and this one may need the real one."""
     if not pyfuncitem.get_closest_marker("stand_in") or IS_ON_STAND_IN:
         return None
-    options = ("-q", "-p", "no:cacheprovider", "-W", "error::pytest.PytestUnraisableExceptionWarning")
-    python("-m", "pytest", *options, pyfuncitem.nodeid, TILEMINT_TEST_STAND_IN=1, PYTEST_ADDOPTS=None, **STAND_IN)
+    on_stand_in(pyfuncitem.nodeid)
     return True
 
 
@@ -58,8 +86,10 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def torch():
+def torch(request):
     module = require("torch")
+    if request.node.get_closest_marker("gpu") and not module.cuda.is_available():
+        cannot_run("this build of PyTorch cannot use the GPU")
     module.manual_seed(0)
     return module
 

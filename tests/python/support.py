@@ -20,12 +20,12 @@ FULL = os.getenv("TILEMINT_TEST_FULL") == "1"
 
 
 def run(*command, status=0, cwd=ROOT, **variables):
-    """Runs a command and checks the exit code. A variable of None is unset."""
+    """Runs a command and checks the exit code, unless that is None. A variable of None is unset."""
     environment = {name: str(value) for name, value in (os.environ | variables).items() if value is not None}
     result = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, errors="replace", timeout=600
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    assert status in (None, result.returncode), result.stdout + result.stderr
     return result
 
 
