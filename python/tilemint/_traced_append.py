@@ -1,0 +1,73 @@
+"""What torch.compile runs in place of append_kv, so that views of larger tensors are written in place.
+
+Inductor rebuilds a view that an operator writes with as_strided, and gets its offset wrong if that is symbolic or if
+the base has one too. So these operators write whole bases, and make the views themselves.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._higher_order_ops.auto_functionalize import get_base
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from . import _attention
+from ._frameworks import Tensor
+
+_REST = "SymInt[] k_view, SymInt[] v_view, Tensor key_lengths, Tensor? offsets, Tensor? page_table"
+
+
+def _split(cache: Tensor) -> tuple[Tensor, list[int]]:
+    """Its base, and its offset from that base, its shape and its strides."""
+    base = get_base(cache)
+    if base is None or base.dtype != cache.dtype:
+        base = cache
+    return base, [cache.storage_offset() - base.storage_offset(), *cache.shape, *cache.stride()]
+
+
+def _join(base: Tensor, view: Sequence[int]) -> Tensor:
+    rank = len(view) // 2
+    return base.as_strided(view[1 : 1 + rank], view[1 + rank :], base.storage_offset() + view[0])
+
+
+def _append_to_bases(k: Tensor, v: Tensor, k_base: Tensor, v_base: Tensor, *rest: Any) -> None:
+    k_view, v_view, key_lengths, offsets, page_table = rest
+    caches = _join(k_base, k_view), _join(v_base, v_view)
+    _attention.append_kv(k, v, *caches, key_lengths, offsets=offsets, page_table=page_table)
+
+
+def _nothing(*_: object) -> None:
+    pass
+
+
+def _storage_of(functional: Tensor) -> StorageWeakRef:
+    return StorageWeakRef(torch._from_functional_tensor(functional.elem).untyped_storage())
+
+
+def _functionalize(mode: Any, _operator: Any, _types: Any, arguments: Sequence[Tensor], options: Any) -> None:
+    k, v, k_cache, v_cache, key_lengths = arguments
+    ops = torch.ops.tilemint
+    with mode:
+        (k_base, k_view), (v_base, v_view) = _split(k_cache), _split(v_cache)
+        given = k, v, k_base, v_base, k_view, v_view, key_lengths, options.get("offsets"), options.get("page_table")
+        if k_base is v_base or _storage_of(k_base) != _storage_of(v_base):
+            ops._append_to_bases(*given)
+            return
+        # Of two inputs in one storage, Inductor lets an operator write only one in place, and copies the other. So the
+        # write to v is declared by two empty operators: one that earlier reads come before, and one for later reads.
+        ops._declare_write(v_base, None)
+        ops._append_within_declared(*given)
+        ops._declare_write(v_base, k_base)
+
+
+def register(library: Any) -> None:
+    for name, parameters, function in (
+        ("_append_to_bases", f"Tensor k, Tensor v, Tensor(a!) k_base, Tensor(b!) v_base, {_REST}", _append_to_bases),
+        ("_append_within_declared", f"Tensor k, Tensor v, Tensor(a!) k_base, Tensor v_base, {_REST}", _append_to_bases),
+        ("_declare_write", "Tensor(a!) written, Tensor? after", _nothing),
+    ):
+        library.define(f"{name}({parameters}) -> ()", tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
+        library.impl(name, function, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"tilemint::{name}", _nothing, lib=library)
+    torch.library.register_torch_dispatch("tilemint::append_kv", FunctionalTensorMode, _functionalize, lib=library)
