@@ -33,6 +33,7 @@ from ._gemm import Epilogue, gemm, grouped_gemm, prepare_gemm, prepare_grouped_g
 from ._graphs import Executable, Graph, Node, capture, run_if, run_while
 from ._kernels import Binary, Kernel, LinkInput, Template
 from ._map import Expression, map
+from ._option_types import check_all as _check_all
 from ._pinned import PinnedBuffer
 from ._pools import MemoryPool, PoolProperties, PoolUsage
 from ._problems import compile, prepare, tune
@@ -125,3 +126,5 @@ __all__ = [
     "version",
     "wait_for_background",
 ]
+
+_check_all(globals())

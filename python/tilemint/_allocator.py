@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import _abi
+from . import _abi, _framework_memory
 from ._call import Call
 from ._errors import InvalidArgumentError
 from ._library import check, defer, library, python_function, whole
@@ -93,7 +93,7 @@ def set_allocator(allocate: Allocate, release: Release | None = None) -> None:
 
 
 def reset_allocator() -> None:
-    """Goes back to the library's own pool."""
+    """Goes back to PyTorch's allocator for calls on its tensors, and to the library's own pool for the rest."""
     global _chosen
     check(library.tilemint_allocator_set(None))
     _chosen = None
@@ -102,10 +102,10 @@ def reset_allocator() -> None:
 @atexit.register
 def _let_calls_finish() -> None:
     """The interpreter ends a daemon thread that enters a callback after this, which aborts inside the library."""
-    if _chosen is None and not _loans:
-        return
-    reset_allocator()
+    _framework_memory.stop_serving()
+    if _chosen is not None:
+        reset_allocator()
     for _ in range(100 if threading.active_count() > 1 else 0):
         time.sleep(0.02)
-        if not _loans:
+        if not _loans and not _framework_memory.lent:
             break

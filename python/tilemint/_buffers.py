@@ -1,6 +1,7 @@
 """Tensors in the library's own device memory."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -8,21 +9,33 @@ from typing import Any
 from . import _abi, _dlpack
 from ._dtypes import CODES, name_of
 from ._errors import InvalidArgumentError, OutOfMemoryError
-from ._library import create, expect, library, read, whole
+from ._held import hold, release_finished
+from ._library import adopt, check, create, expect, library, read, whole
 from ._pools import MemoryPool
-from ._streams import LEGACY, Stream, current_stream, is_implicit, order
+from ._streams import LEGACY, Stream, current_stream, is_implicit, lasting, order
+from ._uses import Uses
 
 # A consumer frees an exported buffer on its stream at a time that we never learn of, so a foreign stream has to stay.
 _streams_of_exports: dict[int, object] = {}
+exporting_streams: set[int] = set()  # the own streams of all buffers that were exported
 
 
-def _destroy(handle: ctypes.c_void_p) -> None:
-    library.tilemint_buffer_destroy(handle)
+def _keep_for_good(stream: Stream) -> None:
+    if stream._owner is not None:
+        _streams_of_exports.setdefault(stream.handle, stream._owner)
+
+
+def _destroy(stream: Stream, uses: Uses, handle: ctypes.c_void_p) -> None:
+    if uses.come_before_free(stream):
+        library.tilemint_buffer_destroy(handle)
+    else:
+        adopt(uses, handle, library.tilemint_buffer_destroy)
+        hold(stream, uses.are_done)
     _dlpack.collect_offers()
 
 
 class Buffer:
-    """A tensor that is allocated and freed in the order of the stream that was current when it was made."""
+    """A tensor that is allocated on the stream that is current when it is made, and freed there after every use."""
 
     _handle: ctypes.c_void_p
     _base: "Buffer | None" = None
@@ -55,14 +68,17 @@ class Buffer:
             raise OutOfMemoryError(f"{extents} elements of {self.dtype} are more than any memory")
 
         _dlpack.collect_offers()
-        if pool is None:
-            self.stream = current_stream(device)
-            self._handle = create(self, library.tilemint_buffer_create, _destroy, self.stream._handle, self.nbytes)
-        else:
+        release_finished()
+        if pool is not None:
             expect(pool, MemoryPool, "the pool")
-            self.stream = current_stream(pool.device if device is None else device)
+            device = pool.device if device is None else device
+        self.stream, self._uses = current_stream(device), Uses()
+        destroy = functools.partial(_destroy, self.stream, self._uses)
+        if pool is None:
+            self._handle = create(self, library.tilemint_buffer_create, destroy, self.stream._handle, self.nbytes)
+        else:
             handles = self.stream._handle, pool._handle
-            self._handle = create(self, library.tilemint_buffer_create_from, _destroy, *handles, self.nbytes)
+            self._handle = create(self, library.tilemint_buffer_create_from, destroy, *handles, self.nbytes)
         self.device, self.address = self.stream.device, library.tilemint_buffer_data(self._handle) or 0
         self._lay_out(extents, [math.prod(extents[d + 1 :]) for d in range(len(extents))])
         if is_implicit(self.stream):
@@ -101,7 +117,7 @@ class Buffer:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """The consumer's stream waits for the buffer's own, and for the current one."""
+        """The consumer's stream waits for the buffer's own, for its uses and for the current one; the free for it."""
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError(f"a Buffer is exported only where it is, on device {self.device}; see tilemint.copy")
         if stream != _dlpack.NO_ORDER:
@@ -109,8 +125,12 @@ class Buffer:
             order(self.stream, consumer)
             if current is not self.stream:
                 order(current, consumer)
-        if self.stream._owner is not None:
-            _streams_of_exports.setdefault(self.stream.handle, self.stream._owner)
+            self._uses.come_before(consumer, written=True)
+            if (user := lasting(consumer)) is not None and user.handle != self.stream.handle:
+                check(library.tilemint_buffer_record_stream(self._handle, user._handle))
+                _keep_for_good(user)
+        _keep_for_good(self.stream)
+        exporting_streams.add(self.stream.handle)
         is_versioned = max_version is not None and max_version[0] >= 1
         export = library.tilemint_buffer_to_dlpack if is_versioned else library.tilemint_buffer_to_legacy_dlpack
         return _dlpack.offer(read(ctypes.c_void_p, export, self._handle, ctypes.byref(self._tensor)), is_versioned)

@@ -12,7 +12,10 @@ from typing import Any
 from . import _abi
 from ._dtypes import name_of
 from ._errors import InvalidArgumentError
-from ._frameworks import ROOM, Tensor, framework_of
+from ._framework_memory import running
+from ._frameworks import ROOM, Framework, Tensor, framework_of
+from ._guests import Guests
+from ._held import held, release_finished
 from ._library import check, create, deferred, library, read
 from ._streams import current_stream, innermost_block, is_implicit, this_thread
 
@@ -54,6 +57,7 @@ class Recording:
     thread: int
     cuda_stream: int
     kept: list[object]
+    written: list[Tensor]
     branches: contextlib.ExitStack  # ends any that are left open, whose bodies the end of the capture may free
 
 
@@ -80,30 +84,42 @@ class Call:
 
     __slots__ = (
         "_frame",
+        "_host",
         "_offset",
+        "autograd",
+        "block",
         "cuda_stream",
         "device",
-        "is_in_block",
+        "guests",
         "kept",
+        "made",
+        "package",
         "room",
         "shapes_only",
         "stream",
+        "torch_tensors",
+        "torch_written",
         "waits",
     )
 
     def __init__(self, first: Tensor, name: str) -> None:
         self.shapes_only = _per_thread.shapes_only
-        self.is_in_block = False
+        self.block = None
+        self.made: list[int] = []  # the ids of new results
         if self.shapes_only:
             return
         framework = framework_of(first)
-        self.device = device = framework.device_of(first, name)
+        self.device = device = framework.first_device(first, name)
         self._frame = frame = _per_thread.frame or _Frame(device)
         _per_thread.frame = None
-        self.room, self._offset, self.waits = frame.room, 0, False
+        self.room, self._offset, self.waits, self.package = frame.room, 0, False, framework.package
         self.kept: list[object] = []
-        block = innermost_block(device) if this_thread.blocks else None
-        self.is_in_block = block is not None
+        self.torch_tensors: list[Tensor] = []
+        self.torch_written: list[tuple[Tensor, str]] = []
+        self.autograd: Any = None
+        self.guests: Guests | None = None
+        self._host: Framework | None = framework if framework.package else None
+        self.block = block = innermost_block(device) if this_thread.blocks else None
 
         if not framework.package:
             stream = current_stream(device)
@@ -124,6 +140,11 @@ class Call:
             frame.bound = device, cuda_stream
         self.stream = frame.stream
 
+    def with_guests(self) -> Guests:
+        if self.guests is None:
+            self.guests = Guests(self.device, self.cuda_stream, self.block)
+        return self.guests
+
     def is_capturing(self) -> bool:
         return self.cuda_stream != 0 and read(ctypes.c_int32, library.tilemint_stream_is_capturing, self.stream) != 0
 
@@ -135,7 +156,11 @@ class Call:
             raise InvalidArgumentError(f"a call takes at most {_MOST_TENSORS} tensors")
         self._offset += ROOM
         self.kept.append(tensor)
-        return framework_of(tensor).describe(tensor, name, self, offset, written)
+        framework = framework_of(tensor)
+        described = framework.describe(tensor, name, self, offset, written)
+        if framework is not self._host:
+            framework.visit(tensor, self, written)
+        return described
 
     def output(self, tensor: Tensor, name: str) -> int:
         return self.tensor(tensor, name, True)
@@ -151,12 +176,14 @@ class Call:
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: object) -> Tensor:
         """A new tensor on the device of `like`, and of its type if `dtype` is None."""
-        if self.is_in_block and any(block.stream._is_foreign_branch for block in this_thread.blocks):
+        if self.block is not None and any(block.stream._is_foreign_branch for block in this_thread.blocks):
             raise InvalidArgumentError(
                 "in run_if or run_while within another library's capture, the graph would not keep a new result "
                 "alive; make it before the branch, and pass it as in out="
             )
-        return framework_of(like).empty(like, shape, dtype)
+        result = framework_of(like).empty(like, shape, dtype)
+        self.made.append(id(result))
+        return result
 
     def dtype(self, like: Tensor, name: str) -> Any:
         return framework_of(like).dtype(like, name)
@@ -172,10 +199,11 @@ class Call:
     def scratch(self, tensor: Tensor | None) -> tuple[int | None, int]:
         return (None, 0) if tensor is None or self.shapes_only else self.memory(tensor, "scratch", True)
 
-    def arguments(self, named: Iterable[tuple[str, object]]) -> "ctypes.Array[_abi.Argument]":
+    def arguments(self, named: Iterable[tuple[str, object]], writable: int = 0) -> "ctypes.Array[_abi.Argument]":
+        """`writable` has a bit for each argument."""
         pairs = [] if self.shapes_only else list(named)
         arguments = (_abi.Argument * len(pairs))()
-        for argument, (name, value) in zip(arguments, pairs, strict=True):
+        for position, (argument, (name, value)) in enumerate(zip(arguments, pairs, strict=True)):
             if isinstance(value, numbers.Integral):
                 number = int(value)
                 if not -(2**63) <= number < 2**64:
@@ -191,20 +219,34 @@ class Call:
                 self.kept.append(raw)
                 argument.kind, argument.size, argument.value.bytes = _abi.Argument.BYTES, len(raw), raw
             else:
-                argument.kind, argument.value.unsigned = _abi.Argument.TENSOR, self.tensor(value, name)
+                described = self.tensor(value, name, writable >> position & 1 == 1)
+                argument.kind, argument.value.unsigned = _abi.Argument.TENSOR, described
         return arguments
 
     def run(self, function: Callable[..., int], *arguments: object) -> None:
-        """Calls a function of the library whose first parameter is the stream."""
+        """Calls a function of the library whose first parameter is the stream, and whose __name__ messages give."""
         if self.shapes_only:
             return
+        if autograd := self.autograd:
+            autograd.refuse_tracers(function.__name__)
+            tracked = autograd.before_call(function.__name__, self.torch_tensors, self.torch_written)
+        outer, running.call = running.call, self
         try:
             if (status := function(self.stream, *arguments)) or deferred:
                 check(status)
         finally:  # a call that failed may have left nodes behind too
+            running.call = outer
             if recordings and self.is_capturing():
                 for recording in recordings_of(self.cuda_stream):
                     recording.kept += self.kept
+                    recording.written += [tensor for tensor in self.kept if id(tensor) in self.made]
+                    recording.written += [tensor for tensor, _ in self.torch_written if id(tensor) not in self.made]
+        if autograd:
+            autograd.after_call(function.__name__, tracked, self.torch_written, self.made)
         if self.waits:
             check(library.tilemint_stream_synchronize(self.stream))
+        elif self.guests is not None and not self.is_capturing():
+            self.guests.leave(self.kept)
+        if held:
+            release_finished()
         _per_thread.frame = self._frame

@@ -8,7 +8,7 @@ from . import _abi, _dlpack
 from ._call import Call, dense_bytes
 from ._dtypes import NAMES, element
 from ._errors import InvalidArgumentError
-from ._frameworks import Tensor, is_on_gpu
+from ._frameworks import Tensor, framework_of, is_on_gpu
 from ._library import library, python_function
 from ._pinned import PinnedBuffer, is_pinned
 
@@ -37,6 +37,8 @@ def _address_of(view: memoryview) -> int:
 def _end(call: Call, given: Any, name: str, written: bool) -> _End:
     if is_on_gpu(given):
         return _End(*call.memory(given, name, written), False)
+    given = framework_of(given).on_host(given, name, call, written)
+    call.with_guests().must_hold = True
     try:
         view = memoryview(given.memory if isinstance(given, PinnedBuffer) else given)
     except (TypeError, ValueError):
@@ -104,6 +106,8 @@ def fill(to: Tensor, value: float | bytes) -> None:
     call, name = Call(to, "the destination"), "the destination"
     described = call.output(to, name)
     address, nbytes = dense_bytes(described, name)
+    if getattr(value, "requires_grad", False):
+        raise InvalidArgumentError("fill: the value is a tensor that requires gradients, but must be a number or bytes")
     if not isinstance(value, bytes):
         header = _abi.Tensor.from_address(described)
         value = element(value, NAMES.get((header.code, header.bits), str(to.dtype)))

@@ -38,3 +38,14 @@ def current(package: str, device: int) -> tuple[int, object]:
     if module and module.cuda.is_initialized():
         return module.cuda.current_stream(device).cuda_stream, None  # PyTorch destroys no stream
     return 0, None
+
+
+def owner_of(handle: int, device: int) -> object:
+    """What keeps a stream alive, if it is a framework's current one, and else None."""
+    cupy_handle, stream = current("cupy", device)
+    if cupy_handle == handle:
+        return stream
+    if current("torch", device)[0] == handle:
+        stream = sys.modules["torch"].cuda.current_stream(device)
+        return None if getattr(stream, "stream_id", None) == handle else stream  # the id of an ExternalStream
+    return None

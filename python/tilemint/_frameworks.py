@@ -3,21 +3,25 @@
 No framework is imported here. One whose tensor was passed in is already in sys.modules.
 """
 
+import contextlib
 import ctypes
+import functools
+import importlib
 import struct
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 from . import _abi, _dlpack
-from ._buffers import Buffer
-from ._dtypes import CODES
+from ._buffers import Buffer, exporting_streams
+from ._dtypes import CODES, name_of
 from ._errors import InvalidArgumentError
-from ._streams import LEGACY, Stream, order
+from ._streams import LEGACY
 
 if TYPE_CHECKING:
     from ._call import Call
 
-Tensor = Any
+Tensor = Annotated[Any, "a tensor"]
 
 CUDA, MAX_RANK = _abi.Tensor.CUDA, _abi.Tensor.MAX_RANK
 _ON_GPU = (CUDA, _abi.Tensor.CUDA_MANAGED)
@@ -27,7 +31,7 @@ _WITH_LISTS = [struct.Struct(HEADER.format + "q" * 2 * rank) for rank in range(M
 
 
 def is_on_gpu(given: Any) -> bool:
-    return hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] in _ON_GPU
+    return framework_of(given).is_on_gpu(given)
 
 
 def _not_on_gpu(name: str, where: object) -> InvalidArgumentError:
@@ -46,10 +50,38 @@ def _dtype_in(namespace: Any, name: str) -> Any:
     return getattr(namespace, name)
 
 
+def _pack(
+    call: "Call",
+    offset: int,
+    data: int,
+    device: int,
+    dtype: tuple[int, int],
+    shape: Sequence[int],
+    strides: Sequence[int],
+) -> int:
+    """Writes a tilemint_tensor into the call's room, and gives its address."""
+    rank, room = len(shape), call.room
+    address = ctypes.addressof(room) + offset
+    lists = address + HEADER.size
+    _WITH_LISTS[rank].pack_into(
+        room, offset, data, CUDA, device, rank, *dtype, 1, lists, lists + 8 * rank, 0, *shape, *strides
+    )
+    return address
+
+
+def _not_taken(tensor: Tensor, name: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"{name} has {len(tensor.shape)} dimensions of {tensor.dtype}, which tilemint does not take"
+    )
+
+
 class Framework:
     """Any producer of DLPack tensors. Its own stream is unknown, so calls use tilemint's current one."""
 
     package = ""  # of a framework whose own current stream is used
+
+    def is_on_gpu(self, given: Any) -> bool:
+        return hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] in _ON_GPU
 
     def device_of(self, tensor: Tensor, name: str) -> int:
         if not hasattr(tensor, "__dlpack_device__"):
@@ -58,6 +90,10 @@ class Framework:
         if kind not in _ON_GPU:
             raise _not_on_gpu(name, "the host" if kind in (1, 3) else f"device type {int(kind)}")
         return int(index)
+
+    def first_device(self, tensor: Tensor, name: str) -> int:
+        """That of a call's first tensor, which results may be modelled on before it is described."""
+        return self.device_of(tensor, name)
 
     def stream(self, device: int) -> int:
         raise NotImplementedError
@@ -69,11 +105,34 @@ class Framework:
         stream = _dlpack.NO_ORDER if call.is_capturing() else call.cuda_stream or LEGACY
         return _dlpack.borrow(tensor, name, stream, written, call.kept)
 
+    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+        """What a copy takes in place of host memory of this framework's."""
+        return given
+
+    def visit(self, tensor: Tensor, call: "Call", written: bool) -> None:
+        """Orders a call with the other uses of a tensor whose framework did not give the call its stream."""
+        if self.package:
+            device = self.device_of(tensor, "a tensor")
+            if (handle := self.stream(device)) != call.cuda_stream or device != call.device:
+                call.with_guests().add_stream(handle, device)
+            return
+        call.with_guests().must_hold = True
+        if written and call.block is None and not call.is_capturing():  # nothing else could order its next use
+            call.waits = True
+
+    def rewritten(self, tensors: list[Tensor]) -> None:
+        """Hears that a graph's launch has written to these."""
+
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
-        return _namespace_of(like).empty(shape, dtype=like.dtype if dtype is None else dtype, device=like.device)
+        return _namespace_of(like).empty(shape, dtype=self._result_type(like, dtype), device=like.device)
 
     def dtype(self, like: Tensor, name: str) -> Any:
         return _dtype_in(_namespace_of(like), name)
+
+    def _result_type(self, like: Tensor, dtype: Any) -> Any:
+        if dtype is None:
+            return like.dtype
+        return self.dtype(like, name_of(dtype)) if name_of(dtype) in CODES else dtype
 
 
 class Buffers(Framework):
@@ -81,9 +140,11 @@ class Buffers(Framework):
         return int(tensor.device)
 
     def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        if tensor.stream.handle != call.cuda_stream and not call.is_in_block:
-            order(tensor.stream, Stream.borrow(call.cuda_stream, call.device))
         return ctypes.addressof(tensor._tensor)
+
+    def visit(self, tensor: Tensor, call: "Call", written: bool) -> None:
+        if call.stream is not tensor.stream._handle or tensor._uses.by_stream:
+            call.with_guests().add_buffer(tensor, written)
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         return Buffer(shape, like.dtype if dtype is None else dtype, device=like.device)
@@ -92,14 +153,67 @@ class Buffers(Framework):
         return name
 
 
+class Jax(Framework):
+    """Its capsules do not say that an array is immutable, and it takes DLPack's -1 for a stream's handle."""
+
+    def __init__(self) -> None:
+        self._jax = sys.modules["jax"]
+
+    def device_of(self, tensor: Tensor, name: str) -> int:
+        if isinstance(tensor, self._jax.core.Tracer):
+            raise InvalidArgumentError(
+                f"{name} is a JAX tracer, with no memory; call tilemint outside jit, grad and vmap"
+            )
+        return super().device_of(tensor, name)
+
+    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
+        self.device_of(tensor, name)
+        if id(tensor) not in call.made:
+            self.on_host(tensor, name, call, written)
+        stream = None if call.is_capturing() else call.cuda_stream or LEGACY  # with None, JAX waits on the host
+        return _dlpack.borrow(tensor, name, stream, written, call.kept)
+
+    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+        if written:
+            raise InvalidArgumentError(
+                f"{name} is written by this call, but a JAX array is immutable; write to a tilemint.Buffer, which "
+                "jax.dlpack.from_dlpack takes"
+            )
+        return given
+
+    def rewritten(self, tensors: list[Tensor]) -> None:
+        for tensor in tensors:
+            tensor._npy_value = None  # the copy on the host that JAX keeps from the last read
+
+    def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        # Unless asked, JAX gives 32 bits for 64, in which an index or a sum would wrap.
+        needs_x64 = name_of(like.dtype if dtype is None else dtype).endswith("64")
+        with self._jax.enable_x64(True) if needs_x64 else contextlib.nullcontext():
+            return super().empty(like, shape, dtype)
+
+
 class CuPy(Framework):
+    """Reads an array's fields directly, since its capsules give a negative stride as a huge positive one."""
+
     package = "cupy"
 
     def __init__(self) -> None:
         self._cupy = sys.modules["cupy"]
+        self._code_of = functools.cache(lambda dtype: CODES.get(name_of(dtype)))
 
     def stream(self, device: int) -> int:
         return int(self._cupy.cuda.get_current_stream(device).ptr)
+
+    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
+        shape, dtype, data = tensor.shape, self._code_of(tensor.dtype), tensor.data
+        if dtype is None or len(shape) > MAX_RANK:
+            raise _not_taken(tensor, name)
+        size = dtype[1] // 8
+        if any(stride % size and extent > 1 for stride, extent in zip(tensor.strides, shape, strict=True)):
+            raise InvalidArgumentError(f"{name} has strides of {tensor.strides} bytes, not of whole elements")
+        if _may_be_exported(call) and not isinstance(data.mem, self._cupy.cuda.memory.PooledMemory):
+            call.with_guests().must_hold = True
+        return _pack(call, offset, data.ptr, data.device_id, dtype, shape, [step // size for step in tensor.strides])
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         with like.device:
@@ -107,6 +221,11 @@ class CuPy(Framework):
 
     def dtype(self, like: Tensor, name: str) -> Any:
         return _dtype_in(self._cupy, name)
+
+
+def _may_be_exported(call: "Call") -> bool:
+    """Whether some framework's tensor may be a Buffer that is freed on another stream than the call's."""
+    return len(exporting_streams) > (call.cuda_stream in exporting_streams)
 
 
 class Torch(Framework):
@@ -118,11 +237,20 @@ class Torch(Framework):
         self._torch = torch = sys.modules["torch"]
         self._dtypes = {getattr(torch, name): code for name, code in CODES.items() if hasattr(torch, name)}
         self._raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self._autograd = importlib.import_module("._autograd", __package__)
+
+    def is_on_gpu(self, given: Any) -> bool:
+        return bool(given.is_cuda)
 
     def device_of(self, tensor: Tensor, name: str) -> int:
         if not tensor.is_cuda:
             raise _not_on_gpu(name, tensor.device)
         return int(tensor.get_device())
+
+    def first_device(self, tensor: Tensor, name: str) -> int:
+        if tensor.is_nested or tensor.layout is not self._torch.strided:
+            raise self._without_memory(tensor, name)
+        return self.device_of(tensor, name)
 
     def stream(self, device: int) -> int:
         return int(
@@ -130,34 +258,104 @@ class Torch(Framework):
         )
 
     def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        shape = tensor.shape
-        rank = len(shape)
-        dtype = self._dtypes.get(tensor.dtype)
-        if dtype is None or rank > MAX_RANK:
-            raise InvalidArgumentError(f"{name} has {rank} dimensions of {tensor.dtype}, which tilemint does not take")
-        room = call.room
-        address = ctypes.addressof(room) + offset
-        lists = address + HEADER.size
-        head = (tensor.data_ptr(), CUDA, self.device_of(tensor, name), rank, *dtype, 1, lists, lists + 8 * rank, 0)
-        _WITH_LISTS[rank].pack_into(room, offset, *head, *shape, *tensor.stride())
-        return address
+        tensor = self._resolved(tensor, name, call, written)
+        try:
+            data, shape, strides = tensor.data_ptr(), tensor.shape, tensor.stride()
+        except RuntimeError as error:
+            raise self._without_memory(tensor, name) from error
+        dtype, device = self._dtypes.get(tensor.dtype), self.device_of(tensor, name)
+        if dtype is None or len(shape) > MAX_RANK:
+            raise _not_taken(tensor, name)
+        if not data and tensor.numel():
+            raise self._without_memory(tensor, name)
+        if exporting_streams and _may_be_exported(call) and not tensor.untyped_storage().resizable():
+            call.with_guests().must_hold = True
+        return _pack(call, offset, data, device, dtype, shape, strides)
+
+    def _resolved(self, tensor: Tensor, name: str, call: "Call", written: bool) -> Tensor:
+        """Shows the tensor to autograd, and gives one whose memory holds its values."""
+        call.autograd = self._autograd
+        call.torch_tensors.append(tensor)
+        if written:
+            call.torch_written.append((tensor, name))
+        if not tensor.is_neg():
+            return tensor
+        if written:
+            raise InvalidArgumentError(
+                f"{name} is written by this call, but has PyTorch's negative bit; give one from resolve_neg()"
+            )
+        call.kept.append(tensor := tensor.resolve_neg())
+        return tensor
+
+    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+        if given.is_nested or given.layout is not self._torch.strided:
+            raise self._without_memory(given, name)
+        if given.is_conj():
+            raise InvalidArgumentError(f"{name} has PyTorch's conjugate bit; give one from resolve_conj()")
+        return self._resolved(given, name, call, written).detach()
+
+    def _without_memory(self, tensor: Tensor, name: str) -> InvalidArgumentError:
+        if tensor.is_nested:
+            what = "is a nested tensor; give its values() and offsets()"
+        elif tensor.layout is not self._torch.strided:
+            what = f"has the layout {tensor.layout}; give it to_dense()"
+        elif self._torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            what = "is wrapped by a torch.func transform, such as vmap, grad or jvp, which cannot follow a direct call"
+        else:
+            what = "has no memory: its storage was freed, or it only stands for zeros"
+        return InvalidArgumentError(f"{name} {what}")
+
+    def rewritten(self, tensors: list[Tensor]) -> None:
+        self._torch.autograd.graph.increment_version(tensors)
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
-        return like.new_empty(shape) if dtype is None else like.new_empty(shape, dtype=dtype)
+        if dtype is None:
+            return like.new_empty(shape)
+        return like.new_empty(shape, dtype=dtype if type(dtype) is self._torch.dtype else self._named(dtype))
+
+    def _named(self, dtype: object) -> Any:
+        if name_of(dtype) not in CODES:
+            raise InvalidArgumentError(f"out_dtype is {dtype!r:.60}, but must be one of {', '.join(CODES)}")
+        return _dtype_in(self._torch, name_of(dtype))
 
     def dtype(self, like: Tensor, name: str) -> Any:
         return _dtype_in(self._torch, name)
 
 
-_BY_PACKAGE: dict[str, type[Framework]] = {"torch": Torch, "cupy": CuPy}
+class TorchSubclass(Torch):
+    """One with its own __torch_dispatch__, whose memory, if it has any, need not hold its values."""
+
+    def first_device(self, tensor: Tensor, name: str) -> int:
+        if tensor.is_nested:
+            raise self._without_memory(tensor, name)
+        kind = type(tensor).__name__
+        advice = {"DTensor": "its to_local()", "FakeTensor": "it to the operators of tilemint.torch"}
+        raise InvalidArgumentError(
+            f"{name} is a {kind}, a subclass with its own __torch_dispatch__; give {advice.get(kind, 'a plain tensor')}"
+        )
+
+    def _resolved(self, tensor: Tensor, name: str, call: "Call", written: bool) -> Tensor:
+        return self.first_device(tensor, name)
+
+
+_BY_PACKAGE: dict[str, type[Framework]] = {"torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
 _by_type: dict[type, Framework] = {}
+_instances: dict[type[Framework], Framework] = {}  # one for all the types of a framework
+
+
+def _kind_of(kind: Any) -> type[Framework]:
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__ if hasattr(base, "__dlpack__"))
+    usual = Buffers if issubclass(kind, Buffer) else Framework
+    found = next((_BY_PACKAGE[name] for name in packages if name in _BY_PACKAGE), usual)
+    if found is Torch and kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        return TorchSubclass
+    return found
 
 
 def framework_of(tensor: Tensor) -> Framework:
     kind = type(tensor)
     framework = _by_type.get(kind)
     if framework is None:
-        packages = (base.__module__.partition(".")[0] for base in kind.__mro__ if hasattr(base, "__dlpack__"))
-        usual = Buffers if issubclass(kind, Buffer) else Framework
-        framework = _by_type[kind] = next((_BY_PACKAGE[name] for name in packages if name in _BY_PACKAGE), usual)()
+        found = _kind_of(kind)
+        framework = _by_type[kind] = _instances.setdefault(found, found())
     return framework

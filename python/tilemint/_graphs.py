@@ -3,15 +3,17 @@
 import contextlib
 import ctypes
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from . import _abi
 from ._call import Call, Recording, recordings, recordings_of
 from ._errors import InvalidArgumentError
-from ._frameworks import Tensor
+from ._frameworks import Framework, Tensor, framework_of
+from ._held import hold, release_finished
 from ._library import check, create, decode, defer, expect, library, read, whole
-from ._streams import AnyStream, Stream, as_stream, current_stream, device_or_current, is_implicit, this_thread
+from ._streams import AnyStream, Event, Stream, as_stream, current_stream, device_or_current, is_implicit, this_thread
 
 _KINDS = dict(enumerate(("other", "kernel", "copy", "fill", "allocate", "free", "conditional")))
 _ONCE, _LOOP = range(2)
@@ -58,6 +60,7 @@ class Graph:
 
     _handle: ctypes.c_void_p | None = None
     _kept: list[object]
+    _written: Mapping[Framework, list[Tensor]] = {}
     device: int
 
     def __init__(self) -> None:
@@ -99,6 +102,24 @@ class Graph:
         return Executable(self)
 
 
+class _Launches:
+    """Keeps a graph's tensors from being freed while a launch uses them."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.written, self._event = graph._written, Event(graph.device)
+        weakref.finalize(self, self._outlast, graph._kept, self._event).atexit = False
+
+    def note(self, stream: Stream) -> None:
+        """The driver orders the launches of one executable, so the last stands for all."""
+        if not stream.is_capturing():
+            self._event.record(stream)
+
+    @staticmethod
+    def _outlast(kept: list[object], event: Event) -> None:
+        if not event.is_done():
+            hold(kept, event.is_done)
+
+
 class Executable:
     """A graph's runnable form. It keeps the graph's tensors alive, and does not need the graph."""
 
@@ -106,20 +127,25 @@ class Executable:
         expect(graph, Graph, "the graph")
         make, destroy = library.tilemint_graph_instantiate, library.tilemint_executable_destroy
         self._handle = create(self, make, destroy, graph._finished())
-        self.device, self._kept = graph.device, graph._kept
+        self.device, self._launches = graph.device, _Launches(graph)
 
     def launch(self, stream: AnyStream | None = None) -> None:
         """Queues it. With no stream here and no `with stream:` around, it also waits for the work."""
         on = current_stream(self.device) if stream is None else as_stream(stream, self.device)
         check(library.tilemint_executable_launch(self._handle, on._handle))
+        for framework, tensors in self._launches.written.items():
+            framework.rewritten(tensors)
         if stream is None and is_implicit(on):
             on.synchronize()
+        else:
+            self._launches.note(on)
+            release_finished()
 
     def update(self, graph: Graph) -> None:
         """Takes the tensors, sizes and kernels of a graph with the same nodes and edges, or raises and stays as is."""
         expect(graph, Graph, "the graph")
         check(library.tilemint_executable_update(self._handle, graph._finished()))
-        self._kept = graph._kept
+        self._launches = _Launches(graph)
 
 
 @contextlib.contextmanager
@@ -132,7 +158,7 @@ def capture(stream: AnyStream | None = None) -> Iterator[Graph]:
         stream = current_stream() if this_thread.blocks else Stream()
     stream = Stream.borrow(stream)
     graph, handle = Graph.__new__(Graph), ctypes.c_void_p()
-    recording = Recording(threading.get_ident(), stream.handle, [stream], contextlib.ExitStack())
+    recording = Recording(threading.get_ident(), stream.handle, [stream], [], contextlib.ExitStack())
     graph.device = stream.device
     with stream, contextlib.ExitStack() as undo:
         undo.callback(library.tilemint_capture_destroy, handle)
@@ -142,7 +168,10 @@ def capture(stream: AnyStream | None = None) -> Iterator[Graph]:
         with recording.branches:
             yield graph
         graph._handle = create(graph, library.tilemint_capture_finish, library.tilemint_graph_destroy, handle)
-        graph._kept = recording.kept
+        written: dict[Framework, list[Tensor]] = {}
+        for tensor in recording.written:
+            written.setdefault(framework_of(tensor), []).append(tensor)
+        graph._kept, graph._written = recording.kept, written
 
 
 @contextlib.contextmanager

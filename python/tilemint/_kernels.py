@@ -12,7 +12,7 @@ from . import _abi
 from ._call import Call
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
-from ._library import check, create, decode, encode, library, strings
+from ._library import check, create, decode, encode, library, read, strings, whole
 from ._streams import device_or_current
 from ._tuning import Tuning, read_tuning, tune_options
 
@@ -79,8 +79,8 @@ def _dim3(name: str, sizes: int | Sequence[int] | None) -> tuple[int, ...]:
     if sizes is None:
         return ()
     listed = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
-    if not 1 <= len(listed) <= 3 or not all(0 < size < 2**32 for size in listed):
-        raise InvalidArgumentError(f"{name} is {sizes}, but must be one to three positive numbers")
+    if not 1 <= len(listed) <= 3 or not all(hasattr(size, "__index__") and 0 < size < 2**32 for size in listed):
+        raise InvalidArgumentError(f"{name} is {sizes!r}, but must be one to three positive integers")
     return listed
 
 
@@ -94,7 +94,10 @@ def _launch_options(
     split: int = 1,
 ) -> _abi.LaunchOptions:
     return _abi.LaunchOptions(
-        grid=_dim3("grid", grid), block=_dim3("block", block), shared_bytes=shared_bytes, split=split
+        grid=_dim3("grid", grid),
+        block=_dim3("block", block),
+        shared_bytes=whole(shared_bytes, "shared_bytes") if shared_bytes else 0,
+        split=whole(split, "split", 31) if split != 1 else 1,
     )
 
 
@@ -124,7 +127,9 @@ class Kernel:
     """One instance of a Template. It is compiled, cached and loaded for each GPU at first use."""
 
     _handle: ctypes.c_void_p
+    _name: str
     _usual_launch: Mapping[str, Any] = {}
+    _writable: Mapping[int, int] = {}  # by device
 
     configuration: Mapping[str, Any] | None = None
     """If Template.tune gave this kernel: the one that it chose, whose launch options are then the defaults."""
@@ -159,23 +164,33 @@ class Kernel:
         scratch: Tensor | None = None,
     ) -> None:
         """Queues the kernel with tensors and numbers. Only a plain CUDA kernel needs a grid and a block."""
-        call, listed = self._gather(arguments)
+        call, listed = self._gather(arguments, self)
         given = zip(_LAUNCH_KEYS, (grid, block, shared_bytes, split), strict=True)
         chosen: dict[str, Any] = {**self._usual_launch, **{key: value for key, value in given if value is not None}}
         options = _launch_options(**chosen)
         options.scratch, options.scratch_bytes = call.scratch(scratch)
         launch = functools.partial(library.tilemint_kernel_launch, self._handle)
+        launch.__name__ = self._name  # type: ignore[attr-defined]
         call.run(launch, listed, len(listed), ctypes.byref(options))
 
     __call__ = launch
 
+    def _writable_on(self, device: int) -> int:
+        """A bit for each parameter."""
+        if device not in self._writable:
+            mask = read(ctypes.c_uint64, library.tilemint_kernel_get_writable, self._handle, device)
+            self._writable = {**self._writable, device: mask}
+        return self._writable[device]
+
     @staticmethod
-    def _gather(arguments: Sequence[object]) -> "tuple[Call, ctypes.Array[_abi.Argument]]":
+    def _gather(
+        arguments: Sequence[object], launched: "Kernel | None" = None
+    ) -> "tuple[Call, ctypes.Array[_abi.Argument]]":
         named = [(f"argument {number}", value) for number, value in enumerate(arguments, 1)]
         for name, value in named:
             if hasattr(value, "__dlpack__"):
                 call = Call(value, name)
-                return call, call.arguments(named)
+                return call, call.arguments(named, launched._writable_on(call.device) if launched else 0)
         raise InvalidArgumentError("a launch needs at least one tensor, which gives its device and stream")
 
 
@@ -221,6 +236,7 @@ class Template:
             link=link, compiler_options=compiler_options, controls=controls, debug=debug, **arguments
         )
         kernel = Kernel()
+        kernel._name = f"the kernel {name}"
         make, destroy = library.tilemint_template_instantiate, library.tilemint_kernel_destroy
         kernel._handle = create(
             kernel, make, destroy, self._handle, encode(name), pairs, len(pairs), ctypes.byref(options)
@@ -258,5 +274,5 @@ class Template:
 
         kernel._handle = create(kernel, make, library.tilemint_kernel_destroy)
         kernel.configuration, kernel._usual_launch = configurations[position.value], launches[position.value]
-        kernel.tuning = read_tuning(tuning)
+        kernel._name, kernel.tuning = f"the kernel {name}", read_tuning(tuning)
         return kernel

@@ -4,14 +4,21 @@ import contextlib
 import ctypes
 import functools
 import threading
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from . import _framework_streams
 from ._devices import Partition, device_index
 from ._errors import InvalidArgumentError
+from ._framework_memory import serve_this_thread
+from ._held import release_finished
 from ._library import adopt, check, create, expect, library, read, whole
 
+if TYPE_CHECKING:
+    from ._uses import Mark
+
 LEGACY = 1  # the other handle of the stream 0
+PER_THREAD = 2  # the last of the handles whose meaning depends on the thread and its current context
 
 
 class SupportsCudaStream(Protocol):
@@ -26,6 +33,7 @@ class Stream:
 
     _handle: ctypes.c_void_p
     _owner: object = None
+    _is_own = False
     _is_foreign_branch = False
     device: int
     handle: int
@@ -40,7 +48,7 @@ class Stream:
         else:
             device = device_or_current(where)
             check(library.tilemint_stream_create(device, ctypes.byref(handle)))
-        self._adopt(handle, device)
+        self._adopt(handle, device)._is_own = True
 
     def _adopt(self, handle: ctypes.c_void_p, device: int) -> "Stream":
         self._handle, self.device = adopt(self, handle, library.tilemint_stream_destroy), device
@@ -72,6 +80,7 @@ class Stream:
 
     def synchronize(self) -> None:
         check(library.tilemint_stream_synchronize(self._handle))
+        release_finished()
 
     def wait(self, other: "Event | AnyStream") -> None:
         """Orders later work after an event, or after another stream's work so far. In a capture it forks or joins."""
@@ -109,6 +118,7 @@ class Event:
 
     def synchronize(self) -> None:
         check(library.tilemint_event_synchronize(self._handle))
+        release_finished()
 
     def is_done(self) -> bool:
         return read(ctypes.c_int32, library.tilemint_event_is_done, self._handle) != 0
@@ -150,17 +160,20 @@ def as_stream(stream: AnyStream, usual_device: int) -> Stream:
     return Stream.borrow(stream, usual_device if device is None else device)
 
 
-class Block(NamedTuple):
+@dataclass
+class Block:
     """A `with stream:` that has not ended, and the packages whose current stream it set."""
 
     stream: Stream
     packages: list[str]
     undo: contextlib.ExitStack
+    mark: "Mark | None" = None
 
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.blocks: list[Block] = []
+        serve_this_thread()
 
 
 this_thread = _ThisThread()
@@ -196,6 +209,17 @@ def current_stream(device: int | None = None) -> Stream:
             chosen._owner = owner
             break
     return chosen
+
+
+def lasting(stream: Stream) -> Stream | None:
+    """The same stream, in a form that keeps it from being destroyed. None if we do not know who owns it."""
+    if stream.handle <= PER_THREAD:
+        return None if stream.handle == PER_THREAD else stream
+    for block in this_thread.blocks:
+        if block.stream.handle == stream.handle and (block.stream._is_own or block.stream._owner is not None):
+            return block.stream
+    stream._owner = _framework_streams.owner_of(stream.handle, stream.device)
+    return None if stream._owner is None else stream
 
 
 def is_implicit(stream: Stream) -> bool:

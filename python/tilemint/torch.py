@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
-from . import _attention, _gemm, _map, _quantize, _reduce, _rows, _search
+from . import _attention, _autograd, _gemm, _map, _quantize, _reduce, _rows, _search, _traced_append
 from ._allocator import set_allocator
 from ._call import shapes_only
 from ._code import UserCode
@@ -92,7 +93,7 @@ def _find_if(x: Tensor, predicate: str, **options: Any) -> Tensor:
 _DTYPE = "ScalarType? out_dtype=None"
 _NUMBERS = "str[]? names=None, Scalar[]? numbers=None, str definitions=''"
 _EXTRAS = "str[]? names=None, Tensor[]? tensors=None, Scalar[]? numbers=None, str definitions=''"
-_PRODUCT = f"""*, {_DTYPE}, float alpha=1., float beta=0., Tensor? c=None, Tensor? bias=None, str? activation=None,
+_PRODUCT = f"""*, {_DTYPE}, float alpha=1., float? beta=None, Tensor? c=None, Tensor? bias=None, str? activation=None,
     Tensor? gate=None, Tensor? gate_bias=None, Tensor? residual=None, str epilogue='', {_EXTRAS}, bool tf32=False,
     bool batch_invariant=False, Tensor? scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None,
     bool fast_sums=False"""
@@ -156,14 +157,12 @@ class _WithoutBackward(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *_: Tensor) -> Any:
-        raise NotImplementedError(
-            f"{context.operator} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
-        )
+        raise _autograd.no_backward(context.operator)
 
 
-def _needing_gradients(*values: object) -> list[Tensor]:
+def _tensors_among(*values: object) -> list[Tensor]:
     listed = (item for value in values for item in (value if isinstance(value, list) else (value,)))
-    return [item for item in listed if getattr(item, "requires_grad", False)]
+    return [item for item in listed if isinstance(item, torch.Tensor)]
 
 
 def _on_one_line(value: object) -> object:
@@ -176,10 +175,24 @@ def _redispatch(operator: Any, keys: Any, arguments: tuple[Any, ...], options: d
         return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments, **options)
 
 
-def _autograd(operator: Any, function: Function, keys: Any, /, *arguments: Any, **options: Any) -> Any:
-    if torch.is_grad_enabled() and (tracked := _needing_gradients(*arguments, *options.values())):
+def _track(name: str, run: Function, tensors: list[Tensor]) -> Any:
+    if torch._C._are_functorch_transforms_active():
+        raise _autograd.no_backward(name)
+    written = [(tensors[2], "k_cache"), (tensors[3], "v_cache")] if name == "tilemint::append_kv" else []
+    sources = _autograd.before_call(name, tensors, written)
+    if not written:
+        return _WithoutBackward.apply(name, run, *sources)
+    with torch.no_grad():
+        run()
+    return _autograd.after_call(name, sources, written)
+
+
+def _at_autograd(operator: Any, function: Function, keys: Any, /, *arguments: Any, **options: Any) -> Any:
+    if forward_ad._current_level >= 0:
+        _autograd.refuse_tangents(operator.name(), _tensors_among(*arguments, *options.values()))
+    if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments, **options):
         run = functools.partial(_redispatch, operator, keys, arguments, options)
-        return _WithoutBackward.apply(operator.name(), run, *tracked)
+        return _track(operator.name(), run, _tensors_among(*arguments, *options.values()))
     if keys == _PLAIN_CUDA:  # Nothing is tracing, so a second pass through the dispatcher would only cost time.
         return function(*arguments, **options)
     return _redispatch(operator, keys, arguments, options)
@@ -196,11 +209,12 @@ def _define(name: str, parameters: str, results: int, function: Function) -> Non
     _library.impl(name, function, "CompositeExplicitAutograd")
     torch.library.register_fake(f"tilemint::{name}", functools.partial(_fake, function), lib=_library)
     operator = getattr(torch.ops.tilemint, name).default
-    _library.impl(name, functools.partial(_autograd, operator, function), "Autograd", with_keyset=True)
+    _library.impl(name, functools.partial(_at_autograd, operator, function), "Autograd", with_keyset=True)
 
 
 for _name, _entry in _OPERATORS.items():
     _define(_name, *_entry)
+_traced_append.register(_library)
 
 
 def _allocate(nbytes: int, stream: Stream) -> Tensor | None:
@@ -212,5 +226,5 @@ def _allocate(nbytes: int, stream: Stream) -> Tensor | None:
 
 
 def use_caching_allocator() -> None:
-    """Makes calls on PyTorch's current stream take their scratch from its allocator, until reset_allocator()."""
+    """Extends PyTorch's allocator to captures and to all calls on its current stream, until reset_allocator()."""
     set_allocator(_allocate)

@@ -157,6 +157,9 @@ def import_cupy():
         def __exit__(self, *_):
             current.pop()
 
+    class PooledMemory:
+        pass
+
     class Array(LegacyTensor):
         __module__ = "cupy"
         device = contextlib.nullcontext()
@@ -164,7 +167,12 @@ def import_cupy():
         def __init__(self, shape, dtype="float32"):
             super().__init__(shape, dtype)
             self.made_on = current[-1].ptr
+            self.data = types.SimpleNamespace(ptr=self.buffer.address, device_id=self.buffer.device, mem=PooledMemory())
+            itemsize = self.buffer._tensor.bits // 8
+            self.strides = tuple(stride * itemsize for stride in self.buffer.strides)
 
     cuda = types.SimpleNamespace(Stream=Stream, Device=contextlib.nullcontext, get_current_stream=lambda _: current[-1])
-    sys.modules["cupy"] = types.SimpleNamespace(cuda=cuda, empty=Array)
+    cuda.memory = types.SimpleNamespace(PooledMemory=PooledMemory)
+    pool = types.SimpleNamespace(free_all_blocks=lambda: None)
+    sys.modules["cupy"] = types.SimpleNamespace(cuda=cuda, empty=Array, get_default_memory_pool=lambda: pool)
     return sys.modules["cupy"]

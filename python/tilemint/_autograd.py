@@ -1,0 +1,133 @@
+"""Tells PyTorch's autograd what a call has written. It is imported once the program has passed a PyTorch tensor.
+
+No call has a derivative. So what one computes from a tensor that requires gradients gets a node that raises.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from ._errors import InvalidArgumentError
+
+Tensor = Any
+Written = Sequence[tuple[Tensor, str]]  # with their names
+
+# A node keeps the graph of its inputs alive, with every activation that the graph saved. In inference without no_grad
+# nothing ever frees that, so a KV cache would hold the activations of all steps. Hence a history is cut short after
+# this many writes to one tensor, or this many calls that each take the result of the last.
+_MOST_WRITES, _MOST_DEPTH = 8, 1024
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+_writes = WeakTensorKeyDictionary()
+
+
+def no_backward(call: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{call} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
+    )
+
+
+def refuse_tangents(call: str, tensors: Sequence[Tensor]) -> None:
+    if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise NotImplementedError(
+            f"{call} has no forward-mode derivative, but an argument has a tangent; detach it, or define jvp in your "
+            "own autograd.Function"
+        )
+
+
+class Overwritten(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tensor: Tensor, call: str, depth: int, *_: Tensor) -> Tensor:
+        context.tilemint_call, context.tilemint_depth = call, depth
+        context.set_materialize_grads(False)
+        context.mark_dirty(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(context: Any, *_: Tensor) -> Any:
+        raise no_backward(context.tilemint_call)
+
+
+def owner_of(tensor: Tensor) -> Tensor:
+    """The tensor that holds a view's history. PyTorch lets no node write to some views, such as those of unbind()."""
+    base = tensor._base
+    return tensor if base is None or (tensor.requires_grad and not base.requires_grad) else base
+
+
+def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """What a node must reach, for autograd.grad() not to pass it by. Of histories cut earlier, only parameters stay."""
+    recent = [tensor for tensor in tensors if tensor.grad_fn is None]
+    earlier: list[Tensor] = []
+    nodes = [tensor.grad_fn for tensor in tensors if tensor.grad_fn is not None]
+    seen = set(nodes)
+    while nodes:
+        node = nodes.pop()
+        for source, _ in node.next_functions:
+            if hasattr(source, "variable"):
+                (earlier if getattr(node, "tilemint_depth", None) == 0 else recent).append(source.variable)
+            elif source is not None and source not in seen:
+                seen.add(source)
+                nodes.append(source)
+    kept = recent + [leaf for leaf in earlier if isinstance(leaf, torch.nn.Parameter)] or earlier
+    return list({id(leaf): leaf for leaf in kept}.values())
+
+
+def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: bool) -> None:
+    depth = 1 + max(getattr(source.grad_fn, "tilemint_depth", 0) for source in sources)
+    writes = 0
+    if not is_new:
+        writes = _writes[tensor] = _writes.get(tensor, 0) + 1
+    if depth > _MOST_DEPTH or writes > _MOST_WRITES:
+        sources, depth = _leaves([*sources, tensor] if tensor.requires_grad else sources), 0
+        _writes.pop(tensor, None)
+        tensor.detach_()
+    Overwritten.apply(tensor, call, depth, *sources)
+
+
+def refuse_tracers(call: str) -> None:
+    """They would record a direct call as the making of its empty result."""
+    is_in_make_fx = torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE) is not None
+    if is_in_make_fx or torch._C._is_tracing():
+        raise InvalidArgumentError(
+            f"{call} is a direct call, which torch.jit.trace and make_fx cannot record; use tilemint.torch's operators"
+        )
+
+
+def before_call(call: str, tensors: Sequence[Tensor], written: Written) -> list[Tensor]:
+    """Refuses what autograd could not follow, and gives those of a call's tensors that it is to track."""
+    if forward_ad._current_level >= 0:
+        refuse_tangents(call, tensors)
+    if not torch.is_grad_enabled():
+        return []
+    sources = [owner_of(tensor) for tensor in tensors if tensor.requires_grad]
+    for tensor, name in written if sources else ():
+        if (owner := owner_of(tensor)).requires_grad and owner.is_leaf:
+            raise InvalidArgumentError(
+                f"{call} may write to {name}, but a leaf Variable that requires grad, or a view of one, cannot be used "
+                "in an in-place operation; call it under torch.no_grad(), or make a kernel's parameter const"
+            )
+        if tensor.is_inference() and tensor.is_floating_point():
+            raise InvalidArgumentError(
+                f"{call} writes to {name} from tensors that require gradients, but {name} is an inference tensor; "
+                "call it under torch.inference_mode() or torch.no_grad()"
+            )
+    return sources
+
+
+def after_call(call: str, sources: Sequence[Tensor], written: Written, new: Sequence[int] = ()) -> None:
+    """`new` has the ids of the results that the call made."""
+    if changed := [tensor for tensor, _ in written if id(tensor) not in new]:
+        torch.autograd.graph.increment_version(changed)
+    if not sources:
+        return
+    owners = {}
+    for tensor, name in written:
+        owner = owner_of(tensor)
+        if name != "scratch" and (owner.is_floating_point() or owner.is_complex()):
+            owners[id(owner)] = owner, id(tensor) in new
+            if owner is not tensor:  # so that PyTorch's own operations still take this view
+                torch._C._autograd._set_creation_meta(tensor, torch._C._autograd.CreationMeta.DEFAULT)
+    for owner, is_new in owners.values():
+        _overwrite(call, owner, sources, is_new)
