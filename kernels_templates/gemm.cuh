@@ -8,17 +8,16 @@
 namespace tilemint::kernels {
 
 /// Calls f(position, place in c) for each of this block's tiles. A `count` may limit the matrices.
-template <class C, class F, class... Count>
+template <Layout layout, class C, class F, class... Count>
 TILE_INLINE void each_tile(auto block, const C& c, F f, const Count&... count) {
   Index batches = c.batches();
   ((batches = detail::least<Index>(batches, count(0))), ...);
   for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
 }
 
-/// Like each_tile() for groups of rows, or of columns in a swapped kernel.
+/// Likewise for groups of rows, or of columns in a swapped kernel.
 template <Layout layout, class C, class F, class Offset>
-TILE_INLINE void each_grouped_tile(auto block, const C& c, F f, const Tensor<const Offset, 1>& offsets,
-                                   bool zero_outside) {
+TILE_INLINE void each_tile(auto block, const C& c, F f, const Tensor<const Offset, 1>& offsets, bool zero_outside) {
   // A tile also reads lines of the next group, but its sums for them are not stored.
   for (const auto [at, end] : grouped_tiles<layout.swapped>(block, offsets, c.rows(), c.cols()))
     f(at, c.slice(layout.swapped ? 2 : 1, 0, end).at(at));
@@ -49,11 +48,7 @@ struct AnyGemm<T, Out, tiling, layout, Finish, List<Bs...>, List<Extras...>, Lis
       const auto sums = AnyGemm::multiply(block, ring, at, steps(a.cols(), tiling.k), a, bs..., scales...);
       store(to, finished<Finish, tiling.n>(cast<Finished<Out>>(sums), at, extras...));
     };
-    if constexpr (layout.schedule == Schedule::all || layout.schedule == Schedule::counted) {
-      each_tile(block, c, compute, guide...);
-    } else {
-      each_grouped_tile<layout>(block, c, compute, guide...);
-    }
+    each_tile<layout>(block, c, compute, guide...);
   }
 };
 

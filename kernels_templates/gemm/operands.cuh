@@ -91,31 +91,37 @@ struct MainLoop<T, tiling, layout, List<Bs...>, List<ScaleTensors...>> {
 
   /// Sums the product over some steps of k, which the blocks that split the tile share.
   TILE_INLINE static auto multiply(auto block, auto& ring, Position at, const Steps& some, const A& a, const Bs&... bs,
-                                   const ScaleTensors&... scales) {
+                                   const ScaleTensors&... scales) requires(!layout.long_sums) {
     auto sum = zeros<Sum, tiling.m, width>(block);
-    const auto where = [&](Index k) {
-      return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
-    };
-    if constexpr (layout.long_sums) {
-      // The tensor cores add in 32 bits. Before those can overflow, the upper 16 are carried into a second word.
-      constexpr int interval = (1 << 16) / tiling.k;
-      auto carried = sum;
-      TILE_NO_UNROLL
-      for (int done = 0; done < some.count; done += interval) {
-        accumulate(sum, ring, Steps{some[done], some.stride, detail::least(interval, some.count - done)}, where);
-        carried = map([](i32 high, i32 low) { return high + (low >> 16); }, carried, sum);
-        sum = map([](i32 low) { return low & 0xFFFF; }, sum);
-      }
-      return map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, carried, sum);
+    const auto where = [&](Index k) { return loads_at(at, k, a, bs...); };
+    if constexpr (layout.scaling == Scaling::none) {
+      accumulate<layout.summing>(sum, ring, part_of(block, some), where);
     } else {
-      if constexpr (layout.scaling == Scaling::none) {
-        accumulate<layout.summing>(sum, ring, part_of(block, some), where);
-      } else {
-        accumulate(sum, ring, part_of(block, some), where, scales_of<tiling.n, down, across>(block, at, scales...));
-      }
-      combine(sum, ring);
-      return sum;
+      accumulate(sum, ring, part_of(block, some), where, scales_of<tiling.n, down, across>(block, at, scales...));
     }
+    combine(sum, ring);
+    return sum;
+  }
+
+  /// Likewise in i64. The tensor cores add in 32 bits; before those can overflow, the upper 16 move to a second word.
+  TILE_INLINE static auto multiply(auto block, auto& ring, Position at, const Steps& some, const A& a,
+                                   const Bs&... bs) requires(layout.long_sums) {
+    constexpr int interval = (1 << 16) / tiling.k;
+    auto sum = zeros<i32, tiling.m, width>(block);
+    auto carried = sum;
+    TILE_NO_UNROLL
+    for (int done = 0; done < some.count; done += interval) {
+      accumulate(sum, ring, Steps{some[done], some.stride, detail::least(interval, some.count - done)},
+                 [&](Index k) { return loads_at(at, k, a, bs...); });
+      carried = map([](i32 high, i32 low) { return high + (low >> 16); }, carried, sum);
+      sum = map([](i32 low) { return low & 0xFFFF; }, sum);
+    }
+    return map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, carried, sum);
+  }
+
+ private:
+  TILE_INLINE static auto loads_at(const Position& at, Index k, const A& a, const Bs&... bs) {
+    return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
   }
 };
 
