@@ -21,7 +21,10 @@ target_compile_features(tilemint_tile INTERFACE cxx_std_20)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(cli|helper)/[^/]*$")
 add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
-set(for_helper "/(channel|exit_gate|fail|format|shared_library|text|messages|nvrtc_library|request)\\.cpp")
+set(helper_files channel exit_gate fail file files format imports interrupt shared_library spawn text tool # of base
+  host_guard linker_library messages nvrtc_library perform request) # of compiler
+list(JOIN helper_files "|" for_helper)
+set(for_helper "/(base|compiler)/(${for_helper})\\.cpp")
 tilemint_group_by_folder(tilemint_objects SOURCES ${sources} ALONE "${for_helper}|/version\\.cpp")
 target_include_directories(tilemint_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 target_include_directories(tilemint_objects SYSTEM PRIVATE "${TILEMINT_XXHASH_INCLUDE}"
@@ -49,7 +52,7 @@ target_link_options(tilemint PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map,-Bsymbolic-functions,-z,defs,-z,nodelete")
 
 # It lies beside the library, and has only the few objects that it needs.
-add_executable(tilemint_helper helper/main.cpp "$<FILTER:$<TARGET_OBJECTS:tilemint_objects>,INCLUDE,${for_helper}>")
+add_executable(tilemint_helper helper/main.cpp helper/watchdog.cpp "$<FILTER:$<TARGET_OBJECTS:tilemint_objects>,INCLUDE,${for_helper}>")
 set_target_properties(tilemint_helper PROPERTIES OUTPUT_NAME tilemint-compiler RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 target_include_directories(tilemint_helper PRIVATE "${PROJECT_SOURCE_DIR}/include" .)
 target_link_libraries(tilemint_helper PRIVATE tilemint_fmt_headers Threads::Threads ${CMAKE_DL_LIBS})

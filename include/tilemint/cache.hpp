@@ -46,13 +46,18 @@ TILEMINT_API Contents verify_cache();
 TILEMINT_API Contents prune_cache(std::optional<std::uint64_t> bytes = {});
 TILEMINT_API Contents clear_cache(bool with_tuning_records = false);
 
-/// Writes the cache's kernels, tuning records and problem lines as one file. It overwrites nothing but a bundle.
+/// Writes the cache's kernels, tuning records and problem lines as one file. It overwrites nothing but a bundle, and
+/// refuses an empty cache.
 TILEMINT_API Contents export_bundle(const std::filesystem::path& path);
 /// A bundle of just what these problems need, which is compiled if need be. It needs no cache.
 TILEMINT_API Contents export_bundle(const std::filesystem::path& path, const std::vector<Problem>& problems,
                                     const std::vector<Target>& targets, const CompileCallback& each = {});
 /// Adds a bundle to the cache, without its stale kernels. A damaged one is refused whole.
 TILEMINT_API Contents import_bundle(const std::filesystem::path& path);
+
+/// Other calls go on with a warning where the cache is full or cannot be written. This one makes sure that these
+/// kernels and this process's tuning results are on disk, or fails with the cause. With the cache off, it does nothing.
+TILEMINT_API void flush_cache(const std::vector<Binary>& binaries = {});
 
 /// Whether this is a file that starts as a bundle does.
 TILEMINT_API bool is_bundle(const std::filesystem::path& path);

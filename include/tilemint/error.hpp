@@ -18,8 +18,9 @@ enum class Status {
   driver_error = 6,
   deadlock = 7,  ///< Reported by kernels built with the debug option.
   internal = 8,
-  not_cached = 9,   ///< A kernel would have to be compiled, but the setting `jit` is off.
-  file_error = 10,  ///< A bundle, or the cache in a call that is about it, cannot be read or written.
+  not_cached = 9,    ///< A kernel would have to be compiled, but the setting `jit` is off.
+  file_error = 10,   ///< A bundle, or the cache in a call that is about it, cannot be read or written.
+  interrupted = 11,  ///< By the check that set_interrupt_check was given.
 };
 
 /// The library stays usable after any Error, unless the driver itself has given up on the context.

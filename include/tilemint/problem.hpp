@@ -57,7 +57,7 @@ TILEMINT_API std::vector<Kernel> distinct_kernels(const std::vector<Problem>& pr
 using CompileCallback = std::function<void(const Binary&, std::size_t done, std::size_t total)>;
 
 /// Compiles their distinct kernels into the cache, on all the allowed cores. It needs no GPU. If one fails, the others
-/// are still compiled.
+/// are still compiled. A cache that cannot keep them all is a file_error.
 TILEMINT_API std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& target,
                                          const CompileCallback& each = {});
 

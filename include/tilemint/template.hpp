@@ -39,6 +39,12 @@ struct LinkInput {
   std::string name = "linked";  ///< For messages.
 };
 
+/// By the file's extension: .ptx is PTX; .ltoir, .fatbin and .o are LTO-IR; any other is source.
+TILEMINT_API LinkInput read_link_input(const std::filesystem::path& path);
+
+/// Writes the whole cubin, or leaves the file as it was. It overwrites nothing but a cubin.
+TILEMINT_API void write_cubin(const std::filesystem::path& path, const Binary& binary);
+
 struct KernelOptions {
   std::vector<LinkInput> link{};
   std::vector<std::string> compiler_options{};  ///< For NVRTC, such as "-DFAST=1" or "--use_fast_math".

@@ -17,6 +17,7 @@
 #include "tilemint/gemm.hpp"
 #include "tilemint/graph.hpp"
 #include "tilemint/info.hpp"
+#include "tilemint/interrupt.hpp"
 #include "tilemint/kernel.hpp"
 #include "tilemint/log.hpp"
 #include "tilemint/map.hpp"

@@ -34,13 +34,13 @@ def compile(
 ) -> list[Binary]:
     """Compiles their distinct kernels into the cache: for a target such as "sm_90a", or else for device 0.
 
-    It uses all the allowed cores, and calls progress(done, total) after each kernel.
+    It uses all the allowed cores, and calls progress(done, total) after each kernel. An exception from that stops it.
     """
     binaries: list[Binary] = []
 
     def collect(raw: "ctypes._Pointer[_abi.Binary]", done: int, total: int, _: object) -> None:
-        binaries.append(read_binary(raw.contents))
         try:
+            binaries.append(read_binary(raw.contents))
             if progress is not None:
                 progress(done, total)
         except BaseException as error:
@@ -61,7 +61,14 @@ def tune(
 ) -> list[Tuning]:
     """Tunes each problem on the current stream within `seconds`, and stores the results for later calls."""
     tunings: list[Tuning] = []
-    collect = _abi.TuningCallback(lambda raw, _: tunings.append(read_tuning(raw.contents)))
+
+    def collect(raw: "ctypes._Pointer[_abi.Tuning]", _: object) -> None:
+        try:
+            tunings.append(read_tuning(raw.contents))
+        except BaseException as error:
+            defer(error)
+
     stream, options = current_stream(device), tune_options(seconds, tolerance, follow_setting)
-    check(library.tilemint_tune(stream._handle, lines_of(problems), ctypes.byref(options), collect, None))
+    each = _abi.TuningCallback(collect)
+    check(library.tilemint_tune(stream._handle, lines_of(problems), ctypes.byref(options), each, None))
     return tunings

@@ -10,6 +10,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "setting_set": (c_int32, c_char_p, c_char_p),
     "toolkit_add_folder": (c_int32, c_char_p),
     "log_set_callback": (c_int32, c_void_p, c_void_p),
+    "interrupt_set_check": (c_int32, c_void_p, c_void_p),
     "device_count": (c_int32,),
     **dict.fromkeys(("device_get_info", "traits_get"), (c_int32, c_int32, c_void_p)),
     "device_split": (c_int32, c_int32, c_int32, c_void_p, c_void_p),

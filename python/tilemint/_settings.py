@@ -2,10 +2,12 @@
 
 import atexit
 import os
+import threading
 from collections.abc import Callable
 
 from . import _abi
-from ._library import check, decode, encode, library
+from ._interrupts import watch_signals
+from ._library import check, decode, defer, encode, library
 
 _LEVELS = ("debug", "info", "warn", "error")
 _installed: list[object] = []  # keeps the C callback alive
@@ -29,11 +31,20 @@ def configure(**settings: "str | float | os.PathLike[str] | None") -> None:
 
 def set_log_callback(callback: Callable[[str, str], object] | None) -> None:
     """Sends (level, message) to `callback` instead of stderr, from any thread. None restores stderr."""
-    wrapped = None
-    if callback is not None:
-        wrapped = _abi.LogCallback(lambda level, message, _: callback(_LEVELS[level], decode(message)))
+
+    def deliver(level: int, message: bytes, _: object) -> None:
+        try:
+            if callback is not None:
+                callback(_LEVELS[level], decode(message))
+        except (KeyboardInterrupt, SystemExit) as error:  # any other is printed, and does not fail the call
+            if threading.current_thread() is not threading.main_thread():
+                raise
+            defer(error)
+
+    wrapped = None if callback is None else _abi.LogCallback(deliver)
     check(library.tilemint_log_set_callback(wrapped, None))
     _installed[:] = [wrapped]
 
 
 atexit.register(set_log_callback, None)
+watch_signals()

@@ -11,15 +11,17 @@ namespace tilemint {
 /// A program of ours, whose standard input is a Channel. It must end when that hangs up.
 class Child {
  public:
-  /// Throws std::system_error if it cannot be started. It has no output, and no signal from the terminal reaches it.
-  explicit Child(const std::filesystem::path& program);
+  /// Throws std::system_error if it cannot be started. It has no output, and a process group of its own.
+  Child(const std::filesystem::path& program, std::vector<std::string> arguments);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child() { finish(); }
 
   [[nodiscard]] const Channel& channel() const { return *channel_; }
 
-  /// Hangs up and waits. Gives the signal that ended it, or 0.
+  /// Kills it and whatever it has started, without waiting.
+  void kill() const;
+  /// Kills it and waits. Gives the signal that ended it, or 0.
   int finish();
 
  private:

@@ -10,15 +10,22 @@
 #include <thread>
 #include <utility>
 
+#include "base/interrupt.hpp"
+
 namespace tilemint {
 namespace {
 
-/// These locks belong to the open file and not to the process, so that threads can use them too.
-bool set_lock(int file, short kind, off_t first, off_t count) {
+struct flock range_of(short kind, off_t first, off_t count) {
   struct flock range {};
   range.l_type = kind;
   range.l_start = first;
   range.l_len = count;
+  return range;
+}
+
+/// These locks belong to the open file and not to the process, so that threads can use them too.
+bool set_lock(int file, short kind, off_t first, off_t count) {
+  struct flock range = range_of(kind, first, count);
   return ::fcntl(file, F_OFD_SETLK, &range) == 0;
 }
 
@@ -54,6 +61,7 @@ std::string File::read(std::uint64_t offset, std::size_t limit) const {
     if (have == bytes.size()) bytes.resize(std::min(limit, std::max(2 * have, expected)));
     const ssize_t count = have == limit ? 0 : ::read(number_, bytes.data() + have, bytes.size() - have);
     if (count < 0 && errno != EINTR) fail_on("read", path_);
+    if (count < 0) check_interrupt();
     have += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
     if (count != 0) continue;
     bytes.resize(have);
@@ -65,6 +73,7 @@ void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = ::write(number_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_on("write", path_);
+    if (written < 0) check_interrupt();
     if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
   }
 }
@@ -76,14 +85,23 @@ void File::close() {
 File::Lock File::lock(std::uint64_t slot, std::chrono::duration<double> patience) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  for (auto pause = 50us; !set_lock(number_, F_WRLCK, static_cast<off_t>(slot), 1);
-       pause = std::min(2 * pause, 10000us)) {
-    if (errno != EAGAIN && errno != EACCES && errno != EINTR) return Lock::unsupported;
-    if (std::chrono::steady_clock::now() >= deadline) return Lock::busy;
+  for (auto pause = 50us;; pause = std::min(2 * pause, 10000us)) {
+    const Lock state = try_lock(slot, 1);
+    if (state != Lock::busy || std::chrono::steady_clock::now() >= deadline) return state;
     std::this_thread::sleep_for(pause);
   }
+}
+
+File::Lock File::try_lock(std::uint64_t slot, std::uint64_t length) {
+  if (!set_lock(number_, F_WRLCK, static_cast<off_t>(slot), static_cast<off_t>(length)))
+    return errno == EAGAIN || errno == EACCES || errno == EINTR ? Lock::busy : Lock::unsupported;
   locked_ = true;
   return Lock::held;
+}
+
+std::uint64_t File::length_of_lock(std::uint64_t slot) const {
+  struct flock range = range_of(F_WRLCK, static_cast<off_t>(slot), 1);
+  return ::fcntl(number_, F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK ? 0 : range.l_len;
 }
 
 }  // namespace tilemint

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <random>
 #include <system_error>
 
@@ -13,6 +14,32 @@
 #include "base/text.hpp"
 
 namespace tilemint {
+namespace {
+
+void write_and_rename(const fs::path& path, const fs::path& workshop, mode_t mode,
+                      const std::function<void(const File&)>& fill) {
+  std::random_device random;  // process numbers repeat across the machines and containers that share a folder
+  const std::string name = fmt::format("{:08x}{:08x}.tmp", random(), random());
+  const fs::path temporary = workshop.empty() ? fs::path(path.string() + "." + name) : workshop / name;
+  File file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
+  try {
+    fill(file);
+    file.close();
+    if (::rename(temporary.c_str(), path.c_str()) != 0) fail_on("write", path);
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+/// What the old group might do is not for another. And the library trusts no file that any user can write to.
+void copy_permissions(const struct stat& old, const File& file) {
+  const bool keeps_group =
+      ::fchown(file.number(), old.st_uid, old.st_gid) == 0 || ::fchown(file.number(), -1, old.st_gid) == 0;
+  ::fchmod(file.number(), old.st_mode & (keeps_group ? 0775 : 0705));
+}
+
+}  // namespace
 
 std::string read_file(const fs::path& path, std::uint64_t offset, std::size_t limit) {
   return File(path, O_RDONLY).read(offset, limit);
@@ -36,6 +63,8 @@ std::string read_users_file(const fs::path& path, std::size_t most_mib) {
     return bytes;
   } catch (const std::system_error& error) {
     refuse("{}", error.what());
+  } catch (const std::bad_alloc&) {
+    fail(Status::out_of_memory, "{} is too large for the memory that this process may use", path.string());
   }
 }
 
@@ -44,18 +73,28 @@ std::string read_text(const fs::path& path, std::size_t most_mib) {
 }
 
 void replace_file(const fs::path& path, std::string_view bytes, const fs::path& workshop, mode_t exact_mode) {
-  std::random_device random;  // process numbers repeat across the machines and containers that share a folder
-  const std::string name = fmt::format("{:08x}{:08x}.tmp", random(), random());
-  const fs::path temporary = workshop.empty() ? fs::path(path.string() + "." + name) : workshop / name;
-  File file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  try {
+  write_and_rename(path, workshop, 0644, [&](const File& file) {
     if (exact_mode != 0) ::fchmod(file.number(), exact_mode);
     file.write(bytes);
-    file.close();
-    if (::rename(temporary.c_str(), path.c_str()) != 0) fail_on("write", path);
-  } catch (...) {
-    ::unlink(temporary.c_str());
-    throw;
+  });
+}
+
+void replace_users_file(const fs::path& path, std::string_view bytes) {
+  try {
+    struct stat old {};
+    const bool exists = ::stat(path.c_str(), &old) == 0;
+    if (!exists && errno != ENOENT) fail_on("write", path);
+    if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY).write(bytes);
+    fs::path real = path;
+    while (fs::is_symlink(real)) real = real.parent_path() / fs::read_symlink(real);
+    write_and_rename(real, real.has_parent_path() ? real.parent_path() : ".", exists ? 0600 : 0644,
+                     [&](const File& file) {
+                       if (exists) copy_permissions(old, file);
+                       file.write(bytes);
+                       if (::fsync(file.number()) != 0 && errno != EINVAL) fail_on("write", path);
+                     });
+  } catch (const std::system_error& error) {
+    fail(Status::file_error, "cannot write {}: {}", path.string(), error.code().message());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,8 @@ struct Digest {
   std::array<std::uint8_t, 16> bytes{};
 
   static Digest of(std::string_view data);
+  /// Of all that next() gives, up to its first empty piece.
+  static Digest of_pieces(const std::function<std::string()>& next);
 
   [[nodiscard]] std::string hex() const;
 

@@ -10,6 +10,7 @@
 
 #include "base/files.hpp"
 #include "base/integers.hpp"
+#include "base/interrupt.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
@@ -30,6 +31,19 @@ std::int64_t cores_in(const std::string& limit) {
   const std::int64_t quota = words.size() == 2 ? parse_integer(words[0]).value_or(0) : 0;
   const std::int64_t period = words.size() == 2 ? parse_integer(words[1]).value_or(0) : 0;
   return quota > 0 && period > 0 ? ceil_div(quota, period) : INT32_MAX;
+}
+
+/// Throws an interrupt, and gives any other failure.
+std::exception_ptr failure_of(std::future<void>& result) {
+  try {
+    result.get();
+    return nullptr;
+  } catch (const Error& error) {
+    rethrow_if_interrupt(error);
+    return std::current_exception();
+  } catch (...) {
+    return std::current_exception();
+  }
 }
 
 }  // namespace
@@ -55,7 +69,9 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work
   std::vector<std::future<void>> results;
   for (std::size_t i = 0; i < count; ++i) results.push_back(tasks.emplace_back([&work, i] { work(i); }).get_future());
   std::atomic<std::size_t> next = 0;
-  const auto serve = [&](const std::stop_token& stop) {
+  std::stop_source stop;
+  const auto serve = [&] {
+    set_interrupt_check([&] { return stop.stop_requested(); });
     for (std::size_t i = 0; !stop.stop_requested() && (i = next++) < count;) tasks[i]();
   };
   std::vector<std::jthread> threads;
@@ -64,17 +80,20 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work
     while (threads.size() < wanted) threads.emplace_back(serve);
   } catch (const std::system_error&) {  // fewer threads will do
   }
-  if (threads.empty()) serve({});
 
   std::exception_ptr failure;
-  for (std::size_t i = 0; i < count; ++i) {
-    try {
-      results[i].get();
-    } catch (...) {
-      if (!failure) failure = std::current_exception();
-      continue;
+  try {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (threads.empty()) tasks[i]();
+      while (results[i].wait_for(poll_interval) != std::future_status::ready) check_interrupt();
+      const std::exception_ptr own = failure_of(results[i]);
+      check_interrupt();
+      if (!failure) failure = own;
+      if (!own && finished) finished(i);
     }
-    if (finished) finished(i);
+  } catch (...) {
+    stop.request_stop();
+    throw;
   }
   if (failure) std::rethrow_exception(failure);
 }

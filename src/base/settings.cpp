@@ -1,14 +1,18 @@
 #include "base/settings.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/values.hpp"
 #include "tilemint/settings.hpp"
@@ -77,12 +81,16 @@ struct Rule {
 
 using Text = std::string_view;
 
-constexpr std::array<Rule, 17> rules{{
+constexpr std::array<Rule, 19> rules{{
     {"cache_dir", "TILEMINT_CACHE_DIR", nullptr,
      [](Settings& s, Text value) { s.cache_dir = path_or_off(value, true); }},
     {"cache_path", "TILEMINT_CACHE_PATH", "", [](Settings& s, Text value) { s.cache_path = existing_paths(value); }},
     {"cache_size", "TILEMINT_CACHE_SIZE", "2GiB", [](Settings& s, Text value) { s.cache_size = read_bytes(value); }},
     {"cache_wait", "TILEMINT_CACHE_WAIT", "60s", [](Settings& s, Text value) { s.cache_wait = read_seconds(value); }},
+    {"compile_time", "TILEMINT_COMPILE_TIME", "5min",
+     [](Settings& s, Text value) { s.compile_time = parse_switch(value) == false ? HUGE_VAL : read_seconds(value); }},
+    {"compile_memory", "TILEMINT_COMPILE_MEMORY", "4GiB",
+     [](Settings& s, Text value) { s.compile_memory = parse_switch(value) == false ? UINT64_MAX : read_bytes(value); }},
     {"jit", "TILEMINT_JIT", "wait",
      [](Settings& s, Text value) {
        s.jit = static_cast<Jit>(read_choice(value, {"wait", "background", "off"}, "wait"));
@@ -161,6 +169,24 @@ struct Registry {
   }
 };
 
+/// Whatever starts as our variables do, or is nearly one of them, was meant for us.
+void warn_of_unknown_variables() {
+  std::vector<std::string_view> known{"TILEMINT_LIBRARY"};  // the Python package's
+  for (const Rule& rule : rules) known.emplace_back(rule.variable);
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view name = split(*entry, "=")[0];
+    const bool is_of_tests = name.starts_with("TILEMINT_TEST_") || name == "TILEMINT_BUILD";
+    const std::string lower = lower_case(name);
+    const bool is_near = edit_distance(lower.substr(0, 9), "tilemint_") <= 2;
+    if (!is_near || is_of_tests || std::ranges::count(known, name) > 0) continue;
+    const auto distance = [&](std::string_view other) { return edit_distance(lower, lower_case(other)); };
+    const std::string_view nearest = std::ranges::min(known, {}, distance);
+    if (lower.starts_with("tilemint_") || distance(nearest) <= 2)
+      warn_once(std::string(name),
+                fmt::format("{} is not a setting, and is ignored; the nearest is {}", name, nearest));
+  }
+}
+
 std::atomic<const Settings*> current = nullptr;
 
 }  // namespace
@@ -168,15 +194,17 @@ std::atomic<const Settings*> current = nullptr;
 const Settings& settings() {
   if (const Settings* known = current.load(std::memory_order_acquire)) return *known;
   auto& registry = immortal<Registry>();
-  const std::lock_guard lock(registry.mutex);
-  if (current.load() == nullptr) {
-    auto fresh = std::make_unique<Settings>();
-    for (const Setting& setting : registry.read(*fresh)) {
-      if (!setting.problem.empty()) refuse("{}", setting.problem);
-    }
-    current = registry.versions.emplace_back(std::move(fresh)).get();
+  std::unique_lock lock(registry.mutex);
+  if (const Settings* known = current.load()) return *known;
+  auto fresh = std::make_unique<Settings>();
+  for (const Setting& setting : registry.read(*fresh)) {
+    if (!setting.problem.empty()) refuse("{}", setting.problem);
   }
-  return *current.load();
+  const Settings& now = *registry.versions.emplace_back(std::move(fresh));
+  current = &now;
+  lock.unlock();
+  if (now.log <= LogLevel::warn) warn_of_unknown_variables();
+  return now;
 }
 
 void renew_settings() {

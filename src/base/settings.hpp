@@ -15,7 +15,9 @@ struct Settings {
   std::filesystem::path cache_dir;  ///< Empty for memory only.
   std::vector<std::filesystem::path> cache_path;
   std::uint64_t cache_size = 0;
-  double cache_wait = 0;  ///< In seconds, as are the other times.
+  double cache_wait = 0;    ///< In seconds, as are the other times.
+  double compile_time = 0;  ///< Infinite for none.
+  std::uint64_t compile_memory = 0;
   Jit jit = Jit::wait;
   int threads = 0;               ///< 0 for all the allowed cores.
   std::filesystem::path record;  ///< Empty for none.

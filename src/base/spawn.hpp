@@ -8,9 +8,12 @@
 
 namespace tilemint {
 
-/// Starts a program in a process group of its own, with no signal blocked.
+/// Starts a program that has none of this one's files but its standard streams. The signals that ask a job to end are
+/// blocked in it: whether a compile goes on is for the host program to decide, which gets them too.
 class Spawn {
  public:
+  enum class Group { own, shared };
+
   Spawn() { ::posix_spawn_file_actions_init(&files_); }
   Spawn(const Spawn&) = delete;
   Spawn& operator=(const Spawn&) = delete;
@@ -24,7 +27,8 @@ class Spawn {
   void enter(const std::filesystem::path& folder) { ::posix_spawn_file_actions_addchdir_np(&files_, folder.c_str()); }
 
   /// Throws std::system_error if it cannot.
-  pid_t start(const std::filesystem::path& program, std::vector<std::string> arguments, char* const* environment) const;
+  pid_t start(const std::filesystem::path& program, std::vector<std::string> arguments, char* const* environment,
+              Group group);
 
  private:
   posix_spawn_file_actions_t files_{};

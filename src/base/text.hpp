@@ -25,6 +25,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 /// The strings as a C library takes them.
 std::vector<const char*> pointers_to(const std::vector<std::string>& strings);
 
+/// As one word of a shell command.
+std::string shell_quoted(std::string_view text);
+
+/// The fewest insertions, deletions, replacements and swaps of neighbours that turn one into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to);
+
 /// A decimal integer and nothing else.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 

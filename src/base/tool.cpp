@@ -8,8 +8,8 @@
 #include <csignal>
 #include <thread>
 
-#include "base/spawn.hpp"
-#include "base/stopwatch.hpp"
+#include "base/fail.hpp"
+#include "base/interrupt.hpp"
 
 namespace tilemint {
 
@@ -24,34 +24,31 @@ Workshop::~Workshop() {
   fs::remove_all(path_, ignored);
 }
 
-ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const Workshop& workshop,
-                    double seconds) {
+ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const fs::path& workshop,
+                    Spawn::Group group) {
   // A file, unlike a pipe, neither fills up nor stays open in a process that the host program forks meanwhile.
-  const fs::path messages = workshop.path() / "messages";
+  const fs::path messages = workshop / "messages";
   Spawn spawn;
-  spawn.enter(workshop.path());
+  spawn.enter(workshop);
   spawn.open(STDIN_FILENO, "/dev/null", O_RDONLY);
   spawn.open(STDOUT_FILENO, messages.c_str(), O_WRONLY | O_CREAT | O_TRUNC);
   spawn.duplicate(STDOUT_FILENO, STDERR_FILENO);
 
   const char* const libraries = std::getenv("LD_LIBRARY_PATH");
-  std::string temporary = "TMPDIR=" + workshop.path().string();
+  std::string temporary = "TMPDIR=" + workshop.string();
   std::string search = "LD_LIBRARY_PATH=" + std::string(libraries == nullptr ? "" : libraries);
   const std::array<char*, 3> environment{temporary.data(), libraries == nullptr ? nullptr : search.data(), nullptr};
 
-  const Stopwatch stopwatch;
-  const pid_t pid = spawn.start(fs::absolute(program), std::move(arguments), environment.data());
-  ToolResult result;
+  const pid_t pid = spawn.start(program, std::move(arguments), environment.data(), group);
   int status = 0;
   while (::waitpid(pid, &status, WNOHANG) == 0) {
-    if (!result.timed_out && stopwatch.milliseconds() > 1000 * seconds) {
-      result.timed_out = true;
-      ::kill(-pid, SIGKILL);
-    }
+    if (is_interrupted()) ::kill(-pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  result.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-  result.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  check_interrupt();
+  ToolResult result;
+  if (WIFSIGNALED(status)) result.fault = fmt::format("was ended by signal {}", WTERMSIG(status));
+  if (WIFEXITED(status) && WEXITSTATUS(status) != 0) result.fault = fmt::format("exited with {}", WEXITSTATUS(status));
   result.messages = read_file(messages, 0, std::size_t{1} << 20);
   return result;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "base/spawn.hpp"
 
 namespace tilemint {
 
@@ -23,15 +24,12 @@ class Workshop {
 
 struct ToolResult {
   std::string messages;  ///< The start of its output and errors.
-  bool timed_out = false;
-  int exit_code = 0;  ///< Also 0 if the host program has collected the process itself.
-  int signal = 0;
+  std::string fault;     ///< Such as "exited with 3". Empty if it succeeded, or the host program has collected it.
 };
 
 /// There is no shell. The tool works in the workshop, keeps its temporary files there, and gets no other variable than
-/// LD_LIBRARY_PATH. After `seconds` it is killed, with whatever it started. Throws std::system_error if it cannot
-/// start.
-ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const Workshop& workshop,
-                    double seconds);
+/// LD_LIBRARY_PATH. An interrupt kills its own group. Throws std::system_error if it cannot start.
+ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const fs::path& workshop,
+                    Spawn::Group group);
 
 }  // namespace tilemint

@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <functional>
 #include <system_error>
 
+#include "base/interrupt.hpp"
 #include "cache/folder.hpp"
 
 namespace tilemint::cache {
@@ -37,11 +39,10 @@ struct SectionHeader {
 static_assert(sizeof(Header) == 40 && sizeof(SectionHeader) == 16);
 
 template <class T>
-T take(std::string_view& bytes) {
+T take(std::string_view bytes) {
   if (bytes.size() < sizeof(T)) throw Unreadable("it is cut short");
   T value{};
   std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
-  bytes.remove_prefix(sizeof value);
   return value;
 }
 
@@ -59,7 +60,7 @@ Header check_header(std::string_view start, std::uint64_t file_bytes) {
   return header;
 }
 
-void add_section(Bundle& bundle, std::uint64_t kind, std::string_view bytes) {
+void add_section(Bundle& bundle, Section kind, std::string_view bytes) {
   std::string fault;
   switch (kind) {
     case version_section: bundle.version = bytes.substr(0, 64); return;
@@ -69,8 +70,43 @@ void add_section(Bundle& bundle, std::uint64_t kind, std::string_view bytes) {
     case entry_section:
       if (std::optional<Entry> entry = decode(bytes, fault)) return bundle.entries.push_back(std::move(*entry));
       throw Unreadable("an entry in it is damaged: " + fault);
-    default: throw Unreadable(fmt::format("it has a section of the unknown kind {}", kind));
   }
+}
+
+/// Gives at most `count` bytes of a bundle from `offset` on.
+using Source = std::function<std::string(std::uint64_t offset, std::uint64_t count)>;
+
+/// Calls visit(kind, offset, bytes) for each.
+template <class Visit>
+void each_section(const Source& source, std::uint64_t size, Visit visit) {
+  for (std::uint64_t at = sizeof(Header); at < size;) {
+    check_interrupt_in_loop();
+    const auto section = take<SectionHeader>(source(at, sizeof(SectionHeader)));
+    at += sizeof section;
+    if (section.kind < version_section || section.kind > entry_section)
+      throw Unreadable(fmt::format("it is damaged: a section has the unknown kind {}", section.kind));
+    if (at > size || section.bytes > size - at) throw Unreadable("it is damaged: a section runs past its end");
+    visit(static_cast<Section>(section.kind), at, section.bytes);
+    at += section.bytes;
+  }
+}
+
+/// Damage is found before anything large is held in memory, and by the quickest check first.
+Bundle decode_from(const Source& source, const Header& header) {
+  each_section(source, header.bytes, [](auto...) {});
+  std::uint64_t at = offsetof(Header, bytes);
+  const auto next_piece = [&] {
+    check_interrupt_in_loop();
+    std::string piece = source(at, std::min<std::uint64_t>(header.bytes - at, 1 << 20));
+    at += piece.size();
+    return piece;
+  };
+  if (header.checksum != Digest::of_pieces(next_piece)) throw Unreadable("its checksum is wrong");
+  Bundle bundle;
+  each_section(source, header.bytes, [&](Section kind, std::uint64_t offset, std::uint64_t bytes) {
+    add_section(bundle, kind, source(offset, bytes));
+  });
+  return bundle;
 }
 
 }  // namespace
@@ -80,6 +116,7 @@ bool starts_bundle(std::string_view bytes) { return bytes.starts_with(std::strin
 std::string encode(const Bundle& bundle) {
   std::string file(sizeof(Header), '\0');
   const auto add = [&](Section kind, std::string_view bytes) {
+    check_interrupt_in_loop();
     const SectionHeader section{kind, bytes.size()};
     file.append(reinterpret_cast<const char*>(&section), sizeof section).append(bytes);
   };
@@ -96,16 +133,10 @@ std::string encode(const Bundle& bundle) {
 }
 
 Bundle decode_bundle(std::string_view bytes) {
-  const Header header = check_header(bytes, bytes.size());
-  if (header.checksum != Digest::of(bytes.substr(offsetof(Header, bytes)))) throw Unreadable("its checksum is wrong");
-  Bundle bundle;
-  for (bytes.remove_prefix(sizeof(Header)); !bytes.empty();) {
-    const auto section = take<SectionHeader>(bytes);
-    if (section.bytes > bytes.size()) throw Unreadable("a section runs past its end");
-    add_section(bundle, section.kind, bytes.substr(0, section.bytes));
-    bytes.remove_prefix(section.bytes);
-  }
-  return bundle;
+  const auto source = [&](std::uint64_t offset, std::uint64_t count) {
+    return std::string(bytes.substr(offset, count));
+  };
+  return decode_from(source, check_header(bytes, bytes.size()));
 }
 
 Bundle read_bundle(const std::filesystem::path& path) {
@@ -115,9 +146,11 @@ Bundle read_bundle(const std::filesystem::path& path) {
     if (!S_ISREG(status.st_mode)) throw Unreadable("it is not a file");
     const Header header = check_header(file.read(0, sizeof(Header)), static_cast<std::uint64_t>(status.st_size));
     if (is_open_to_all(status)) throw Unreadable("any user can write to it; if you trust it, run chmod o-w on it");
-    return decode_bundle(file.read(0, header.bytes));
+    return decode_from([&](std::uint64_t offset, std::uint64_t count) { return file.read(offset, count); }, header);
   } catch (const std::system_error& error) {
     throw Unreadable(error.code().message());
+  } catch (const std::bad_alloc&) {
+    throw Unreadable("it is too large for the memory that this process may use");
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace tilemint::cache {
 namespace {
@@ -22,8 +23,8 @@ constexpr std::string_view unfinished_name = "tilemint.tmp";
 
 std::string distrust(const fs::path& folder) {
   return fmt::format(
-      "any user can write to {0}, so it is not used as a cache; choose a private folder, or run chmod o-w {0}",
-      folder.string());
+      "any user can write to {0}, so it is not used as a cache; choose a private folder, or run chmod o-w {1}",
+      folder.string(), shell_quoted(folder.native()));
 }
 
 /// Creates the folder for this user alone if it is missing, and gives its permissions.
@@ -76,21 +77,18 @@ std::unique_ptr<File> Folder::open_locks() const {
   return file;
 }
 
-Folder::Claim Folder::claim(const Digest& topic, Seconds patience) const {
-  Claim claim;
-  if (root_.empty()) return claim;
+Claim Folder::claim(const Digest& topic, Seconds patience) const {
+  if (root_.empty()) return {};
   try {
-    claim.file = open_locks();
-    claim.state = claim.file->lock(std::bit_cast<std::array<std::uint64_t, 2>>(topic.bytes)[0] >> 2 | 1, patience);
+    return {open_locks(), std::bit_cast<std::array<std::uint64_t, 2>>(topic.bytes)[0] >> 2 | 1, patience};
   } catch (const std::system_error&) {  // the write that follows will tell of it
+    return {};
   }
-  return claim;
 }
 
-Folder::Claim Folder::lock_for_writing() const {
-  Claim claim{open_locks()};
-  claim.state = claim.file->lock(0, std::min(Seconds(settings().cache_wait), Seconds(20)) + Seconds(2));
-  if (claim.state == File::Lock::busy)
+Claim Folder::lock_for_writing(bool passes_stopped) const {
+  Claim claim(open_locks(), 0, std::min(Seconds(settings().cache_wait), Seconds(20)) + Seconds(4));
+  if (claim.state == File::Lock::busy && !(passes_stopped && claim.is_holder_stopped))
     fail_because(std::errc::timed_out, fmt::format("another process keeps {} locked", (root_ / lock_name).string()));
   remove_leftovers(claim.state == File::Lock::held);
   return claim;

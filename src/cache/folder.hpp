@@ -4,11 +4,10 @@
 #include <memory>
 
 #include "base/file.hpp"
+#include "cache/claim.hpp"
 #include "cache/entry.hpp"
 
 namespace tilemint::cache {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Whether any user can write to it.
 inline bool is_open_to_all(const struct stat& status) { return (status.st_mode & S_IWOTH) != 0; }
@@ -16,12 +15,6 @@ inline bool is_open_to_all(const struct stat& status) { return (status.st_mode &
 /// Failures are std::system_error.
 class Folder {
  public:
-  /// Holds a lock while it lives, unless the wait for it was given up or the file system has no locks.
-  struct Claim {
-    std::unique_ptr<File> file;
-    File::Lock state = File::Lock::unsupported;
-  };
-
   /// With an empty path there is no folder.
   explicit Folder(fs::path root) : root_(std::move(root)) {}
 
@@ -32,12 +25,13 @@ class Folder {
   /// Whether this subfolder exists and may be read. If any user can write to it or to the root, it warns once.
   [[nodiscard]] bool trusts(const fs::path& subfolder) const;
 
-  /// The lock for work on one thing, such as compiling a kernel. It never throws.
+  /// The lock for work on one thing, such as compiling a kernel. It throws only an interrupt.
   [[nodiscard]] Claim claim(const Digest& topic, Seconds patience) const;
 
   /// The lock for changing any file. It creates the folder, removes what killed writers left, and throws if the lock
-  /// stays busy. Its file keeps the count of bytes.
-  [[nodiscard]] Claim lock_for_writing() const;
+  /// stays busy. Its file keeps the count of bytes. With `passes_stopped`, the caller goes on without the lock if its
+  /// holder is stopped.
+  [[nodiscard]] Claim lock_for_writing(bool passes_stopped = false) const;
 
   /// Readers see the old file or the whole new one. The caller has the lock for writing.
   void write(const fs::path& path, std::string_view bytes) const;

@@ -46,7 +46,7 @@ void set_aside(const fs::path& path) { fs::rename(path, fs::path(path).replace_e
 
 void merge_record(const Folder& folder, const Record& record) {
   const fs::path path = folder.tuning() / record.file_name();
-  const Folder::Claim lock = folder.lock_for_writing();
+  const Claim lock = folder.lock_for_writing();
   std::optional<Record> merged;
   try {
     if (folder.trusts(folder.tuning())) merged = read_record(path);

@@ -70,6 +70,9 @@ std::optional<Entry> Store::read(const fs::path& path, std::string& fault, bool 
     const int code = error.code().value();
     if (code != ENOENT && code != ESTALE) fault = error.code().message();
     return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    fault = "it is too large for the memory that this process may use";
+    return std::nullopt;
   }
 }
 
@@ -115,7 +118,8 @@ void Store::put_or_throw(const Entry& entry) const {
         std::make_error_code(std::errc::file_too_large),
         fmt::format("an entry of {} bytes does not fit a TILEMINT_CACHE_SIZE of {}", bytes.size(), limit));
   }
-  const Folder::Claim lock = folder_.lock_for_writing();
+  // Entries are renamed into place, so without the lock only the count can go wrong, until the next listing.
+  const Claim lock = folder_.lock_for_writing(true);
   const std::uint64_t room = limit - bytes.size();
   std::optional<Count> count = Count::read(*lock.file);
   if (!count || count->bytes > room) {
@@ -169,7 +173,7 @@ std::uint64_t Store::evict(std::uint64_t limit, std::uint64_t goal, std::vector<
 std::vector<Store::Listed> Store::shrink_to(std::uint64_t bytes) const {
   std::vector<Listed> removed;
   if (!folder_.trusts(folder_.root())) return removed;
-  const Folder::Claim lock = folder_.lock_for_writing();
+  const Claim lock = folder_.lock_for_writing();
   Count{evict(bytes, bytes, removed), std::time(nullptr)}.write(*lock.file, folder_.root());
   return removed;
 }

@@ -1,4 +1,5 @@
-// The version, settings and the log.
+// The version, settings, the log and interrupts.
+#include "base/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -19,7 +20,13 @@ tilemint_status tilemint_log_set_callback(tilemint_log_callback callback, void* 
   return guarded([&] {
     if (callback == nullptr) return set_log_callback({});
     set_log_callback([=](LogLevel level, std::string_view message) {
+      // An interpreter runs its pending signal handlers in the check. In a callback, their exception would be lost.
+      (void)is_interrupted();
       callback(static_cast<std::int32_t>(level), std::string(message).c_str(), user);
     });
   });
+}
+
+tilemint_status tilemint_interrupt_set_check(tilemint_interrupt_check check, void* user) {
+  return guarded([&] { set_interrupt_check(check == nullptr ? InterruptCheck() : [=] { return check(user) != 0; }); });
 }

@@ -1,5 +1,6 @@
 // Work on problem lines.
 #include "base/exit_gate.hpp"
+#include "base/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -17,7 +18,10 @@ tilemint_status tilemint_problems_read(const char* path, const char** lines) {
     thread_local std::string last;
     const char*& result = required(lines, "lines");
     std::string text;
-    for (const Problem& problem : Problem::read(text_of(path, "path"))) text.append(problem.line()) += '\n';
+    for (const Problem& problem : Problem::read(text_of(path, "path"))) {
+      check_interrupt_in_loop();
+      text.append(problem.line()) += '\n';
+    }
     result = (last = std::move(text)).c_str();
   });
 }
@@ -28,7 +32,10 @@ tilemint_status tilemint_prepare(tilemint_stream stream, const char* lines, size
     const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"));
     prepare(on, problems);
     std::size_t most = 0;
-    for (const Problem& problem : problems) most = std::max(most, problem.scratch_bytes(on.target()));
+    for (const Problem& problem : problems) {
+      check_interrupt_in_loop();
+      most = std::max(most, problem.scratch_bytes(on.target()));
+    }
     if (scratch_bytes != nullptr) *scratch_bytes = most;
   });
 }
@@ -50,6 +57,7 @@ tilemint_status tilemint_tune(tilemint_stream stream, const char* lines, const t
     const TuneOptions given = read_tune_options(options);
     for (const Problem& problem : Problem::parse(text_of(lines, "lines"))) {
       const Tuning tuning = tune(on, problem, given);
+      check_interrupt();
       const tilemint_tuning view = view_of(tuning);
       if (may_call(each)) each(&view, user);
     }

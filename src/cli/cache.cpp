@@ -36,9 +36,6 @@ Contents export_cache(const Request& request) {
       progress.show("compiled", done, total);
     });
   }
-  if (const Contents all = cache_contents(); all.bytes == 0 && all.tuning_records == 0)
-    throw std::runtime_error(
-        fmt::format("the cache, {}, is empty; fill it with `tilemint compile`, or give --list", setting("cache_dir")));
   return export_bundle(request.bundle);
 }
 

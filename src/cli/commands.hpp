@@ -62,6 +62,10 @@ class Progress {
   bool is_shown_ = false;
 };
 
+/// Lets SIGINT, SIGTERM and SIGHUP interrupt the library, which then removes its unfinished files and ends its helpers.
+/// The program still ends by that signal, within a second.
+void end_cleanly_on_signals();
+
 /// Throws if a setting has a bad value.
 void check_settings();
 

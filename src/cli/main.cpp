@@ -101,11 +101,15 @@ int parse_and_run(int count, char** words) {
 
 int main(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on the size of files is then a failed write, like a full disk
+  tilemint::cli::end_cleanly_on_signals();
   try {
     const int status = tilemint::cli::parse_and_run(count, words);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       throw std::runtime_error("cannot write to standard output");
     return status;
+  } catch (const std::bad_alloc&) {
+    std::fputs("tilemint: the host is out of memory\n", stderr);
+    return 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tilemint: %s\n", error.what());
     return dynamic_cast<const tilemint::cli::BadUsage*>(&error) != nullptr ? 2 : 1;

@@ -11,6 +11,7 @@ int tune(const Request& request) {
     progress.show("tuned", static_cast<std::size_t>(&problem - problems.data()), problems.size());
     const Tuning tuning = tilemint::tune(stream, problem, {.seconds = request.seconds});
     progress.hide();
+    flush_cache();
     const double gain = tuning.best_us > 0 ? tuning.default_us / tuning.best_us : 1;
     if (request.json) {
       print_json({{"problem", tuning.problem},

@@ -3,22 +3,14 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "base/tool.hpp"
+#include "compiler/helpers.hpp"
 #include "compiler/messages.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::compiler {
 namespace {
-
-/// Empty if nothing went wrong.
-std::string fault_of(const ToolResult& result) {
-  if (result.timed_out)
-    return fmt::format("was stopped after {} s; TILEMINT_TILEIRAS_TIME sets that limit", settings().tileiras_time);
-  if (result.signal != 0) return fmt::format("was ended by signal {}", result.signal);
-  return result.exit_code == 0 ? "" : fmt::format("exited with {}", result.exit_code);
-}
 
 Output assemble_in(const Workshop& workshop, const fs::path& program, const Job& job, std::string_view tile_ir) {
   replace_file(workshop.path() / "kernel.tilebc", tile_ir);
@@ -31,10 +23,10 @@ Output assemble_in(const Workshop& workshop, const fs::path& program, const Job&
     replace_file(workshop.path() / "controls.acf", job.controls);
     arguments.emplace_back("--apply-controls=controls.acf");
   }
-  const ToolResult result = run_tool(program, std::move(arguments), workshop, settings().tileiras_time);
-  Output output;
-  output.log = shorten_log(result.messages);
-  std::string fault = fault_of(result);
+  Output output =
+      submit(ToolRequest{fs::absolute(program), std::move(arguments), workshop.path()}, task_of("compile", job));
+  output.log = shorten_log(output.log);
+  std::string fault = output.fault;
   if (fault.empty() && !is_file(workshop.path() / "kernel.cubin")) fault = "made no cubin";
   if (!fault.empty()) {
     fail(Status::compile_failed, "cannot compile {} for {}: {} {}{}{}", job.name, job.target.name(), program.string(),
@@ -45,12 +37,14 @@ Output assemble_in(const Workshop& workshop, const fs::path& program, const Job&
 }
 
 std::string version_of(const fs::path& program) {
-  const ToolResult result = run_tool(program, {"--version"}, Workshop(), settings().tileiras_time);
+  const Workshop workshop;
+  const Output result =
+      submit(ToolRequest{fs::absolute(program), {"--version"}, workshop.path()}, "run " + program.string());
   constexpr std::string_view before = "release ";
-  const std::size_t at = result.messages.find(before);
+  const std::size_t at = result.log.find(before);
   if (at == std::string::npos)
-    fail(Status::no_compiler, "{} gave no version: {} {}", program.string(), fault_of(result), trim(result.messages));
-  const std::string rest = result.messages.substr(at + before.size());
+    fail(Status::no_compiler, "{} gave no version: {} {}", program.string(), result.fault, trim(result.log));
+  const std::string rest = result.log.substr(at + before.size());
   return rest.substr(0, rest.find_first_not_of("0123456789."));
 }
 

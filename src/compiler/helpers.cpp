@@ -2,96 +2,121 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <memory>
-#include <mutex>
+#include <future>
 #include <system_error>
 #include <utility>
 
-#include "base/child.hpp"
+#include "base/exit_gate.hpp"
 #include "base/fail.hpp"
-#include "base/files.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/shared_library.hpp"
+#include "base/stopwatch.hpp"
+#include "base/threads.hpp"
+#include "compiler/helper_pool.hpp"
+#include "compiler/host_guard.hpp"
+#include "compiler/perform.hpp"
 
 namespace tilemint::compiler {
 namespace {
 
-using Helper = std::unique_ptr<Child>;
+/// Throws at an interrupt, and once the time is up.
+Channel::Poll watch_over(const Request& request, std::string_view task) {
+  const Settings& now = settings();
+  const bool is_tools = std::holds_alternative<ToolRequest>(request) && now.tileiras_time < now.compile_time;
+  const double limit = is_tools ? now.tileiras_time : now.compile_time;
+  return [=, seconds = 0.0, lap = Stopwatch()]() mutable {
+    // A long gap means that this process was stopped or frozen, and the compiler perhaps with it.
+    seconds += std::min(std::exchange(lap, {}).milliseconds() / 1000, 1.0);
+    check_interrupt();
+    if (seconds > limit) {
+      fail(Status::compile_failed, "cannot {}: the compiler was stopped after {} s; {} sets that limit", task, limit,
+           is_tools ? "TILEMINT_TILEIRAS_TIME" : "TILEMINT_COMPILE_TIME");
+    }
+  };
+}
 
-Helper start_helper() {
+MemoryLimit memory_limit_for(std::string_view task) {
+  const std::uint64_t bytes = settings().compile_memory;
+  return {bytes,
+          fmt::format("cannot {}: the compiler was stopped at {:.6g} MiB of memory; TILEMINT_COMPILE_MEMORY sets "
+                      "that limit",
+                      task, static_cast<double>(bytes) / 0x1p20)};
+}
+
+/// Null, with the reason in `obstacle`, if it cannot.
+Helper start_helper(const Channel::Poll& poll, std::string& obstacle) {
   fs::path program = own_folder() / "tilemint-compiler";
-  if (!is_file(program)) program = own_folder() / "../lib/tilemint-compiler";  // for a program with the library inside
+  // For a program with the library inside.
+  if (const fs::path other = own_folder() / "../lib/tilemint-compiler"; !is_file(program) && is_file(other))
+    program = other;
   try {
-    auto helper = std::make_unique<Child>(program);
-    if (helper->channel().receive() == Channel::Message{std::string(helper_greeting)}) return helper;
-    log(LogLevel::info, "compiling in this process, since {} is of another version", program.string());
+    auto helper = std::make_unique<Child>(program, std::vector{std::to_string(::getpid())});
+    const auto greeting = helper->channel().receive(poll);
+    if (greeting == Channel::Message{std::string(helper_greeting)}) return helper;
+    obstacle = program.string() + (greeting ? " is of another version" : " ended at once");
   } catch (const std::system_error& error) {
-    log(LogLevel::info, "compiling in this process: {}", error.what());
+    obstacle = error.what();
   }
   return nullptr;
 }
 
-struct Pool {
-  pid_t owner = ::getpid();
-  std::mutex mutex;
-  std::vector<Helper> idle;
-  int borrowed = 0;
-
-  /// A forked child leaves its parent's alone. None is ever destroyed.
-  static Pool& own() {
-    static std::atomic<Pool*> present = new Pool;
-    if (Pool* old = present; old->owner != ::getpid()) present.compare_exchange_strong(old, new Pool);
-    return *present;
+/// NVRTC heeds a request to stop only between its passes, so the thread may have to be left behind.
+Output perform_in_thread(const Request& request, const Channel::Poll& poll) {
+  const auto is_abandoned = std::make_shared<std::atomic<bool>>(false);
+  const auto work = std::make_shared<std::packaged_task<Output()>>([request] {
+    const ExitGate gate;
+    const HostGuard guard;
+    return perform(request, Spawn::Group::own);
+  });
+  std::future<Output> result = work->get_future();
+  std::jthread thread = start_quiet_thread([work, is_abandoned, is_background = ExitGate::is_background_thread()] {
+    if (is_background) ExitGate::mark_background_thread();
+    set_interrupt_check([=] { return *is_abandoned || (is_background && ExitGate::is_exiting()); });
+    (*work)();
+  });
+  if (!thread.joinable()) (*work)();
+  try {
+    while (result.wait_for(poll_interval) != std::future_status::ready) poll();
+  } catch (...) {
+    *is_abandoned = true;
+    if (result.wait_for(10 * poll_interval) != std::future_status::ready) thread.detach();
+    throw;
   }
-};
-
-class Loan {
- public:
-  Loan() {
-    const std::lock_guard lock(pool_.mutex);
-    ++pool_.borrowed;
-    if (pool_.idle.empty()) return;
-    helper = std::move(pool_.idle.back());
-    pool_.idle.pop_back();
-  }
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-
-  ~Loan() {
-    std::vector<Helper> unneeded;
-    const std::lock_guard lock(pool_.mutex);
-    if (helper && is_idle) pool_.idle.push_back(std::move(helper));
-    if (--pool_.borrowed == 0) unneeded.swap(pool_.idle);
-    for (const Helper& each : unneeded) each->channel().hang_up();  // so that they end together
-  }
-
-  Helper helper;
-  bool is_idle = false;
-
- private:
-  Pool& pool_ = Pool::own();
-};
+  return result.get();
+}
 
 }  // namespace
 
-std::optional<Output> compile_in_helper(const Request& request) {
-  Loan loan;
-  // One that was killed from outside deserves a second try. One that the source crashes must not take the host with it.
-  for (int attempt = 0;; ++attempt) {
-    if (!loan.helper) loan.helper = start_helper();
-    if (!loan.helper) return std::nullopt;
-    const Channel& channel = loan.helper->channel();
-    if (auto reply = channel.send(to_message(request)) ? channel.receive() : std::nullopt) {
-      loan.is_idle = true;
-      return read_output(std::move(*reply));
+Output submit(const Request& request, std::string_view task) {
+  const Channel::Poll poll = watch_over(request, task);
+  check_interrupt();
+  const MemoryLimit limit = memory_limit_for(task);
+  const Channel::Message message = to_message(request, limit);
+  std::string obstacle;
+  int signal = 0;
+  int deaths = 0;
+  // One that was killed from outside deserves a second try.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    Helper helper = attempt == 0 ? take_idle_helper(limit.bytes) : nullptr;
+    if (!helper) helper = start_helper(poll, obstacle);
+    if (!helper) continue;
+    const Channel& channel = helper->channel();
+    if (auto reply = channel.send(message, poll) ? channel.receive(poll) : std::nullopt) {
+      Output output = read_output(std::move(*reply));  // a failure ends the helper, whatever state it has left
+      keep_idle_helper(std::move(helper), limit.bytes);
+      return output;
     }
-    const int signal = std::exchange(loan.helper, nullptr)->finish();
-    if (attempt == 1) {
-      fail(Status::compile_failed, "cannot compile {} for {}: the compiler's process ended twice{}", request.name,
-           request.target, signal == 0 ? "" : fmt::format(", by signal {}", signal));
-    }
+    signal = helper->finish();
+    ++deaths;
   }
+  // A source that has crashed a helper must not take the host program with it.
+  if (deaths > 0) {
+    fail(Status::compile_failed, "cannot {}: the compiler's process ended{}{}", task, deaths > 1 ? " twice" : "",
+         signal == 0 ? "" : fmt::format(", by signal {}", signal));
+  }
+  warn_once("helper", "compiling in this process, where TILEMINT_COMPILE_MEMORY cannot apply: " + obstacle);
+  return perform_in_thread(request, poll);
 }
 
 }  // namespace tilemint::compiler

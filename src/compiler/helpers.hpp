@@ -1,11 +1,13 @@
-// NVRTC parses for one thread at a time, which is a quarter of a compile. So further compiles go to helper processes.
+// The compilers run in helper processes. There they can be limited and killed, cannot crash the host program or take
+// over its signals, and need not take turns: NVRTC parses for one thread at a time.
 #pragma once
 
 #include "compiler/request.hpp"
 
 namespace tilemint::compiler {
 
-/// Null if no helper can be started. Helpers live only while some compile is under way in one.
-std::optional<Output> compile_in_helper(const Request& request);
+/// Carries out a request under the limits of the settings, until it is interrupted. `task` is for messages, as in
+/// "compile k for sm_80". If no helper can be started, a thread of this process does it, with no limit on its memory.
+Output submit(const Request& request, std::string_view task);
 
 }  // namespace tilemint::compiler

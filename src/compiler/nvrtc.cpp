@@ -1,16 +1,14 @@
 #include "compiler/nvrtc.hpp"
 
 #include <algorithm>
-#include <mutex>
 
-#include "base/exit_gate.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/once_table.hpp"
 #include "compiler/assembler.hpp"
 #include "compiler/embedded.hpp"
 #include "compiler/helpers.hpp"
-#include "compiler/nvrtc_library.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::compiler {
@@ -71,15 +69,16 @@ std::vector<std::string> all_options(const Toolkit& toolkit, const Job& job) {
 
 bool is_for_assembler(const Job& job) { return std::ranges::count(job.options, host_option()) > 0; }
 
-Request request_for(const Toolkit& toolkit, const Job& job) {
-  Request request{files_of(toolkit),
-                  job.name,
-                  job.target.name(),
-                  job.source_folder.empty() ? job.text : as_file(job, Digest::of(job.text), "entry.cu", job.text),
-                  job.name_expression,
-                  is_for_assembler(job) ? "" : job.controls,
-                  job.for_linking,
-                  all_options(toolkit, job)};
+CompileRequest request_for(const Toolkit& toolkit, const Job& job) {
+  CompileRequest request{
+      files_of(toolkit),
+      job.name,
+      job.target.name(),
+      job.source_folder.empty() ? job.text : as_file(job, Digest::of(job.text), "entry.cu", job.text),
+      job.name_expression,
+      is_for_assembler(job) ? "" : job.controls,
+      job.for_linking,
+      all_options(toolkit, job)};
   for (const SourceFile& file : job.sources->files) {
     request.header_names.push_back(file.include_name);
     request.header_texts.push_back(text_for(job, file));
@@ -93,20 +92,21 @@ Request request_for(const Toolkit& toolkit, const Job& job) {
 
 }  // namespace
 
+std::string task_of(std::string_view verb, const Job& job) {
+  return fmt::format("{} {} for {}", verb, job.name, job.target.name());
+}
+
 Output compile(const Toolkit& toolkit, const Job& job) {
   if (const auto why = job.controls.empty() ? std::nullopt : why_no_controls(toolkit))
     fail(Status::no_compiler, "cannot compile {}: {}", job.name, *why);
-  const Request request = request_for(toolkit, job);
-  // In the background, a helper also keeps the compiler's allocations from holding up the host program's.
-  struct OwnNvrtc : std::mutex {};
-  std::unique_lock own(immortal<OwnNvrtc>(), std::defer_lock);
-  if (ExitGate::is_background_thread() || !own.try_lock()) {
-    if (auto output = compile_in_helper(request)) return std::move(*output);
-  }
-  return compile_here(request);
+  return submit(request_for(toolkit, job), task_of("compile", job));
 }
 
-Version nvrtc_version(const Toolkit& toolkit) { return version_of(files_of(toolkit)); }
+Version nvrtc_version(const Toolkit& toolkit) {
+  const NvrtcFiles files = files_of(toolkit);
+  return immortal<OnceTable<fs::path, Version>>().get(
+      files.library, [&] { return submit(VersionRequest{files}, "load " + files.library.string()).version; });
+}
 
 std::optional<std::string> why_no_controls(const Toolkit& toolkit) {
   constexpr Version first{13, 3};  // an earlier ptxas takes the option, and does nothing with it

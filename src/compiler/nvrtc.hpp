@@ -19,6 +19,9 @@ struct Job {
   fs::path source_folder{};     ///< Unless it is empty, sources that have no file get one there, for line information.
 };
 
+/// Such as "compile k for sm_80".
+std::string task_of(std::string_view verb, const Job& job);
+
 /// Any number of compiles may run at once.
 Output compile(const Toolkit& toolkit, const Job& job);
 

@@ -8,10 +8,12 @@
 #include "base/exit_gate.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
+#include "base/interrupt.hpp"
 #include "base/once_table.hpp"
 #include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "compiler/file_in_memory.hpp"
+#include "compiler/host_guard.hpp"
 #include "compiler/messages.hpp"
 
 namespace tilemint::compiler {
@@ -54,6 +56,7 @@ struct Nvrtc {
 #define TILEMINT_REQUIRE(name) library.require(name, #name);
     TILEMINT_NVRTC_FUNCTIONS(TILEMINT_REQUIRE)
 #undef TILEMINT_REQUIRE
+    if (HostGuard::is_active()) HostGuard::cover(reinterpret_cast<const void*>(nvrtcVersion));
     library.look_up(get_tile_ir_size, "nvrtcGetTileIRSize");
     library.look_up(get_tile_ir, "nvrtcGetTileIR");
     int count = 0;
@@ -92,7 +95,7 @@ void check_target(const Nvrtc& nvrtc, const std::string& target) {
        nvrtc.version.text(), target, join(known, ", "));
 }
 
-nvrtcProgram create_program(const Nvrtc& nvrtc, const Request& request) {
+nvrtcProgram create_program(const Nvrtc& nvrtc, const CompileRequest& request) {
   nvrtcProgram program = nullptr;
   nvrtc.check(nvrtc.nvrtcCreateProgram(
       &program, request.text.c_str(), "instantiation", static_cast<int>(request.header_names.size()),
@@ -102,8 +105,7 @@ nvrtcProgram create_program(const Nvrtc& nvrtc, const Request& request) {
 
 }  // namespace
 
-Output compile_here(const Request& request) {
-  const ExitGate gate;
+Output compile_here(const CompileRequest& request) {
   const Nvrtc& nvrtc = load(request.nvrtc);
   check_target(nvrtc, request.target);
   const auto destroy = [&](nvrtcProgram program) { nvrtc.nvrtcDestroyProgram(&program); };
@@ -113,9 +115,9 @@ Output compile_here(const Request& request) {
   if (!request.name_expression.empty())
     nvrtc.check(nvrtc.nvrtcAddNameExpression(program, request.name_expression.c_str()));
 
-  if (ExitGate::is_background_thread())
+  if (HostGuard::is_active())
     nvrtc.check(nvrtc.nvrtcSetFlowCallback(
-        program, [](void*, void*) { return ExitGate::is_exiting() ? 1 : 0; }, nullptr));
+        program, [](void*, void*) { return is_interrupted() ? 1 : 0; }, nullptr));
 
   std::vector<std::string> options = request.options;
   // NVRTC's own cache would open the driver, and drop ptxas's messages on a hit.
@@ -126,6 +128,7 @@ Output compile_here(const Request& request) {
   const nvrtcResult result =
       nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
   ExitGate::arm();
+  check_interrupt();
   Output output;
   output.log = shorten_log(as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)));
   if (result != NVRTC_SUCCESS) {
@@ -148,6 +151,6 @@ Output compile_here(const Request& request) {
   return output;
 }
 
-Version version_of(const NvrtcFiles& files) { return load(files).version; }
+Version nvrtc_version_here(const NvrtcFiles& files) { return load(files).version; }
 
 }  // namespace tilemint::compiler

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "compiler/request.hpp"
-#include "compiler/toolkit.hpp"
 
 namespace tilemint::compiler {
 
-Output compile_here(const Request& request);
+Output compile_here(const CompileRequest& request);
 
-Version version_of(const NvrtcFiles& files);
+Version nvrtc_version_here(const NvrtcFiles& files);
 
 }  // namespace tilemint::compiler

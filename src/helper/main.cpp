@@ -1,37 +1,53 @@
-// tilemint-compiler: runs NVRTC for the library, which starts it. See compiler/helpers.hpp.
-#include <sys/syscall.h>
+// tilemint-compiler: runs the compilers for the library, which starts it with its own process number. See
+// compiler/helpers.hpp.
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstdio>
-#include <thread>
+#include <fstream>
 
-#include "compiler/nvrtc_library.hpp"
+#include "base/text.hpp"
+#include "base/threads.hpp"
+#include "compiler/perform.hpp"
+#include "helper/watchdog.hpp"
 
 using namespace tilemint;
 
-static Channel::Message answer(const Channel::Message& message) {
+static Channel::Message answer(Channel::Message message, helper::Watchdog& watchdog) {
   try {
-    return compiler::to_message(compiler::compile_here(compiler::read_request(message)));
+    auto [request, limit] = compiler::read_request(std::move(message));
+    watchdog.begin(request, std::move(limit));
+    return compiler::to_message(compiler::perform(request, Spawn::Group::shared));
   } catch (const Error& error) {
     return compiler::to_message(error);
+  } catch (const std::bad_alloc&) {
+    return compiler::to_message(Error(Status::out_of_memory, "the compiler's process is out of memory"));
   } catch (const std::exception& error) {
     return compiler::to_message(Error(Status::internal, error.what()));
   }
 }
 
-int main() {
-  ::syscall(SYS_close_range, 3, ~0U, 0);  // the host program's files and sockets must close when it closes them
-  const Channel channel(STDIN_FILENO);
-  if (!channel.send({std::string(compiler::helper_greeting)})) {
+int main(int count, char** words) {
+  const auto host = count == 2 ? parse_integer(words[1]) : std::nullopt;
+  if (!host) {
     std::fputs("tilemint-compiler is started by libtilemint; the program for people is tilemint\n", stderr);
     return 2;
   }
-  std::thread([&] {
-    channel.wait_for_hang_up();
-    ::_exit(0);
-  }).detach();
-  while (const auto message = channel.receive()) {
-    if (!channel.send(answer(*message))) break;
+  // Where memory runs out below the limit, the system should kill this process and not the host program.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  // The compilers free and allocate again all the time, and each return to the system costs page faults.
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  ::mallopt(M_TOP_PAD, 4 << 20);
+
+  const Channel channel(STDIN_FILENO);
+  helper::Watchdog watchdog(channel, static_cast<pid_t>(*host));
+  const std::jthread watching = start_quiet_thread([&] { watchdog.watch(); });
+  bool goes_on = watching.joinable() && channel.send({std::string(compiler::helper_greeting)});
+  while (auto message = goes_on ? channel.receive() : std::nullopt) {
+    const Channel::Message reply = answer(std::move(*message), watchdog);
+    watchdog.finish();
+    goes_on = channel.send(reply);
   }
-  ::_exit(0);
+  watchdog.end_process();
 }

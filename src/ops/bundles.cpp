@@ -4,6 +4,7 @@
 
 #include "base/access.hpp"
 #include "base/files.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cache/records.hpp"
@@ -25,28 +26,29 @@ Contents contents_of(const cache::Bundle& bundle) {
   return contents;
 }
 
-void check_destination(const fs::path& path) {
+/// Refuses a file that may not be replaced, and gives the number of kernels in one that may.
+std::size_t check_destination(const fs::path& path) {
   std::error_code error;
-  if (!fs::exists(path, error) || (is_file(path) && fs::is_empty(path, error))) return;
+  if (!fs::exists(path, error) || (is_file(path) && fs::is_empty(path, error))) return 0;
   if (!is_bundle(path)) refuse("{} exists and is not a bundle, so it is not overwritten", path.string());
   try {
-    cache::read_bundle(path);
+    return cache::read_bundle(path).entries.size();
   } catch (const cache::Unreadable& why) {
     if (why.is_newer) refuse("the bundle {} is not overwritten: {}", path.string(), why.what());
+    return 0;
   }
 }
 
 cache::Bundle empty_bundle() { return {std::string(version()), runtime::templates_hash(), "", {}, {}}; }
 
-Contents write_bundle(const fs::path& path, const cache::Bundle& bundle) {
+Contents write_bundle(const fs::path& path, const cache::Bundle& bundle, std::size_t old_kernels) {
+  if (bundle.entries.empty() && old_kernels > 0)
+    refuse("the bundle {} has {} kernels, and is not replaced by one that has none", path.string(), old_kernels);
   const std::string bytes = cache::encode(bundle);
   if (bytes.size() > cache::max_bundle_bytes)
     refuse("the bundle would have {} bytes, and the limit is 4 GiB", bytes.size());
-  try {
-    replace_file(path, bytes);
-  } catch (const std::system_error& error) {
-    fail(Status::file_error, "cannot write {}: {}", path.string(), error.code().message());
-  }
+  check_interrupt();
+  replace_users_file(path, bytes);
   return contents_of(bundle);
 }
 
@@ -57,6 +59,7 @@ void add_entries(const cache::Store& store, cache::Bundle& bundle) {
   std::set<Digest> contents;
   std::set<std::string> lines;
   for (const cache::Store::Listed& file : listed) {
+    check_interrupt_in_loop();
     std::string fault;
     const std::optional<cache::Entry> entry = cache::Store::read(file.path, fault);
     if (!fault.empty()) log(LogLevel::warn, "the cache entry {} is left out: {}", file.path.string(), fault);
@@ -81,7 +84,7 @@ cache::Bundle ops::open_bundle(const fs::path& path) {
 bool is_bundle(const fs::path& path) { return cache::starts_bundle(peek_file(path, 8)); }
 
 Contents export_bundle(const fs::path& path) {
-  check_destination(path);
+  const std::size_t old_kernels = check_destination(path);
   cache::Bundle bundle = empty_bundle();
   runtime::with_cache([&](const cache::Store& store) {
     add_entries(store, bundle);
@@ -90,18 +93,22 @@ Contents export_bundle(const fs::path& path) {
         bundle.records.push_back(std::move(*record));
     }
   });
-  return write_bundle(path, bundle);
+  if (bundle.entries.empty() && bundle.records.empty() && bundle.problems.empty())
+    refuse("the cache, {}, is empty; compile into it first, or export a list of problems",
+           settings().cache_dir.string());
+  return write_bundle(path, bundle, old_kernels);
 }
 
 Contents export_bundle(const fs::path& path, const std::vector<Problem>& problems, const std::vector<Target>& targets,
                        const CompileCallback& each) {
-  check_destination(path);
+  const std::size_t old_kernels = check_destination(path);
+  if (problems.empty()) refuse("the list of problems for the bundle {} is empty", path.string());
   if (targets.empty()) refuse("a bundle of problems needs at least one target");
   cache::Bundle bundle = empty_bundle();
   bundle.problems = ops::lines_of(problems);
   std::set<Digest> contents;
   for (const Target& target : targets) {
-    compile(problems, target, each);
+    ops::compile_all(problems, target, each);
     for (const Kernel& kernel : distinct_kernels(problems, target)) {
       bool compiled = false;
       const runtime::Built& built =
@@ -109,11 +116,12 @@ Contents export_bundle(const fs::path& path, const std::vector<Problem>& problem
       if (contents.insert(built.key.content).second) bundle.entries.push_back(runtime::to_entry(built));
     }
     for (const std::string_view line : split(bundle.problems, "\n")) {
+      check_interrupt_in_loop();
       cache::Record record = runtime::gather(runtime::blank_record(std::string(line), target));
       if (!record.runs.empty()) bundle.records.push_back(std::move(record));
     }
   }
-  return write_bundle(path, bundle);
+  return write_bundle(path, bundle, old_kernels);
 }
 
 Contents import_bundle(const fs::path& path) {
@@ -133,6 +141,7 @@ Contents import_bundle(const fs::path& path) {
   runtime::with_cache([&](const cache::Store& store) {
     for (const cache::Record& record : bundle.records) cache::merge_record(store.folder(), record);
     for (cache::Entry& entry : bundle.entries) {
+      check_interrupt_in_loop();
       if (!runtime::is_list(entry.key.text())) entry.key.compiler = {};
       store.put_or_throw(entry);
     }

@@ -5,6 +5,7 @@
 #include "base/access.hpp"
 #include "base/counters.hpp"
 #include "base/immortal.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/once_table.hpp"
 #include "compiler/nvrtc.hpp"
@@ -28,6 +29,7 @@ bool Need::tune_if_set(const std::function<void(const TuneOptions&)>& tune) cons
   try {
     tune({.follow_setting = true});
   } catch (const Error& error) {
+    rethrow_if_interrupt(error);
     if (error.status() == Status::compile_failed) throw;
     warn_once("tuning", fmt::format("{} is not tuned: {}", line_, error.what()));
   }
@@ -47,6 +49,7 @@ bool Need::load_or_warn(Kernels kernels) const {
     load(kernels);
     return true;
   } catch (const Error& error) {
+    rethrow_if_interrupt(error);
     warn_once(kernels[0].name(),
               fmt::format("the default plan replaces the tuned one for {}: {}", line_, error.what()));
     return false;
@@ -81,7 +84,8 @@ void Need::wait_for_first(Kernels wanted, Kernels reserve) const {
     load(wanted);
     if (compiler::toolkit().nvrtc) load(reserve);
     const RawBuffer largest_parts(stream_, std::size_t{64} << 20);  // the pool keeps what it has once mapped
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    rethrow_if_interrupt(error);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/interrupt.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::ops {
@@ -77,6 +78,7 @@ class Line {
   template <class Visit>
   void spread(const Visit& visit) {
     for (std::int64_t number = 0; number < count_; ++number) {
+      check_interrupt_in_loop();
       std::int64_t rest = number;
       for (auto range = ranges_.rbegin(); range != ranges_.rend(); rest /= range++->count)
         values_.find(range->name)->second = std::to_string(range->first + rest % range->count);
@@ -116,10 +118,12 @@ template <class F>
 void each_line(std::string_view text, const std::string& file, F f) {
   const bool has_several = text.find('\n') + 1 < text.size();
   for (int number = 1; !text.empty(); ++number) {
+    check_interrupt_in_loop();
     const std::string_view content = content_of(take(text, std::min(text.find('\n'), text.size() - 1) + 1));
     try {
       if (!content.empty()) f(Line(content));
     } catch (const Error& error) {
+      rethrow_if_interrupt(error);
       const std::string place = !file.empty() ? fmt::format("{}:{}: ", file, number)
                                 : has_several ? fmt::format("line {}: ", number)
                                               : "";

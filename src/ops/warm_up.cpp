@@ -4,9 +4,11 @@
 #include <system_error>
 
 #include "base/access.hpp"
+#include "base/interrupt.hpp"
 #include "base/parallel.hpp"
 #include "runtime/build.hpp"
 #include "runtime/layers.hpp"
+#include "runtime/upkeep.hpp"
 
 namespace tilemint {
 namespace ops {
@@ -28,6 +30,7 @@ std::vector<Needed> needed_kernels(const std::vector<Problem>& problems, const T
   std::vector<Needed> all;
   std::set<const detail::KernelState*> seen;  // operations make each of their kernels once
   for (const Problem& problem : problems) {
+    check_interrupt_in_loop();
     for (const Kernel& kernel : problem.kernels(target)) {
       if (seen.insert(&state_of(kernel)).second) all.push_back({kernel, problem.line()});
     }
@@ -39,6 +42,7 @@ std::string lines_of(const std::vector<Problem>& problems) {
   std::string text;
   std::set<Digest> seen;
   for (const Problem& problem : problems) {
+    check_interrupt_in_loop();
     if (const std::string line = problem.line(); seen.insert(Digest::of(line)).second) text.append(line) += '\n';
   }
   return text;
@@ -52,7 +56,8 @@ std::vector<Kernel> distinct_kernels(const std::vector<Problem>& problems, const
   return kernels;
 }
 
-std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& target, const CompileCallback& each) {
+std::vector<Binary> ops::compile_all(const std::vector<Problem>& problems, const Target& target,
+                                     const CompileCallback& each) {
   const std::vector<ops::Needed> all = ops::needed_kernels(problems, target);
   std::vector<Binary> binaries(all.size());
   const auto work = [&](std::size_t i) {
@@ -67,16 +72,26 @@ std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& 
   return binaries;
 }
 
+std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& target, const CompileCallback& each) {
+  std::vector<Binary> binaries = ops::compile_all(problems, target, each);
+  runtime::flush_kernels(binaries);
+  return binaries;
+}
+
 void prepare(StreamRef stream, const std::vector<Problem>& problems) {
   const std::vector<ops::Needed> all = ops::needed_kernels(problems, stream.target());
   in_parallel(all.size(), [&](std::size_t i) {
     const runtime::Purpose purpose(all[i].line, stream.target());
     try {
       all[i].kernel.prepare(stream.device());
-    } catch (const Error&) {  // it comes again below, unless this GPU does without the kernel
+    } catch (const Error& error) {  // it comes again below, unless this GPU does without the kernel
+      rethrow_if_interrupt(error);
     }
   });
-  for (const Problem& problem : problems) problem.prepare(stream);
+  for (const Problem& problem : problems) {
+    check_interrupt_in_loop();
+    problem.prepare(stream);
+  }
 }
 
 }  // namespace tilemint

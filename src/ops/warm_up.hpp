@@ -14,6 +14,10 @@ struct Needed {
 
 std::vector<Needed> needed_kernels(const std::vector<Problem>& problems, const Target& target);
 
+/// tilemint::compile, for a caller that can do without the cache.
+std::vector<Binary> compile_all(const std::vector<Problem>& problems, const Target& target,
+                                const CompileCallback& each);
+
 /// Each distinct line, with a newline after it.
 std::string lines_of(const std::vector<Problem>& problems);
 

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <map>
 #include <thread>
@@ -11,8 +10,10 @@
 #include "base/access.hpp"
 #include "base/exit_gate.hpp"
 #include "base/immortal.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/threads.hpp"
 #include "runtime/loaded.hpp"
 #include "tilemint/cache.hpp"
 
@@ -40,8 +41,10 @@ class Workers {
   }
 
   void wait() {
-    std::unique_lock lock(mutex_);
-    is_done_.wait(lock, [] { return pending == 0; });
+    for (; pending > 0; check_interrupt()) {
+      std::unique_lock lock(mutex_);
+      if (is_done_.wait_for(lock, poll_interval, [] { return pending == 0; })) return;
+    }
   }
 
  private:
@@ -54,20 +57,12 @@ class Workers {
     std::string problem;
   };
 
-  /// The host program's signals are not for these threads.
   bool start_thread() {
-    sigset_t all;
-    sigset_t usual;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &usual);
-    const int before = threads_;
-    try {
-      std::thread([this] { serve(); }).detach();
-      ++threads_;
-    } catch (const std::system_error&) {
-    }
-    ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
-    return threads_ > before;
+    std::jthread thread = start_quiet_thread([this] { serve(); });
+    if (!thread.joinable()) return false;
+    thread.detach();
+    ++threads_;
+    return true;
   }
 
   /// The first thread starts the others, so that no caller has to. Half the cores stay the host program's.

@@ -8,6 +8,7 @@
 #include "base/once_table.hpp"
 #include "base/profiler.hpp"
 #include "base/stopwatch.hpp"
+#include "base/text.hpp"
 #include "compiler/assembler.hpp"
 #include "runtime/dump.hpp"
 #include "runtime/layers.hpp"
@@ -17,6 +18,9 @@ namespace tilemint::runtime {
 namespace {
 
 using detail::KernelState;
+
+/// An entry that was found may be of another compiler than the one that was asked for.
+using ByOwnKey = OnceTable<std::string, const Built*>;
 
 thread_local const Purpose* present_purpose = nullptr;
 
@@ -111,17 +115,18 @@ std::string remedy(const compiler::Job& job) {
   if (present_purpose == nullptr || present_purpose->problem.empty())
     return fmt::format("{} for {} is in no cache or bundle", job.name, job.target.name());
   const Target& target = present_purpose->target.sm_count > 0 ? present_purpose->target : job.target;
-  return fmt::format(
-      "no cache or bundle has the kernels of '{0}'. To make them: tilemint compile --target {1}:{2} '{0}'",
-      present_purpose->problem, target.name(), target.sm_count);
+  return fmt::format("no cache or bundle has the kernels of '{}'. To make them: tilemint compile --target {}:{} {}",
+                     present_purpose->problem, target.name(), target.sm_count, shell_quoted(present_purpose->problem));
 }
 
 /// Among the processes that share a cache, one compiles and the others wait for it.
-cache::Folder::Claim take_turn(const cache::Key& key, const compiler::Job& job) {
+cache::Claim take_turn(const cache::Key& key, const compiler::Job& job) {
   const Stopwatch stopwatch;
   auto claim = writable_store().folder().claim(Digest::of(key.text()), cache::Seconds(settings().cache_wait));
   live_counters.wait_us += static_cast<std::uint64_t>(1000 * stopwatch.milliseconds());
-  if (claim.state == File::Lock::busy && settings().cache_wait > 0)
+  if (claim.is_holder_stopped)
+    warn_once("stopped", fmt::format("the process that was compiling {} is stopped, so this one does", job.name));
+  else if (claim.state == File::Lock::busy && settings().cache_wait > 0)
     warn_once("wait", fmt::format("another process has not compiled {} in {} s, so this one does", job.name,
                                   settings().cache_wait));
   return claim;
@@ -152,7 +157,7 @@ Built find_or_compile(const KernelState& kernel, const compiler::Job& job, const
 
   // Where nothing can be stored, waiting would only make the processes compile one after another.
   static std::atomic<const Settings*> unwritable = nullptr;
-  const cache::Folder::Claim claim = must_compile || unwritable == &now ? cache::Folder::Claim{} : take_turn(key, job);
+  const cache::Claim claim = must_compile || unwritable == &now ? cache::Claim{} : take_turn(key, job);
   if (auto built = find()) return std::move(*built);
   Built built = compile(kernel, toolkit, job, key);
   if (!names_paths) unwritable = writable_store().put(to_entry(built)) ? nullptr : &now;
@@ -181,8 +186,15 @@ const Built& build(const KernelState& kernel, const Target& target, Variant vari
   if (target.capability < 80) fail(Status::no_device, "{} is too old: kernels need sm_80 or later", target.name());
   const compiler::Job job = job_for(kernel, target, variant);
   const cache::Key key{hash_content(kernel, job), hash_compiler(kernel, toolkit_for(kernel)).value_or(Digest{})};
-  return immortal<OnceTable<std::string, Built>>().get(key.text(),
-                                                       [&] { return find_or_compile(kernel, job, key, compiled); });
+  const Built& built = immortal<OnceTable<std::string, Built>>().get(
+      key.text(), [&] { return find_or_compile(kernel, job, key, compiled); });
+  immortal<ByOwnKey>().get(built.key.text(), [&] { return &built; });
+  return built;
+}
+
+const Built& built_before(const std::string& key) {
+  return *immortal<ByOwnKey>().get(
+      key, [&]() -> const Built* { refuse("this process has no kernel with the key '{:.100}'", key); });
 }
 
 }  // namespace tilemint::runtime

@@ -45,4 +45,7 @@ class Purpose {
 /// The result stays valid for good. Sets `compiled` if this very call ran the compiler.
 const Built& build(const detail::KernelState& kernel, const Target& target, Variant variant, bool& compiled);
 
+/// What build() has given under this key of its own.
+const Built& built_before(const std::string& key);
+
 }  // namespace tilemint::runtime

@@ -4,6 +4,7 @@
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "base/once_table.hpp"
+#include "base/text.hpp"
 #include "runtime/built.hpp"
 #include "tilemint/info.hpp"
 
@@ -73,8 +74,8 @@ bool report_if_stale(const cache::Bundle& bundle, const fs::path& path) {
       path,
       fmt::format(
           "the {0} kernels of the bundle {1} are stale: tilemint {2} made them from other templates than this "
-          "library ({3}) has. Its tuning results still serve. To rebuild it: tilemint cache export NEW --list {1}",
-          bundle.entries.size(), path.string(), bundle.version, version()));
+          "library ({3}) has. Its tuning results still serve. To rebuild it: tilemint cache export NEW --list {4}",
+          bundle.entries.size(), path.string(), bundle.version, version(), shell_quoted(path.native())));
   return true;
 }
 

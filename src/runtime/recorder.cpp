@@ -43,6 +43,9 @@ class Recording {
  private:
   void catch_up(const File& file, std::uint64_t size, const fs::path& path) {
     if (size < read_) read_ = 0;
+    if (size - read_ > std::uint64_t{256} << 20)
+      throw std::system_error(std::make_error_code(std::errc::file_too_large),
+                              path.string() + " is larger than any list");
     const std::string text = file.read(read_);
     if (text.find('\0') != std::string::npos)
       throw std::system_error(std::make_error_code(std::errc::invalid_argument), path.string() + " is not UTF-8 text");

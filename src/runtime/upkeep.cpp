@@ -3,11 +3,13 @@
 
 #include "base/counters.hpp"
 #include "base/files.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/values.hpp"
 #include "cache/records.hpp"
 #include "runtime/background.hpp"
-#include "runtime/built.hpp"
+#include "runtime/build.hpp"
+#include "runtime/tuner/results.hpp"
 #include "tilemint/cache.hpp"
 
 namespace tilemint {
@@ -37,7 +39,7 @@ bool remove_unless_newer(const fs::path& record) {
 std::uint64_t set_damaged_records_aside(const cache::Folder& folder) {
   std::uint64_t damaged = 0;
   for (const fs::path& path : cache::list_records(folder)) {
-    const cache::Folder::Claim lock = folder.lock_for_writing();
+    const cache::Claim lock = folder.lock_for_writing();
     try {
       cache::read_record(path);
     } catch (const cache::Unreadable& why) {
@@ -51,7 +53,49 @@ std::uint64_t set_damaged_records_aside(const cache::Folder& folder) {
   return damaged;
 }
 
+/// Those that another process would not find.
+std::vector<const runtime::Built*> missing_from_disk(const std::vector<Binary>& binaries) {
+  std::vector<const runtime::Built*> missing;
+  for (const Binary& binary : binaries) {
+    check_interrupt_in_loop();
+    const runtime::Built& built = runtime::built_before(binary.key);
+    if (!runtime::find_entry(built.key, false)) missing.push_back(&built);
+  }
+  return missing;
+}
+
 }  // namespace
+
+void runtime::flush_kernels(const std::vector<Binary>& binaries) {
+  if (settings().cache_dir.empty() || settings().line_info) return;
+  // Room for one may be made by evicting another that was used earlier, which is then the newest when it is put back.
+  for (int round = 0;; ++round) {
+    const std::vector<const Built*> missing = missing_from_disk(binaries);
+    if (missing.empty()) return;
+    if (round == 3) {
+      std::uint64_t bytes = 0;
+      for (const Binary& binary : binaries) bytes += cache::encoded_bytes(to_entry(built_before(binary.key)));
+      fail(Status::file_error,
+           "the cache cannot keep {} of these {} kernels: they have {} bytes, and TILEMINT_CACHE_SIZE is {}, of which "
+           "eviction leaves nine tenths",
+           missing.size(), binaries.size(), bytes, settings().cache_size);
+    }
+    try {
+      for (const Built* built : missing) writable_store().put_or_throw(to_entry(*built));
+    } catch (const std::system_error& error) {
+      fail(Status::file_error, "the kernels were compiled, but are not in the cache: {}", error.what());
+    }
+  }
+}
+
+void flush_cache(const std::vector<Binary>& binaries) {
+  runtime::flush_kernels(binaries);
+  try {
+    runtime::save_unsaved_records();
+  } catch (const std::system_error& error) {
+    fail(Status::file_error, "the tuning results are not in the cache: {}", error.what());
+  }
+}
 
 Counters counters() {
   const LiveCounters& live = live_counters;
@@ -79,6 +123,7 @@ Contents verify_cache() {
   return runtime::with_cache([](const cache::Store& store) {
     std::vector<cache::Store::Listed> damaged;
     for (const cache::Store::Listed& entry : store.list()) {
+      check_interrupt_in_loop();
       std::string fault;
       if (cache::Store::read(entry.path, fault) || fault.empty()) continue;
       const bool stays = cache::starts_newer_entry(peek_file(entry.path, 16));

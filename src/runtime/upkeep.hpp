@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "runtime/layers.hpp"
+#include "tilemint/kernel.hpp"
 
 namespace tilemint::runtime {
 
@@ -23,5 +24,8 @@ auto with_cache(F f) {
     fail(Status::file_error, "{}", error.what());
   }
 }
+
+/// The part of flush_cache that is for kernels.
+void flush_kernels(const std::vector<Binary>& binaries);
 
 }  // namespace tilemint::runtime

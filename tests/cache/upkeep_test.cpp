@@ -38,7 +38,7 @@ TEST_CASE("1000 variants stay under a small limit, and no reader sees a fault", 
         store.put(numbered(i));
         for (std::size_t earlier = i; earlier + 60 > i && earlier > 6; earlier -= 6)
           (void)store.find(numbered(earlier).key);
-        const Folder::Claim lock = store.folder().lock_for_writing();
+        const Claim lock = store.folder().lock_for_writing();
         if (i % 20 == 0) most = std::max(most.load(), bytes_in(store));
       },
       4);

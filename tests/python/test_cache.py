@@ -56,11 +56,11 @@ def test_of_16_processes_on_an_empty_cache_one_compiles(cache, tiny):
 )
 def test_a_cache_that_cannot_be_written_still_gives_hits_and_leaves_no_partial_file(cache, tiny, call, code):
     program(*tiny)
-    hit, miss = program(*tiny, **fault(call, code)), program(*variant(tiny, 4), **fault(call, code))
+    hit, miss = program(*tiny, **fault(call, code)), program(*variant(tiny, 4), status=1, **fault(call, code))
     assert (origin(hit), hit.stderr) == ("cache", "")
     assert origin(miss) == "compiler"
     assert miss.stderr.count("stay in memory only") == 1
-    assert os.strerror(code) in miss.stderr
+    assert os.strerror(code) in miss.stderr.partition("are not in the cache")[2]
     assert (len(entries_in(cache)), leftovers(cache)) == (1, [])
 
 
@@ -76,16 +76,19 @@ def test_a_killed_writer_delays_nobody_and_its_leftover_is_removed(cache, tiny, 
     assert (origin(successor), successor.stderr, leftovers(cache)) == ("compiler", "", [])
 
 
-def test_the_wait_for_a_stopped_process_is_bounded(cache, tiny):
+@pytest.mark.parametrize(("wait", "warning"), [("200ms", "has not compiled"), (None, "is stopped")])
+def test_a_process_that_is_stopped_while_it_writes_holds_up_nobody_for_long(cache, tiny, wait, warning):
     stopped = start(tiny, **fault("rename", -signal.SIGSTOP))
     try:
         os.waitpid(stopped.pid, os.WUNTRACED)
-        result = program(*tiny, TILEMINT_CACHE_WAIT="200ms")
+        began = time.monotonic()
+        result = program(*tiny, TILEMINT_CACHE_WAIT=wait)
+        assert time.monotonic() - began < 10
     finally:
         stopped.kill()
         stopped.wait()
-    assert origin(result) == "compiler"
-    assert "has not compiled" in result.stderr
+    assert (origin(result), len(entries_in(cache))) == ("compiler", 1)
+    assert warning in result.stderr
 
 
 def test_killing_at_random_moments_leaves_no_bad_entry_and_no_blocked_successor(cache, tiny):
@@ -137,8 +140,8 @@ def test_a_new_cache_is_private_and_one_that_anyone_can_write_to_is_not_used(cac
     assert cache.stat().st_mode & 0o777 == 0o700
     for opened in (cache, entries_in(cache)[0].parent):
         opened.chmod(0o1777)
-        result = program(*tiny)
-        assert (origin(result), result.stderr.count("any user can write to")) == ("compiler", 1)
+        result = program(*tiny, status=1)
+        assert (origin(result), result.stderr.count("warning: any user can write to")) == ("compiler", 1)
         assert origin(program(*tiny, TILEMINT_CACHE_DIR="off", TILEMINT_CACHE_PATH=cache)) == "compiler"
         opened.chmod(0o700)
     assert origin(program(*tiny)) == "cache"

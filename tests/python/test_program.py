@@ -55,11 +55,14 @@ def test_source_takes_include_folders_macros_link_inputs_and_targets(tmp_path):
     assert [json.loads(line)["target"] for line in result.stdout.splitlines()] == ["sm_80", "sm_120"]
 
 
-def test_a_second_process_hits_the_cache_without_loading_nvrtc(cache, tiny):
-    cold, warm = program(*tiny, LD_DEBUG="files"), program(*tiny, LD_DEBUG="files")
+def test_a_second_process_hits_the_cache_without_loading_nvrtc(cache, tiny, tmp_path):
+    def loads(name):
+        """Of the program and of each process that it starts."""
+        return ["libnvrtc" in path.read_text() for path in tmp_path.glob(name + ".*")]
+
+    cold, warm = (program(*tiny, LD_DEBUG="files", LD_DEBUG_OUTPUT=tmp_path / name) for name in ("cold", "warm"))
     assert (origin(cold), origin(warm)) == ("compiler", "cache")
-    assert "libnvrtc" in cold.stderr
-    assert "libnvrtc" not in warm.stderr
+    assert (sorted(loads("cold")), loads("warm")) == ([False, True], [False])
     assert json.loads(cold.stdout)["registers"] == json.loads(warm.stdout)["registers"]
 
 

@@ -1,4 +1,4 @@
-/* Errors, settings and the log. Include tilemint/tilemint.h. */
+/* Errors, settings, the log and interrupts. Include tilemint/tilemint.h. */
 #ifndef TILEMINT_C_LIBRARY_H
 #define TILEMINT_C_LIBRARY_H
 
@@ -23,7 +23,8 @@ typedef enum tilemint_status {
   TILEMINT_DEADLOCK = 7,
   TILEMINT_INTERNAL = 8,
   TILEMINT_NOT_CACHED = 9,
-  TILEMINT_FILE_ERROR = 10
+  TILEMINT_FILE_ERROR = 10,
+  TILEMINT_INTERRUPTED = 11
 } tilemint_status;
 
 /* The message of this thread's last failure, valid until its next one. */
@@ -39,6 +40,11 @@ enum { TILEMINT_LOG_DEBUG = 0, TILEMINT_LOG_INFO = 1, TILEMINT_LOG_WARN = 2, TIL
 typedef void (*tilemint_log_callback)(int32_t level, const char* message, void* user);
 /* A null callback restores stderr. */
 TILEMINT_API tilemint_status tilemint_log_set_callback(tilemint_log_callback callback, void* user);
+
+typedef int32_t (*tilemint_interrupt_check)(void* user);
+/* While a call on this thread compiles, tunes, or waits for another's compile, it calls `check` on this thread many
+ * times a second. If that gives other than 0, the call fails with TILEMINT_INTERRUPTED. Null removes the check. */
+TILEMINT_API tilemint_status tilemint_interrupt_set_check(tilemint_interrupt_check check, void* user);
 
 #ifdef __cplusplus
 }

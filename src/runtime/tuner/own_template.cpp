@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/access.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "runtime/arguments.hpp"
@@ -126,6 +127,7 @@ TunedKernel tune(StreamRef stream, const Template& source, std::string_view name
     result.tuning.best_choice = run->best;
     return {kernel, index, result.tuning};
   } catch (const Error& error) {
+    rethrow_if_interrupt(error);
     warn_once(subject.problem,
               fmt::format("the tuned choice for {} cannot be used: {}", subject.problem, error.what()));
     return result;

@@ -110,6 +110,13 @@ void keep(const cache::Record& record) {
   });
 }
 
+void save_unsaved_records() {
+  const cache::Store store = writable_store();
+  for (const auto& [key, record] : with_index([](const Index& index) { return index.unsaved; })) {
+    if (!key.first.empty() && key.first == store.folder().root()) cache::merge_record(store.folder(), record);
+  }
+}
+
 const cache::Run* nearest_run(const cache::Record& record, const cache::Run& wanted) {
   const auto rank = [&](const cache::Run& run) {
     return std::tuple(run.source == wanted.source, run.compiler == wanted.compiler, run.time);

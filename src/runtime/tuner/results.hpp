@@ -29,6 +29,8 @@ cache::Record gather(cache::Record blank, bool afresh = false);
 
 /// A fault is a warning, and the record then stays in memory.
 void keep(const cache::Record& record);
+/// Tries again to write what keep() could not. A failure is a std::system_error.
+void save_unsaved_records();
 
 /// The run on the same GPU whose template and compiler are nearest to those of `wanted`; or null.
 const cache::Run* nearest_run(const cache::Record& record, const cache::Run& wanted);

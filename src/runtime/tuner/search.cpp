@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/interrupt.hpp"
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
 
@@ -26,6 +27,7 @@ std::string fault_in(F f) {
   try {
     return f();
   } catch (const Error& error) {
+    rethrow_if_interrupt(error);
     if (error.status() == Status::out_of_memory || error.status() == Status::not_cached) throw;
     return std::string(error.what()).substr(0, 400);
   }
@@ -106,6 +108,7 @@ class Search {
     });
     Candidates admitted;
     for (std::size_t i = 0; i < batch.size(); ++i) {
+      check_interrupt();
       if (std::ranges::count(checked_, batch[i]) == 0) {
         ++counts_.tried;
         if (faults[i].empty())
@@ -126,7 +129,10 @@ class Search {
   void measure(const Candidates& all, int fewest_rounds, int most_rounds) {
     std::vector<std::vector<double>> times(all.size());
     for (int round = 0; round < most_rounds && (round < fewest_rounds || is_within(1)); ++round) {
-      for (std::size_t i = 0; i < all.size(); ++i) times[i].push_back(judge_.time(all[i]));
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        check_interrupt_in_loop();
+        times[i].push_back(judge_.time(all[i]));
+      }
     }
     for (std::size_t i = 0; i < all.size(); ++i) run_.timings[space_.name(all[i])] = summary(times[i]);
   }

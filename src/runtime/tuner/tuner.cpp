@@ -7,6 +7,7 @@
 #include "base/access.hpp"
 #include "base/counters.hpp"
 #include "base/immortal.hpp"
+#include "base/interrupt.hpp"
 #include "base/log.hpp"
 #include "base/once_table.hpp"
 #include "base/parallel.hpp"
@@ -87,12 +88,12 @@ void check_options(StreamRef stream, const TuneOptions& options) {
 Tuning tune_subject(StreamRef stream, const Subject& subject, const TuneOptions& options) {
   check_options(stream, options);
   const double seconds = options.seconds.value_or(settings().tune_time);
-  struct OneAtATime : std::mutex {};
+  struct OneAtATime : InterruptibleMutex {};
   const std::lock_guard lock(immortal<OneAtATime>());
   cache::Record record = blank_record(subject.problem, stream.target());
   cache::Run run = blank_run(stream.device(), subject.source, subject.own);
-  const cache::Folder::Claim claim = writable_store().folder().claim(Digest::of(record.file_name() + run.gpu),
-                                                                     cache::Seconds(seconds + settings().cache_wait));
+  const cache::Claim claim = writable_store().folder().claim(Digest::of(record.file_name() + run.gpu),
+                                                             cache::Seconds(seconds + settings().cache_wait));
   record = gather(std::move(record), true);
   if (const cache::Run* const stored = nearest_run(record, run); stored != nullptr && stored->has_key_of(run)) {
     run = *stored;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "base/file.hpp"
+
+namespace tilemint::cache {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Holds one of a file's locks while it lives, unless the wait for it was given up or the file system has no locks.
+///
+/// The system releases the locks of a process that ends, but not of one that is stopped. So a holder shows a heartbeat,
+/// by lengthening its range a few times a second, and a waiter gives up on one that stands still.
+class Claim {
+ public:
+  Claim() = default;
+  /// The wait can be interrupted.
+  Claim(std::unique_ptr<File> locks, std::uint64_t slot, Seconds patience);
+  Claim(Claim&&) = default;
+  Claim& operator=(Claim&&) = delete;
+  ~Claim() = default;
+
+  std::unique_ptr<File> file;
+  File::Lock state = File::Lock::unsupported;
+  bool is_holder_stopped = false;  ///< It may be so only if the lock is busy.
+
+ private:
+  std::jthread heartbeat_;
+};
+
+}  // namespace tilemint::cache

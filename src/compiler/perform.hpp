@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/spawn.hpp"
+#include "compiler/request.hpp"
+
+namespace tilemint::compiler {
+
+/// Carries out a request in this process, with no limit. `group` is for a program.
+Output perform(const Request& request, Spawn::Group group);
+
+}  // namespace tilemint::compiler
