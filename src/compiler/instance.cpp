@@ -53,6 +53,7 @@ std::vector<std::string> assign(const Declaration& declaration, const std::vecto
     }
     const TemplateParameter& parameter = parameters[index];
     if (trim(argument.text).empty()) refuse("{}: the template argument {} is empty", declaration.name, parameter.name);
+    check_fragment(argument.text, fmt::format("{}: the template argument {}", declaration.name, parameter.name));
     if (!values[index].empty() && !parameter.is_pack) {
       refuse("{}: the template argument {} is given twice", declaration.name, parameter.name);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/fail.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::compiler {
@@ -73,6 +74,26 @@ std::vector<Token> tokenize(std::string_view text) {
 }
 
 bool is_identifier(Token token) { return !token.empty() && is_letter(token[0]) && !token.ends_with('"'); }
+
+void check_fragment(std::string_view text, std::string_view what) {
+  constexpr std::string_view openers = "([{";
+  constexpr std::string_view closers = ")]}";
+  const auto refuse_for = [&](std::string_view fault) { refuse("{} is '{:.200}', in which {}", what, text, fault); };
+  const std::string ended = std::string(text) + "\n;";
+  std::vector<Token> tokens = tokenize(ended);
+  if (tokens.empty() || tokens.back().data() != &ended.back()) refuse_for("a comment or a string does not end");
+  tokens.pop_back();
+  std::string open;
+  for (const Token token : tokens) {
+    if (token == ";" && open.empty()) refuse_for("a ';' ends the expression early");
+    if (openers.find(token[0]) != std::string_view::npos) open += token[0];
+    const std::size_t kind = closers.find(token[0]);
+    if (kind == std::string_view::npos) continue;
+    if (!open.ends_with(openers[kind])) refuse_for(fmt::format("a '{}' closes no '{}'", token, openers[kind]));
+    open.pop_back();
+  }
+  if (!open.empty()) refuse_for(fmt::format("a '{}' is never closed", open.back()));
+}
 
 std::string spell(Tokens tokens) {
   std::string text;

@@ -17,6 +17,9 @@ std::vector<Token> tokenize(std::string_view text);
 
 bool is_identifier(Token token);
 
+/// Refuses a user's expression or type that would reach beyond its place in generated source. `what` names it.
+void check_fragment(std::string_view text, std::string_view what);
+
 /// The tokens' text on one line, with a space wherever there was one.
 std::string spell(Tokens tokens);
 

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/immortal.hpp"
+#include "base/interrupt.hpp"
 #include "base/once_table.hpp"
 #include "base/text.hpp"
 #include "compiler/linker.hpp"
@@ -36,7 +37,11 @@ void check_texts(const UserCode& code, std::string_view what) {
   const auto check = [](const std::string& text, const std::string& name) {
     (void)compiler::snapshot(clean_text(" " + text, name), name, {}, {});  // it never starts a file, so has no BOM
   };
-  for (const std::string& expression : code.expressions) check(expression, fmt::format("the code of {}", what));
+  for (const std::string& expression : code.expressions) {
+    const std::string name = fmt::format("the code of {}", what);
+    check(expression, name);
+    compiler::check_fragment(trim(clean_text(" " + expression, name)), name);
+  }
   check(code.options.definitions, fmt::format("the `definitions` of {}", what));
   for (const LinkInput& given : code.options.link) {
     const LinkInput input = compiler::cleaned(given, what);
@@ -130,6 +135,7 @@ const Kernel& built_in_kernel(const std::string& source, const std::string& name
                               const std::vector<std::string>& compiler_options) {
   using Key = std::tuple<std::string, std::string, const UserCode*>;
   return immortal<OnceTable<Key, Kernel>>().get({name, source, code}, [&] {
+    check_interrupt_in_loop();  // a call may instantiate dozens before it waits for one
     KernelOptions options{.compiler_options = compiler_options};
     if (code != nullptr) options.link = code->options.link;
     return Template::from_source(source).instantiate("tilemint::kernels::" + name, {}, options);
