@@ -18,13 +18,15 @@ bool holds_every(DType holder, DType integer) {
 /// Whether the text ends within a float's literal, which the tokenizer cuts as in `1e-` `5` and `.` `5`.
 bool ends_within_float(std::string_view text) {
   if (!text.ends_with('-') && !text.ends_with('+')) return text.ends_with('.');
-  const compiler::Token last = compiler::tokenize(text.substr(0, text.size() - 1)).back();
+  const auto tokens = compiler::tokenize(text.substr(0, text.size() - 1));
+  if (tokens.empty()) return false;
+  const compiler::Token last = tokens.back();
   return is_digit(last[0]) && (last.ends_with('e') || last.ends_with('E') || last.ends_with('p'));
 }
 
 /// With the literals that a bool cannot hold as 64 bits.
 std::string with_wide_literals(std::string_view expression) {
-  std::string text = "(";
+  std::string text;
   std::size_t copied = 0;
   compiler::Token previous;
   for (const compiler::Token token : compiler::tokenize(expression)) {
@@ -36,7 +38,7 @@ std::string with_wide_literals(std::string_view expression) {
     copied = begin + token.size();
     previous = token;
   }
-  return text + ")";
+  return text.append(expression.substr(copied));
 }
 
 }  // namespace

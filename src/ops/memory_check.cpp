@@ -18,12 +18,17 @@ bool is_exactly(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+void check_writable(std::string_view call, const Named& written) {
+  if (written.tensor->is_read_only()) refuse("{}: {} is written by this call, but it is read-only", call, written.name);
+}
+
 void check_memory(std::string_view call, StreamRef stream, std::span<const Named> tensors, std::size_t written,
                   InPlace in_place) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const auto& [name, tensor] = tensors[i];
     if (tensor == nullptr) continue;
     if (const auto why = runtime::why_unusable(stream, *tensor)) refuse("{}: {} {}", call, name, *why);
+    if (i < written) check_writable(call, tensors[i]);
     if (i < written && overlaps_itself(*tensor))
       refuse("{}: the strides of {}, {}, make some of its elements share memory", call, name, tensor->shape_text());
     for (const Named& result : tensors.first(std::min(i, written))) {

@@ -24,8 +24,10 @@ struct Named {
 /// Whether a written tensor may be exactly one that is read.
 enum class InPlace { refused, allowed };
 
-/// Refuses memory that the stream cannot use, and a written tensor that shares elements with itself or any other.
-/// The first `written` of the tensors are the written ones.
+void check_writable(std::string_view call, const Named& written);
+
+/// Refuses memory that the stream cannot use, and a written tensor that is read-only or shares elements with itself or
+/// any other. The first `written` of the tensors are the written ones.
 void check_memory(std::string_view call, StreamRef stream, std::span<const Named> tensors, std::size_t written,
                   InPlace in_place = InPlace::refused);
 

@@ -47,6 +47,7 @@ def test_map_refuses_a_default_type_that_cannot_hold_the_expression():
         ("a wider integer, which a result of bool", "m ? i : 0", {"m": m, "i": i}),
         ("a wider integer, which a result of bool", "m * n", {"m": m, "n": 3}),
         ("a wider integer, which a result of bool", "m ? 1 : -1", {"m": m}),
+        ("a wider integer, which a result of bool", "-1 * m  // negated", {"m": m}),
         ("a wider integer, which a result of u8", "a + i", {"a": byte, "i": i}),
         ("a wider integer, which a result of u8", "max(a, i)", {"a": byte, "i": i}),
         ("a wider integer, which a result of i32", "[&] { return i + j; }()", {"i": i, "j": long}),

@@ -332,8 +332,10 @@ Argument GemmCall::scalar(std::size_t term) const {
 
 void GemmCall::check_memory(StreamRef stream) const {
   const Tensor& out = *tensors_[slot::out];
+  check_writable(problem_.call(), {"out", out});
   if (overlaps_itself(out)) wrong("the strides of out, {}, make some of its elements share memory", out.shape_text());
   if (options_.moduli) {
+    check_writable(problem_.call(), {"moduli", options_.moduli});
     if (const auto why = runtime::why_unusable(stream, *options_.moduli)) wrong("moduli {}", *why);
     check_scratch(problem_.call(), options_.scratch, std::array{Named("moduli", options_.moduli)});
   }

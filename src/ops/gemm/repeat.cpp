@@ -41,7 +41,7 @@ RepeatedGemm::RepeatedGemm(const StreamRef& stream, const Tensor& a, const Tenso
     : stream_(stream), out_(out), scratch_(options.scratch) {
   if (options.epilogue || !options.extras.empty() || options.emulate || options.scratch_limit != 0 || options.moduli)
     return;
-  if (options.c && !options.beta) return;  // it is to be refused
+  if ((options.c && !options.beta) || out.is_read_only()) return;  // it is to be refused
   const double beta = options.beta.value_or(0);
   key_[words_++] = reinterpret_cast<std::intptr_t>(&settings());
   key_[words_++] = std::bit_cast<std::int64_t>(options.alpha);
