@@ -64,6 +64,14 @@ bool holds_integer(const Parameter& parameter, const Argument& argument) {
   return value != nullptr && *value <= greatest;
 }
 
+bool holds_real(const Parameter& parameter, const Argument& argument) {
+  const auto is_held = [&]<class Value>(const Value& value) {
+    if constexpr (std::is_arithmetic_v<Value>) return is_in_range(dtype_of(parameter), static_cast<double>(value));
+    return false;
+  };
+  return std::visit(is_held, argument.value);
+}
+
 bool fits(const Parameter& parameter, const Argument& argument) {
   const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
   if (const auto* bytes = std::get_if<Bytes>(&argument.value)) {
@@ -73,7 +81,7 @@ bool fits(const Parameter& parameter, const Argument& argument) {
   }
   if (parameter.kind == Kind::scalar) {
     return tensor == nullptr && parameter.type != Type::other &&
-           (takes_real(parameter) || holds_integer(parameter, argument));
+           (takes_real(parameter) ? holds_real(parameter, argument) : holds_integer(parameter, argument));
   }
   return tensor != nullptr && (parameter.type == Type::other || (*tensor)->dtype() == dtype_of(parameter)) &&
          (parameter.kind == Kind::pointer || (*tensor)->rank() == parameter.rank);

@@ -52,6 +52,17 @@ def test_a_wrong_type_is_refused_with_the_name_the_value_and_the_right_type():
     assert counts().launches >= 2
 
 
+@pytest.mark.stand_in
+def test_a_kernels_float_parameter_takes_no_number_that_it_would_lose():
+    x = Buffer(1, "f32")
+    kernel = tilemint.Template("__global__ void scale(float* x, float by) { *x *= by; }").instantiate("scale")
+    for number in (0, 0.1, 2**40 + 1, float("inf")):
+        kernel(x, number, grid=1, block=1)
+    for number in (1e300, 1e-50):
+        with refused("argument 2 must be a number that fits f32"):
+            kernel(x, number, grid=1, block=1)
+
+
 def test_a_checked_function_keeps_its_name_its_own_errors_and_its_pickle():
     assert pickle.loads(pickle.dumps(tilemint.gemm)) is tilemint.gemm
     with pytest.raises(TypeError, match=r"gemm\(\) got an unexpected keyword argument 'gamma'"):
