@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/framework_allocator.hpp"
+#include "base/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -72,13 +73,19 @@ tilemint_buffer_s allocate(const tilemint_stream_s& stream, PoolRef pool, std::s
   return {{shared, &shared->raw()}, shared.get()};
 }
 
+/// An interpreter would run a pending signal's handler at the start of a callback, where its exception is lost and the
+/// callback with it. The interrupt check runs the handler first, and keeps the exception for the end of the call.
+void run_signal_handlers() { (void)is_interrupted(); }
+
 Allocator read_allocator(const tilemint_allocator& given) {
   required(given.allocate, "allocate");
   required(given.release, "release");
   return {[given](StreamRef stream, std::size_t bytes) {
+            run_signal_handlers();
             return given.allocate(stream.device().index(), stream.handle(), bytes, given.user);
           },
           [given](StreamRef stream, void* data, std::size_t bytes) {
+            run_signal_handlers();
             given.release(stream.device().index(), stream.handle(), data, bytes, given.user);
           }};
 }
@@ -198,7 +205,10 @@ tilemint_status tilemint_framework_allocator_set(const tilemint_allocator* alloc
     if (allocator == nullptr) return set_framework_allocator(nullptr);
     const auto given = read_options(allocator, "tilemint_allocator");
     required(reclaim, "reclaim");
-    set_framework_allocator(std::make_shared<const FrameworkAllocator>(FrameworkAllocator{
-        read_allocator(given), [reclaim, user = given.user](Device device) { reclaim(device.index(), user); }}));
+    set_framework_allocator(std::make_shared<const FrameworkAllocator>(
+        FrameworkAllocator{read_allocator(given), [reclaim, user = given.user](Device device) {
+                             run_signal_handlers();
+                             reclaim(device.index(), user);
+                           }}));
   });
 }

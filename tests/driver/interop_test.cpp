@@ -53,6 +53,24 @@ TEST_CASE("every type comes back from DLPack as itself", "[interop]") {
   CHECK_FAILS(SharedTensor(Tensor(buffer->data(), u8, {9}), buffer), "bytes 0 to 9", "has 8");
 }
 
+TEST_CASE("no kernel or operation writes to a read-only tensor, or to a part of one", "[interop]") {
+  const Buffer<float> memory(stream(), 128);
+  const Tensor x = memory.view({16, 8}).slice(0, 0, 8);
+  const Tensor other = memory.view({16, 8}).slice(0, 8, 16);
+  const SharedTensor given(memory.view({16, 8}), stream().device(), nullptr, true);
+  const SharedTensor shared = SharedTensor::from_dlpack(given.to_dlpack());
+  const Tensor frozen = shared.tensor().transposed().slice(1, 8, 16).transposed();
+  const Kernel kernel = Template::from_source("__global__ void own(const float*, float*) {}").instantiate("own");
+  const LaunchOptions one_thread{.grid = {1}, .block = {1}};
+
+  CHECK(kernel.writable_parameters(stream().device()) == std::vector{false, true});
+  kernel.launch(stream(), one_thread, frozen, x);
+  CHECK_FAILS(kernel.launch(stream(), one_thread, x, frozen), "argument 2 is read-only");
+  CHECK_FAILS(softmax(stream(), x, frozen), "out", "read-only");
+  gemm(stream(), x, x, other);  // so that the next is a repeated call
+  CHECK_FAILS(gemm(stream(), x, x, frozen), "out", "read-only");
+}
+
 TEST_CASE("a tensor that comes in by DLPack is released once, also when it is refused", "[interop]") {
   const Buffer<float> memory(stream(), 4);
   const std::int64_t extent = 3;
