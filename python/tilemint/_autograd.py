@@ -19,21 +19,33 @@ Written = Sequence[tuple[Tensor, str]]  # with their names
 # nothing ever frees that, so a KV cache would hold the activations of all steps. Hence a history is cut short after
 # this many writes to one tensor, or this many calls that each take the result of the last.
 _MOST_WRITES, _MOST_DEPTH = 8, 1024
-_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 _writes = WeakTensorKeyDictionary()
+
+# Bound here, since every direct call uses them.
+_is_tracing, _count_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+_is_grad_enabled, _any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
+_increment_version = torch._C._increment_version
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+
+
+def _shown(call: str) -> str:
+    """A function of the C API goes by its name in Python."""
+    if not call.startswith("tilemint_"):
+        return call
+    return call.replace("_", ".", 1).removesuffix("_with_options").removesuffix("_bytes")
 
 
 def no_backward(call: str) -> NotImplementedError:
     return NotImplementedError(
-        f"{call} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
+        f"{_shown(call)} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
     )
 
 
 def refuse_tangents(call: str, tensors: Sequence[Tensor]) -> None:
     if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
         raise NotImplementedError(
-            f"{call} has no forward-mode derivative, but an argument has a tangent; detach it, or define jvp in your "
-            "own autograd.Function"
+            f"{_shown(call)} has no forward-mode derivative, but an argument has a tangent; detach it, or define jvp "
+            "in your own autograd.Function"
         )
 
 
@@ -50,7 +62,7 @@ class Overwritten(torch.autograd.Function):
         raise no_backward(context.tilemint_call)
 
 
-def owner_of(tensor: Tensor) -> Tensor:
+def _owner(tensor: Tensor) -> Tensor:
     """The tensor that holds a view's history. PyTorch lets no node write to some views, such as those of unbind()."""
     base = tensor._base
     return tensor if base is None or (tensor.requires_grad and not base.requires_grad) else base
@@ -74,57 +86,72 @@ def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
     return list({id(leaf): leaf for leaf in kept}.values())
 
 
+def _cut_history(call: str, tensor: Tensor, sources: Sequence[Tensor]) -> None:
+    leaves = _leaves([*sources, tensor] if tensor.requires_grad else sources)
+    Overwritten.apply(tensor.detach_(), call, 0, *leaves)
+    tensor.grad_fn.tilemint_leaves = set(map(id, leaves))
+
+
 def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: bool) -> None:
-    depth = 1 + max(getattr(source.grad_fn, "tilemint_depth", 0) for source in sources)
     writes = 0
     if not is_new:
-        writes = _writes[tensor] = _writes.get(tensor, 0) + 1
-    if depth > _MOST_DEPTH or writes > _MOST_WRITES:
-        sources, depth = _leaves([*sources, tensor] if tensor.requires_grad else sources), 0
-        _writes.pop(tensor, None)
-        tensor.detach_()
-    Overwritten.apply(tensor, call, depth, *sources)
+        writes = _writes[tensor] = _writes.get(tensor, 0) + 1 if tensor.requires_grad else 1
+    if writes < _MOST_WRITES:
+        depth = 1 + max(getattr(source.grad_fn, "tilemint_depth", 0) for source in sources)
+        if depth > _MOST_DEPTH:
+            _cut_history(call, tensor, sources)
+        else:
+            Overwritten.apply(tensor, call, depth, *sources)
+        return
+    # A history once cut stays so: the inputs of a later write may lead back to what was cut off. Finding the leaves
+    # walks the graph, so that is repeated ever more seldom, or where a parameter is plainly missing.
+    known = getattr(tensor.grad_fn, "tilemint_leaves", None)
+    parameters = (id(source) for source in sources if isinstance(source, torch.nn.Parameter))
+    if known is None or writes.bit_count() == 1 or not known.issuperset(parameters):
+        _cut_history(call, tensor, sources)
 
 
-def refuse_tracers(call: str) -> None:
-    """They would record a direct call as the making of its empty result."""
-    is_in_make_fx = torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE) is not None
-    if is_in_make_fx or torch._C._is_tracing():
+def before_direct_call(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence[Tensor]:
+    """Refuses what PyTorch could not follow, and gives the tensors that autograd is to track."""
+    # A tracer would record a direct call as the making of its empty result.
+    if _is_tracing() or (_count_modes() and torch._C._get_dispatch_mode(_PROXY_MODE) is not None):
         raise InvalidArgumentError(
-            f"{call} is a direct call, which torch.jit.trace and make_fx cannot record; use tilemint.torch's operators"
+            f"{_shown(call)} is a direct call, which torch.jit.trace and make_fx cannot record; use the operators of "
+            "tilemint.torch"
         )
-
-
-def before_call(call: str, tensors: Sequence[Tensor], written: Written) -> list[Tensor]:
-    """Refuses what autograd could not follow, and gives those of a call's tensors that it is to track."""
     if forward_ad._current_level >= 0:
         refuse_tangents(call, tensors)
-    if not torch.is_grad_enabled():
-        return []
-    sources = [owner_of(tensor) for tensor in tensors if tensor.requires_grad]
-    for tensor, name in written if sources else ():
-        if (owner := owner_of(tensor)).requires_grad and owner.is_leaf:
+    return to_track(call, tensors, written) if _is_grad_enabled() and _any_requires_grad(*tensors) else ()
+
+
+def to_track(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence[Tensor]:
+    """Some of the tensors require gradients. It refuses the writes that PyTorch's own operations would."""
+    sources = [_owner(tensor) for tensor in tensors if tensor.requires_grad]
+    for tensor, name in written:
+        if (owner := _owner(tensor)).requires_grad and owner.is_leaf:
             raise InvalidArgumentError(
-                f"{call} may write to {name}, but a leaf Variable that requires grad, or a view of one, cannot be used "
-                "in an in-place operation; call it under torch.no_grad(), or make a kernel's parameter const"
+                f"{_shown(call)} may write to {name}, but a leaf Variable that requires grad, or a view of one, "
+                "cannot be used in an in-place operation; call it under torch.no_grad(), or make a kernel's parameter "
+                "const"
             )
         if tensor.is_inference() and tensor.is_floating_point():
             raise InvalidArgumentError(
-                f"{call} writes to {name} from tensors that require gradients, but {name} is an inference tensor; "
-                "call it under torch.inference_mode() or torch.no_grad()"
+                f"{_shown(call)} writes to {name} from tensors that require gradients, but {name} is an inference "
+                "tensor; call it under torch.inference_mode() or torch.no_grad()"
             )
     return sources
 
 
 def after_call(call: str, sources: Sequence[Tensor], written: Written, new: Sequence[int] = ()) -> None:
     """`new` has the ids of the results that the call made."""
-    if changed := [tensor for tensor, _ in written if id(tensor) not in new]:
-        torch.autograd.graph.increment_version(changed)
+    for tensor, _ in written:
+        if id(tensor) not in new:
+            _increment_version((tensor,))
     if not sources:
         return
     owners = {}
     for tensor, name in written:
-        owner = owner_of(tensor)
+        owner = _owner(tensor)
         if name != "scratch" and (owner.is_floating_point() or owner.is_complex()):
             owners[id(owner)] = owner, id(tensor) in new
             if owner is not tensor:  # so that PyTorch's own operations still take this view

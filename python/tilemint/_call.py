@@ -13,7 +13,7 @@ from . import _abi
 from ._dtypes import name_of
 from ._errors import InvalidArgumentError
 from ._framework_memory import running
-from ._frameworks import ROOM, Framework, Tensor, framework_of
+from ._frameworks import ROOM, Framework, Tensor, by_type, framework_of
 from ._guests import Guests
 from ._held import held, release_finished
 from ._library import check, create, deferred, library, read
@@ -27,6 +27,7 @@ class _Frame:
 
     def __init__(self, device: int) -> None:
         self.room = (ctypes.c_uint64 * (_MOST_TENSORS * ROOM // 8))()
+        self.address = ctypes.addressof(self.room)
         self.stream = create(self, library.tilemint_stream_borrow, library.tilemint_stream_destroy, device, None)
         self.bound = device, 0
 
@@ -95,6 +96,7 @@ class Call:
         "made",
         "package",
         "room",
+        "room_address",
         "shapes_only",
         "stream",
         "torch_tensors",
@@ -112,7 +114,8 @@ class Call:
         self.device = device = framework.first_device(first, name)
         self._frame = frame = _per_thread.frame or _Frame(device)
         _per_thread.frame = None
-        self.room, self._offset, self.waits, self.package = frame.room, 0, False, framework.package
+        self.room, self.room_address = frame.room, frame.address
+        self._offset, self.waits, self.package = 0, False, framework.package
         self.kept: list[object] = []
         self.torch_tensors: list[Tensor] = []
         self.torch_written: list[tuple[Tensor, str]] = []
@@ -156,7 +159,7 @@ class Call:
             raise InvalidArgumentError(f"a call takes at most {_MOST_TENSORS} tensors")
         self._offset += ROOM
         self.kept.append(tensor)
-        framework = framework_of(tensor)
+        framework = by_type.get(type(tensor)) or framework_of(tensor)
         described = framework.describe(tensor, name, self, offset, written)
         if framework is not self._host:
             framework.visit(tensor, self, written)
@@ -228,11 +231,10 @@ class Call:
         if self.shapes_only:
             return
         if autograd := self.autograd:
-            autograd.refuse_tracers(function.__name__)
-            tracked = autograd.before_call(function.__name__, self.torch_tensors, self.torch_written)
+            tracked = autograd.before_direct_call(function.__name__, self.torch_tensors, self.torch_written)
         outer, running.call = running.call, self
         try:
-            if (status := function(self.stream, *arguments)) or deferred:
+            if status := function(self.stream, *arguments):
                 check(status)
         finally:  # a call that failed may have left nodes behind too
             running.call = outer
@@ -241,6 +243,7 @@ class Call:
                     recording.kept += self.kept
                     recording.written += [tensor for tensor in self.kept if id(tensor) in self.made]
                     recording.written += [tensor for tensor, _ in self.torch_written if id(tensor) not in self.made]
+        late = deferred.pop(threading.get_ident(), None) if deferred else None  # the work is queued all the same
         if autograd:
             autograd.after_call(function.__name__, tracked, self.torch_written, self.made)
         if self.waits:
@@ -250,3 +253,5 @@ class Call:
         if held:
             release_finished()
         _per_thread.frame = self._frame
+        if late is not None:
+            raise late

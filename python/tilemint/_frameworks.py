@@ -60,11 +60,11 @@ def _pack(
     strides: Sequence[int],
 ) -> int:
     """Writes a tilemint_tensor into the call's room, and gives its address."""
-    rank, room = len(shape), call.room
-    address = ctypes.addressof(room) + offset
+    rank, room, (code, bits) = len(shape), call.room, dtype
+    address = call.room_address + offset
     lists = address + HEADER.size
     _WITH_LISTS[rank].pack_into(
-        room, offset, data, CUDA, device, rank, *dtype, 1, lists, lists + 8 * rank, 0, *shape, *strides
+        room, offset, data, CUDA, device, rank, code, bits, 1, lists, lists + 8 * rank, 0, *shape, *strides
     )
     return address
 
@@ -143,8 +143,14 @@ class Buffers(Framework):
         return ctypes.addressof(tensor._tensor)
 
     def visit(self, tensor: Tensor, call: "Call", written: bool) -> None:
-        if call.stream is not tensor.stream._handle or tensor._uses.by_stream:
-            call.with_guests().add_buffer(tensor, written)
+        uses = tensor._uses.by_stream
+        if not uses and call.stream is tensor.stream._handle:
+            return
+        if call.block is not None and (use := uses.get((call.cuda_stream, call.device))):
+            mark, wrote = use
+            if mark is call.block.mark and (wrote or not written):  # an earlier call of this block has seen to it
+                return
+        call.with_guests().add_buffer(tensor, written)
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         return Buffer(shape, like.dtype if dtype is None else dtype, device=like.device)
@@ -183,7 +189,9 @@ class Jax(Framework):
 
     def rewritten(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
-            tensor._npy_value = None  # the copy on the host that JAX keeps from the last read
+            if tensor._npy_value is not None:  # A read leaves a copy on the host, which only a new array is without.
+                fresh = self._jax.make_array_from_single_device_arrays(tensor.shape, tensor.sharding, [tensor])
+                tensor._replace_with(fresh)
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         # Unless asked, JAX gives 32 bits for 64, in which an index or a sum would wrap.
@@ -258,14 +266,20 @@ class Torch(Framework):
         )
 
     def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        tensor = self._resolved(tensor, name, call, written)
+        call.autograd = self._autograd
+        call.torch_tensors.append(tensor)
+        if written:
+            call.torch_written.append((tensor, name))
+        if tensor.is_neg():
+            tensor = self._resolved(tensor, name, call, written)
         try:
             data, shape, strides = tensor.data_ptr(), tensor.shape, tensor.stride()
         except RuntimeError as error:
             raise self._without_memory(tensor, name) from error
-        dtype, device = self._dtypes.get(tensor.dtype), self.device_of(tensor, name)
+        dtype = self._dtypes.get(tensor.dtype)
         if dtype is None or len(shape) > MAX_RANK:
             raise _not_taken(tensor, name)
+        device = self.device_of(tensor, name)
         if not data and tensor.numel():
             raise self._without_memory(tensor, name)
         if exporting_streams and _may_be_exported(call) and not tensor.untyped_storage().resizable():
@@ -273,26 +287,23 @@ class Torch(Framework):
         return _pack(call, offset, data, device, dtype, shape, strides)
 
     def _resolved(self, tensor: Tensor, name: str, call: "Call", written: bool) -> Tensor:
-        """Shows the tensor to autograd, and gives one whose memory holds its values."""
-        call.autograd = self._autograd
-        call.torch_tensors.append(tensor)
+        """For a tensor with a lazy sign or conjugate: one whose memory holds its values."""
         if written:
-            call.torch_written.append((tensor, name))
-        if not tensor.is_neg():
-            return tensor
-        if written:
+            bit, way = ("negative", "resolve_neg") if tensor.is_neg() else ("conjugate", "resolve_conj")
             raise InvalidArgumentError(
-                f"{name} is written by this call, but has PyTorch's negative bit; give one from resolve_neg()"
+                f"{name} is written by this call, but has PyTorch's {bit} bit; give one from {way}()"
             )
-        call.kept.append(tensor := tensor.resolve_neg())
+        call.kept.append(tensor := tensor.resolve_neg().resolve_conj())
         return tensor
 
     def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
         if given.is_nested or given.layout is not self._torch.strided:
             raise self._without_memory(given, name)
-        if given.is_conj():
-            raise InvalidArgumentError(f"{name} has PyTorch's conjugate bit; give one from resolve_conj()")
-        return self._resolved(given, name, call, written).detach()
+        call.autograd = self._autograd
+        call.torch_tensors.append(given)
+        if written:
+            call.torch_written.append((given, name))
+        return (self._resolved(given, name, call, written) if given.is_neg() or given.is_conj() else given).detach()
 
     def _without_memory(self, tensor: Tensor, name: str) -> InvalidArgumentError:
         if tensor.is_nested:
@@ -334,12 +345,15 @@ class TorchSubclass(Torch):
             f"{name} is a {kind}, a subclass with its own __torch_dispatch__; give {advice.get(kind, 'a plain tensor')}"
         )
 
-    def _resolved(self, tensor: Tensor, name: str, call: "Call", written: bool) -> Tensor:
+    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
         return self.first_device(tensor, name)
+
+    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+        return self.first_device(given, name)
 
 
 _BY_PACKAGE: dict[str, type[Framework]] = {"torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
-_by_type: dict[type, Framework] = {}
+by_type: dict[type, Framework] = {}
 _instances: dict[type[Framework], Framework] = {}  # one for all the types of a framework
 
 
@@ -354,8 +368,8 @@ def _kind_of(kind: Any) -> type[Framework]:
 
 def framework_of(tensor: Tensor) -> Framework:
     kind = type(tensor)
-    framework = _by_type.get(kind)
+    framework = by_type.get(kind)
     if framework is None:
         found = _kind_of(kind)
-        framework = _by_type[kind] = _instances.setdefault(found, found())
+        framework = by_type[kind] = _instances.setdefault(found, found())
     return framework

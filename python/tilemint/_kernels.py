@@ -4,7 +4,7 @@ import ctypes
 import functools
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -127,13 +127,17 @@ class Kernel:
     """One instance of a Template. It is compiled, cached and loaded for each GPU at first use."""
 
     _handle: ctypes.c_void_p
-    _name: str
+    _launch: Callable[..., int]
     _usual_launch: Mapping[str, Any] = {}
     _writable: Mapping[int, int] = {}  # by device
 
     configuration: Mapping[str, Any] | None = None
     """If Template.tune gave this kernel: the one that it chose, whose launch options are then the defaults."""
     tuning: Tuning | None = None
+
+    def _take(self, handle: ctypes.c_void_p, name: str) -> None:
+        self._handle, self._launch = handle, functools.partial(library.tilemint_kernel_launch, handle)
+        vars(self._launch)["__name__"] = f"the kernel {name}"
 
     def compile(self, target: str | None = None) -> Binary:
         """Compiles for a target such as "sm_90a", which needs no GPU, or else for device 0."""
@@ -169,9 +173,7 @@ class Kernel:
         chosen: dict[str, Any] = {**self._usual_launch, **{key: value for key, value in given if value is not None}}
         options = _launch_options(**chosen)
         options.scratch, options.scratch_bytes = call.scratch(scratch)
-        launch = functools.partial(library.tilemint_kernel_launch, self._handle)
-        launch.__name__ = self._name  # type: ignore[attr-defined]
-        call.run(launch, listed, len(listed), ctypes.byref(options))
+        call.run(self._launch, listed, len(listed), ctypes.byref(options))
 
     __call__ = launch
 
@@ -236,11 +238,9 @@ class Template:
             link=link, compiler_options=compiler_options, controls=controls, debug=debug, **arguments
         )
         kernel = Kernel()
-        kernel._name = f"the kernel {name}"
         make, destroy = library.tilemint_template_instantiate, library.tilemint_kernel_destroy
-        kernel._handle = create(
-            kernel, make, destroy, self._handle, encode(name), pairs, len(pairs), ctypes.byref(options)
-        )
+        given = self._handle, encode(name), pairs, len(pairs), ctypes.byref(options)
+        kernel._take(create(kernel, make, destroy, *given), name)
         return kernel
 
     def tune(
@@ -272,7 +272,7 @@ class Template:
             inputs = (self._handle, encode(name), call.stream, raw, len(raw), listed, len(listed), given)
             return int(library.tilemint_template_tune(*inputs, handle, ctypes.byref(position), ctypes.byref(tuning)))
 
-        kernel._handle = create(kernel, make, library.tilemint_kernel_destroy)
+        kernel._take(create(kernel, make, library.tilemint_kernel_destroy), name)
         kernel.configuration, kernel._usual_launch = configurations[position.value], launches[position.value]
-        kernel._name, kernel.tuning = f"the kernel {name}", read_tuning(tuning)
+        kernel.tuning = read_tuning(tuning)
         return kernel

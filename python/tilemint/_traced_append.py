@@ -13,6 +13,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from . import _attention
+from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
 
 _REST = "SymInt[] k_view, SymInt[] v_view, Tensor key_lengths, Tensor? offsets, Tensor? page_table"
@@ -21,8 +22,12 @@ _REST = "SymInt[] k_view, SymInt[] v_view, Tensor key_lengths, Tensor? offsets, 
 def _split(cache: Tensor) -> tuple[Tensor, list[int]]:
     """Its base, and its offset from that base, its shape and its strides."""
     base = get_base(cache)
-    if base is None or base.dtype != cache.dtype:
+    if base is None:
         base = cache
+    if base.dtype != cache.dtype:
+        raise InvalidArgumentError(
+            f"append_kv: a cache of {cache.dtype} is a view of {base.dtype}; make it outside the compiled function"
+        )
     return base, [cache.storage_offset() - base.storage_offset(), *cache.shape, *cache.stride()]
 
 

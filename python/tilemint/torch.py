@@ -179,7 +179,7 @@ def _track(name: str, run: Function, tensors: list[Tensor]) -> Any:
     if torch._C._are_functorch_transforms_active():
         raise _autograd.no_backward(name)
     written = [(tensors[2], "k_cache"), (tensors[3], "v_cache")] if name == "tilemint::append_kv" else []
-    sources = _autograd.before_call(name, tensors, written)
+    sources = _autograd.to_track(name, tensors, written)
     if not written:
         return _WithoutBackward.apply(name, run, *sources)
     with torch.no_grad():

@@ -54,7 +54,9 @@ def test_backward_raises_through_every_floating_input_of_every_direct_call(torch
             for result in cases.results(case.direct(*inputs)):
                 assert result.requires_grad == result.is_floating_point(), (name, position)
                 if result.requires_grad:
-                    with no_backward("tilemint_" + r"\w+"):
+                    with no_backward(
+                        "tilemint." + name.partition("-")[0].removesuffix("_with_lse").removeprefix("add_")
+                    ):
                         result.backward(torch.empty_like(result))
 
 
@@ -64,7 +66,7 @@ def test_no_way_of_asking_for_a_gradient_passes_a_call_by(torch, x, w):
         hidden = 2 * x
         loss = (hidden + tilemint.gemm(hidden, w, out=out)).sum()
         for inputs in (None, [x], [hidden], [w]):
-            with no_backward("tilemint_gemm"):
+            with no_backward("tilemint.gemm"):
                 loss.backward(inputs=inputs, retain_graph=True)
 
 
@@ -72,7 +74,7 @@ def test_checkpointing_does_not_hide_a_call(torch, x, w):
     checkpoint = importlib.import_module("torch.utils.checkpoint").checkpoint
     for is_reentrant in (False, True):
         result = checkpoint(lambda h: h.sin() + tilemint.gemm(h, w), x.requires_grad_(), use_reentrant=is_reentrant)
-        with no_backward("tilemint_gemm"):
+        with no_backward("tilemint.gemm"):
             result.sum().backward()
 
 
@@ -146,13 +148,13 @@ def test_a_written_tensor_and_its_views_have_the_calls_history(torch, ops, x, w,
                 tensor.sum().backward(retain_graph=True)
     for name, write in [
         ("the kernel own", lambda t: kernel(x @ w, t, grid=1, block=1)),
-        ("tilemint_copy_bytes", lambda t: tilemint.copy(t, x @ w)),
+        ("tilemint.copy", lambda t: tilemint.copy(t, x @ w)),
     ]:
         write(out := torch.empty(4, 64))
         with no_backward(name):
             out.sum().backward()
     tilemint.fill(hidden := x @ w, 0.0)
-    with no_backward("tilemint_fill_bytes"):
+    with no_backward("tilemint.fill"):
         hidden.sum().backward()
 
 
@@ -187,6 +189,22 @@ def test_inference_without_no_grad_does_not_keep_old_steps_but_still_knows_their
         assert not any(storage() for storage in saved[:80])
         with no_backward("append_kv"):
             torch.autograd.grad(caches.sum() + w.sum(), w)
+
+
+def test_layers_that_share_one_cache_do_not_keep_old_steps_through_their_residual(torch, x, w):
+    stack, saved = torch.zeros(5, 4, 64), []
+    for _ in range(20):
+        hidden = x.clone()
+        saved.append(weakref.ref(hidden.untyped_storage()))
+        for layer in (stack[i] for i in range(5)):
+            tilemint.softmax(hidden @ w, out=layer)
+            hidden = hidden + tilemint.softmax(layer)
+    gc.collect()
+    assert not any(storage() for storage in saved[:-1])
+    tilemint.gemm(x, late := torch.nn.Parameter(w.detach()), out=stack[0])
+    for parameter in (w, late):
+        with no_backward("tilemint.gemm"):
+            torch.autograd.grad(stack.sum() + parameter.sum(), parameter)
 
 
 def test_a_long_chain_of_results_has_a_short_history(torch, x, w):
@@ -232,7 +250,7 @@ def test_a_tracer_records_an_operator_and_is_refused_by_a_direct_call(torch, ops
 
 def test_a_compiled_function_runs_direct_calls_and_autograd_sees_them(torch, x, w):
     compiled = torch.compile(lambda t: t + tilemint.gemm(t.sin(), w), backend="aot_eager")
-    with no_backward("tilemint_gemm"):
+    with no_backward("tilemint.gemm"):
         compiled(x).sum().backward()
 
 
@@ -247,8 +265,8 @@ def test_the_negative_bit_is_resolved_for_reading_and_refused_for_writing(torch,
         tilemint.softmax(torch.ones(4), out=lazy)
     on_host = torch.ones(2, dtype=torch.complex64).conj()
     on_host.stays_on_host = True
-    with refused("the source has PyTorch's conjugate bit"):
-        tilemint.copy(torch.ones(4), on_host)
+    with refused("the destination is written by this call, but has PyTorch's conjugate bit"):
+        tilemint.copy(on_host, torch.ones(4))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -29,7 +29,10 @@ def import_jax():
 
     class Array(LegacyTensor):
         __module__ = "jaxlib._jax"
-        device = None
+        device = sharding = _npy_value = None
+
+        def _replace_with(self, other):
+            self._npy_value = other._npy_value
 
         def __dlpack__(self, stream=None):
             assert stream != -1, "invalid resource handle"
@@ -43,6 +46,7 @@ def import_jax():
 
     core = types.SimpleNamespace(Tracer=type("Tracer", (Array,), {}))
     sys.modules["jax"] = types.SimpleNamespace(Array=Array, core=core, enable_x64=enable_x64)
+    sys.modules["jax"].make_array_from_single_device_arrays = lambda shape, *_: Array(shape)
     return sys.modules["jax"]
 
 

@@ -122,7 +122,7 @@ def test_backward_is_refused_by_name(torch, cases, name):
     for tensor in tracked[-1:] if name != "append_kv" else tracked[:1]:
         tensor.requires_grad_()
     result = cases.results(case.operator(*inputs))[0]
-    if name == "append_kv" or not result.is_floating_point():
+    if not result.is_floating_point():
         assert not result.requires_grad
         return
     with pytest.raises(NotImplementedError, match=f"tilemint::{name.partition('-')[0]} has no backward pass"):
