@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tilemint VERSION 0.1.0 DESCRIPTION "Generates GPU kernels at run time from tile templates" LANGUAGES C CXX)
+project(tilemint VERSION 0.2.0 DESCRIPTION "Generates GPU kernels at run time from tile templates" LANGUAGES C CXX)
 
 option(TILEMINT_BUILD_TESTS "Build the tests, examples and benchmark programs" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMINT_FUZZ "Build for libFuzzer, which needs clang; see scripts/fuzz" OFF)

@@ -9,6 +9,8 @@
 #include "tilemint/pool.hpp"
 #include "tilemint/tensor.hpp"
 
+struct CUctx_st;
+
 namespace tilemint {
 
 /// Owns device memory that is allocated and freed in a stream's order. The stream must outlive it, and work on other
@@ -34,6 +36,7 @@ class TILEMINT_API RawBuffer {
 
  private:
   StreamRef stream_;
+  CUctx_st* context_ = nullptr;  ///< That which a special stream handle meant at the allocation.
   void* data_ = nullptr;
   std::size_t bytes_ = 0;
   bool is_node_ = false;  ///< Of a graph that the host program captured.

@@ -4,6 +4,7 @@
 
 #include "tilemint/stream.hpp"
 
+struct CUctx_st;
 struct CUevent_st;
 
 namespace tilemint {
@@ -22,7 +23,8 @@ class TILEMINT_API Event {
 
   [[nodiscard]] CUevent_st* handle() const noexcept { return handle_; }
 
-  /// The stream must be of the event's device.
+  /// The stream must be of the event's device. CUDA ties an event to one context and its green contexts, so a stream of
+  /// another gives this one a new handle.
   void record(StreamRef stream);
   void synchronize() const;
   [[nodiscard]] bool is_done() const;
@@ -31,9 +33,12 @@ class TILEMINT_API Event {
   [[nodiscard]] std::chrono::duration<double, std::milli> since(const Event& start) const;
 
  private:
+  Event(Device device, EventOptions options, CUctx_st* context);
+
   Device device_;
   EventOptions options_;
   bool recorded_ = false;
+  CUctx_st* context_ = nullptr;
   CUevent_st* handle_ = nullptr;
 };
 

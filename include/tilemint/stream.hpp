@@ -11,13 +11,14 @@ class Event;
 /// A stream that something else owns and keeps alive.
 class TILEMINT_API StreamRef {
  public:
-  /// Borrows a CUstream or cudaStream_t of `device`. Null is the device's legacy default stream.
+  /// Borrows a CUstream or cudaStream_t of `device`. Null is the legacy default stream. As in CUDA, that and the
+  /// per-thread stream belong to whichever context is current at each call; if none of `device` is, to its primary one.
   explicit StreamRef(Device device, CUstream_st* handle);
 
   [[nodiscard]] CUstream_st* handle() const noexcept { return handle_; }
   [[nodiscard]] Device device() const noexcept { return device_; }
   /// The device's target, with the number of multiprocessors that this stream can use.
-  [[nodiscard]] const Target& target() const noexcept { return target_; }
+  [[nodiscard]] const Target& target() const noexcept;
 
   /// Waits for the work queued so far.
   void synchronize() const;

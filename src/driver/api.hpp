@@ -25,6 +25,7 @@ namespace tilemint::driver {
   X(cuCtxPushCurrent)                            \
   X(cuCtxPopCurrent)                             \
   X(cuCtxGetDevice)                              \
+  X(cuCtxGetId)                                  \
   X(cuCtxGetDevResource)                         \
   X(cuCtxSynchronize)                            \
   X(cuStreamCreate)                              \
@@ -97,6 +98,7 @@ namespace tilemint::driver {
   X(cuKernelSetAttribute)                        \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
+  X(cuOccupancyMaxPotentialClusterSize)          \
   X(cuTensorMapEncodeTiled)                      \
   X(cuTensorMapReplaceAddress)                   \
   X(cuLaunchKernelEx)
@@ -137,5 +139,7 @@ inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUd
 inline void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 inline bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
+/// Whether the handle means a stream of the current context, whichever that is.
+inline bool is_special(CUstream stream) { return is_legacy(stream) || stream == CU_STREAM_PER_THREAD; }
 
 }  // namespace tilemint::driver

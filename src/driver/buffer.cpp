@@ -3,9 +3,25 @@
 #include <utility>
 
 #include "driver/capture.hpp"
+#include "driver/earlier_work.hpp"
 #include "driver/memory.hpp"
 
 namespace tilemint {
+namespace {
+
+/// Under another context than that of an allocation, a special handle means another stream. This makes that one wait
+/// for the first, unless the first is gone.
+void follow_stream_of(CUcontext first, StreamRef stream) {
+  if (driver::current_context(stream.device()) == first || !driver::still_exists(first)) return;
+  Event reached(stream.device(), {.timing = false});
+  {
+    const driver::ContextGuard guard(first);
+    reached.record(stream);
+  }
+  stream.wait(reached);
+}
+
+}  // namespace
 
 RawBuffer::RawBuffer(StreamRef stream, std::size_t count, std::size_t element_bytes)
     : RawBuffer(stream, PoolRef::of_library(stream.device()), count, element_bytes) {}
@@ -17,18 +33,22 @@ RawBuffer::RawBuffer(StreamRef stream, PoolRef pool, std::size_t count, std::siz
   if (bytes_ == 0) return;
   const driver::ContextGuard guard(stream.device());
   const driver::CaptureState capture(stream);
+  if (driver::is_special(stream.handle())) context_ = driver::watch_current_context(stream.device());
+  driver::EarlierWork::mark_on(stream);
   is_node_ = capture.is_active() && !capture.is_own();
   data_ = capture.is_own() ? driver::allocate_now(pool, bytes_) : driver::allocate(pool, stream.handle(), bytes_);
 }
 
 RawBuffer::RawBuffer(RawBuffer&& other) noexcept
     : stream_(other.stream_),
+      context_(other.context_),
       data_(std::exchange(other.data_, nullptr)),
       bytes_(std::exchange(other.bytes_, 0)),
       is_node_(other.is_node_) {}
 
 RawBuffer& RawBuffer::operator=(RawBuffer&& other) noexcept {
   std::swap(stream_, other.stream_);
+  std::swap(context_, other.context_);
   std::swap(data_, other.data_);
   std::swap(bytes_, other.bytes_);
   std::swap(is_node_, other.is_node_);
@@ -39,8 +59,10 @@ RawBuffer::~RawBuffer() {
   if (data_ == nullptr) return;
   driver::release_quietly(stream_.device(), [&](const auto& cuda) {
     // A graph can free only what a graph has allocated.
-    if (const driver::CaptureState capture(stream_); capture.is_active() && !is_node_) return capture.bequeath(data_);
+    if (const driver::CaptureState capture(stream_); capture.is_active() && !is_node_)
+      return capture.free_with_graph(data_);
     const driver::RelaxedCapture relaxed;
+    if (context_ != nullptr) follow_stream_of(context_, stream_);
     cuda.cuMemFreeAsync(driver::address_of(data_), stream_.handle());
   });
 }

@@ -3,45 +3,9 @@
 #include <algorithm>
 
 #include "base/immortal.hpp"
-#include "driver/estate.hpp"
+#include "driver/graph_memory.hpp"
 
 namespace tilemint::driver {
-
-namespace {
-
-void bury_for_driver(void* deed) { bury(*std::unique_ptr<Deed>(static_cast<Deed*>(deed))); }
-
-bool is_idle(const Holder& holder) {
-  CUresult result = CUDA_SUCCESS;
-  if (const auto& event = holder.last_launch) {
-    release_quietly(holder.estate->device, [&](const Api& cuda) {
-      const RelaxedCapture relaxed;
-      result = cuda.cuEventQuery(event->handle());
-    });
-  }
-  return result != CUDA_ERROR_NOT_READY;
-}
-
-}  // namespace
-
-void bury(Deed& deed) noexcept {
-  auto& registry = immortal<Registry>();
-  const std::lock_guard lock(registry.mutex);
-  registry.graveyard.splice(registry.graveyard.end(), deed);
-}
-
-CUuserObject attach(const std::shared_ptr<Estate>& estate, CUgraph graph) {
-  constexpr std::string_view action = "tie memory to a graph";
-  auto deed = std::make_unique<Deed>();
-  deed->push_back({estate});
-  CUuserObject object = nullptr;
-  check(api().cuUserObjectCreate(&object, deed.get(), bury_for_driver, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC), action);
-  (void)deed.release();  // NOLINT(bugprone-unused-return-value): the object has it now
-  const CUresult result = api().cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  if (result != CUDA_SUCCESS) api().cuUserObjectRelease(object, 1);
-  check(result, action);
-  return object;
-}
 
 CaptureState::CaptureState(StreamRef stream) : stream_(stream) {
   if (api().cuStreamGetCaptureInfo_v3(stream.handle(), &status_, &id_, &graph_, nullptr, nullptr, nullptr) !=
@@ -56,16 +20,16 @@ CaptureState::CaptureState(StreamRef stream) : stream_(stream) {
     return status_ == CU_STREAM_CAPTURE_STATUS_ACTIVE ? one.first == id_ : one.second.first_stream == stream.handle();
   });
   if (own == registry.by_capture.end()) return;
-  estate_ = own->second.estate;
+  memory_ = own->second.memory;
   began_here_ = own->second.first_stream == stream.handle();
 }
 
-bool CaptureState::is_stranded() const { return is_own() && estate_->is_stranded; }
+bool CaptureState::is_stranded() const { return is_own() && memory_->is_stranded; }
 
 void* CaptureState::take_scratch(std::size_t bytes) const {
-  const std::lock_guard lock(estate_->mutex);
-  auto& blocks = estate_->blocks;
-  const auto spare = std::ranges::find_if(blocks, [&](const Estate::Block& block) {
+  const std::lock_guard lock(memory_->mutex);
+  auto& blocks = memory_->held().blocks;
+  const auto spare = std::ranges::find_if(blocks, [&](const DeferredFree::Block& block) {
     return began_here_ && !block.is_taken && block.capture == id_ && block.bytes >= bytes;
   });
   if (spare != blocks.end()) {
@@ -78,15 +42,25 @@ void* CaptureState::take_scratch(std::size_t bytes) const {
 }
 
 void CaptureState::return_scratch(void* data) const {
-  const std::lock_guard lock(estate_->mutex);
-  std::ranges::find(estate_->blocks, data, &Estate::Block::data)->is_taken = false;
+  const std::lock_guard lock(memory_->mutex);
+  std::ranges::find(memory_->held().blocks, data, &DeferredFree::Block::data)->is_taken = false;
 }
 
-void CaptureState::bequeath(void* data) const {
-  const auto estate = is_own() ? estate_ : std::make_shared<Estate>(stream_.device());
-  if (!is_own() && status_ == CU_STREAM_CAPTURE_STATUS_ACTIVE) attach(estate, graph_);
-  const std::lock_guard lock(estate->mutex);
-  estate->blocks.push_back({data});
+void CaptureState::free_with_graph(void* data) const {
+  const auto memory = is_own() ? memory_ : std::make_shared<GraphMemory>(stream_.device());
+  if (!is_own() && status_ == CU_STREAM_CAPTURE_STATUS_ACTIVE) attach(memory, graph_);
+  const std::lock_guard lock(memory->mutex);
+  auto& earlier = memory->held().earlier;
+  // A conditional's body begins on a new stream.
+  if (!began_here_ && std::ranges::count(earlier, stream_.handle(), &EarlierWork::stream) == 0)
+    earlier.push_back(EarlierWork::of(stream_));
+  memory->held().blocks.push_back({data});
+}
+
+void CaptureState::free_after(std::shared_ptr<EarlierWork> work) const {
+  if (!is_own()) return;
+  const std::lock_guard lock(memory_->mutex);
+  memory_->held().earlier.push_back(std::move(work));
 }
 
 bool is_recording_anywhere() { return recordings.load(std::memory_order_relaxed) > 0; }
@@ -95,19 +69,8 @@ bool is_recording_on(Device device) {
   auto& registry = immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
   return std::ranges::any_of(registry.by_capture, [&](const auto& one) {
-    return one.second.estate->device == device && !one.second.estate->is_stranded;
+    return one.second.memory->device == device && !one.second.memory->is_stranded;
   });
-}
-
-void free_what_graphs_left() noexcept {
-  Deed left;
-  {
-    auto& registry = immortal<Registry>();
-    const std::lock_guard lock(registry.mutex);
-    left.swap(registry.graveyard);
-  }
-  left.remove_if(is_idle);
-  bury(left);
 }
 
 }  // namespace tilemint::driver

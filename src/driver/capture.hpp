@@ -13,7 +13,8 @@
 
 namespace tilemint::driver {
 
-class Estate;
+class EarlierWork;
+class GraphMemory;
 
 /// What a stream's capture, if it has one, means for memory.
 class CaptureState {
@@ -23,7 +24,7 @@ class CaptureState {
 
   [[nodiscard]] bool is_active() const { return status_ != CU_STREAM_CAPTURE_STATUS_NONE; }
   /// Whether a Recording began it.
-  [[nodiscard]] bool is_own() const { return estate_ != nullptr; }
+  [[nodiscard]] bool is_own() const { return memory_ != nullptr; }
 
   /// Whether it must never be ended, not even by destroying a stream. Once the end of a conditional's body has failed,
   /// the driver has freed that body, and crashes at the end of any capture around it.
@@ -35,7 +36,9 @@ class CaptureState {
   void return_scratch(void* data) const;
 
   /// In any capture: frees this memory once the graph, its executables and their launches are gone.
-  void bequeath(void* data) const;
+  void free_with_graph(void* data) const;
+  /// In an own capture: keeps the graph's memory until that work has ended too.
+  void free_after(std::shared_ptr<EarlierWork> work) const;
 
  private:
   friend class detail::Recording;
@@ -44,7 +47,7 @@ class CaptureState {
   CUstreamCaptureStatus status_ = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id_ = 0;
   CUgraph graph_ = nullptr;
-  std::shared_ptr<Estate> estate_;
+  std::shared_ptr<GraphMemory> memory_;
   bool began_here_ = false;
 };
 
@@ -52,8 +55,7 @@ class CaptureState {
 bool is_recording_anywhere();
 bool is_recording_on(Device device);
 
-/// Frees what graphs that are gone have left, once their launches have ended. The driver reports those on a thread
-/// that may not call it.
+/// Frees what graphs that are gone have left, once their launches and the work from before them have ended.
 void free_what_graphs_left() noexcept;
 
 }  // namespace tilemint::driver

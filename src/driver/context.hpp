@@ -13,8 +13,21 @@ CUdevice handle_of(Device device);
 /// Retained at first use, and for good.
 CUcontext primary_context(Device device);
 
+/// The calling thread's context if that is on the device, and otherwise the primary one.
+CUcontext current_context(Device device);
+
+/// current_context(), for a caller that keeps it and asks still_exists() before it makes it current again.
+CUcontext watch_current_context(Device device);
+bool still_exists(CUcontext watched);
+
 /// A green context comes in the form of an ordinary one. Some context is current.
 CUcontext context_of(CUstream stream);
+
+/// The same, but for a green context it is the primary one, whose events it shares.
+CUcontext parent_context_of(CUstream stream);
+
+/// The device's target, with the multiprocessors and clusters of one of its contexts. It stays valid for good.
+const Target& target_of(Device device, CUcontext context);
 
 /// The library's own pool, so that its release threshold does not touch the host program's.
 CUmemoryPool memory_pool(Device device);
@@ -22,11 +35,12 @@ CUmemoryPool memory_pool(Device device);
 /// For allocating and freeing the memory of graphs. It is never captured, and runs nothing.
 CUstream side_stream(Device device);
 
-/// Makes a context current until it leaves scope.
+/// Makes a context current until it leaves scope. What must outlive the host program's own contexts, or serve all of
+/// them, is made in primary_context().
 class ContextGuard {
  public:
   explicit ContextGuard(CUcontext context);
-  explicit ContextGuard(Device device) : ContextGuard(primary_context(device)) {}
+  explicit ContextGuard(Device device) : ContextGuard(current_context(device)) {}
   ContextGuard(const ContextGuard&) = delete;
   ContextGuard& operator=(const ContextGuard&) = delete;
   ~ContextGuard();

@@ -6,6 +6,8 @@
 
 #include "base/immortal.hpp"
 #include "driver/capture.hpp"
+#include "driver/device_fault.hpp"
+#include "driver/earlier_work.hpp"
 #include "tilemint/pool.hpp"
 #include "tilemint/stream.hpp"
 
@@ -85,10 +87,18 @@ const Target& Device::target() const { return state_of(index_).target; }
 std::size_t Device::memory_bytes() const { return state_of(index_).memory_bytes; }
 
 void Device::synchronize() const {
-  const driver::ContextGuard guard(*this);
   if (driver::is_recording_on(*this))
     refuse("the host cannot wait for a device while a stream of it is being captured");
-  check(api().cuCtxSynchronize(), "wait for the device");
+  const driver::CallScope call(*this, driver::CallScope::waits);
+  const auto wait_for = [](CUcontext context) {
+    const driver::ContextGuard guard(context);
+    const auto awaited = driver::EarlierWork::unmarked_in(context);
+    check(api().cuCtxSynchronize(), "wait for the device");
+    for (const auto& work : awaited) work->set_done();
+  };
+  wait_for(driver::primary_context(*this));  // and so its green contexts
+  if (CUcontext own = driver::parent_context_of(nullptr); own != driver::primary_context(*this)) wait_for(own);
+  call.raise_fault();
 }
 
 namespace driver {
@@ -104,20 +114,6 @@ CUcontext primary_context(Device device) {
   });
 }
 
-CUcontext context_of(CUstream stream) {
-  constexpr std::string_view action = "find the stream's context";
-  CUcontext context = nullptr;
-  const CUresult result = api().cuStreamGetCtx(stream, &context);
-  if (result == CUDA_ERROR_NOT_SUPPORTED && api().cuStreamGetCtx_v2 != nullptr) {  // a green one, before CUDA 13.0
-    CUgreenCtx green = nullptr;
-    check(api().cuStreamGetCtx_v2(stream, &context, &green), action);
-    check(api().cuCtxFromGreenCtx(&context, green), action);
-  } else {
-    check(result, action);
-  }
-  return context;
-}
-
 // Making these needs the context, which takes the same lock when it is first opened.
 
 CUmemoryPool memory_pool(Device device) {
@@ -130,19 +126,6 @@ CUstream side_stream(Device device) {
   DeviceState& state = state_of(device.index());
   primary_context(device);
   return once(state, state.side_stream, [&] { return state.owned_stream.emplace(device).handle(); });
-}
-
-ContextGuard::ContextGuard(CUcontext context) {
-  CUcontext current = nullptr;
-  check(api_.cuCtxGetCurrent(&current), "read the current context");
-  if (current == context) return;
-  check(api_.cuCtxPushCurrent(context), "make the device's context current");
-  pushed_ = true;
-}
-
-ContextGuard::~ContextGuard() {
-  CUcontext popped = nullptr;
-  if (pushed_) api_.cuCtxPopCurrent(&popped);
 }
 
 }  // namespace driver

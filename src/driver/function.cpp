@@ -55,7 +55,7 @@ void allow_all_shared_bytes(CUkernel kernel, Device device) {
 
 Function::Function(Device device, std::string_view cubin, const std::string& symbol, bool takes_shared_bytes)
     : device_(device) {
-  const ContextGuard guard(device);
+  const ContextGuard guard(primary_context(device));
   const RelaxedCapture relaxed;
   CUlibrary library = nullptr;
   try {
@@ -75,7 +75,7 @@ Function::Function(Device device, std::string_view cubin, const std::string& sym
 }
 
 int Function::resident_blocks(const LaunchShape& shape) const {
-  const ContextGuard guard(device_);
+  const ContextGuard guard(primary_context(device_));
   const RelaxedCapture relaxed;
   constexpr std::string_view action = "compute a kernel's occupancy";
   CUfunction function = in_current_context(kernel_);
@@ -96,6 +96,11 @@ void Function::launch(StreamRef stream, const LaunchShape& shape, void** paramet
   const CUresult result =
       api().cuLaunchKernelEx(&configuration, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
   if (result == CUDA_SUCCESS) return;
+  if (const Target& target = stream.target(); shape.cluster > static_cast<unsigned>(target.cluster_blocks)) {
+    refuse(
+        "{} needs clusters of {} blocks, for its split or Multicast, but the stream's {} multiprocessors fit only {}",
+        name, shape.cluster, target.sm_count, target.cluster_blocks);
+  }
   fail_in_driver(result, fmt::format("launch {} on {}x{}x{} blocks of {}x{}x{} threads with {} bytes of shared memory",
                                      name, shape.grid.x, shape.grid.y, shape.grid.z, shape.block.x, shape.block.y,
                                      shape.block.z, shape.shared_bytes));

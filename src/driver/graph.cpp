@@ -1,5 +1,6 @@
 #include "tilemint/graph.hpp"
 
+#include "driver/device_fault.hpp"
 #include "driver/lease.hpp"
 #include "driver/recording.hpp"
 
@@ -39,7 +40,7 @@ Graph::~Graph() {
 }
 
 Executable::Executable(GraphRef graph) : device_(graph.device()) {
-  const ContextGuard guard(device_);
+  const ContextGuard guard(driver::primary_context(device_));
   const driver::RelaxedCapture relaxed;
   lease_ = detail::Lease::take(graph.handle(), [&] {
     check(api().cuGraphInstantiateWithFlags(&handle_, graph.handle(), 0), "instantiate the graph");
@@ -71,17 +72,18 @@ void Executable::launch(StreamRef stream) const {
     refuse("a graph of device {} cannot be launched on a stream of device {}", device_.index(),
            stream.device().index());
   }
-  const ContextGuard guard(device_);
+  const driver::CallScope call(device_);
   if (driver::is_recording_anywhere() && stream.is_capturing())
     refuse("a graph cannot be launched on a stream that is being captured; capture its work instead");
-  check(api().cuGraphLaunch(handle_, stream.handle()), "launch the graph");
-  if (lease_ != nullptr) lease_->note_launch(stream);
+  const auto launch = [&] { check(api().cuGraphLaunch(handle_, stream.handle()), "launch the graph"); };
+  if (lease_ == nullptr) return launch();
+  lease_->launch_in_turn(stream, launch);
 }
 
 void Executable::update(GraphRef graph) {
   if (graph.device() != device_)
     refuse("a graph of device {} cannot update one of device {}", graph.device().index(), device_.index());
-  const ContextGuard guard(device_);
+  const ContextGuard guard(driver::primary_context(device_));
   const driver::RelaxedCapture relaxed;
   lease_ = detail::Lease::take(graph.handle(), [&] {
     CUgraphExecUpdateResultInfo outcome{};

@@ -8,24 +8,24 @@ namespace {
 /// Takes the user object off a graph until it leaves scope.
 class Untied {
  public:
-  Untied(CUgraph graph, std::shared_ptr<Estate> estate) : graph_(graph), estate_(std::move(estate)) {
-    if (estate_->tie != nullptr) check(api().cuGraphReleaseUserObject(graph, estate_->tie, 1), "read the graph");
-    estate_->tie = nullptr;
+  Untied(CUgraph graph, std::shared_ptr<GraphMemory> memory) : graph_(graph), memory_(std::move(memory)) {
+    if (memory_->tie != nullptr) check(api().cuGraphReleaseUserObject(graph, memory_->tie, 1), "read the graph");
+    memory_->tie = nullptr;
   }
   Untied(const Untied&) = delete;
   Untied& operator=(const Untied&) = delete;
 
   ~Untied() {
-    release_quietly(estate_->device, [&](const Api&) { estate_->tie = attach(estate_, graph_); });
+    release_quietly(memory_->device, [&](const Api&) { memory_->tie = attach(memory_, graph_); });
   }
 
  private:
   CUgraph graph_;
-  std::shared_ptr<Estate> estate_;
-  std::lock_guard<std::mutex> lock_{estate_->mutex};
+  std::shared_ptr<GraphMemory> memory_;
+  std::lock_guard<std::mutex> lock_{memory_->mutex};
 };
 
-std::shared_ptr<Estate> estate_of(CUgraph graph) {
+std::shared_ptr<GraphMemory> memory_of(CUgraph graph) {
   auto& registry = immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
   const auto found = registry.by_graph.find(graph);
@@ -34,15 +34,15 @@ std::shared_ptr<Estate> estate_of(CUgraph graph) {
 
 }  // namespace
 
-void endow(CUgraph graph, const std::shared_ptr<Estate>& estate) {
-  if (estate->blocks.empty()) return;
+void give_memory(CUgraph graph, const std::shared_ptr<GraphMemory>& memory) {
+  if (memory->held().blocks.empty()) return;
   try {
-    estate->tie = attach(estate, graph);
+    memory->tie = attach(memory, graph);
     auto& registry = immortal<Registry>();
     const std::lock_guard lock(registry.mutex);
-    registry.by_graph[graph] = estate;
+    registry.by_graph[graph] = memory;
   } catch (...) {
-    destroy_graph(estate->device, graph);
+    destroy_graph(memory->device, graph);
     throw;
   }
 }
@@ -51,7 +51,7 @@ void destroy_graph(Device device, CUgraph graph) noexcept {
   release_quietly(device, [&](const Api& cuda) {
     auto& registry = immortal<Registry>();
     std::unique_lock lock(registry.mutex);
-    const auto entry = registry.by_graph.extract(graph);  // it outlives the lock
+    registry.by_graph.erase(graph);
     lock.unlock();
     cuda.cuGraphDestroy(graph);
     free_what_graphs_left();
@@ -63,25 +63,32 @@ void destroy_graph(Device device, CUgraph graph) noexcept {
 namespace tilemint::detail {
 
 std::unique_ptr<Lease> Lease::take(CUgraph graph, const std::function<void()>& copy) {
-  const auto estate = driver::estate_of(graph);
-  if (estate == nullptr) {
+  const auto memory = driver::memory_of(graph);
+  if (memory == nullptr) {
     copy();
     return nullptr;
   }
-  auto lease = std::make_unique<Lease>(estate);
-  const driver::Untied untied(graph, estate);
+  auto lease = std::make_unique<Lease>(memory);
+  const driver::Untied untied(graph, memory);
   copy();
   return lease;
 }
 
-Lease::Lease(const std::shared_ptr<driver::Estate>& estate) {
-  deed_.push_back({estate, Event(estate->device, {.timing = false})});
+void Lease::launch_in_turn(StreamRef stream, const std::function<void()>& launch) {
+  const std::lock_guard lock(memory_->mutex);
+  auto& last = memory_->held().last_launch;
+  // The driver orders the launches of one executable by itself.
+  if (last && memory_->last_launcher != this)
+    driver::check(driver::api().cuStreamWaitEvent(stream.handle(), last->handle(), 0), "order the graph's launches");
+  if (!last) last.emplace(memory_->device, EventOptions{.timing = false});
+  launch();
+  last->record(stream);
+  memory_->last_launcher = this;
 }
 
-Lease::~Lease() { driver::bury(deed_); }
-
-void Lease::note_launch(StreamRef stream) {
-  if (auto& event = deed_.front().last_launch) event->record(stream);
+Lease::~Lease() {
+  const std::lock_guard lock(memory_->mutex);
+  if (memory_->last_launcher == this) memory_->last_launcher = nullptr;
 }
 
 }  // namespace tilemint::detail

@@ -6,12 +6,12 @@
 
 #include <functional>
 
-#include "driver/estate.hpp"
+#include "driver/graph_memory.hpp"
 
 namespace tilemint::driver {
 
 /// Gives a new graph the memory of its capture. If that fails, the graph is destroyed.
-void endow(CUgraph graph, const std::shared_ptr<Estate>& estate);
+void give_memory(CUgraph graph, const std::shared_ptr<GraphMemory>& memory);
 void destroy_graph(Device device, CUgraph graph) noexcept;
 
 }  // namespace tilemint::driver
@@ -24,16 +24,16 @@ class Lease {
   /// `copy` gives the graph's work to the executable. The result is null if there is nothing to hold.
   static std::unique_ptr<Lease> take(CUgraph graph, const std::function<void()>& copy);
 
-  explicit Lease(const std::shared_ptr<driver::Estate>& estate);
+  explicit Lease(std::shared_ptr<driver::GraphMemory> memory) : memory_(std::move(memory)) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
-  /// The driver orders the launches of one executable, so the last stands for all.
-  void note_launch(StreamRef stream);
+  /// Executables of one graph share its memory, so each launch follows the last of any of them.
+  void launch_in_turn(StreamRef stream, const std::function<void()>& launch);
 
  private:
-  driver::Deed deed_;
+  std::shared_ptr<driver::GraphMemory> memory_;
 };
 
 }  // namespace tilemint::detail

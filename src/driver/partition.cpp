@@ -51,7 +51,7 @@ std::pair<Partition, Partition> Partition::split(const Partition& whole, int sm_
   if (api().cuGreenCtxStreamCreate == nullptr)
     fail(Status::no_device, "partitions need a driver for CUDA 12.5; install driver 555 or newer");
   const Device device = whole.device_;
-  const driver::ContextGuard guard(device);
+  const driver::ContextGuard guard(driver::primary_context(device));
   const driver::RelaxedCapture relaxed;
   CUdevResource all{};
   check(whole.handle_ != nullptr

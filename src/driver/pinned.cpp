@@ -10,7 +10,7 @@ namespace tilemint {
 RawPinnedBuffer::RawPinnedBuffer(Device device, std::size_t count, std::size_t element_bytes)
     : device_(device), bytes_(driver::bytes_of(count, element_bytes)) {
   if (bytes_ == 0) return;
-  const driver::ContextGuard guard(device);
+  const driver::ContextGuard guard(driver::primary_context(device));
   const driver::RelaxedCapture relaxed;
   // The driver would call so large a size invalid.
   const CUresult result = bytes_ >> 46 != 0 ? CUDA_ERROR_OUT_OF_MEMORY
@@ -31,6 +31,7 @@ RawPinnedBuffer& RawPinnedBuffer::operator=(RawPinnedBuffer&& other) noexcept {
 RawPinnedBuffer::~RawPinnedBuffer() {
   if (data_ == nullptr) return;
   driver::release_quietly(device_, [&](const auto& cuda) {
+    const driver::ContextGuard guard(driver::primary_context(device_));
     const driver::RelaxedCapture relaxed;
     cuda.cuMemFreeHost(data_);
   });

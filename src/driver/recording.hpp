@@ -19,7 +19,7 @@ class Recording {
   ~Recording();
 
   [[nodiscard]] StreamRef stream() const { return stream_; }
-  [[nodiscard]] bool is_open() const { return estate_ != nullptr; }
+  [[nodiscard]] bool is_open() const { return memory_ != nullptr; }
 
   /// Ends the capture, also when it throws. A new graph is then the caller's, for destroy_graph().
   CUgraph finish();
@@ -31,14 +31,14 @@ class Recording {
   std::function<void()> cut_short = [this] { abandon(); };
 
  private:
-  void enrol(std::shared_ptr<driver::Estate> estate);
+  void enrol(std::shared_ptr<driver::GraphMemory> memory);
   void abandon() noexcept;
   CUresult end(CUgraph& graph);
   /// Gives whether there were any.
   bool cut_open_bodies() const noexcept;
 
   StreamRef stream_;
-  std::shared_ptr<driver::Estate> estate_;  ///< Null once it has ended.
+  std::shared_ptr<driver::GraphMemory> memory_;  ///< Null once it has ended.
   bool makes_graph_;
   cuuint64_t id_ = 0;
   cuuint64_t outer_id_ = 0;

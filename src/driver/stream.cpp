@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "driver/capture.hpp"
+#include "driver/device_fault.hpp"
+#include "driver/earlier_work.hpp"
 #include "tilemint/event.hpp"
 
 namespace tilemint {
@@ -12,31 +14,36 @@ using driver::check;
 using driver::ContextGuard;
 
 StreamRef::StreamRef(Device device, CUstream_st* handle) : device_(device), target_(device.target()), handle_(handle) {
-  if (driver::is_legacy(handle) || handle == CU_STREAM_PER_THREAD) return;
+  if (driver::is_special(handle)) return;
   const ContextGuard guard(device);
-  CUcontext context = driver::context_of(handle);
-  if (context == driver::primary_context(device)) return;
+  target_ = driver::target_of(device, driver::context_of(handle));
+}
 
-  const ContextGuard its_own(context);
-  CUdevice owner = 0;
-  check(api().cuCtxGetDevice(&owner), "borrow the stream");
-  if (owner != driver::handle_of(device)) refuse("the stream is of device {}, not of device {}", owner, device.index());
-  CUdevResource resource{};
-  if (api().cuCtxGetDevResource(context, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS) {
-    target_.sm_count = static_cast<int>(resource.sm.smCount);  // fewer than the device's in a green context
+const Target& StreamRef::target() const noexcept {
+  if (!driver::is_special(handle_)) return target_;
+  try {
+    return driver::target_of(device_, driver::current_context(device_));
+  } catch (const std::exception&) {
+    return target_;  // whatever is queued next meets the same fault, and reports it
   }
 }
 
 void StreamRef::synchronize() const {
-  const ContextGuard guard(device_);
+  const driver::CallScope call(device_, driver::CallScope::waits);
   if (driver::is_recording_anywhere() && is_capturing())
     refuse("the host cannot wait for a stream that is being captured, since its work runs only in the graph");
   check(api().cuStreamSynchronize(handle_), "wait for the stream");
+  driver::EarlierWork::mark_on(*this);
+  call.raise_fault();
 }
 
 void StreamRef::wait(const Event& event) const {
   const ContextGuard guard(device_);
+  // This may fork a capture, and then it is the last chance to mark what the stream has queued outside it.
+  const bool may_fork = driver::is_recording_anywhere() && !driver::is_legacy(handle_) && !is_capturing();
+  const auto earlier = may_fork ? driver::EarlierWork::of(*this) : nullptr;
   check(api().cuStreamWaitEvent(handle_, event.handle(), 0), "make the stream wait for an event");
+  if (earlier != nullptr) driver::CaptureState(*this).free_after(earlier);
 }
 
 void StreamRef::wait(StreamRef other) const {
@@ -53,14 +60,18 @@ bool StreamRef::is_capturing() const {
 }
 
 Stream::Stream(Device device) : StreamRef(device) {
-  const ContextGuard guard(device);
+  const ContextGuard guard(driver::primary_context(device));
   check(api().cuStreamCreate(&handle_, CU_STREAM_NON_BLOCKING), "create a stream");
+  driver::EarlierWork::add_own_stream(handle_);
 }
 
 Stream::Stream(const Partition& partition) : StreamRef(partition.device()) {
-  target_.sm_count = partition.sm_count();
-  const ContextGuard guard(device_);
+  const ContextGuard guard(driver::primary_context(device_));
+  CUcontext context = nullptr;
+  check(api().cuCtxFromGreenCtx(&context, partition.handle()), "create a stream");
+  target_ = driver::target_of(device_, context);
   check(api().cuGreenCtxStreamCreate(&handle_, partition.handle(), CU_STREAM_NON_BLOCKING, 0), "create a stream");
+  driver::EarlierWork::add_own_stream(handle_);
 }
 
 Stream::Stream(Stream&& other) noexcept : StreamRef(other) { other.handle_ = nullptr; }
@@ -72,9 +83,9 @@ Stream& Stream::operator=(Stream&& other) noexcept {
 
 Stream::~Stream() {
   if (handle_ == nullptr) return;
-  driver::release_quietly(device_, [&](const auto& cuda) {
+  driver::release_quietly(device_, [&](const driver::Api&) {
     const driver::RelaxedCapture relaxed;
-    if (!driver::CaptureState(*this).is_stranded()) cuda.cuStreamDestroy(handle_);
+    if (!driver::CaptureState(*this).is_stranded()) driver::EarlierWork::destroy_own_stream(*this);
   });
 }
 

@@ -6,7 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/folded.hpp"
@@ -87,7 +87,7 @@ void find_bounds(StreamRef stream, const Tensor& sorted, const Tensor& values, c
   check_extents(p.call(), {"out", out}, {"values", values});
   p.check();
   if (out.size() == 0) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const std::array<Named, 3> tensors{{{"out", out}, {"sorted", sorted}, {"values", values}}};
   check_memory(p.call(), stream, tensors, 1);
   check_scratch(p.call(), options.scratch, tensors);

@@ -4,6 +4,7 @@
 
 #include "base/dtype.hpp"
 #include "driver/conditional.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/memory_check.hpp"
 #include "ops/trial.hpp"
@@ -94,7 +95,7 @@ Conditional::Conditional(StreamRef stream, Kind kind, const Tensor& flag) {
   if (flag.size() != 1 || flag.dtype() < DType::i8 || flag.dtype() > DType::boolean)
     refuse("{}: the flag is {} {}, but must be one bool or integer", conditional_call, flag.shape_text(),
            name_of(flag.dtype()));
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory(conditional_call, stream, std::array<Named, 1>{{{"the flag", flag}}}, 0);
   const runtime::Loaded& kernel = *loaded_kernels(ConditionalProblem{}, stream)[0];
   const auto by_flag = [&](StreamRef outer, std::uint64_t handle) {

@@ -4,7 +4,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/code_shape.hpp"
 #include "ops/fixed_problem.hpp"
@@ -85,7 +85,7 @@ void find_if(StreamRef stream, const Tensor& x, const Expression& predicate, con
       CodeShape::of(find_call, code, options.extras, {x.dtype(), sees_index ? DType::i32 : x.dtype()}, DType::boolean);
   const FindProblem p{x.size(), shape, x.dtype(), Folded({&x}, 0).has_aligned_rows(0)};
   p.check();
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory(find_call, stream, std::array<Named, 2>{{{"out", out}, {"x", x}}}, 1);
   const LoadedKernels kernels = loaded_kernels(p, stream);
   if (p.cols == 0) return fill_bytes(stream, out.data(), 1, &p.cols, sizeof p.cols);

@@ -7,7 +7,7 @@
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
 #include "base/text.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/code_shape.hpp"
 #include "ops/fixed_problem.hpp"
@@ -157,7 +157,7 @@ void map(StreamRef stream, const Expression& expression, std::span<const Argumen
     named[i + 1] = {name, tensors[i + 1]};
   }
   if (out.size() == 0) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory(map_call, stream, named, 1, InPlace::allowed);
 
   Folded folded(pointers, out.rank());

@@ -58,10 +58,13 @@ Value remembered(const AProblem& problem, StreamRef stream, Make make) {
     AProblem problem;
     const Settings* settings;
     int device;
-    int sm_count;
+    std::int16_t sm_count;
+    std::int16_t cluster_blocks;
   };
   using Recent = Memo<Key, std::optional<Value>>;
-  const Key key{problem, &settings(), stream.device().index(), stream.target().sm_count};
+  const Target& target = stream.target();
+  const Key key{problem, &settings(), stream.device().index(), static_cast<std::int16_t>(target.sm_count),
+                static_cast<std::int16_t>(target.cluster_blocks)};
   if (const std::optional<Value>& known = Recent::at(key)) return *known;
   bool is_final = true;
   const Value made = make(is_final);  // it may call the log's callback, and so come here again

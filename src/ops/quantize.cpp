@@ -6,7 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/folded.hpp"
@@ -216,7 +216,7 @@ void quantize(StreamRef stream, const Tensor& x, ScaleFormat format, const Tenso
   if (scales.size() == 0) return;
   // The scale that an empty batch shares is that of one empty matrix.
   if (full.size() == 0) return quantize(stream, as_empty_matrices(x), format, as_empty_matrices(out), scales);
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory("quantize", stream, std::array<Named, 3>{{{"out", out}, {"scales", scales}, {"x", x}}}, 2);
   const runtime::Loaded& kernel = *loaded_kernels(p, stream)[0];
   if (p.height() != 1) {

@@ -1,6 +1,8 @@
 // From a kernel to its cubin: the table in memory, then the cache on disk, then the compiler.
 #pragma once
 
+#include <algorithm>
+
 #include "compiler/toolkit.hpp"
 #include "runtime/built.hpp"
 #include "runtime/state.hpp"
@@ -23,9 +25,11 @@ bool uses_hopper(const Target& target);
 
 const compiler::Toolkit& toolkit_for(const detail::KernelState& kernel);
 
-/// The most blocks that a plan may put in a cluster. A partition's multiprocessors may lie scattered over the groups
-/// that clusters run in, and the driver then promises room only for pairs.
-inline int widest_cluster(const Target& target) { return target.sm_count >= 64 ? tile::abi::max_split : 2; }
+/// The most blocks that a plan may put in a cluster. A small partition's multiprocessors may lie scattered over the
+/// GPCs that clusters run in, so there it keeps to pairs, for which the driver promises room.
+inline int widest_cluster(const Target& target) {
+  return std::min(target.sm_count >= 64 ? tile::abi::max_split : 2, target.cluster_blocks);
+}
 
 /// While it lives, the kernels that this thread builds are for this problem line, which must outlive it.
 class Purpose {

@@ -7,6 +7,7 @@
 #include "base/once_table.hpp"
 #include "base/profiler.hpp"
 #include "base/stopwatch.hpp"
+#include "driver/device_fault.hpp"
 #include "runtime/launch.hpp"
 #include "runtime/repack.hpp"
 
@@ -96,7 +97,7 @@ void Kernel::prepare(Device device) const { runtime::load(*this, device); }
 void Kernel::launch(StreamRef stream, std::span<const Argument> arguments, const LaunchOptions& options) const {
   const ProfilerRange range(name());
   const runtime::Loaded& loaded = runtime::load(*this, stream.device());
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope call(stream.device());
   runtime::check_arguments(loaded, arguments);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (const auto* tensor = std::get_if<const Tensor*>(&arguments[i].value)) {

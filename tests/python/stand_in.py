@@ -30,6 +30,7 @@ class Launch(ctypes.Structure):
     _fields_ = (
         ("symbol", Text),
         ("device", ctypes.c_int),
+        ("context", ctypes.c_uint64),
         ("stream", ctypes.c_uint64),
         ("grid", ctypes.c_uint * 3),
         ("block", ctypes.c_uint * 3),

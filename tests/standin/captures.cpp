@@ -9,7 +9,7 @@
 using namespace standin;
 
 struct CUevent_st {
-  int device;
+  CUcontext context;
   std::chrono::steady_clock::time_point time{};
   cuuint64_t capture = 0;
   std::vector<CUgraphNode> frontier{};
@@ -156,7 +156,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 
 CUresult cuEventCreate(CUevent* event, unsigned) {
   ENTER(context);
-  *event = new CUevent_st{context_stack().back()->device};
+  *event = new CUevent_st{context_stack().back()->owner_of_events()};
   ++state().counts.events;
   return CUDA_SUCCESS;
 }
@@ -170,7 +170,7 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   ENTER(context, stream);
-  if (event->device != context_stack().back()->device) return CUDA_ERROR_INVALID_HANDLE;
+  if (event->context != context_of(stream)->owner_of_events()) return CUDA_ERROR_INVALID_HANDLE;
   event->time = std::chrono::steady_clock::now();
   event->capture = is_created(stream) ? stream->capture : 0;
   if (event->capture != 0) event->frontier = stream->frontier;

@@ -38,6 +38,8 @@ CUresult describe(CUresult result, const char** text, const char* KnownError::*m
 
 }  // namespace
 
+CUcontext standin::primary_context(int device) { return &primary_contexts.at(static_cast<std::size_t>(device)); }
+
 CUresult cuGetErrorName(CUresult result, const char** text) { return describe(result, text, &KnownError::name); }
 CUresult cuGetErrorString(CUresult result, const char** text) { return describe(result, text, &KnownError::meaning); }
 
@@ -88,7 +90,23 @@ CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   ENTER(nothing);
-  *context = &primary_contexts.at(static_cast<std::size_t>(device));
+  *context = primary_context(device);
+  return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
+#else
+CUresult cuCtxCreate(CUcontext* context, unsigned, CUdevice device) {
+#endif
+  ENTER(nothing);
+  context_stack().push_back(*context = new CUctx_st{device, sm_count});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  ENTER(nothing);
+  *id = context->id;
   return CUDA_SUCCESS;
 }
 
@@ -146,13 +164,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   ENTER(context);
-  *context = is_created(stream) ? stream->context : context_stack().back();
+  *context = context_of(stream);
   return (*context)->sm_count < sm_count && version() < 13000 ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
   ENTER(context);
-  *context = &primary_contexts.at(static_cast<std::size_t>(stream->context->device));
-  *green = stream->context == *context ? nullptr : reinterpret_cast<CUgreenCtx>(stream->context);
+  *context = context_of(stream)->owner_of_events();
+  *green = context_of(stream) == *context ? nullptr : reinterpret_cast<CUgreenCtx>(context_of(stream));
   return CUDA_SUCCESS;
 }

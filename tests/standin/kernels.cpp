@@ -95,6 +95,10 @@ CUresult capture_launch(const CUlaunchConfig& c, CUkernel kernel, void** paramet
 CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option*, void**, unsigned, CUlibraryOption*,
                            void**, unsigned) {
   ENTER(nothing);
+  if (std::string_view(static_cast<const char*>(code)).starts_with(".version")) {  // PTX, of one empty kernel
+    *library = new CUlib_st{nullptr, {}};
+    return CUDA_SUCCESS;
+  }
   if (std::memcmp(code, ELFMAG, SELFMAG) != 0) return CUDA_ERROR_INVALID_IMAGE;
   *library = new CUlib_st{static_cast<const char*>(code), {}};
   ++state().counts.loads;
@@ -110,9 +114,11 @@ CUresult cuLibraryUnload(CUlibrary library) {
 
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* symbol) {
   ENTER(nothing);
-  const std::string_view info = section_of(library->image, std::string(".nv.info.") + symbol);
-  if (info.empty()) return CUDA_ERROR_NOT_FOUND;
-  library->kernel.parameter_sizes = parameter_sizes_in(info);
+  if (library->image != nullptr) {
+    const std::string_view info = section_of(library->image, std::string(".nv.info.") + symbol);
+    if (info.empty()) return CUDA_ERROR_NOT_FOUND;
+    library->kernel.parameter_sizes = parameter_sizes_in(info);
+  }
   library->kernel.symbol = symbol;
   *kernel = &library->kernel;
   return CUDA_SUCCESS;
@@ -165,8 +171,15 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction, int
 
 CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction, const CUlaunchConfig* configuration) {
   ENTER(context);
-  *count = sm_count * blocks_per_multiprocessor(configuration->blockDimX, configuration->sharedMemBytes) /
+  *count = context_stack().back()->sm_count *
+           blocks_per_multiprocessor(configuration->blockDimX, configuration->sharedMemBytes) /
            static_cast<int>(cluster_of(*configuration));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxPotentialClusterSize(int* widest, CUfunction, const CUlaunchConfig* configuration) {
+  ENTER(context);
+  *widest = context_of(configuration->hStream)->widest_cluster;
   return CUDA_SUCCESS;
 }
 
@@ -207,8 +220,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction functi
       c.sharedMemBytes > kernel.shared_limit.at(static_cast<std::size_t>(device))) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  if (static_cast<int>(cluster) > context_of(c.hStream)->widest_cluster) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   const Launch launch{.symbol = kernel.symbol,
                       .device = device,
+                      .context = context_of(c.hStream),
                       .stream = c.hStream,
                       .grid = {c.gridDimX, c.gridDimY, c.gridDimZ},
                       .block = {c.blockDimX, c.blockDimY, c.blockDimZ},

@@ -14,6 +14,7 @@ namespace standin {
 struct Launch {
   std::string_view symbol;
   int device = -1;
+  CUcontext context = nullptr;
   CUstream stream = nullptr;
   std::array<unsigned, 3> grid{};
   std::array<unsigned, 3> block{};

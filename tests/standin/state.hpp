@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,13 @@
 struct CUctx_st {
   int device;
   int sm_count;
+  CUcontext parent = nullptr;  ///< The primary context, if this is a green one.
+  int widest_cluster = 8;
+  unsigned long long id = ++last_id;
+
+  static inline std::atomic<unsigned long long> last_id = 0;
+
+  [[nodiscard]] CUcontext owner_of_events() { return parent != nullptr ? parent : this; }
 };
 
 struct CUstream_st {
@@ -52,6 +60,8 @@ inline bool is_created(CUstream stream) {
   return stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD;
 }
 CUstream new_stream(CUcontext context);
+CUcontext primary_context(int device);
+inline CUcontext context_of(CUstream stream) { return is_created(stream) ? stream->context : context_stack().back(); }
 
 /// One call of the driver. It holds the lock, and `result` says whether the call may go on.
 struct Call {

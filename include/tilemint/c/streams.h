@@ -14,7 +14,8 @@ typedef struct tilemint_event_s* tilemint_event;
 
 TILEMINT_API tilemint_status tilemint_stream_create(int32_t device, tilemint_stream* stream);
 TILEMINT_API tilemint_status tilemint_stream_create_on(tilemint_partition partition, tilemint_stream* stream);
-/* Wraps a CUstream or cudaStream_t, which stays the caller's. Null is the legacy default stream. */
+/* Wraps a CUstream or cudaStream_t, which stays the caller's. Null is the legacy default stream, of the
+   context that is current at each call. */
 TILEMINT_API tilemint_status tilemint_stream_borrow(int32_t device, void* cuda_stream, tilemint_stream* stream);
 /* Makes a borrowed handle wrap another stream, without allocating. No other thread may be using the handle. */
 TILEMINT_API tilemint_status tilemint_stream_rebind(tilemint_stream stream, int32_t device, void* cuda_stream);

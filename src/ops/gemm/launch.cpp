@@ -3,6 +3,7 @@
 #include "base/integers.hpp"
 #include "base/log.hpp"
 #include "base/profiler.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/gemm/emulation.hpp"
 #include "ops/gemm/inputs.hpp"
@@ -104,7 +105,7 @@ void queue(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out
     if (options.zero_outside && out.size() > 0) map(stream, Expression("0"), {}, out);
     return;
   }
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   call.check_memory(stream);
   if (problem.is_emulated()) return emulate(stream, call);
   const auto ready = remembered<Ready>(problem, stream, [&](bool& is_final) {
@@ -125,7 +126,7 @@ void queue(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out
 }  // namespace
 
 void launch_gemm(StreamRef stream, const GemmCall& call, const GemmPlan& plan, Scratch scratch, const Kernel* main) {
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const GemmProblem& problem = call.problem();
   launch_all(stream, call, make_ready(stream, problem, plan, main == nullptr ? main_kernel(problem, plan) : *main),
              scratch);

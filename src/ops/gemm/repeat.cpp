@@ -5,6 +5,7 @@
 
 #include "base/overlap.hpp"
 #include "base/settings.hpp"
+#include "driver/device_fault.hpp"
 #include "driver/memory.hpp"
 #include "ops/memo.hpp"
 
@@ -46,7 +47,8 @@ RepeatedGemm::RepeatedGemm(const StreamRef& stream, const Tensor& a, const Tenso
   key_[words_++] = reinterpret_cast<std::intptr_t>(&settings());
   key_[words_++] = std::bit_cast<std::int64_t>(options.alpha);
   key_[words_++] = std::bit_cast<std::int64_t>(beta);
-  key_[words_++] = std::int64_t{stream.target().sm_count} << 32 | stream.device().index() << 16 |
+  const Target& target = stream.target();
+  key_[words_++] = std::int64_t{target.sm_count} << 32 | target.cluster_blocks << 24 | stream.device().index() << 16 |
                    static_cast<int>(options.activation) << 4 | (options.zero_outside ? 8 : 0) |
                    (options.fast_sums ? 4 : 0) | (options.tf32 ? 2 : 0) | (options.batch_invariant ? 1 : 0);
   add(a, 1);
@@ -80,7 +82,7 @@ void RepeatedGemm::add(const Tensor& tensor, std::int64_t tag) {
 bool RepeatedGemm::launch() const {
   if (record_ == nullptr || record_->kernel == nullptr) return false;
   Record& record = *record_;
-  const driver::ContextGuard guard(stream_.device());
+  const driver::CallScope scope(stream_.device());
   for (std::size_t i = 0; i < count_; ++i) {
     const Record::Place& place = record.places[i];
     const std::intptr_t distance = address_of(*tensors_[i]) - address_of(out_);

@@ -4,7 +4,7 @@
 
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/memo.hpp"
@@ -98,7 +98,7 @@ void RowCall::launch(StreamRef stream, const RowPlan& plan, const runtime::Loade
 
 void RowCall::queue(StreamRef stream) const {
   if (problem_.is_empty()) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const std::array<Named, 6> tensors{{{"out", given_.out},
                                       {"sum", given_.sum},
                                       {"x", given_.x},

@@ -2,7 +2,7 @@
 
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/folded.hpp"
@@ -72,7 +72,7 @@ void top_k(StreamRef stream, const Tensor& x, const Tensor& values, const Tensor
                            indices.dtype(),  options.largest, options.sorted,    folded.has_aligned_rows(0)};
   problem.check();
   if (values.size() == 0) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const std::array<Named, 3> tensors{{{"values", values}, {"indices", indices}, {"x", x}}};
   check_memory(top_k_call, stream, tensors, 2);
   check_scratch(top_k_call, options.scratch, tensors);

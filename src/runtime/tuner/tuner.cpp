@@ -13,7 +13,7 @@
 #include "base/parallel.hpp"
 #include "base/profiler.hpp"
 #include "compiler/toolkit.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "runtime/build.hpp"
 #include "runtime/layers.hpp"
 
@@ -101,7 +101,7 @@ Tuning tune_subject(StreamRef stream, const Subject& subject, const TuneOptions&
   }
 
   const ProfilerRange range("tune " + subject.problem);
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const driver::RelaxedCapture relaxed;  // another thread may be capturing
   Space space{subject.configurations,
               flags_to_try(subject.own != nullptr && state_of(*subject.own).instance.is_cuda_tile)};

@@ -1,0 +1,35 @@
+// What a kernel tells the library about bad data on the device. The library includes this header too.
+#pragma once
+
+namespace tilemint::kernels {
+
+struct Fault {
+  enum Kind {
+    none,
+    key_length,
+    key_offsets,
+    query_offsets,
+    page,
+    appended_length,
+    appended_offsets,
+    appended_page,
+    scan_offsets
+  };
+
+  Kind kind;
+  unsigned entry;  ///< The sequence, or the position among the offsets.
+  int value;
+
+  /// One store holds it all, so that two reports never mix.
+  [[nodiscard]] constexpr unsigned long long word() const {
+    return static_cast<unsigned long long>(kind) << 60 | (entry & entry_mask) << 32 | static_cast<unsigned>(value);
+  }
+
+  static constexpr Fault from_word(unsigned long long word) {
+    return {static_cast<Kind>(word >> 60), static_cast<unsigned>(word >> 32 & entry_mask), static_cast<int>(word)};
+  }
+
+  static constexpr unsigned long long entry_mask = (1ULL << 28) - 1;
+};
+
+}  // namespace tilemint::kernels
