@@ -6,7 +6,8 @@ target_link_libraries(test_main PUBLIC Catch2::Catch2 tilemint::tile)
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_compile_options(-O1)  # tests spend their time compiling, not running
 
-set(language_tests language/examples_test.cpp language/products_test.cpp language/streaming_test.cpp)
+set(language_tests
+  language/edges_test.cpp language/examples_test.cpp language/products_test.cpp language/streaming_test.cpp)
 
 # The real kernel templates on the host lowering.
 add_executable(host_tests ${language_tests} language/attention_test.cpp language/builtin_test.cpp language/rows_test.cpp)

@@ -62,7 +62,8 @@ struct Grouped {
 
   TILE_INLINE GroupTile operator*() const {
     const Position at = Bands{1, of_columns ? others : own(), of_columns ? own() : others}[number];
-    return {{group, at.row + (of_columns ? 0 : first), at.col + (of_columns ? first : 0)}, last};
+    const auto start = static_cast<u32>(first);  // so that the compiler leaves out the code for negative corners
+    return {{group, at.row + (of_columns ? 0 : start), at.col + (of_columns ? start : 0)}, last};
   }
 };
 

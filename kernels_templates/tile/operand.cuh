@@ -183,7 +183,7 @@ struct Operand {
     const auto row = static_cast<int>(local.of[rank - 2]);
     const auto page_rows = static_cast<u32>(rows());
     expect(page_rows >= 16 && (page_rows & (page_rows - 1)) == 0, "a page's rows are a power of two, from 16");
-    expect(row >= 0 && row % 16 == 0, "a tile of a Paged input starts at a multiple of 16 rows");
+    expect(row % 16 == 0, "a tile of a Paged input starts at a multiple of 16 rows");
     local.of[rank - 2] = 0;
     const Place<Format, false> start = place_at(local);
     const int shift = bit_width(page_rows) - 1;
@@ -196,7 +196,7 @@ struct Operand {
                              route.pages_from<PagedPlace<Format>::at_once>(row, Format::piece_lines),
                              route.entry_for(row + sequence.step)};
     if (start.window.rows.end > 0) place.window.rows.end = greatest(length, row) - row;
-    place.window.rows.begin = greatest(sequence.first, row) - row;
+    place.window.rows.begin = greatest(sequence.first, row, 0) - row;
     return place;
   }
 
@@ -218,8 +218,10 @@ struct Operand {
     });
     expect(!Format::aligned || place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
-    expect(local.of[rank - 1] >= 0 && local.of[rank - 2] >= 0,
-           "a tile of an Input or Output cannot start at a negative row or column");
+    unrolled<0, rank>([&](int d) {
+      expect(place.corner.of[d] == static_cast<int>(place.corner.of[d]),
+             "the coordinates of a tile of an Input or Output must fit in 32 bits");
+    });
     return place;
   }
 };

@@ -35,7 +35,8 @@ struct FixedRing {
   template <int I>
   static constexpr int tile_offset = detail::sum_of_first(I, Inputs::Format::Storage::padded_bytes...);
 
-  TILE_INLINE FixedRing(detail::SharedAddress data, detail::SharedAddress barriers) : data(data), barriers(barriers) {}
+  TILE_INLINE FixedRing(detail::SharedAddress data, detail::SharedAddress barriers, u32* combine_phase = nullptr)
+      : data(data), barriers(barriers), combine_phase(combine_phase) {}
   FixedRing(const FixedRing&) = delete;  // a copy would lose its place in the ring: pass it by reference
 
   TILE_INLINE detail::SharedAddress address(int of_stage) const { return data + of_stage * stage_bytes; }
@@ -63,9 +64,9 @@ struct FixedRing {
 
   detail::SharedAddress data;
   detail::SharedAddress barriers;
+  u32* combine_phase;  ///< Of the barriers of combine(), which all rings share.
   int stage = 0;
   u32 lap = 0;           ///< Its lowest bit.
-  u32 combines = 0;      ///< Likewise, of the number of calls of combine().
   bool started = false;  ///< A loader that looks ahead has waited for the kernel before this one.
   u32 held = 0;          ///< A bit for each stage in use, for the lowerings that check it.
 };

@@ -53,6 +53,9 @@ class RunningSoftmax {
     return weigh(cast<float>(scores));
   }
 
+  /// If so, makes normaliser() and log_sum() NaN. Unlike a flag that waits for the end, this takes no register.
+  TILE_INLINE void poison_if(bool is_bad) { total_ += is_bad ? detail::bit_cast<float>(0x7FC00000) : 0.0F; }
+
   /// What makes the weights so far add up to 1; 0 in a row that has none.
   TILE_INLINE Column normaliser() const { return inverse_or_zero(total()); }
 
@@ -84,10 +87,11 @@ class RunningSoftmax {
   /// Of those that this thread's warp holds.
   TILE_INLINE static bool in_any_row([[maybe_unused]] const Tile<Block, bool, Rows, 1>& holds) {
     bool found = false;
-    if constexpr (Block::computes) {
+    if constexpr (Block::computes) {  // the loader is one thread, and would wait for its warp's votes for ever
       detail::each_register<Column>([&](int i, int j) { found |= holds.registers.at[i][j]; });
+      found = Block::Plan::any_nearby(found);
     }
-    return Block::Plan::any_nearby(found);
+    return found;
   }
 
   float scale_;

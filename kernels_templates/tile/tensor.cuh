@@ -18,10 +18,13 @@ struct Bounds {
   int end;
 
   TILE_INLINE bool holds(int coordinate) const { return coordinate >= begin && coordinate < end; }
+  /// Whether it holds every coordinate below `count`.
+  TILE_INLINE bool covers(int count) const { return (begin == 0) & (end >= count); }
 
   TILE_INLINE static Bounds from(Index corner, Index extent) {
     constexpr Index far = 1 << 30;  // beyond any tile
-    return {static_cast<int>(detail::clamp<Index>(-corner, 0, far)),
+    // In this form the compiler sees that a corner from tiles() gives 0, and drops all the code for other cases.
+    return {corner >= 0 ? 0 : static_cast<int>(-detail::greatest(corner, -far)),
             static_cast<int>(detail::clamp<Index>(extent - corner, 0, far))};
   }
 };

@@ -131,6 +131,30 @@ TEST_CASE("a chain takes a left operand in registers, plain weights, and any num
   check(KERNEL(two_layers<192>));
 }
 
+TEST_CASE("a chain leaves alone the stages of its rings that hold earlier tiles") {
+  WITH_SEEDS(1);
+  Array<f16> x({256, 64}), k({128, 64}), v({128, 64});
+  for (Array<f16>* whole_numbers : {&x, &k, &v})
+    whole_numbers->each([&](const Sizes& at) { whole_numbers->set(at, static_cast<double>(pick(random, -2, 2))); });
+  Array<f32> scores({256, 128}), y({256, 64});
+  scores.each(
+      [&](const Sizes& at) { scores.set(at, sum_of(64, [&](auto i) { return x(at[0], i) * k(at[1], i); }).value); });
+  KERNEL(chain_beside_left)(x, k, v, y);
+  check_elements(y, [&](const Sizes& at) {
+    return Near{sum_of(128, [&](auto i) { return scores(at[0], i) * v(i, at[1]); }).value};
+  });
+}
+
+TEST_CASE("sums may be combined through different rings") {
+  WITH_SEEDS(2);
+  Array<f16> a(random, {100, 400}), d(random, {100, 400}), b(random, {400, 40});
+  Array<f32> c({100, 40});
+  KERNEL(two_combines).split_by(2 + 3 * seed)(a, d, b, c);
+  check_elements(c, [&](const Sizes& at) {
+    return sum_of(800, [&](auto i) { return (i < 400 ? a : d)(at[0], i % 400) * b(i % 400, at[1]); });
+  });
+}
+
 TEST_CASE("a shared tile can be loaded, and a computed one shared as either operand") {
   WITH_SEEDS(1);
   check_gram<bf16>(random, KERNEL(gram<bf16>));

@@ -67,6 +67,16 @@ struct GpuPlan {
   /// Whether this holds in any of the threads that branch together.
   TILE_INLINE static bool any_nearby(bool holds) { return __any_sync(~0U, holds); }
 
+  /// The greatest f(i) for i in [begin, end), and at least `least`. The threads that branch together share the work.
+  template <class F>
+  TILE_INLINE static int max_nearby(int begin, int end, int least, F f) {
+    int most = least;
+    TILE_NO_UNROLL
+    for (int first = begin + static_cast<int>(threadIdx.x % 32); first < end; first += 4 * 32)
+      unrolled<0, 4>([&](int i) { most = greatest(most, f(detail::least(first + 32 * i, end - 1))); });
+    return __reduce_max_sync(~0U, most);
+  }
+
   /// Fills in a parameter's tensor map box, if the lowering copies with TMA.
   template <class Format>
   static constexpr void describe_box(abi::Parameter& /*parameter*/) {}

@@ -82,7 +82,10 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   template <bool computes>
   TILE_INLINE void run_role() const {
     const u32 base = computes && List::template has<Use::ring> ? Plan::kept(shared_base()) : shared_base();
-    [&]<int... I>(Indices<I...>) { Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>(base)...); }
+    u32 combine_phase = 0;
+    [&]<int... I>(Indices<I...>) {
+      Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>(base, &combine_phase)...);
+    }
     (IndicesTo<List::count>{});
   }
 
@@ -105,12 +108,12 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   }
 
   template <int I, class Parameter>
-  TILE_INLINE Parameter parameter([[maybe_unused]] u32 base) const {
+  TILE_INLINE Parameter parameter([[maybe_unused]] u32 base, [[maybe_unused]] u32* combine_phase = nullptr) const {
     constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
     constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
     if constexpr (needs<Parameter>.use == Use::ring) {
       constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
-      return {base + shared, base + barriers};
+      return {base + shared, base + barriers, combine_phase};
     } else if constexpr (needs<Parameter>.use == Use::scratch) {
       return {base + shared};
     } else if constexpr (is_operand<Parameter>) {

@@ -69,7 +69,7 @@ TILE_INLINE void multiply_chain(const Chain& chain, Sum& sum, const Left& left, 
   };
   const auto end_first = [&](int number, int stage) {
     pin(scores);
-    release<Block>(firsts, stage);
+    release_after_wgmma<Block>(firsts, stage);
     if (is_shared_tile<Left> && number + 1 == chain.count) chain.free_left();
   };
 
@@ -89,7 +89,7 @@ TILE_INLINE void multiply_chain(const Chain& chain, Sum& sum, const Left& left, 
     ptx::wgmma_wait<0>();
     pin(sum);
     pin_weights(result);
-    if (number > 0) release<Block>(seconds, previous);
+    if (number > 0) release_after_wgmma<Block>(seconds, previous);
     previous = second;
     const Fragments weights(Chain::weights_of(result));
     const auto start_second = [&] {
@@ -101,7 +101,7 @@ TILE_INLINE void multiply_chain(const Chain& chain, Sum& sum, const Left& left, 
       start_second();
       ptx::wgmma_wait<0>();
       pin(sum);
-      return release<Block>(seconds, second);
+      return release_after_wgmma<Block>(seconds, second);
     }
     pin(sum);
     turns.wait();

@@ -29,9 +29,9 @@ TILE_INLINE void exchange_sums(Sum& sum, const ARing& ring) {
 
   if (lane <= others) ptx::mbarrier_arrive_in_cluster(ptx::in_member(idle_barrier(), lane));
   if (lane == 0) ptx::mbarrier_arrive_expecting(landed_barrier(), keeps ? others * warp_bytes : 0);
-  wait(idle_barrier(), ring.combines);
+  wait(idle_barrier(), *ring.combine_phase);
   if (keeps) {
-    wait(landed_barrier(), ring.combines);
+    wait(landed_barrier(), *ring.combine_phase);
     TILE_NO_UNROLL
     for (u32 other = 0; other < others; ++other) {
       each_register<Sum, 4>([&](int i, int j) {
@@ -45,6 +45,9 @@ TILE_INLINE void exchange_sums(Sum& sum, const ARing& ring) {
     const u32 to = ptx::in_member(shares + (Plan::part() - (Plan::part() > keeper ? 1 : 0)) * warp_bytes, keeper);
     const u32 barrier = ptx::in_member(landed_barrier(), keeper);
     each_register<Sum, 4>([&](int i, int j) { ptx::send(to + piece_of(i, j), &sum.registers.at[i][j], barrier); });
+    // A store to an Output skips these rows. Any other use must not pass this block's part off as the total.
+    each_register<Sum>(
+        [&](int i, int j) { sum.registers.at[i][j] = bit_cast<T>(same<T, float> ? 0x7FC00000U : 0x80000000U); });
   }
   __syncwarp();
   if (lane == 0) ptx::mbarrier_arrive(read_barrier());
@@ -54,14 +57,14 @@ template <class Sum, class ARing>
 TILE_INLINE void add_across_cluster(Sum& sum, ARing& ring) {
   if (Sum::Block::Plan::parts() == 1) return;
   if constexpr (Sum::Block::computes) {
-    wait(read_barrier(), ring.combines ^ 1);  // so that no warp gets a whole round ahead of the loader
+    wait(read_barrier(), *ring.combine_phase ^ 1);  // so that no warp gets a whole round ahead of the loader
     exchange_sums(sum, ring);
   } else {
     Sum::Block::Plan::wait_for_start();  // in case it has loaded nothing yet
     ptx::mbarrier_arrive(read_barrier());
-    wait(read_barrier(), ring.combines);
+    wait(read_barrier(), *ring.combine_phase);
   }
-  ring.combines ^= 1;
+  *ring.combine_phase ^= 1;
 }
 
 }  // namespace tile::lowering

@@ -27,7 +27,7 @@ template <class Place>
 TILE_INLINE int copied_lines(const Place& place) {
   constexpr int all = Place::Format::Storage::outer;
   if (!Place::Format::stops_at_edge || Place::clipped) return all;
-  const auto first = static_cast<u32>(BoxCorner<Place>(place, 0, 0).of[1]);
+  const int first = BoxCorner<Place>(place, 0, 0).of[1];
   return first % all == 0 && !place.absent ? least(place.lines().rows.end, all) : all;
 }
 

@@ -124,12 +124,12 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
       const u32 address = ring.address(stage);
       start_product<true>(sum, Left{address}, Right{address + ARing::template tile_offset<1>}, group);
       ptx::wgmma_wait<1>();
-      if (number > 0) release<Block>(ring, previous);
+      if (number > 0) release_after_wgmma<Block>(ring, previous);
       previous = stage;
     }
     ptx::wgmma_wait<0>();
     pin(sum);
-    if (count > 0) release<Block>(ring, previous);
+    if (count > 0) release_after_wgmma<Block>(ring, previous);
   }
 }
 
@@ -172,7 +172,7 @@ TILE_INLINE void accumulate_stretches(Sum& sum, ARing& ring, int count, LoadsOf 
         if (turn == 0) start_step(number);
         if (turn == turns - 1) is_full = peek(ring);
         ptx::wgmma_wait<0>();
-        if (turn == turns - 1) release<Block>(ring, stage);
+        if (turn == turns - 1) release_after_wgmma<Block>(ring, stage);
         TILE_UNROLL
         for (int n = 0; n < width / 2; ++n) {
           const int i = 2 * block + n / 2 % 2;

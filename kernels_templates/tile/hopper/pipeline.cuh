@@ -28,22 +28,26 @@ TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
   using T = typename Storage::Element;
   constexpr int piece = 16 / sizeof(T);
   const auto lines = place.lines();
-  const int whole_lines = Place::Format::padded ? least(lines.rows.end, Storage::outer) : Storage::outer;
-  const int length = place.cut_inside_lines ? least(lines.cols.end, Storage::inner) : Storage::inner;
-  const int early_lines = Place::Format::paged && Place::Format::padded ? lines.rows.begin : 0;
-  if (whole_lines == Storage::outer && length == Storage::inner && early_lines == 0) return;
-  const int first =
-      (length < Storage::inner || early_lines > 0 ? 0 : whole_lines * Storage::inner) + threadIdx.x % 128 * piece;
+  Bounds rows{0, Storage::outer};
+  if constexpr (Place::Format::padded) {
+    // Outside a slice of a leading dimension a window has no rows, which in a column_major tile lie along the lines.
+    const bool is_outside = Place::Format::order == column_major && lines.cols.end == 0;
+    rows = {lines.rows.begin, is_outside ? 0 : least(lines.rows.end, Storage::outer)};
+  }
+  const Bounds cols = place.cut_inside_lines ? lines.cols : Bounds{0, Storage::inner};
+  const bool only_ends_early = rows.begin == 0 && cols.covers(Storage::inner);
+  if (only_ends_early && rows.end == Storage::outer) return;
+  const int first = (only_ends_early ? rows.end * Storage::inner : 0) + threadIdx.x % 128 * piece;
   TILE_NO_UNROLL
   for (u32 number = first; number < Storage::outer * Storage::inner; number += 128 * piece) {
     const int line = number / Storage::inner;
     const int col = number % Storage::inner;
     auto& elements = shared_as<Vector<T, piece>>(address + Storage::offset(line, col));
-    if (line >= whole_lines || line < early_lines) {
+    if (!rows.holds(line)) {
       elements = {};
     } else if (place.cut_inside_lines) {
       unrolled<0, piece>([&](int i) {
-        if (col + i >= length) elements.at[i] = T{};
+        if (!cols.holds(col + i)) elements.at[i] = T{};
       });
     }
   }
@@ -109,9 +113,10 @@ TILE_INLINE int acquire(ARing& ring, const TheLoads& loads) {
   return next_stage<Block>(ring, loads);
 }
 
-/// Tells every loader that writes to this stage that this warp has finished with it.
+/// Tells every loader that writes to this stage that this warp has finished with it. Only wgmma has read the stage,
+/// which is in the async proxy, as TMA's next write is.
 template <class Block, class ARing>
-TILE_INLINE void release(const ARing& ring, int stage) {
+TILE_INLINE void release_after_wgmma(const ARing& ring, int stage) {
   if constexpr (Block::computes) {
     const u32 empty = empty_barrier(ring.barriers, stage);
     const u32 lane = threadIdx.x % 32;
@@ -122,6 +127,14 @@ TILE_INLINE void release(const ARing& ring, int stage) {
       ptx::mbarrier_arrive_if(lane == 0, empty);
     }
   }
+}
+
+/// The same for a stage that ordinary loads may have read. Those are in the generic proxy, and a barrier alone does not
+/// keep TMA's next write from overtaking them.
+template <class Block, class ARing>
+TILE_INLINE void release(const ARing& ring, int stage) {
+  if constexpr (Block::computes) ptx::fence_async_shared();
+  release_after_wgmma<Block>(ring, stage);
 }
 
 template <class Block, class ARing, class LoadsOf, class Work>

@@ -53,7 +53,7 @@ TILE_INLINE void send_by_hand(const Window<T>& lines, int outer, int inner, u32 
     TILE_UNROLL
     for (int j = 0; j < Panel::inner; j += across) {
       const T value = shared_as<T>(panel + Panel::offset(line + i, element + j));
-      if (outer + line + i < lines.rows.end && inner + element + j < lines.cols.end) to[j * lines.col_stride] = value;
+      if (lines.holds(outer + line + i, inner + element + j)) to[j * lines.col_stride] = value;
     }
   }
 }
@@ -72,8 +72,13 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
   // The copy engine clips at a tensor's edge, but not at a slice's.
   const int last_row = (ATile::RowSide::count / 2 - 1) * Plan::RowAxis::span + 16 * warp + 15;
   const bool may_cut_cols = Format::order == column_major || place.cut_inside_lines;
-  const bool is_cut = !place.window.rows.holds(last_row) || (may_cut_cols && place.window.cols.end < Format::cols);
-  const bool by_hand = !Format::aligned || (Place::clipped && is_cut);
+  const bool is_cut = last_row >= place.window.rows.end || (may_cut_cols && place.window.cols.end < Format::cols);
+  // Nor does it store at a negative coordinate.
+  const bool starts_outside = place.window.rows.begin > 0 || place.window.cols.begin > 0;
+  bool is_before_batches = false;
+  unrolled<0, Format::rank - 2>([&](int d) { is_before_batches |= static_cast<int>(place.corner.of[d]) < 0; });
+  if (is_before_batches) return;
+  const bool by_hand = !Format::aligned || (Place::clipped && is_cut) || starts_outside;
   TILE_UNROLL
   for (int n = 0; n < ATile::RowSide::count / 2 * panels; ++n) {
     const int row = n / panels * Plan::RowAxis::span + 16 * warp;
@@ -81,7 +86,7 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
     const int outer = Format::order == row_major ? row : col;
     const int inner = Format::order == row_major ? col : row;
     const u32 buffer = staging + n % buffers * Panel::bytes;
-    if (Place::clipped && !place.window.rows.holds(row)) break;
+    if (Place::clipped && row >= place.window.rows.end) break;
     if (n == 0) ptx::tma_wait_read<0>();
     if (n >= buffers && !by_hand) ptx::tma_wait_read<buffers - 1>();
     __syncwarp();

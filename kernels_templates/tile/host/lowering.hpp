@@ -50,6 +50,11 @@ struct Plan {
   static u32 parts() { return 1; }
   static u32 kept(u32 value) { return value; }
   static bool any_nearby(bool holds) { return holds; }
+  template <class F>
+  static int max_nearby(int begin, int end, int least, F f) {
+    for (int i = begin; i < end; ++i) least = std::max(least, f(i));
+    return least;
+  }
   static void sync() {}
   static void publish_shared() {}
 };

@@ -10,15 +10,18 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
   using Block = typename Chain::Block;
   constexpr int stages = least(Firsts::template stages<Block>, Seconds::template stages<Block>);
   constexpr int ahead = stages - 1;
-  // The steps before 0 only load. Both rings are idle, so the chain may start at their first stages.
+  // A ring may hold an earlier tile, such as `left`, so each goes on from its next stage.
+  const auto stage_of = []<class ARing>(const ARing& ring, int number) {
+    return static_cast<u32>(ring.stage + number) % ARing::template stages<Block>;
+  };
+  // The steps before 0 only load.
   TILE_NO_UNROLL
   for (int number = -ahead; number < chain.count; ++number) {
     if (ahead > 0 && number >= 0) ptx::copy_wait<greatest(ahead - 1, 0)>();
     if (number >= 0 || number == -ahead) __syncthreads();
     if (number + ahead < chain.count) {
-      const u32 free = static_cast<u32>(number + ahead) % stages;
-      fill<Block>(firsts, free, chain.first_of(number + ahead));
-      fill<Block>(seconds, free, chain.second_of(number + ahead));
+      fill<Block>(firsts, stage_of(firsts, number + ahead), chain.first_of(number + ahead));
+      fill<Block>(seconds, stage_of(seconds, number + ahead), chain.second_of(number + ahead));
     }
     ptx::copy_commit();
     if constexpr (ahead == 0) {
@@ -26,9 +29,11 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
       __syncthreads();
     }
     if (number < 0) continue;
-    const u32 stage = static_cast<u32>(number) % stages;
-    chain.plain_step(number, sum, left, {firsts.address(stage)}, {seconds.address(stage)});
+    chain.plain_step(number, sum, left, {firsts.address(stage_of(firsts, number))},
+                     {seconds.address(stage_of(seconds, number))});
   }
+  firsts.stage = stage_of(firsts, greatest(chain.count, 0));
+  seconds.stage = stage_of(seconds, greatest(chain.count, 0));
   chain.free_left();
 }
 

@@ -38,9 +38,10 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
   if constexpr (Format::aligned && Format::order == row_major) {
     const auto values = cast<typename Format::Element>(tile);
     if constexpr (sizeof(typename Format::Element) == 2 && !ATile::ColSide::padded) {
-      const bool is_whole = place.window.rows.end >= ATile::rows && place.window.cols.end >= ATile::cols;
+      const bool is_whole = place.window.rows.covers(ATile::rows) && place.window.cols.covers(ATile::cols);
       if (is_whole) return store_blocks(place.window, values);
     }
+    if (Place::clipped && place.window.cols.begin % ATile::ColSide::run != 0) return store(place.window, values);
     store_runs<true>(cut_to<ATile::cols>(place.window), rows_in<ATile>(place.window), values);
   } else {
     store(place.window, tile);

@@ -3,8 +3,17 @@
 
 #include "tile/portable/plan.cuh"
 #include "tile/ptx/shared.cuh"
+#include "tile/runs.cuh"
 
 namespace tile::lowering {
+
+/// For the 16 bytes within which a slice begins: cp.async can leave out only their end.
+template <int count, class T>
+TILE_OUTLINE void copy_elements(u32 to, const T* from, Bounds inside) {
+  Vector<T, count> elements;
+  unrolled<0, count>([&](int i) { elements.at[i] = inside.holds(i) ? from[i] : T{}; });
+  shared_as<Vector<T, count>>(to) = elements;
+}
 
 /// Starts share number `part` of `parts` of this thread's copies of one piece of a tile. If not `wanted`, it copies
 /// zeros. A tile known to be `whole`, inside its tensor, needs a third of the instructions.
@@ -34,16 +43,21 @@ TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wan
     if constexpr (whole) {
       ptx::copy_async(address, from);
     } else {
-      const bool is_early = Place::Format::paged && line + skip < lines.rows.begin;
-      ptx::copy_async(address, from, line + skip < line_count && !is_early ? bytes : 0);
+      const bool has_line = line + skip >= lines.rows.begin && line + skip < line_count;
+      const int early = lines.cols.begin - col;
+      if (Place::clipped && place.cut_inside_lines && has_line && early > 0 && early < piece) {
+        copy_elements<piece>(address, from, {early, lines.cols.end - col});
+      } else {
+        ptx::copy_async(address, from, has_line && early <= 0 ? bytes : 0);
+      }
     }
   }
 }
 
 template <int... I, class... Places>
 TILE_INLINE bool are_whole(const Items<Indices<I...>, Places...>& loads) {
-  return (((get<I>(loads).window.rows.end >= Places::Format::rows) &
-           (get<I>(loads).window.cols.end >= Places::Format::cols)) &
+  return ((get<I>(loads).window.rows.covers(Places::Format::rows) &
+           get<I>(loads).window.cols.covers(Places::Format::cols)) &
           ...);
 }
 

@@ -126,6 +126,49 @@ struct two_layers {
   }
 };
 
+/// y = (x * k^T) * v, where x holds a stage of the ring that the two tiles of k go through.
+struct chain_beside_left {
+  using Rows = Input<f16, 64, 64>;
+  using Y = Output<f32, 64, 64>;
+
+  static void run(auto block, FixedRing<3, Rows> firsts, FixedRing<2, Rows> seconds, Rows x, Rows k, Rows v, Y y) {
+    for (const Position at : tiles(block, y)) {
+      auto sum = zeros(block);
+      const auto left = load(block, firsts, x.at(at));
+      chain(
+          sum, left, firsts, seconds, steps(128, 64),
+          [&](Index i) {
+            return Loads{transposed(k.at(i, 0)), v.at(i, 0)};
+          },
+          [](Index /*step*/, const auto& scores) { return scores; });
+      store(y.at(at), sum);
+    }
+  }
+};
+
+/// c = a * b + d * b, with each product split over the blocks and combined through a ring of its own.
+struct two_combines {
+  using A = Input<f16, 64, 64>;
+  using B = Input<f16, 64, 32>;
+  using C = Output<f32, 64, 32>;
+  static constexpr bool splits = true;
+
+  static void run(auto block, FixedRing<3, A, B> first, FixedRing<3, A, B> second, A a, A d, B b, C c) {
+    for (const Position at : tiles(block, c)) {
+      const auto product = [&](auto& ring, const A& left) {
+        auto sum = zeros(block);
+        accumulate(sum, ring, part_of(block, steps(b.rows(), 64)), [&](Index k) {
+          return Loads{left.at(at.row, k), b.at(k, at.col)};
+        });
+        combine(sum, ring);
+        return sum;
+      };
+      const auto one = product(first, a);
+      store(c.at(at), one + product(second, d));
+    }
+  }
+};
+
 /// out = 100 * x, converted by the store.
 template <class Result, Order order>
 struct in_hundredths {
