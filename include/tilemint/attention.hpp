@@ -25,6 +25,7 @@ class TILEMINT_API Scoring {
 
 /// A score is scale * (query . key), then capped, then given to the Scoring. In each sequence, the last query has the
 /// position of the last key. Offsets, lengths and tables are i32 on the device, and the host never reads them.
+/// Bad ones give NaN, and the next call or wait on the device throws.
 struct AttentionOptions {
   std::optional<double> scale{};  ///< 1 / sqrt(dim) by default.
   bool causal = false;            ///< A query sees no key after its position.
@@ -40,6 +41,9 @@ struct AttentionOptions {
   std::optional<Tensor> key_lengths{};    ///< [batch]: how many of its keys each sequence uses.
   std::optional<Tensor> page_table{};     ///< [batch, any]. Then k and v are [pages, kv_heads, page, dim].
   Scratch scratch{};
+
+  bool zero_outside = false;       ///< With query_offsets, the rows of out that no sequence has get zeros.
+  bool clear_lse_outside = false;  ///< Those of lse get minus infinity.
 };
 
 /// Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are

@@ -1,7 +1,7 @@
 // Writes the newest keys and values of each sequence into its cache.
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/checks.cuh"
 
 namespace tilemint::kernels {
 
@@ -15,14 +15,16 @@ struct append_kv {
   struct Slot {
     int page = -1;
     int row = 0;
+    u64 fault = 0;
   };
 
   static void run(auto block, New k, New v, Counts offsets, Counts lengths, Tensor<const i32, 2> table, Cache k_cache,
-                  Cache v_cache) {
+                  Cache v_cache, FaultWord faults) {
     const auto heads = static_cast<u32>(k.extent(1));
     const auto tokens = static_cast<int>(k.rows());
     const auto page_rows = static_cast<int>(k_cache.rows());
     const auto sequences = static_cast<u32>(lengths.cols());
+    const Tensor<u64, 2> faults_by_row{faults.data, {faults.cols(), 1}, {1, 1}};
     const auto slot_of = [&](u32 entry, int token) -> Slot {
       const auto start_of = [&](u32 i) { return static_cast<u32>(detail::greatest(offsets(i), 0)); };
       const u32 sequence = offsets.cols() > 0 ? last_to_start_by(token, sequences, start_of) : entry;
@@ -31,10 +33,17 @@ struct append_kv {
       const int from_end = span.first + span.count - token;
       if (token < span.first || from_end <= 0 || from_end > lengths(sequence)) return {};
       const int position = lengths(sequence) - from_end;
+      if (position >= (table.rows() == 0 ? 1 : table.cols()) * page_rows)
+        return {.fault = Fault{Fault::appended_length, sequence, lengths(sequence)}.word()};
       if (table.rows() == 0) return {static_cast<int>(sequence), position};
-      if (position / page_rows >= table.cols()) return {};
-      return {table(sequence, position / page_rows), position % page_rows};
+      const int page = table(sequence, position / page_rows);
+      if (page >= k_cache.extent(0)) return {.fault = Fault{Fault::appended_page, sequence, page}.word()};
+      return {page, position % page_rows};
     };
+    if (offsets.cols() > 0) {
+      const Fault fault = check_offsets(block, offsets, tokens, Fault::appended_offsets);
+      if (fault.kind != Fault::none) return report(block, faults, fault);
+    }
     for (const Position at : tiles(block, k.batches() * k.rows(), k.cols())) {
       const auto number = cast<u32>(row_indices(block) + at.row);
       const auto head = number % heads;
@@ -47,6 +56,8 @@ struct append_kv {
       const auto row = map([](Slot of) { return of.row; }, slot);
       store(rows_at(k_cache, page, head, row, at.col), keys);
       store(rows_at(v_cache, page, head, row, at.col), values);
+      const auto fault = map([](Slot of) { return of.fault; }, slot);
+      store(rows_at(faults_by_row, select(fault != u64{0}, 0, -1), 0), fault);
     }
   }
 };

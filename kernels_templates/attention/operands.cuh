@@ -43,16 +43,35 @@ struct AttentionOperands {
     }
   }
 
-  TILE_INLINE static auto load_queries(auto block, QueryRoom& room, const Q& q, const Work<tiling>& work) {
+  /// The most keys that a sequence has room for.
+  TILE_INLINE static int room_of(const K& k, const Table& table) {
+    return static_cast<int>(k.rows()) * (kind == Keys::paged ? static_cast<int>(table.cols()) : 1);
+  }
+
+  TILE_INLINE static Tensor<Out, 4> tensor_of(const O& out) {
+    if constexpr (tiling.staged) {
+      return out.tensor;
+    } else {
+      return out;
+    }
+  }
+
+  /// Calls meanwhile() while the loads are under way.
+  TILE_INLINE static auto load_queries(auto block, QueryRoom& room, const Q& q, const Work<tiling>& work,
+                                       auto meanwhile) {
     if constexpr (tiling.packed && tiling.dim > 192) {
       // With any strides, each element in flight takes a whole register.
+      meanwhile();
       auto queries = zeros<T>(block);
       set_columns<0>(queries, load<128>(work.rows_in(block, q)));
       set_columns<128>(queries, load<tiling.dim - 128>(work.rows_in(block, q, 128)));
       return share(room, queries);
     } else if constexpr (tiling.packed) {
-      return share(room, load(work.rows_in(block, q)));
+      const auto queries = load(work.rows_in(block, q));
+      meanwhile();
+      return share(room, queries);
     } else {
+      meanwhile();
       return load(block, room, tile_of(q, work.queries, work.head, work.row));
     }
   }

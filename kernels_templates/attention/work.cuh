@@ -1,6 +1,7 @@
 // Cuts a batch of attention into pieces of work, each a tile of queries with the keys that it may see.
 //
-// Offsets and lengths come from the device and may be anything: they are cut to what the tensors hold.
+// Offsets and lengths come from the device and may be anything. Here they are cut to what the tensors hold, and
+// checks.cuh reports those that were.
 #pragma once
 
 #include "tile/tile.cuh"
@@ -98,6 +99,12 @@ struct Work {
     return {begin + (count - 1) * tiling.keys, -tiling.keys, count};
   }
 
+  /// Those of its steps' keys that some query sees.
+  TILE_INLINE Bounds keys_seen() const {
+    const auto top = static_cast<int>(steps.first) + tiling.keys;
+    return {detail::greatest(top - steps.count * tiling.keys, first_key()), detail::least(top, end_for(last_query()))};
+  }
+
   /// Columns with each row's query and head.
   TILE_INLINE auto query_of_rows(auto block) const {
     return map([&](int i) { return static_cast<int>((row + i) / packing); }, row_indices(block));
@@ -158,6 +165,8 @@ struct Batch {
   float parts_per_key = most_parts > usual_parts ? static_cast<float>(usual_parts) * approximate::inverse(mean_keys())
                                                  : 0;
 
+  TILE_INLINE bool is_ragged() const { return kind != Keys::whole && query_offsets.cols() > 0; }
+
   TILE_INLINE auto all_work(auto block) const {
     const u32 count = (is_ragged() ? first_slot(sequences, query_rows) : sequences * tiles_for(query_rows)) * units();
     if constexpr (tiling.packed) {
@@ -214,7 +223,6 @@ struct Batch {
  private:
   static constexpr int fewest_steps = ceil_div(256, tiling.keys);  // a shorter part costs more than it saves
 
-  TILE_INLINE bool is_ragged() const { return kind != Keys::whole && query_offsets.cols() > 0; }
   TILE_INLINE u32 packing() const { return tiling.packed ? group : 1; }
   TILE_INLINE u32 units() const { return heads / packing(); }
   TILE_INLINE u32 tiles_for(int queries) const {

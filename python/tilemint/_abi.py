@@ -183,6 +183,8 @@ class AttentionOptions(Sized):
         ("page_table", c_void_p),
         ("scratch", c_void_p),
         ("scratch_bytes", c_size_t),
+        ("zero_outside", c_int32),
+        ("clear_lse_outside", c_int32),
     )
 
 

@@ -45,9 +45,10 @@ def _options(
     scoring: Scoring | None = None,
     extras: Mapping[str, object] | None = None,
     scratch: Tensor | None = None,
+    zero_outside: bool = False,
     **tensors: Tensor | None,
 ) -> _abi.AttentionOptions:
-    options = _abi.AttentionOptions(causal=bool(causal), soft_cap=soft_cap or 0)
+    options = _abi.AttentionOptions(causal=bool(causal), soft_cap=soft_cap or 0, zero_outside=bool(zero_outside))
     if window is not None:
         if window < 1:
             raise InvalidArgumentError(f"attention: the window is {window}, but must be at least 1, or None")
@@ -92,6 +93,7 @@ def attention(
     lse: Tensor | None = None,
     return_lse: bool = False,
     scratch: Tensor | None = None,
+    zero_outside: bool = False,
 ) -> Any:
     """Gives softmax(scale * q @ k.mT) @ v, or with `return_lse` that and each query's log-sum-exp.
 
@@ -100,6 +102,7 @@ def attention(
     """
     call = Call(q, "q")
     inputs = call.tensor(q, "q"), call.tensor(k, "k"), call.tensor(v, "v")
+    clears_out, clears_lse = zero_outside or out is None, zero_outside or lse is None
     out = call.result(out, q, tuple(q.shape), out_dtype, "attention")
     if return_lse and lse is None:
         lse = _new_lse(call, out)
@@ -117,7 +120,9 @@ def attention(
         key_offsets=key_offsets,
         key_lengths=key_lengths,
         page_table=page_table,
+        zero_outside=clears_out,
     )
+    options.clear_lse_outside = bool(clears_lse)
     call.run(library.tilemint_attention, *inputs, call.output(out, "out"), ctypes.byref(options))
     return (out, lse) if return_lse else out
 

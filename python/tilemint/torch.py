@@ -61,7 +61,7 @@ def _attend(q: Tensor, *rest: Any, score: str = "", mask: str = "", out_dtype: A
         options["scoring"], options["extras"] = _user_code(_attention.Scoring, (score, mask), **extras)
     # With the result laid out like q, a model's transposition back to [batch, tokens, heads, dim] copies nothing.
     options["out"] = torch.empty_like(q, dtype=out_dtype)
-    return _attention.attention(q, *rest, **options)
+    return _attention.attention(q, *rest, zero_outside=True, **options)
 
 
 def _append_kv(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, key_lengths: Tensor, **options: Any) -> None:

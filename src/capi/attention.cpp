@@ -25,7 +25,9 @@ struct AttentionArguments {
                 .key_offsets = read.if_given(given.key_offsets, "key_offsets"),
                 .key_lengths = read.if_given(given.key_lengths, "key_lengths"),
                 .page_table = read.if_given(given.page_table, "page_table"),
-                .scratch = {given.scratch, given.scratch_bytes}} {}
+                .scratch = {given.scratch, given.scratch_bytes},
+                .zero_outside = given.zero_outside != 0,
+                .clear_lse_outside = given.clear_lse_outside != 0} {}
 
   Tensor q, k, v, out;
   ArgumentList<max_extras> extras;

@@ -1,7 +1,9 @@
 #include <cstring>
 #include <deque>
+#include <map>
 
 #include "base/access.hpp"
+#include "base/fail.hpp"
 #include "ops/attention/kernels.hpp"
 #include "ops/attention/launch.hpp"
 #include "support/attention_case.hpp"
@@ -40,7 +42,9 @@ struct OnDevice : AttentionCase {
                .query_offsets = if_so(s.ragged_queries, 5),
                .key_offsets = if_so(s.ragged_keys, 6),
                .key_lengths = if_so(key_lengths.size() > 0, 7),
-               .page_table = if_so(s.page > 0, 8)};
+               .page_table = if_so(s.page > 0, 8),
+               .zero_outside = s.clears_outside,
+               .clear_lse_outside = s.clears_outside};
   }
 
   [[nodiscard]] ops::AttentionCall call() const { return {tensors[0], tensors[1], tensors[2], tensors[3], options}; }
@@ -285,11 +289,41 @@ TEST_CASE_METHOD(Cases, "offsets, lengths and pages that make no sense stay in b
       scramble(*numbers, random);
     c.upload();
     if (c.shape.page > 0) append(fresh, upload(fresh), c);
+    error_of([] { stream().synchronize(); });
     c.download();
   }
   run_every_plan(cases, [](const OnDevice& c) {
+    error_of([] { stream().synchronize(); });
     c.download();
     for (const AnyArray* written : {&c.k, &c.v, &c.out, &c.lse}) CHECK(written->gaps_are_untouched());
+  });
+}
+
+TEST_CASE_METHOD(Cases, "in every plan a bad length, page or offset gives NaN and an error", "[attention]") {
+  using Flaw = AttentionCase::Flaw;
+  std::map<const OnDevice*, std::string> messages;
+  const auto add_spoiled = [&](const AttentionShape& shape, Flaw flaw, const std::string& words) {
+    OnDevice& c = add(shape);
+    std::optional<std::int64_t> value;
+    while (!(value = c.spoil(flaw))) c.refill(random);
+    const bool is_offset = flaw == Flaw::key_offset || flaw == Flaw::query_offset;
+    messages[&c] = fmt::format(fmt::runtime(words), is_offset ? shape.batch : *c.spoiled_sequence, *value);
+  };
+  for (const std::int64_t queries : {2, 200}) {
+    const AttentionShape plain{.batch = 3, .heads = 2, .kv_heads = 1, .queries = queries, .keys = 1500, .dim = 128};
+    AttentionShape paged = plain, with_lengths = plain, ragged = plain;
+    paged.page = 16;
+    with_lengths.has_lengths = true;
+    ragged.ragged_queries = ragged.ragged_keys = ragged.clears_outside = true;
+    add_spoiled(paged, Flaw::length, "key_lengths[{}] was {}, more keys");
+    add_spoiled(paged, Flaw::page, "page_table[{}] listed page {},");
+    add_spoiled(with_lengths, Flaw::length, "key_lengths[{}] was {}, more keys");
+    add_spoiled(ragged, Flaw::key_offset, "key_offsets[{}] was {},");
+    add_spoiled(ragged, Flaw::query_offset, "query_offsets[{}] was {},");
+  }
+  run_every_plan(cases, [&](const OnDevice& c) {
+    CHECK_FAILS(stream().synchronize(), "an earlier call", messages.at(&c));
+    c.check_results();
   });
 }
 

@@ -12,7 +12,8 @@ using namespace tilemint::kernels;
 namespace {
 
 template <class T, AttentionTiling tiling, Keys kind, bool capped = false, class Rule = NoRule, class... Extras>
-void run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... extras) {
+Fault run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... extras) {
+  u64 fault = 0;
   const AttentionShape& s = c.shape;
   const std::int64_t usual = tiling.packed ? pick(random, 1, 3) : 1;
   const std::int64_t most = tiling.packed ? usual * pick(random, 1, 3) : 1;
@@ -27,13 +28,23 @@ void run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... e
   const std::int64_t before = s.window > 0 ? s.window - 1 : 1 << 30;
   host::launch<attention<T, T, tiling, kind, capped, Rule, Extras...>>(
       view_of<T, 4>(c.q), view_of<T, 4>(c.k), view_of<T, 4>(c.v), out, lse, offsets, view_of<i32, 1>(c.key_offsets),
-      view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), outs.view(), lses.view(), counts.view(), s.batch,
-      s.heads / s.kv_heads, s.page > 0 ? c.table.extents[1] * s.page : c.k.extents[2], before, s.causal ? 0 : before,
-      usual, capped ? s.scale / s.soft_cap : s.scale, s.soft_cap, extras...);
-  if (most == 1) return;
-  if (random() % 2 == 0)
-    return host::launch<merge_attention<f32, T, true>>(outs.view(), lses.view(), offsets, counts.view(), out, lse);
-  host::launch<merge_attention<f32, T, false>>(outs.view(), lses.view(), offsets, counts.view(), out, lse);
+      view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), outs.view(), lses.view(), counts.view(),
+      host::tensor(&fault, 1), s.batch, s.heads / s.kv_heads, s.clears_outside ? clears_out | clears_lse : 0, before,
+      s.causal ? 0 : before, usual, capped ? s.scale / s.soft_cap : s.scale, s.soft_cap, extras...);
+  if (most > 1 && random() % 2 == 0) {
+    host::launch<merge_attention<f32, T, true>>(outs.view(), lses.view(), offsets, counts.view(), out, lse);
+  } else if (most > 1) {
+    host::launch<merge_attention<f32, T, false>>(outs.view(), lses.view(), offsets, counts.view(), out, lse);
+  }
+  return Fault::from_word(fault);
+}
+
+Fault run_append(NewTokens& fresh, AttentionCase& c) {
+  u64 fault = 0;
+  host::launch<append_kv>(view_of<u16, 4>(fresh.k), view_of<u16, 4>(fresh.v), view_of<i32, 1>(fresh.offsets),
+                          view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), view_of<u16, 4>(c.k),
+                          view_of<u16, 4>(c.v), host::tensor(&fault, 1));
+  return Fault::from_word(fault);
 }
 
 /// Small enough for the host, with keys of this kind.
@@ -72,7 +83,9 @@ void check_rule(std::mt19937_64& random) {
     const auto distance = static_cast<double>(std::abs(at.query + at.key_length - at.query_length - at.key));
     return (at.key / 70 + at.query + at.head) % 3 != 0 ? score - slopes(at.batch, at.head) * distance : -HUGE_VAL;
   };
-  run_attention<bf16, tiling, Keys::cut, false, SlopesAndGaps>(c, random, view_of<const f32, 2>(slopes), 70);
+  CHECK(
+      run_attention<bf16, tiling, Keys::cut, false, SlopesAndGaps>(c, random, view_of<const f32, 2>(slopes), 70).kind ==
+      Fault::none);
   c.check();
 }
 
@@ -81,7 +94,7 @@ void check_rule(std::mt19937_64& random) {
 TEST_CASE("attention is right on whole tensors, with causal masks and windows") {
   WITH_SEEDS(6);
   AttentionCase c(small_shape(random, Keys::whole), random);
-  run_attention<bf16, AttentionTiling{128, 32, 32}, Keys::whole>(c, random);
+  CHECK(run_attention<bf16, AttentionTiling{128, 32, 32}, Keys::whole>(c, random).kind == Fault::none);
   c.check();
 }
 
@@ -93,14 +106,14 @@ TEST_CASE("attention is right on ragged batches, with a soft cap") {
   shape.ragged_queries = seed % 4 != 0;
   shape.ragged_keys = seed % 2 == 0;
   AttentionCase c(shape, random);
-  run_attention<f16, AttentionTiling{64, 48, 32}, Keys::cut, true>(c, random);
+  CHECK(run_attention<f16, AttentionTiling{64, 48, 32}, Keys::cut, true>(c, random).kind == Fault::none);
   c.check();
 }
 
 TEST_CASE("attention is right over pages, whatever the parts of its keys") {
   WITH_SEEDS(12);
   AttentionCase c(small_shape(random, Keys::paged, true), random);
-  run_attention<bf16, packed, Keys::paged>(c, random);
+  CHECK(run_attention<bf16, packed, Keys::paged>(c, random).kind == Fault::none);
   c.check();
 }
 
@@ -118,9 +131,7 @@ TEST_CASE("append_kv writes the last tokens of each sequence, and nothing else")
   AttentionCase c(shape, random);
   const AttentionCase whole = c;
   NewTokens fresh(c, random, seed % 2 == 0);
-  host::launch<append_kv>(view_of<u16, 4>(fresh.k), view_of<u16, 4>(fresh.v), view_of<i32, 1>(fresh.offsets),
-                          view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), view_of<u16, 4>(c.k),
-                          view_of<u16, 4>(c.v));
+  CHECK(run_append(fresh, c).kind == Fault::none);
   CHECK((c.k.memory == whole.k.memory));
   CHECK((c.v.memory == whole.v.memory));
 }
@@ -132,9 +143,26 @@ TEST_CASE("offsets, lengths and pages that make no sense cause no access out of 
   AttentionCase c(shape, random);
   NewTokens fresh(c, random, true);
   for (AnyArray* numbers : {&c.query_offsets, &c.key_lengths, &c.table, &fresh.offsets}) scramble(*numbers, random);
-  host::launch<append_kv>(view_of<u16, 4>(fresh.k), view_of<u16, 4>(fresh.v), view_of<i32, 1>(fresh.offsets),
-                          view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), view_of<u16, 4>(c.k),
-                          view_of<u16, 4>(c.v));
+  run_append(fresh, c);
   run_attention<bf16, packed, Keys::paged>(c, random);
   for (const AnyArray* written : {&c.k, &c.v, &c.out, &c.lse}) CHECK(written->gaps_are_untouched());
+}
+
+TEST_CASE("a bad length, page or offset gives NaN where it counts, and is reported") {
+  using Flaw = AttentionCase::Flaw;
+  WITH_SEEDS(16);
+  const auto flaw = static_cast<Flaw>(seed % 4);
+  AttentionShape shape{
+      .batch = 3, .heads = 2, .kv_heads = 1, .queries = 5, .keys = 600, .dim = 16, .ragged_queries = true};
+  shape.ragged_keys = flaw == Flaw::key_offset;
+  shape.page = shape.ragged_keys ? 0 : 16;
+  AttentionCase c(shape, random);
+  std::optional<std::int64_t> value;
+  while (!(value = c.spoil(flaw))) c.refill(random);
+  const Fault fault = shape.ragged_keys ? run_attention<bf16, AttentionTiling{64, 32, 32}, Keys::cut>(c, random)
+                                        : run_attention<bf16, packed, Keys::paged>(c, random);
+  CHECK(fault.kind == std::array{Fault::key_length, Fault::page, Fault::key_offsets, Fault::query_offsets}[seed % 4]);
+  CHECK(fault.value == *value);
+  CHECK(fault.entry == (flaw == Flaw::length || flaw == Flaw::page ? *c.spoiled_sequence : shape.batch));
+  c.check();
 }

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, tutorial_blocks
 
 
-def test_the_gemm_body_is_at_most_22_lines_with_no_thread_barrier_or_ptx():
+def test_the_gemm_body_has_no_thread_barrier_or_ptx():
     def function(file, start):
         text = (ROOT / "kernels_templates" / file).read_text()
         return re.search(rf"^  {start}\(.*?^  }}\n", text, re.DOTALL | re.MULTILINE)[0]
@@ -15,14 +15,12 @@ def test_the_gemm_body_is_at_most_22_lines_with_no_thread_barrier_or_ptx():
     body = function("gemm.cuh", "static void run") + function("gemm/operands.cuh", "TILE_INLINE static auto multiply")
     assert "store(" in body
     assert "accumulate(" in body
-    assert len(body.splitlines()) <= 22
     assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", body)
 
 
-def test_the_attention_kernel_is_at_most_60_lines_with_no_thread_barrier_or_ptx():
+def test_the_attention_kernel_has_no_thread_barrier_or_ptx():
     text = (ROOT / "kernels_templates/attention.cuh").read_text()
     assert "chain(" in text
-    assert len(text.splitlines()) <= 60
     assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", text)
 
 

@@ -170,11 +170,19 @@ Sizes AttentionCase::key_at(std::int64_t sequence, std::int64_t head, std::int64
 
 void AttentionCase::check() const {
   const auto number_of = [&](const Sizes& at) { return (at[0] * shape.heads + at[1]) * q.extents[2] + at[2]; };
-  std::vector<std::vector<Near>> wanted(lse.size(), std::vector<Near>(shape.dim + 1, Near{std::nan("")}));
+  const std::vector<Near> nans(shape.dim + 1, Near{std::nan("")});
+  std::vector<std::vector<Near>> wanted(lse.size(),
+                                        shape.clears_outside && !is_all_spoiled ? weigh({}, {}, shape) : nans);
   const std::int64_t group = shape.heads / shape.kv_heads;
-  for (std::int64_t unit = 0; unit < shape.batch * shape.kv_heads; ++unit) {
+  for (std::int64_t unit = 0; unit < shape.batch * shape.kv_heads && !is_all_spoiled; ++unit) {
     const std::int64_t sequence = unit / shape.kv_heads;
     const std::int64_t kv_head = unit % shape.kv_heads;
+    if (sequence == spoiled_sequence) {
+      AnyArray(DType::u8, {shape.heads, query_counts[sequence]}).each([&](const Sizes& at) {
+        wanted[number_of(query_at(sequence, at[0], at[1], 0))] = nans;
+      });
+      continue;
+    }
     ScoreAt at{.batch = sequence, .query_length = query_counts[sequence], .key_length = key_counts[sequence]};
     const auto slot = [&](auto key, auto i) { return key_at(sequence, kv_head, key, i); };
     const Rows keys = rows_of(k, at.key_length, slot);
@@ -193,12 +201,32 @@ void AttentionCase::check() const {
   check_elements(out, [&](const Sizes& at) { return wanted[number_of(at)][at[3]]; });
   check_elements(lse, [&](const Sizes& at) { return wanted[number_of(at)].back(); });
   // A NaN that the GPU computes is positive, and so differs from the first filling.
-  std::int64_t strays = 0;
+  std::int64_t written_nans = 0;
   out.each([&](const Sizes& at) {
     const bool is_written = out.memory[out.byte_of(at) + out.element_bytes - 1] != 0xFF;
-    strays += is_written && std::isnan(wanted[number_of(at)].back().value) ? 1 : 0;
+    written_nans += is_written && std::isnan(wanted[number_of(at)].back().value) ? 1 : 0;
   });
-  CHECK(strays == 0);
+  const std::int64_t spoiled = spoiled_sequence ? shape.heads * query_counts[*spoiled_sequence] * shape.dim : 0;
+  CHECK(written_nans == (is_all_spoiled ? out.size() : spoiled));
+}
+
+std::optional<std::int64_t> AttentionCase::spoil(Flaw flaw) {
+  std::int64_t i = shape.batch - 1;
+  while (i >= 0 && (query_counts[i] == 0 || key_counts[i] == 0)) --i;
+  if (i < 0 || (flaw == Flaw::key_offset && i + 1 < shape.batch)) return std::nullopt;
+  spoiled_sequence = i;
+  is_all_spoiled = flaw == Flaw::query_offset;
+  const auto put = [](AnyArray& numbers, const Sizes& at, std::int64_t value) {
+    numbers.set(at, static_cast<double>(value));
+    return value;
+  };
+  switch (flaw) {
+    case Flaw::length:
+      return put(key_lengths, {i}, (shape.page > 0 ? pages_of_one(shape) * shape.page : shape.keys) + 1);
+    case Flaw::page: return put(table, {i, (key_counts[i] - 1) / shape.page}, k.extents[0]);
+    case Flaw::key_offset: return put(key_offsets, {i + 1}, k.extents[2] + 1);
+    default: return put(query_offsets, {shape.batch}, std::llround(query_offsets(shape.batch - 1)) - 1);
+  }
 }
 
 AttentionShape any_attention_shape(std::mt19937_64& random, std::int64_t longest) {
@@ -223,6 +251,7 @@ AttentionShape any_attention_shape(std::mt19937_64& random, std::int64_t longest
   shape.ragged_keys = shape.page == 0 && one_in(3);
   if (one_in(6)) shape.out = DType::f32;
   if (one_in(4)) shape.scale *= 4;
+  shape.clears_outside = shape.keys % 2 == 0;
   return shape;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <functional>
+#include <optional>
 
 #include "support/array.hpp"
 
@@ -26,6 +27,7 @@ struct AttentionShape {
   bool has_lengths = false;
   std::int64_t page = 0;
   bool any_layout = false;  ///< Strides and alignment are left to chance.
+  bool clears_outside = false;
 };
 
 /// Where a score belongs.
@@ -42,6 +44,10 @@ struct AttentionCase {
   /// Compares out and lse with the reference.
   void check() const;
 
+  enum class Flaw { length, page, key_offset, query_offset };
+  /// Spoils one number of the last sequence that has both queries and keys, and gives it. Null if there is none.
+  std::optional<std::int64_t> spoil(Flaw flaw);
+
   [[nodiscard]] Sizes query_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t i) const;
   [[nodiscard]] Sizes key_at(std::int64_t sequence, std::int64_t head, std::int64_t key, std::int64_t i) const;
 
@@ -50,6 +56,8 @@ struct AttentionCase {
   AnyArray query_offsets, key_offsets, key_lengths, table;  ///< Empty where the shape has none.
   Sizes query_counts, key_counts;
   std::function<double(double score, const ScoreAt&)> rule{};
+  std::optional<std::int64_t> spoiled_sequence{};  ///< Its results must be NaN.
+  bool is_all_spoiled = false;
 };
 
 /// Random in every respect. Lengths are at most `longest`.

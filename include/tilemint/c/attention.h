@@ -32,6 +32,8 @@ typedef struct tilemint_attention_options {
   const tilemint_tensor* page_table;
   void* scratch;
   size_t scratch_bytes;
+  int32_t zero_outside;      /* with query_offsets, the rows of out that no sequence has get zeros */
+  int32_t clear_lse_outside; /* those of lse get minus infinity */
 } tilemint_attention_options;
 
 /* q and out are [batch, heads, queries, dim]; k and v are [batch, kv_heads, keys, dim]. */

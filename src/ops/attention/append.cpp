@@ -3,6 +3,7 @@
 #include "base/access.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/attention/tensors.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/user_code.hpp"
@@ -91,7 +92,7 @@ void append_kv(StreamRef stream, const Tensor& k, const Tensor& v, const Tensor&
   if (batch == 0 || k.size() == 0) return;
   if (k_cache.size() == 0) refuse("append_kv: k_cache is {}, which has no room for any token", k_cache.shape_text());
 
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const std::array<Named, 7> tensors{{{"k_cache", k_cache},
                                       {"v_cache", v_cache},
                                       {"k", k},
@@ -101,8 +102,10 @@ void append_kv(StreamRef stream, const Tensor& k, const Tensor& v, const Tensor&
                                       {"page_table", options.page_table}}};
   check_memory(append_call, stream, tensors, 2);
   const runtime::Loaded& kernel = *loaded_kernels<AppendProblem, AnyAppend>(problem, stream)[0];
-  const std::array<Argument, 7> arguments{
-      keys, values, or_absent(options.offsets, 1), key_lengths, or_absent(options.page_table, 2), k_cache, v_cache};
+  const Tensor faults = driver::fault_word(stream.device());
+  const std::array<Argument, 8> arguments{
+      keys,    values, or_absent(options.offsets, 1), key_lengths, or_absent(options.page_table, 2), k_cache,
+      v_cache, faults};
   const std::int64_t blocks = ceil_div(k.size() / k.extent(-1), kernel.description.tile_rows) *
                               ceil_div(k.extent(-1), kernel.description.tile_cols);
   runtime::launch(kernel, stream, arguments, runtime::shape_with(kernel, stream, blocks));

@@ -19,6 +19,7 @@ AttentionCall::AttentionCall(const Tensor& q, const Tensor& k, const Tensor& v, 
     : operands_{&q, &k, &v, &out}, options_(options) {
   problem_.causal = options.causal;
   problem_.window = options.window;
+  check_f32(attention_call, "soft_cap", options.soft_cap);
   problem_.set_soft_cap(static_cast<float>(options.soft_cap));
   read_queries();
   read_keys();
@@ -85,11 +86,13 @@ void AttentionCall::read_keys() {
 }
 
 void AttentionCall::read_scoring() {
+  if (options_.scale) check_f32(attention_call, "the scale", *options_.scale);
   scale_ = static_cast<float>(options_.scale.value_or(1 / std::sqrt(static_cast<double>(problem_.dim))));
   if (!std::isfinite(scale_)) refuse("attention: the scale is {}, but must be finite", scale_);
   const UserCode* code = options_.scoring ? &state_of(*options_.scoring) : nullptr;
-  // The plain kernel leaves the scale to the softmax, which needs a positive one.
-  if (code == nullptr && problem_.soft_cap() == 0 && scale_ < 0x1p-100F) code = &state_of(Scoring("score"));
+  // The plain kernel leaves the scale to the softmax, which needs a positive one, and room to multiply it by log2(e).
+  if (code == nullptr && problem_.soft_cap() == 0 && (scale_ < 0x1p-100F || scale_ > 0x1p100F))
+    code = &state_of(Scoring("score"));
   problem_.scoring = scoring_shape(code, options_.extras);
   if (problem_.is_empty() || problem_.keys == 0) return;
   for (std::size_t i = 0; i < options_.extras.size(); ++i) {
@@ -123,6 +126,7 @@ void AttentionCall::check_memory(StreamRef stream) const {
       tensors[first_extra + i] = {problem_.scoring.code->extra_names[i], **tensor};
   }
   ops::check_memory(attention_call, stream, tensors, 2);
+  check_scratch(attention_call, options_.scratch, tensors);
 }
 
 }  // namespace tilemint::ops

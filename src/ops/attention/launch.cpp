@@ -1,15 +1,18 @@
 #include "ops/attention/launch.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.hpp"
 #include "base/profiler.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/attention/merge.hpp"
 #include "ops/attention/op.hpp"
 #include "ops/attention/tensors.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/memo.hpp"
 #include "runtime/repack.hpp"
+#include "tilemint/map.hpp"
 
 namespace tilemint {
 namespace ops {
@@ -66,20 +69,30 @@ void launch_ready(StreamRef stream, const AttentionCall& call, const Ready& read
   const Tensor& query_offsets = or_absent(options.query_offsets, 1);
   const Parts parts = take_parts(p, ready.plan, arena);
   const float cap = p.soft_cap();
+  const bool can_fault = p.ragged_queries || p.has_lengths_on_device();
+  const Tensor faults = can_fault ? driver::fault_word(stream.device()) : absent(1);
+  const std::uint32_t cleared = (options.zero_outside ? 1 : 0) | (options.clear_lse_outside ? 2 : 0);  // a Cleared
 
-  constexpr std::size_t first_extra = 20;
+  constexpr std::size_t first_extra = 21;
   // clang-format off
   std::array<Argument, first_extra + max_extras> arguments{
       q, k, v, out, lse,
       query_offsets, or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1),
-      or_absent(options.page_table, 2), parts.outs, parts.lses, parts.counts,
-      p.batch, p.group(), p.keys, p.before(), p.after(), ready.plan.usual_parts,
+      or_absent(options.page_table, 2), parts.outs, parts.lses, parts.counts, faults,
+      p.batch, p.group(), cleared, p.before(), p.after(), ready.plan.usual_parts,
       cap > 0 ? call.scale() / cap : call.scale(), cap};
   // clang-format on
   std::ranges::copy(options.extras, arguments.begin() + first_extra);
   runtime::launch(*ready.main, stream, std::span(arguments).first(first_extra + options.extras.size()), ready.shape);
   if (ready.merger != nullptr)
     launch_merge(*ready.merger, ready.plan.deep_merge, stream, parts, query_offsets, out, lse);
+}
+
+/// For ragged queries that have tokens, but no sequences.
+void clear_all_rows(StreamRef stream, const Tensor& out, const AttentionOptions& options) {
+  const auto fill = [&](const Tensor& tensor, float value) { map(stream, Expression("x", {"x"}), {value}, tensor); };
+  if (options.zero_outside) fill(out, 0);
+  if (options.clear_lse_outside && options.lse) fill(*options.lse, -HUGE_VALF);
 }
 
 }  // namespace
@@ -97,9 +110,10 @@ void attention(StreamRef stream, const Tensor& q, const Tensor& k, const Tensor&
   const ProfilerRange range("attention");
   const ops::AttentionCall call(q, k, v, out, options);
   const ops::AttentionProblem& problem = call.problem();
-  if (problem.is_empty()) return;
-  const driver::ContextGuard guard(stream.device());
+  if (out.size() == 0) return;
+  const driver::CallScope scope(stream.device());
   call.check_memory(stream);
+  if (problem.is_empty()) return ops::clear_all_rows(stream, out, options);
   const ops::Ready ready = ops::remembered<ops::Ready>(problem, stream, [&](bool& is_final) {
     const auto decision = ops::Dispatch<ops::AttentionOp>::decide(stream, problem);
     ops::Ready made = ops::make_ready(stream, problem, decision.plan, decision.kernels[0]);

@@ -4,6 +4,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/attention/tensors.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/user_code.hpp"
@@ -93,7 +94,7 @@ void merge_attention(StreamRef stream, const Tensor& outs, const Tensor& lses, c
   check_merge(problem);
   if (rows == 0) return;
 
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory(merge_call, stream, std::array<Named, 4>{{{"out", out}, {"lse", lse}, {"outs", outs}, {"lses", lses}}},
                2);
   const runtime::Loaded& kernel = *loaded_kernels<MergeProblem, AnyMerge>(problem, stream)[0];

@@ -6,6 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "ops/checks.hpp"
 
 namespace tilemint {
 
@@ -38,6 +39,7 @@ Extra extra_of(std::string_view name, const Argument& argument) {
         refuse("attention: the extra {} is {}, which does not fit i32", name, value);
       return {DType::i32};
     } else if constexpr (std::is_floating_point_v<Value>) {
+      check_f32("attention", name, value);
       return {DType::f32};
     } else {
       refuse("attention: the extra {} must be a number or a tensor", name);

@@ -1,0 +1,71 @@
+// Checks of offsets, lengths and pages, which the host never reads.
+//
+// Each warp that computes makes them by itself, while it waits for its first loads. The loader leaves them out: it cuts
+// what it reads to the tensors, so bad values cost it nothing but useless loads.
+#pragma once
+
+#include "attention/work.cuh"
+#include "fault.cuh"
+
+namespace tilemint::kernels {
+
+/// The library's word for faults, in pinned memory.
+using FaultWord = Tensor<u64, 1>;
+
+TILE_INLINE void report(auto block, const FaultWord& word, Fault fault) {
+  if (fault.kind != Fault::none) store(word.at(0), full<1, 1>(block, fault.word()));
+}
+
+/// A fault of that kind unless the offsets rise from 0 or more to `rows` or less.
+template <class Block>
+TILE_INLINE Fault check_offsets(Block /*block*/, const Counts& offsets, int rows, Fault::Kind kind) {
+  if constexpr (Block::computes) {
+    const int bad = Block::Plan::max_nearby(0, static_cast<int>(offsets.cols()), -1, [&](int i) {
+      const int offset = entry_of(offsets, i);
+      return (offset < detail::greatest(entry_of(offsets, detail::greatest(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
+    });
+    if (bad >= 0) return {kind, static_cast<u32>(bad), entry_of(offsets, bad)};
+  }
+  return {};
+}
+
+/// A fault unless the keys of a sequence lie within their tensor. A length of 0 or less is padding.
+template <AttentionTiling tiling, Keys kind>
+TILE_INLINE Fault check_keys(const Batch<tiling, kind>& batch, u32 sequence) {
+  int room = batch.key_rows;
+  if (kind == Keys::cut && batch.key_offsets.cols() > 0) {
+    const int first = entry_of(batch.key_offsets, sequence);
+    const int end = entry_of(batch.key_offsets, sequence + 1);
+    if (first < 0) return {Fault::key_offsets, sequence, first};
+    if (end < first || end > room) return {Fault::key_offsets, sequence + 1, end};
+    room = end - first;
+  }
+  const int length = batch.key_lengths.cols() > 0 ? entry_of(batch.key_lengths, sequence) : 0;
+  return length > room ? Fault{Fault::key_length, sequence, length} : Fault{};
+}
+
+/// A fault if a page with keys that this work sees is beyond the cache. A negative page is padding.
+template <class Block, AttentionTiling tiling>
+TILE_INLINE Fault check_pages(Block /*block*/, const Counts& table, const Work<tiling>& work, int page_rows,
+                              int pages) {
+  if constexpr (Block::computes) {
+    const int shift = detail::bit_width(static_cast<u32>(page_rows)) - 1;
+    const Bounds keys = work.keys_seen();
+    if (keys.begin >= keys.end) return {};
+    const int last = Block::Plan::max_nearby(keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
+                                             [&](int i) { return entry_of(table, i); });
+    if (last >= pages) return {Fault::page, work.sequence, last};
+  }
+  return {};
+}
+
+/// The first fault in the keys of a piece of work. `k` is the keys' Input.
+template <AttentionTiling tiling, Keys kind>
+TILE_INLINE Fault check_work(auto block, const Batch<tiling, kind>& batch, const Work<tiling>& work, const auto& k,
+                             const Tensor<const i32, 2>& table) {
+  const Fault fault = check_keys(batch, work.sequence);
+  if (kind != Keys::paged || fault.kind != Fault::none) return fault;
+  return check_pages(block, table[work.sequence], work, static_cast<int>(k.rows()), static_cast<int>(k.extent(0)));
+}
+
+}  // namespace tilemint::kernels
