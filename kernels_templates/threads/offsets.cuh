@@ -1,6 +1,7 @@
 // Segments whose bounds are on the device. Nothing here trusts them to be in order.
 #pragma once
 
+#include "fault.cuh"
 #include "threads/warp.cuh"
 
 namespace tilemint::kernels {
@@ -27,12 +28,21 @@ struct Offsets {
 };
 
 /// Finds each tile's first bound. A tile has `step` elements; with a weight of 1, so many elements and bounds together.
+/// It clears the word after the last tile's. With `faults`, it reports offsets that decrease.
 template <class Offset>
 __global__ void find_first_bounds(Tensor<const Offset, 1> list, Index elements, Index step, Index weight, Index* firsts,
-                                  Index count) {
+                                  Index count, Tensor<u64, 1> faults) {
   follow_previous_kernel();
   const Index tile = Index{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (tile < count) firsts[tile] = Offsets<Offset>{list, elements}.first_reaching(tile * step, 0, list.cols(), weight);
+  const Offsets<Offset> bounds{list, elements};
+  if (tile < count) firsts[tile] = bounds.first_reaching(tile * step, 0, list.cols(), weight);
+  if (tile == 0) firsts[count] = 0;
+  if (faults.cols() == 0) return;
+  Index bad = 0;
+#pragma unroll 4
+  for (Index j = tile + 1; j < list.cols(); j += Index{gridDim.x} * blockDim.x)
+    bad = bounds[j] < bounds[j - 1] ? j : bad;
+  if (bad > 0) *faults.data = Fault{Fault::scan_offsets, static_cast<u32>(bad), 0}.word();
 }
 
 /// A bit for each element of a Stage, which is set if a segment begins there.

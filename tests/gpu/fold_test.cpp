@@ -179,20 +179,26 @@ TEST_CASE("segments by offsets may be short, skewed or empty", "[fold]") {
   }
 }
 
-TEST_CASE("bad offsets reach nothing out of bounds, and leave no result unwritten", "[fold][sanitize]") {
+TEST_CASE("by offsets that decrease, reduce gives each segment's true result, and scan an error", "[fold][sanitize]") {
   std::mt19937_64 random(5);
-  for (const std::int64_t reach : {100, 30'000, 2'000'000'000}) {
+  const std::vector<std::function<std::int64_t(std::int64_t)>> patterns{
+      [](auto j) { return 20'000 - j; }, [&](auto /*j*/) { return pick(random, -30'000, 30'000); },
+      [&](auto /*j*/) { return pick(random, -2'000'000'000, 2'000'000'000); },
+      [](auto j) { return j == 12'345 ? j - 2 : j; }, [](auto j) { return j == 20'000 ? 0 : j / 9; }};
+  for (const auto& pattern : patterns) {
     Resident x(DType::f32, {20'000}), offsets(DType::i32, {20'001}), sums(DType::f32, {20'000}),
         scanned(DType::f32, {20'000});
     x.fill(1);
-    offsets.assign([&](auto j) { return reach == 100 ? 20'000 - j : pick(random, -reach, reach); });
+    offsets.assign(pattern);
+    const auto bound = [&](std::int64_t j) { return std::clamp(offsets(j), 0.0, 20'000.0); };
     reduce(stream(), x.sent(), sums.sent(), {.offsets = offsets.sent()});
+    check_elements(sums.fetched(),
+                   [&](const Sizes& at) { return Near{std::max(bound(at[0] + 1) - bound(at[0]), 0.0)}; });
     scan(stream(), x.sent(), scanned.sent(), {.offsets = offsets.sent()});
-    CHECK((sums.fetched().gaps_are_untouched() && scanned.fetched().gaps_are_untouched()));
+    CHECK_FAILS(stream().synchronize(), "scan: offsets[", "less than the one before");
+    CHECK(scanned.fetched().gaps_are_untouched());
     // The guard bands are NaN, and so is what nothing wrote.
-    const auto is_nan = [](double value) { return std::isnan(value); };
-    CHECK(std::ranges::none_of(sums.elements(), is_nan));
-    CHECK(std::ranges::none_of(scanned.elements(), is_nan));
+    CHECK(std::ranges::none_of(scanned.elements(), [](double value) { return std::isnan(value); }));
   }
 }
 

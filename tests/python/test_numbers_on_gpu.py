@@ -107,4 +107,6 @@ def test_new_results_show_no_old_memory(torch):
         offsets = offsets.cuda()
         for fold in (tilemint.reduce, tilemint.scan):
             assert not after_poison(torch, x.shape, lambda: fold(x, offsets=offsets)).any()  # noqa: B023
+        with pytest.raises(tilemint.InvalidArgumentError, match="scan: offsets"):
+            tilemint.current_stream().synchronize()
     assert tilemint.quantize(x[:0].view(0, 4, 4))[1].item() == 2.0**-126

@@ -3,7 +3,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/fold/problem.hpp"
@@ -66,7 +66,7 @@ struct SegmentsPlan {
     const auto element = static_cast<std::int64_t>(size_of(p.dtype));
     step = stage_size(std::max(element, p.value_bytes())) - 16 / element;
     tiles = ceil_div(p.cols + p.segments + 1, step);
-    scratch = {8 * (tiles + 1), tiles * p.value_bytes(), tiles * p.value_bytes()};
+    scratch = {8 * (tiles + 2), tiles * p.value_bytes(), tiles * p.value_bytes()};
   }
 };
 
@@ -84,7 +84,7 @@ struct ReduceProblem : FoldProblem {
     if (has_offsets()) {
       const std::string type = fmt::format(", {}", device_name_of(offsets));
       return {kernel("reduce/segments.cuh", "reduce_segments", type, true), bounds_kernel(),
-              kernel("reduce/segments.cuh", "join_segments", type, false)};
+              kernel("reduce/segments.cuh", "join_segments", type, true)};
     }
     const RowsPlan plan(*this, target);
     const std::string tiling =
@@ -134,11 +134,12 @@ void reduce_segments(StreamRef stream, const ReduceProblem& p, const Tensor& x, 
   const Tensor closing = parts.take(arena, 2);
   const Tensor& offsets = or_absent(options.offsets, 1);
   const Tensor results = unsqueezed(out, 1);
-  launch_plain(*kernels[1], stream, {ceil_div(tiles + 1, 128), 128}, {offsets, p.cols, step, 1, firsts, tiles + 1});
+  launch_plain(*kernels[1], stream, {ceil_div(tiles + 1, 128), 128},
+               {offsets, p.cols, step, 1, firsts, tiles + 1, absent(1)});
   launch_plain(*kernels[0], stream, {tiles, 256},
                {unsqueezed(x, 0), offsets, results, step, firsts, opening, closing, 0}, options.extras);
   launch_plain(*kernels[2], stream, {ceil_div(tiles, 128), 128},
-               {offsets, p.cols, results, step, firsts, opening, closing, tiles});
+               {unsqueezed(x, 0), offsets, results, step, firsts, opening, closing, tiles}, options.extras);
 }
 
 }  // namespace
@@ -167,7 +168,7 @@ void reduce(StreamRef stream, const Tensor& x, const Tensor& out, const ReduceOp
            out.shape_text());
   }
   if (out.size() == 0) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   const std::array<Named, 3> tensors{{{"out", out}, {"x", x}, {"offsets", options.offsets}}};
   check_memory(reduce_call, stream, tensors, 1);
   check_scratch(reduce_call, options.scratch, tensors);

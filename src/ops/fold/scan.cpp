@@ -1,7 +1,7 @@
 #include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
-#include "driver/context.hpp"
+#include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/fold/problem.hpp"
@@ -24,7 +24,7 @@ struct ScanProblem : FoldProblem {
 
   /// The tree has room for two nodes a tile, each twice as large as a value.
   [[nodiscard]] ScratchParts<2> scratch() const {
-    return {tiles() > 1 ? 4 * tiles() * value_bytes() : 0, has_offsets() && cols > 0 ? 8 * (tiles() + 1) : 0};
+    return {tiles() > 1 ? 4 * tiles() * value_bytes() : 0, has_offsets() && cols > 0 ? 8 * (tiles() + 2) : 0};
   }
 
   [[nodiscard]] std::string line() const { return line_with(scan_call, exclusive ? " exclusive=1" : ""); }
@@ -66,7 +66,7 @@ void scan(StreamRef stream, const Tensor& x, const Tensor& out, const ScanOption
   ScanProblem p{FoldProblem::of(scan_call, x, out, options.op, options.extras, options.offsets)};
   check_extents(scan_call, {"out", out}, {"x", x});
   if (out.size() == 0) return;
-  const driver::ContextGuard guard(stream.device());
+  const driver::CallScope scope(stream.device());
   check_memory(scan_call, stream, std::array<Named, 2>{{{"out", out}, {"offsets", options.offsets}}}, 1);
   check_memory(scan_call, stream, std::array<Named, 2>{{{"out", out}, {"x", x}}}, 1, InPlace::allowed);
   check_scratch(scan_call, options.scratch,
@@ -84,9 +84,11 @@ void scan(StreamRef stream, const Tensor& x, const Tensor& out, const ScanOption
   const Tensor& offsets = or_absent(options.offsets, 1);
   for (std::int64_t launch = 0; launch < folded.launches(); ++launch) {
     clear(stream, tree);
-    if (p.has_offsets())
-      launch_plain(*kernels[1], stream, {ceil_div(p.tiles() + 1, 128), 128},
-                   {offsets, p.cols, p.tile(), 0, firsts, p.tiles() + 1});
+    if (p.has_offsets()) {
+      const std::int64_t threads = std::max(p.tiles() + 1, offsets.size() / 16);  // they check the offsets too
+      launch_plain(*kernels[1], stream, {ceil_div(threads, 128), 128},
+                   {offsets, p.cols, p.tile(), 0, firsts, p.tiles() + 1, driver::fault_word(stream.device())});
+    }
     launch_plain(*kernels[0], stream, {p.tiles(), 256},
                  {flattened(folded.view(1, launch)), flattened(folded.view(0, launch)), tree, p.cols, offsets, firsts,
                   prefetched_bytes / static_cast<std::int64_t>(size_of(p.dtype)), 0},
