@@ -10,6 +10,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from ._dropped_history import cut_nodes, guard
 from ._errors import InvalidArgumentError
 
 Tensor = Any
@@ -17,7 +18,7 @@ Written = Sequence[tuple[Tensor, str]]  # with their names
 
 # A node keeps the graph of its inputs alive, with every activation that the graph saved. In inference without no_grad
 # nothing ever frees that, so a KV cache would hold the activations of all steps. Hence a history is cut short after
-# this many writes to one tensor, or this many calls that each take the result of the last.
+# this many writes to one tensor, or this many calls that each take the result of the last. What is dropped is guarded.
 _MOST_WRITES, _MOST_DEPTH = 8, 1024
 _writes = WeakTensorKeyDictionary()
 
@@ -88,8 +89,11 @@ def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def _cut_history(call: str, tensor: Tensor, sources: Sequence[Tensor]) -> None:
     leaves = _leaves([*sources, tensor] if tensor.requires_grad else sources)
+    guard([tensor, *sources])
     Overwritten.apply(tensor.detach_(), call, 0, *leaves)
-    tensor.grad_fn.tilemint_leaves = set(map(id, leaves))
+    node = tensor.grad_fn
+    node.tilemint_leaves, node.tilemint_name = set(map(id, leaves)), _shown(call)
+    cut_nodes.add(node)
 
 
 def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: bool) -> None:
@@ -104,11 +108,13 @@ def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: boo
             Overwritten.apply(tensor, call, depth, *sources)
         return
     # A history once cut stays so: the inputs of a later write may lead back to what was cut off. Finding the leaves
-    # walks the graph, so that is repeated ever more seldom, or where a parameter is plainly missing.
+    # walks the graph, so that is repeated ever more seldom, or where a leaf is plainly missing.
     known = getattr(tensor.grad_fn, "tilemint_leaves", None)
-    parameters = (id(source) for source in sources if isinstance(source, torch.nn.Parameter))
-    if known is None or writes.bit_count() == 1 or not known.issuperset(parameters):
+    leaves = (id(source) for source in sources if source.grad_fn is None)
+    if known is None or writes.bit_count() == 1 or not known.issuperset(leaves):
         _cut_history(call, tensor, sources)
+    else:
+        guard(sources)
 
 
 def before_direct_call(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence[Tensor]:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import numbers
 import os
+import sys
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,10 +35,14 @@ def _choices(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
 
 
+def _would_lose_gradient(value: Any) -> bool:
+    return bool(getattr(value, "requires_grad", False) and sys.modules["torch"].is_grad_enabled())
+
+
 def _is_scalar(value: Any, kind: type) -> bool:
     """A framework's scalar counts, unless its gradient would be lost."""
     if hasattr(value, "dtype") and hasattr(value, "item") and hasattr(value, "shape"):
-        if any(extent != 1 for extent in value.shape) or getattr(value, "requires_grad", False):
+        if any(extent != 1 for extent in value.shape) or _would_lose_gradient(value):
             return False
         value = 0.0 if "float" in str(value.dtype) else False if "bool" in str(value.dtype) else 1
     if kind is bool:

@@ -11,7 +11,7 @@ from ._library import check, defer, encode, library
 from ._streams import current_stream
 from ._tuning import Tuning, read_tuning, tune_options
 
-Problems: TypeAlias = "str | os.PathLike[str]"  # the lines themselves, or the Path of a list or a bundle
+Problems: TypeAlias = str | os.PathLike[str]  # the lines themselves, or the Path of a list or a bundle
 
 
 def lines_of(problems: Problems) -> bytes:

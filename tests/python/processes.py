@@ -31,10 +31,12 @@ def say(*words): print(*words, flush=True)
 
 @contextlib.contextmanager
 def started(*command, **variables):
-    """In a session of its own, as a shell's job is."""
+    """In a process group of its own, as a shell's job is. It heeds SIGINT even if the tests run in the background."""
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes) as process:
+    with subprocess.Popen(
+        ["env", "--default-signal=INT", *command], env=environment, text=True, start_new_session=True, **pipes
+    ) as process:
         try:
             yield process
         finally:

@@ -299,3 +299,48 @@ def test_a_type_may_be_given_by_name(torch, x):
     assert tilemint.softmax(x, out_dtype="bf16").dtype == torch.bfloat16
     with refused("out_dtype is 16, but must be one of"):
         tilemint.softmax(x, out_dtype=16)
+
+
+def test_a_cut_history_still_leads_to_the_latest_input(torch, ops, w):
+    out = torch.empty(4, 64)
+    for _ in range(20):
+        x = torch.randn(4, 64, requires_grad=True)
+        tilemint.gemm(x, w, out=out)
+        with no_backward("tilemint.gemm"):
+            torch.autograd.grad((x + out).sum(), x)
+
+
+@pytest.mark.parametrize("writes", [7, 8, 9, 40])
+@pytest.mark.parametrize("used_by", [0, -1])
+def test_a_gradient_for_an_intermediate_is_refused_however_many_writes_follow(torch, ops, writes, used_by):
+    leaf, out = torch.ones(64, requires_grad=True), torch.zeros(writes, 64)
+    early = leaf * 2
+    late, other = early.sin(), torch.ones(64, requires_grad=True).cos()
+    for i in range(writes):
+        tilemint.softmax(late if i == used_by % writes else other, out=out[i])
+    for wanted in (leaf, early, late):
+        loss = out.sum() + wanted.sum()
+        with no_backward("tilemint.softmax"):
+            torch.autograd.grad(loss, wanted, retain_graph=True)
+        with no_backward("tilemint.softmax"):
+            loss.backward(inputs=[wanted], retain_graph=True)
+    late.sum().backward(retain_graph=True)  # it does not pass through the calls
+    del out, loss
+    gc.collect()
+    assert torch.equal(torch.autograd.grad(early.sum(), leaf)[0], torch.full_like(leaf, 2))
+
+
+def test_so_is_one_before_a_long_chain_of_results(torch, x, w):
+    start = y = x @ w
+    for _ in range(1100):
+        y = tilemint.gemm(y, w)
+    with no_backward("tilemint.gemm"):
+        torch.autograd.grad((start + y).sum(), start)
+
+
+def test_a_parameter_is_a_number_only_where_no_gradient_is_taken(torch, x, w):
+    alpha = torch.nn.Parameter(torch.ones(()))
+    with refused("alpha is a tensor of shape .* that requires gradients"):
+        tilemint.gemm(x, w, alpha=alpha)
+    with torch.no_grad():
+        assert tilemint.gemm(x, w, alpha=alpha).shape == x.shape

@@ -63,6 +63,11 @@ def test_a_kernels_float_parameter_takes_no_number_that_it_would_lose():
             kernel(x, number, grid=1, block=1)
 
 
+def test_a_list_for_problems_is_refused_by_name(tmp_path):
+    with refused("export_bundle: problems is"):
+        tilemint.export_bundle(tmp_path / "new.bundle", ["conditional"], ["sm_90a"])
+
+
 def test_a_checked_function_keeps_its_name_its_own_errors_and_its_pickle():
     assert pickle.loads(pickle.dumps(tilemint.gemm)) is tilemint.gemm
     with pytest.raises(TypeError, match=r"gemm\(\) got an unexpected keyword argument 'gamma'"):

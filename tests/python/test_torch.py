@@ -49,7 +49,7 @@ def test_defaults_are_those_of_the_direct_calls(ops):
                 )
 
 
-def test_the_library_accepts_each_case_and_the_fakes_match_its_results(torch):
+def test_the_library_accepts_each_case_and_the_fakes_match_its_results(torch, cache):
     code = """
 import sys
 sys.path.append("tests/python")
