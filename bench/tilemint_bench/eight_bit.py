@@ -8,6 +8,7 @@ import torch
 
 import tilemint
 
+from . import cublaslt
 from .method import ELEMENTS, Row, Tensor, ceiling, check, normal, rotation, scratch, time_in_turn
 
 SHAPES = ((4096, 4096, 4096), (8192, 8192, 8192), (64, 7168, 16384))
@@ -79,12 +80,20 @@ def _bytes(rows: int, cols: int) -> Tensor:
 
 def _int8(m: int, n: int, k: int) -> Row:
     sets = rotation(lambda: (_bytes(m, k), _bytes(n, k).T, torch.full((m, n), -1, device="cuda", dtype=torch.int32)))
+
+    def ours(a: Tensor, b: Tensor, out: Tensor) -> None:
+        tilemint.gemm(a, b, out=out)
+
+    candidates = cublaslt.int8_products(m, n, k)
+    searched = time_in_turn(candidates, sets)
+    calls = [ours, candidates[searched.index(min(searched))]]
     a, b, out = sets[0]
-    if not torch.equal(tilemint.gemm(a, b, out=out).double(), a.double() @ b.double()):
-        raise SystemExit("a product of int8 is wrong")
-    calls = [lambda a, b, out: tilemint.gemm(a, b, out=out), lambda a, b, out: torch._int_mm(a, b, out=out)]
+    for call in calls:
+        call(a, b, out.fill_(-1))
+        if not torch.equal(out.double(), a.double() @ b.double()):
+            raise SystemExit("a product of int8 is wrong")
     times = time_in_turn(calls, sets)
-    return Row(f"{m}x{n}x{k}", "cuBLASLt", times[0], times[1], 2 * m * n * k, (m + n) * k + 4 * m * n, 0)
+    return Row(f"{m}x{n}x{k}", "cuBLASLt, searched", times[0], times[1], 2 * m * n * k, (m + n) * k + 4 * m * n, 0)
 
 
 def int8() -> Iterator[Row]:
