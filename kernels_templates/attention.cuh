@@ -41,20 +41,18 @@ struct attention : AttentionOperands<T, Out, tiling, kind> {
       };
       const auto hide_unseen = work.mask(block);
       RunningSoftmax softmax(block, scorer.last_factor());
+      if constexpr (kind != Keys::whole && decltype(block)::computes) {
+        const Fault fault = check_work(block, batch, work, k, table);
+        report(block, faults, fault);
+        softmax.poison_if(has_bad_offsets || fault.kind != Fault::none);
+      }
       const auto weigh = [&](Index key, auto scores) {
         scorer.apply(scores, work, static_cast<int>(key), extras...);
         hide_unseen(scores, static_cast<int>(key));
         return softmax.weigh(scores);
       };
-      const auto check = [&] {
-        if constexpr (kind != Keys::whole && decltype(block)::computes) {
-          const Fault fault = check_work(block, batch, work, k, table);
-          report(block, faults, fault);
-          softmax.poison_if(has_bad_offsets || fault.kind != Fault::none);
-        }
-      };
       auto sum = zeros(block);
-      chain(sum, Its::load_queries(block, room, q, work, check), keys, values, work.steps, where, weigh);
+      chain(sum, Its::load_queries(block, room, q, work), keys, values, work.steps, where, weigh);
       sum *= softmax.normaliser();
       if (work.parts == 1) {
         store(Its::result_at(block, out, work), sum);

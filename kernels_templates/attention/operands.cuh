@@ -56,22 +56,16 @@ struct AttentionOperands {
     }
   }
 
-  /// Calls meanwhile() while the loads are under way.
-  TILE_INLINE static auto load_queries(auto block, QueryRoom& room, const Q& q, const Work<tiling>& work,
-                                       auto meanwhile) {
+  TILE_INLINE static auto load_queries(auto block, QueryRoom& room, const Q& q, const Work<tiling>& work) {
     if constexpr (tiling.packed && tiling.dim > 192) {
       // With any strides, each element in flight takes a whole register.
-      meanwhile();
       auto queries = zeros<T>(block);
       set_columns<0>(queries, load<128>(work.rows_in(block, q)));
       set_columns<128>(queries, load<tiling.dim - 128>(work.rows_in(block, q, 128)));
       return share(room, queries);
     } else if constexpr (tiling.packed) {
-      const auto queries = load(work.rows_in(block, q));
-      meanwhile();
-      return share(room, queries);
+      return share(room, load(work.rows_in(block, q)));
     } else {
-      meanwhile();
       return load(block, room, tile_of(q, work.queries, work.head, work.row));
     }
   }
