@@ -38,10 +38,9 @@ TILE_INLINE auto narrowed() {
   } else if constexpr (requires { Rule::Probe::of(); }) {
     return detail::Either<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
   } else {
-    return detail::Either < (
-                                requires { typename Rule::Probe; }) &&
-               (sizeof(Result) > sizeof(Out)),
-           i64, bool > {};
+    constexpr bool has_probe = requires { typename Rule::Probe; };
+    constexpr bool is_wider = has_probe && sizeof(Result) > sizeof(Out);
+    return detail::Either<is_wider, i64, bool>{};
   }
 }
 

@@ -104,7 +104,8 @@ TILE_INLINE auto accumulator() {
   if constexpr (detail::same<Widened<T>, f32> && detail::same<Widened<Out>, f32>) {
     return f32{};
   } else if constexpr (!is_integer<Term>) {
-    return Either < detail::same<Widened<Out>, f32> && sizeof(Term) <= 4, f32, f64 > {};
+    constexpr bool f32_is_enough = detail::same<Widened<Out>, f32> && sizeof(Term) <= 4;
+    return Either<f32_is_enough, f32, f64>{};
   } else if constexpr (kind == Reduction::sum) {
     // A sum that wraps around is right wherever its type holds the total.
     return Either<is_integer<Out>, Out, Either<sizeof(Term) == 8, f64, i64>>{};
@@ -113,7 +114,8 @@ TILE_INLINE auto accumulator() {
   } else if constexpr (kind == Reduction::own) {
     return Either<(sizeof(Term) > sizeof(Out)), Term, Out>{};
   } else {
-    return Either < (sizeof(Out) > sizeof(Term)) && (Out(-1) < Out(0) || Term(-1) > Term(0)), Out, Term > {};
+    constexpr bool out_holds_terms = sizeof(Out) > sizeof(Term) && (Out(-1) < Out(0) || Term(-1) > Term(0));
+    return Either<out_holds_terms, Out, Term>{};
   }
 }
 

@@ -106,8 +106,8 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
       each_register<Column>([&](int i, int /*j*/) {
         if (Rows::exists(i)) column.registers.at[i][0] = at(i, slots - 1);
       });
-      __syncthreads();  // the cluster's barrier is relaxed, and would not keep the next total from overtaking these
-                        // reads
+      // The cluster's barrier is relaxed, and would not keep the next total from overtaking these reads.
+      __syncthreads();
     }
     if (threadIdx.x == 0) ptx::mbarrier_invalidate(barrier);
     open_inbox();
