@@ -28,7 +28,6 @@ def _is_selective_pass() -> bool:
         return True
 
 
-@unserializable_hook
 def _refuse_selective_pass(_: Any) -> None:
     if cut_nodes and _is_selective_pass():
         for node in cut_nodes:
@@ -36,6 +35,9 @@ def _refuse_selective_pass(_: Any) -> None:
                 f"{node.tilemint_name} has no backward pass, and this gradient may depend on one of its many calls "
                 "outside torch.no_grad(); call it under that, or in your own autograd.Function"
             )
+
+
+unserializable_hook(_refuse_selective_pass)  # so that torch.save leaves it out of a guarded leaf without a warning
 
 
 @functools.cache
