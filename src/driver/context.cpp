@@ -14,7 +14,7 @@ namespace {
 /// one. Where it cannot load PTX, what remains is its promise of room for pairs.
 int widest_cluster_in_current_context() {
   constexpr int promised = 2;
-  static const CUkernel empty = [] {
+  static auto* const empty = [] {
     constexpr const char* ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }";
     CUlibrary library = nullptr;
     CUkernel kernel = nullptr;
