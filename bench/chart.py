@@ -12,8 +12,8 @@ LEFT, OCTAVE, TOP, LINE = 170, 110, 70, 18
 RIGHT = LEFT + (HIGHEST - LOWEST) * OCTAVE
 FASTER, SLOWER = "#2a7ab0", "#d0702c"
 
-# Their rows are times of different things, whose ratios are no comparison of speed.
-LEFT_OUT = ("background", "cache-cost", "compile-list", "find-early", "partition")
+# Their rows are times of the host, or of different things, so their ratios do not compare kernels.
+LEFT_OUT = ("background", "cache-cost", "compile-list", "find-early", "overhead", "partition", "start")
 
 
 def place(ratio: float) -> float:
