@@ -21,10 +21,10 @@ target_compile_features(tilemint_tile INTERFACE cxx_std_20)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(cli|helper)/[^/]*$")
 add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
-set(helper_files channel exit_gate fail file files format imports interrupt shared_library spawn text tool # of base
+set(helper_files channel exit_gate fail file_handle filesystem format imports interrupt shared_library spawn subprocess text # of base
   host_guard linker_library messages nvrtc_library perform request) # of compiler
 list(JOIN helper_files "|" for_helper)
-set(for_helper "/(base|compiler)/(${for_helper})\\.cpp")
+set(for_helper "/(base|base/os|compiler)/(${for_helper})\\.cpp")
 tilemint_group_by_folder(tilemint_objects SOURCES ${sources} ALONE "${for_helper}|/version\\.cpp")
 target_include_directories(tilemint_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
 target_include_directories(tilemint_objects SYSTEM PRIVATE "${TILEMINT_XXHASH_INCLUDE}"

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 
 namespace tilemint {
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <system_error>
 
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 #include "cache/folder.hpp"
 
 namespace tilemint::cache {

@@ -6,8 +6,8 @@
 #include <condition_variable>
 #include <random>
 
-#include "base/interrupt.hpp"
-#include "base/threads.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/threads.hpp"
 
 namespace tilemint::cache {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <thread>
 
-#include "base/file.hpp"
+#include "base/os/file_handle.hpp"
 
 namespace tilemint::cache {
 

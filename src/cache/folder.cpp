@@ -6,8 +6,8 @@
 #include <bit>
 #include <system_error>
 
-#include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/os/filesystem.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::cache {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "base/file.hpp"
+#include "base/os/file_handle.hpp"
 #include "cache/claim.hpp"
 #include "cache/entry.hpp"
 

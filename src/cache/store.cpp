@@ -9,8 +9,8 @@
 #include <system_error>
 
 #include "base/counters.hpp"
-#include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/os/filesystem.hpp"
 
 namespace tilemint::cache {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/dltensor.hpp"
+#include "base/tensor/dltensor.hpp"
 
 namespace tilemint::capi {
 namespace {

@@ -1,5 +1,5 @@
 // The version, settings, the log and interrupts.
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "base/framework_allocator.hpp"
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;

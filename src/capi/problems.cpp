@@ -1,6 +1,6 @@
 // Work on problem lines.
-#include "base/exit_gate.hpp"
-#include "base/interrupt.hpp"
+#include "base/os/exit_gate.hpp"
+#include "base/os/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/os/subprocess.hpp"
 #include "base/text.hpp"
-#include "base/tool.hpp"
 #include "compiler/helpers.hpp"
 #include "compiler/messages.hpp"
 #include "tilemint/info.hpp"

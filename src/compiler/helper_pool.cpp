@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "base/immortal.hpp"
-#include "base/threads.hpp"
+#include "base/os/threads.hpp"
 
 namespace tilemint::compiler {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/child.hpp"
+#include "base/os/child.hpp"
 
 namespace tilemint::compiler {
 

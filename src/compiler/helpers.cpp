@@ -6,13 +6,13 @@
 #include <system_error>
 #include <utility>
 
-#include "base/exit_gate.hpp"
 #include "base/fail.hpp"
-#include "base/interrupt.hpp"
 #include "base/log.hpp"
-#include "base/shared_library.hpp"
+#include "base/os/exit_gate.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/shared_library.hpp"
+#include "base/os/threads.hpp"
 #include "base/stopwatch.hpp"
-#include "base/threads.hpp"
 #include "compiler/helper_pool.hpp"
 #include "compiler/host_guard.hpp"
 #include "compiler/perform.hpp"

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "base/imports.hpp"
+#include "base/os/imports.hpp"
 
 namespace tilemint::compiler {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/exit_gate.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
-#include "base/interrupt.hpp"
 #include "base/once_table.hpp"
-#include "base/shared_library.hpp"
+#include "base/os/exit_gate.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/shared_library.hpp"
 #include "base/text.hpp"
 #include "compiler/file_in_memory.hpp"
 #include "compiler/host_guard.hpp"

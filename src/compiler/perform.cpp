@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "base/tool.hpp"
+#include "base/os/subprocess.hpp"
 #include "compiler/linker_library.hpp"
 #include "compiler/nvrtc_library.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/spawn.hpp"
+#include "base/os/spawn.hpp"
 #include "compiler/request.hpp"
 
 namespace tilemint::compiler {

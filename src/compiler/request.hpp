@@ -4,7 +4,7 @@
 #include <tuple>
 #include <variant>
 
-#include "base/channel.hpp"
+#include "base/os/channel.hpp"
 #include "compiler/toolkit.hpp"
 #include "tilemint/error.hpp"
 #include "tilemint/template.hpp"

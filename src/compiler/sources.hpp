@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.hpp"
 #include "base/hash.hpp"
+#include "base/os/filesystem.hpp"
 
 namespace tilemint::compiler {
 

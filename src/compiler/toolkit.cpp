@@ -7,8 +7,8 @@
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/once_table.hpp"
+#include "base/os/shared_library.hpp"
 #include "base/settings.hpp"
-#include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "tilemint/info.hpp"
 

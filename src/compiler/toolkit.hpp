@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "base/files.hpp"
 #include "base/hash.hpp"
+#include "base/os/filesystem.hpp"
 
 namespace tilemint::compiler {
 

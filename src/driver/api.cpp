@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "base/immortal.hpp"
-#include "base/shared_library.hpp"
+#include "base/os/shared_library.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::driver {

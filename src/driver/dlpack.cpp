@@ -1,8 +1,8 @@
 #include "tilemint/dlpack.hpp"
 
-#include "base/dltensor.hpp"
 #include "base/fail.hpp"
-#include "base/overlap.hpp"
+#include "base/tensor/dltensor.hpp"
+#include "base/tensor/overlap.hpp"
 
 namespace tilemint {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <fstream>
 
+#include "base/os/threads.hpp"
 #include "base/text.hpp"
-#include "base/threads.hpp"
 #include "compiler/perform.hpp"
 #include "helper/watchdog.hpp"
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::helper {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <cmath>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
+#include "base/tensor/dtype.hpp"
 #include "driver/device_fault.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "base/access.hpp"
-#include "base/files.hpp"
-#include "base/interrupt.hpp"
 #include "base/log.hpp"
+#include "base/os/filesystem.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/text.hpp"
 #include "cache/records.hpp"
 #include "ops/warm_up.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "base/tensor/dtype.hpp"
 
 namespace tilemint::ops {
 namespace {

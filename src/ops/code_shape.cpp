@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "base/tensor/dtype.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::ops {

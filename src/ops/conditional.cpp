@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "driver/conditional.hpp"
 #include "driver/device_fault.hpp"
 #include "ops/fixed_problem.hpp"

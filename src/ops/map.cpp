@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
+#include "base/tensor/dtype.hpp"
 #include "base/text.hpp"
 #include "driver/device_fault.hpp"
 #include "ops/checks.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/overlap.hpp"
+#include "base/tensor/overlap.hpp"
 #include "runtime/arguments.hpp"
 
 namespace tilemint::ops {

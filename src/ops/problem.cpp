@@ -1,7 +1,7 @@
 #include "ops/attention/problem.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "driver/context.hpp"

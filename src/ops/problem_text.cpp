@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::ops {

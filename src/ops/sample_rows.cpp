@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 
 namespace tilemint::ops {
 namespace {

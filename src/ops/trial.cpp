@@ -5,8 +5,8 @@
 #include <cstring>
 #include <random>
 
-#include "base/dtype.hpp"
 #include "base/stopwatch.hpp"
+#include "base/tensor/dtype.hpp"
 #include "tilemint/event.hpp"
 
 namespace tilemint::ops {

@@ -4,8 +4,8 @@
 #include <system_error>
 
 #include "base/access.hpp"
-#include "base/interrupt.hpp"
-#include "base/parallel.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/parallel.hpp"
 #include "runtime/build.hpp"
 #include "runtime/layers.hpp"
 #include "runtime/upkeep.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 #include "driver/memory.hpp"
 #include "driver/tensor_map.hpp"
 

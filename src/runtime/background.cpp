@@ -8,12 +8,12 @@
 #include <thread>
 
 #include "base/access.hpp"
-#include "base/exit_gate.hpp"
 #include "base/immortal.hpp"
-#include "base/interrupt.hpp"
 #include "base/log.hpp"
-#include "base/parallel.hpp"
-#include "base/threads.hpp"
+#include "base/os/exit_gate.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/parallel.hpp"
+#include "base/os/threads.hpp"
 #include "runtime/loaded.hpp"
 #include "tilemint/cache.hpp"
 

@@ -2,9 +2,9 @@
 #include <thread>
 
 #include "base/access.hpp"
-#include "base/exit_gate.hpp"
 #include "base/immortal.hpp"
 #include "base/once_table.hpp"
+#include "base/os/exit_gate.hpp"
 #include "base/profiler.hpp"
 #include "base/stopwatch.hpp"
 #include "driver/device_fault.hpp"

@@ -2,7 +2,7 @@
 #include <elf.h>
 
 #include "base/fail.hpp"
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "tilemint/template.hpp"
 
 namespace tilemint {

@@ -8,10 +8,10 @@
 #include <set>
 #include <system_error>
 
-#include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/os/filesystem.hpp"
 #include "base/text.hpp"
 
 namespace tilemint::runtime {

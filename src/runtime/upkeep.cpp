@@ -2,9 +2,9 @@
 #include "runtime/upkeep.hpp"
 
 #include "base/counters.hpp"
-#include "base/files.hpp"
-#include "base/interrupt.hpp"
 #include "base/log.hpp"
+#include "base/os/filesystem.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/values.hpp"
 #include "cache/records.hpp"
 #include "runtime/background.hpp"

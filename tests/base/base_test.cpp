@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "base/overlap.hpp"
+#include "base/tensor/overlap.hpp"
 #include "base/text.hpp"
 #include "support/catch.hpp"
 #include "support/sandbox.hpp"

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <set>
 
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "cache/store.hpp"
 #include "support/catch.hpp"
 #include "support/parallel.hpp"

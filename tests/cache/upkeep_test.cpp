@@ -1,4 +1,4 @@
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
 #include "cache/records.hpp"
 #include "cache/store.hpp"

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/rows/op.hpp"
 #include "support/sandbox.hpp"
 #include "support/stand_in_call.hpp"

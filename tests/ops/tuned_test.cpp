@@ -1,5 +1,5 @@
 // How stored tuning results reach calls, lists and bundles.
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
 #include "cache/records.hpp"
 #include "ops/gemm/trial.hpp"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/tool.hpp"
+#include "base/os/subprocess.hpp"
 #include "tilemint/log.hpp"
 
 namespace test {

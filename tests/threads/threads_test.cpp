@@ -1,7 +1,7 @@
 // The runtime's shared state under ThreadSanitizer, on the stand-in driver.
 #include <deque>
 
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 #include "support/parallel.hpp"
 #include "support/sandbox.hpp"
 #include "support/stand_in_call.hpp"

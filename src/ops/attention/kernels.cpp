@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/attention/merge.hpp"
 #include "runtime/repack.hpp"
 

@@ -1,9 +1,9 @@
 #include "ops/attention/merge.hpp"
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
 #include "base/profiler.hpp"
+#include "base/tensor/dtype.hpp"
 #include "driver/device_fault.hpp"
 #include "ops/attention/tensors.hpp"
 #include "ops/fixed_problem.hpp"

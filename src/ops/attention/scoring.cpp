@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "base/tensor/dtype.hpp"
 #include "base/text.hpp"
 #include "ops/checks.hpp"
 

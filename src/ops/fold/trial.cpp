@@ -1,7 +1,7 @@
 // Runs reduce and scan on random inputs. Segments by offsets have nearly equal lengths.
 #include <cmath>
 
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/fold/problem.hpp"
 #include "ops/sample_rows.hpp"
 

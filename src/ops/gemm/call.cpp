@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
-#include "base/overlap.hpp"
+#include "base/tensor/dtype.hpp"
+#include "base/tensor/overlap.hpp"
 #include "ops/checks.hpp"
 #include "ops/gemm/emulation.hpp"
 #include "runtime/repack.hpp"

@@ -1,6 +1,6 @@
 #include "ops/gemm/kernels.hpp"
 
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "runtime/repack.hpp"
 
 namespace tilemint::ops {

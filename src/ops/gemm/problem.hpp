@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/epilogue.hpp"
 #include "tilemint/problem.hpp"
 

@@ -3,8 +3,8 @@
 #include <bit>
 #include <utility>
 
-#include "base/overlap.hpp"
 #include "base/settings.hpp"
+#include "base/tensor/overlap.hpp"
 #include "driver/device_fault.hpp"
 #include "driver/memory.hpp"
 #include "ops/memo.hpp"

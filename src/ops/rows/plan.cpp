@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/rows/op.hpp"
 #include "ops/user_code.hpp"
 #include "runtime/build.hpp"

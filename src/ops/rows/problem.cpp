@@ -1,7 +1,7 @@
 #include "ops/rows/problem.hpp"
 
 #include "base/access.hpp"
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/checks.hpp"
 #include "ops/planned_problem.hpp"
 #include "ops/rows/op.hpp"

@@ -1,7 +1,7 @@
 // Runs and tunes the row operations on random inputs.
 #include <cmath>
 
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/planned_problem.hpp"
 #include "ops/rows/call.hpp"
 #include "ops/sample_rows.hpp"

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "base/dtype.hpp"
 #include "base/integers.hpp"
+#include "base/tensor/dtype.hpp"
 #include "ops/checks.hpp"
 #include "ops/fixed_problem.hpp"
 #include "ops/user_code.hpp"

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/access.hpp"
-#include "base/interrupt.hpp"
 #include "base/log.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/text.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/tuner/tuner.hpp"

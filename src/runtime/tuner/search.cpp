@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/interrupt.hpp"
-#include "base/parallel.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/os/parallel.hpp"
 #include "base/stopwatch.hpp"
 
 namespace tilemint::runtime {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/dtype.hpp"
 #include "base/immortal.hpp"
 #include "base/once_table.hpp"
-#include "base/overlap.hpp"
 #include "base/stopwatch.hpp"
+#include "base/tensor/dtype.hpp"
+#include "base/tensor/overlap.hpp"
 #include "driver/context.hpp"
 #include "tilemint/event.hpp"
 #include "tilemint/template.hpp"

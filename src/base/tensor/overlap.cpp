@@ -1,4 +1,4 @@
-#include "base/overlap.hpp"
+#include "base/tensor/overlap.hpp"
 
 #include <algorithm>
 #include <cstdlib>

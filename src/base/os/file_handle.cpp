@@ -1,4 +1,4 @@
-#include "base/file.hpp"
+#include "base/os/file_handle.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 
 namespace tilemint {
 namespace {

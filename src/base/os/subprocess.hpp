@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "base/files.hpp"
-#include "base/spawn.hpp"
+#include "base/os/filesystem.hpp"
+#include "base/os/spawn.hpp"
 
 namespace tilemint {
 

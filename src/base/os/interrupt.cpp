@@ -1,4 +1,4 @@
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "base/channel.hpp"
+#include "base/os/channel.hpp"
 
 namespace tilemint {
 

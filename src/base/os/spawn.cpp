@@ -1,10 +1,10 @@
-#include "base/spawn.hpp"
+#include "base/os/spawn.hpp"
 
 #include <unistd.h>
 
 #include <csignal>
 
-#include "base/file.hpp"
+#include "base/os/file_handle.hpp"
 
 namespace tilemint {
 

@@ -1,4 +1,4 @@
-#include "base/channel.hpp"
+#include "base/os/channel.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 
 namespace tilemint {
 

@@ -1,4 +1,4 @@
-#include "base/files.hpp"
+#include "base/os/filesystem.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "base/parallel.hpp"
+#include "base/os/parallel.hpp"
 
 #include <sched.h>
 
@@ -8,9 +8,9 @@
 #include <system_error>
 #include <thread>
 
-#include "base/files.hpp"
 #include "base/integers.hpp"
-#include "base/interrupt.hpp"
+#include "base/os/filesystem.hpp"
+#include "base/os/interrupt.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "base/exit_gate.hpp"
+#include "base/os/exit_gate.hpp"
 
 #include <pthread.h>
 #include <unistd.h>

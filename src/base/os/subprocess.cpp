@@ -1,4 +1,4 @@
-#include "base/tool.hpp"
+#include "base/os/subprocess.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "base/fail.hpp"
-#include "base/interrupt.hpp"
+#include "base/os/interrupt.hpp"
 
 namespace tilemint {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/file.hpp"
+#include "base/os/file_handle.hpp"
 
 namespace tilemint {
 

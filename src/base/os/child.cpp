@@ -1,4 +1,4 @@
-#include "base/child.hpp"
+#include "base/os/child.hpp"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -9,8 +9,8 @@
 #include <csignal>
 #include <utility>
 
-#include "base/file.hpp"
-#include "base/spawn.hpp"
+#include "base/os/file_handle.hpp"
+#include "base/os/spawn.hpp"
 
 namespace tilemint {
 

@@ -1,4 +1,4 @@
-#include "base/dtype.hpp"
+#include "base/tensor/dtype.hpp"
 
 #include <algorithm>
 #include <array>

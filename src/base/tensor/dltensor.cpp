@@ -1,4 +1,4 @@
-#include "base/dltensor.hpp"
+#include "base/tensor/dltensor.hpp"
 
 #include <bit>
 #include <optional>

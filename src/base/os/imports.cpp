@@ -1,4 +1,4 @@
-#include "base/imports.hpp"
+#include "base/os/imports.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
