@@ -23,7 +23,7 @@ struct attention : AttentionOperands<T, Out, tiling, kind> {
     const auto heads = static_cast<u32>(q.extent(1));
     const auto queries = static_cast<int>(q.rows());
     const int most_keys = Its::room_of(k, table);
-    const u32 most_parts = tiling.packed ? detail::greatest<u32>(part_outs.extent(0), 1) : usual_parts;
+    const u32 most_parts = tiling.packed ? detail::max<u32>(part_outs.extent(0), 1) : usual_parts;
     const Batch<tiling, kind> batch{query_offsets, key_offsets, key_lengths, sequences, heads,       group,
                                     queries,       most_keys,   before,      after,     usual_parts, most_parts};
     const Scorer<capped, Rule> scorer{scale, cap};

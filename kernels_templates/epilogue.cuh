@@ -17,8 +17,8 @@ enum class Spread { scalar, element, row, column, matrix };
 
 /// The type in which an output's elements are finished.
 template <class Out>
-using Finished = detail::Either<detail::is_integer<Out> && sizeof(Out) < 8, i32,
-                                detail::Either<detail::same<Out, i64>, i64, SumOf<Out>>>;
+using Finished = detail::conditional_t<detail::is_integer<Out> && sizeof(Out) < 8, i32,
+                                       detail::conditional_t<detail::is_same_v<Out, i64>, i64, SumOf<Out>>>;
 
 TILE_INLINE float fast_sigmoid(float x) {
 #if TILE_ON_GPU
@@ -69,7 +69,7 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
 }
 
 template <class Finish, class Sum, class Gate, int... I, class... Extras>
-TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail::Indices<I...> /*numbers*/,
+TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail::index_sequence<I...> /*numbers*/,
                            const Extras&... extras) {
   using Number = typename Sum::Element;
   const auto apply = [&](Number value, Number gate_value, int i, int j, auto... values) -> Number {
@@ -86,14 +86,14 @@ TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail
 /// Works through a wide tile a few columns at a time, since whole tiles of the extras would not fit in registers.
 template <class Finish, int first = 0, class Sum, class Gate, class... Extras>
 TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&... extras) {
-  using Numbers = detail::IndicesTo<sizeof...(Extras)>;
-  if constexpr (detail::same<Finish, Unchanged>) {
+  using Numbers = detail::make_index_sequence<sizeof...(Extras)>;
+  if constexpr (detail::is_same_v<Finish, Unchanged>) {
     return;
   } else if constexpr (Sum::Block::streaming) {
     sum = finish_all<Finish>(sum, gate, at, Numbers{}, extras...);
   } else if constexpr (first < Sum::cols) {
     constexpr int count =
-        detail::least(detail::greatest(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
+        detail::min(detail::max(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
     const auto part_of_gate = [&] {
       if constexpr (detail::is_tile<Gate>) {
         return columns<first, count>(gate);

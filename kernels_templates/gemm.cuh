@@ -11,7 +11,7 @@ namespace tilemint::kernels {
 template <Layout layout, class C, class F, class... Count>
 TILE_INLINE void each_tile(auto block, const C& c, F f, const Count&... count) {
   Index batches = c.batches();
-  ((batches = detail::least<Index>(batches, count(0))), ...);
+  ((batches = detail::min<Index>(batches, count(0))), ...);
   for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
 }
 
@@ -25,10 +25,11 @@ TILE_INLINE void each_tile(auto block, const C& c, F f, const Tensor<const Offse
 }
 
 template <Schedule schedule>
-using GuideOf = detail::Either<
+using GuideOf = detail::conditional_t<
     schedule == Schedule::all, List<>,
-    detail::Either<schedule == Schedule::counted, List<Tensor<const i32, 1>>,
-                   List<Tensor<const detail::Either<schedule == Schedule::long_groups, i64, i32>, 1>, bool>>>;
+    detail::conditional_t<
+        schedule == Schedule::counted, List<Tensor<const i32, 1>>,
+        List<Tensor<const detail::conditional_t<schedule == Schedule::long_groups, i64, i32>, 1>, bool>>>;
 
 template <class T, class Out, Tiling tiling, Layout layout, class Finish, class Bs, class Extras, class Scales,
           class Guide = GuideOf<layout.schedule>>
@@ -40,7 +41,7 @@ struct AnyGemm<T, Out, tiling, layout, Finish, List<Bs...>, List<Extras...>, Lis
     : MainLoop<T, tiling, layout, List<Bs...>, List<Scales...>> {
   using A = typename Inputs<T, tiling, layout>::A;
   using AlignedC = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>;
-  using C = detail::Either<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
+  using C = detail::conditional_t<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
 
   static void run(auto block, Ring<A, Bs...> ring, A a, Bs... bs, C c, Extras... extras, Scales... scales,
                   Guide... guide) {

@@ -30,17 +30,17 @@ struct ValueOf<Tensor<const T, rank>> {
 /// and bool for nothing. src/ops/map_probe.hpp explains the Probe.
 template <class Rule, class Out, class... Values>
 TILE_INLINE auto narrowed() {
-  using Result = detail::Plain<decltype(Rule::apply(Values{}...))>;
-  if constexpr (detail::same<Result, bool> || !(detail::is_integer<Out> || detail::same<Out, bool>)) {
+  using Result = detail::remove_cvref_t<decltype(Rule::apply(Values{}...))>;
+  if constexpr (detail::is_same_v<Result, bool> || !(detail::is_integer<Out> || detail::is_same_v<Out, bool>)) {
     return bool{};
   } else if constexpr (!detail::is_integer<Result> && !__is_enum(Result)) {
     return f32{};
   } else if constexpr (requires { Rule::Probe::of(); }) {
-    return detail::Either<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
+    return detail::conditional_t<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
   } else {
     constexpr bool has_probe = requires { typename Rule::Probe; };
     constexpr bool is_wider = has_probe && sizeof(Result) > sizeof(Out);
-    return detail::Either<is_wider, i64, bool>{};
+    return detail::conditional_t<is_wider, i64, bool>{};
   }
 }
 

@@ -10,14 +10,14 @@ using namespace tile;
 /// The scale under which the greatest magnitude fills the range of Q. It is never so small that it has no inverse.
 template <class Q, class Scale, class Tops>
 TILE_INLINE auto scale_for(const Tops& tops) {
-  constexpr float limit = detail::same<Q, i8> ? 127 : detail::same<Q, tile::e4m3> ? 448 : 57344;
+  constexpr float limit = detail::is_same_v<Q, i8> ? 127 : detail::is_same_v<Q, tile::e4m3> ? 448 : 57344;
   return cast<Scale>(max(tops / limit, 0x1p-126F));
 }
 
 template <class Q, class Values, class Scales>
 TILE_INLINE void store_quantized(const Window<Q>& to, const Values& values, const Scales& scales) {
   const auto scaled = values * (1.0F / scales);
-  if constexpr (detail::same<Q, i8>) {
+  if constexpr (detail::is_same_v<Q, i8>) {
     store(to, select(scaled == scaled, rint(scaled), 0.0F));  // NOLINT(misc-redundant-expression): not NaN
   } else {
     store(to, scaled);

@@ -6,7 +6,7 @@
 namespace tilemint::kernels {
 
 template <class T>
-using Real = detail::Either<detail::same<T, f64>, f64, f32>;
+using Real = detail::conditional_t<detail::is_same_v<T, f64>, f64, f32>;
 
 TILE_INLINE f32 exponential(f32 x) { return approximate::exp2(x * 1.4426950409F); }
 TILE_INLINE f64 exponential(f64 x) { return ::exp(x); }
@@ -87,8 +87,8 @@ template <class T, class Out, class Weight, RowTiling tiling>
 struct layer_norm : RowKernel<tiling> {
   using Number = Real<T>;
   /// Where the mean dwarfs the spread, the sum of a tile of bf16 is exact, and a 16-bit result needs no more.
-  static constexpr bool is_fine = !detail::same<T, tile::bf16> || sizeof(Out) > 2;
-  using Mean = detail::Either<is_fine, FineMean<Number>, Number>;
+  static constexpr bool is_fine = !detail::is_same_v<T, tile::bf16> || sizeof(Out) > 2;
+  using Mean = detail::conditional_t<is_fine, FineMean<Number>, Number>;
   struct Moments {
     Number count;
     Mean mean;
@@ -110,11 +110,11 @@ struct layer_norm : RowKernel<tiling> {
 
   /// A Piece of a tile whose columns `cols` exist. Its values are those given, less `more`.
   TILE_INLINE static auto summarise(const auto& given, Bounds cols) {
-    const auto count = static_cast<Number>(detail::least(cols.end, tiling.cols) - cols.begin);
-    const Number divisor = detail::greatest<Number>(count, 1);
+    const auto count = static_cast<Number>(detail::min(cols.end, tiling.cols) - cols.begin);
+    const Number divisor = detail::max<Number>(count, 1);
     const auto inside = [&](auto tile) {
-      if (cols.begin > 0) tile = keep_from(detail::afresh(cols.begin), tile, 0);
-      if (cols.end < tiling.cols) tile = keep_before(detail::afresh(cols.end), tile, 0);
+      if (cols.begin > 0) tile = keep_from(detail::opaque(cols.begin), tile, 0);
+      if (cols.end < tiling.cols) tile = keep_before(detail::opaque(cols.end), tile, 0);
       return tile;
     };
     const auto moments = [&](Mean mean, Number squares) { return Moments{count, mean, squares}; };
@@ -154,7 +154,7 @@ struct layer_norm : RowKernel<tiling> {
     const auto merge = [](Moments a, Moments b) {
       const Mean from = a.count > 0 ? a.mean : b.mean;
       const Number gap = b.mean - from;
-      const Number share = b.count * inverse(detail::greatest<Number>(a.count + b.count, 1));
+      const Number share = b.count * inverse(detail::max<Number>(a.count + b.count, 1));
       return Moments{a.count + b.count, from + gap * share, a.squares + b.squares + gap * share * gap * a.count};
     };
     for (const Position row : layer_norm::rows_of(block, out, stride)) {

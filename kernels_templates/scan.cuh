@@ -30,7 +30,7 @@ TILE_INLINE Beginnings listed_beginnings(Index first, const Offsets<Offset>& bou
   __shared__ Heads<Tile> shared;
   const bool opens = low < bounds.count() && bounds[low] == first;
   Beginnings found{first == 0 && threadIdx.x == 0 ? 1U : 0U, opens     ? first
-                                                             : low > 0 ? least(bounds[low - 1], first)
+                                                             : low > 0 ? detail::min(bounds[low - 1], first)
                                                                        : 0};
   if (high - low <= 4 * Tile::size) {
     found.heads |= shared.find(bounds, low, high, first);

@@ -94,8 +94,8 @@ __global__ void __launch_bounds__(256, 4) find_first(Tensor<const T, 1> x, Index
       match = matches(loaded[i / run].at[i % run], first + offset_of(i / run) + i % run) ? i : match;
     if (match >= 0) atomicMin(&nearest, offset_of(match / run) + match % run);
     // One thread asks, and as late as it can. If every warp did, a match would queue behind them at that address.
-    const bool stops =
-        match >= 0 || (threadIdx.x == 0 && static_cast<Index>(ptx::load_relaxed(best)) < least(first + sweep, whole));
+    const bool stops = match >= 0 || (threadIdx.x == 0 &&
+                                      static_cast<Index>(ptx::load_relaxed(best)) < detail::min(first + sweep, whole));
     if (__syncthreads_or(stops) == 0) continue;
     if (threadIdx.x == 0 && nearest < tile) atomicMin(best, static_cast<u64>(first + nearest));
     return;

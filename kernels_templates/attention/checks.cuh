@@ -22,7 +22,7 @@ TILE_INLINE Fault check_offsets(Block /*block*/, const Counts& offsets, int rows
   if constexpr (Block::computes) {
     const int bad = Block::Plan::max_nearby(0, static_cast<int>(offsets.cols()), -1, [&](int i) {
       const int offset = entry_of(offsets, i);
-      return (offset < detail::greatest(entry_of(offsets, detail::greatest(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
+      return (offset < detail::max(entry_of(offsets, detail::max(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
     });
     if (bad >= 0) return {kind, static_cast<u32>(bad), entry_of(offsets, bad)};
   }

@@ -42,7 +42,7 @@ struct merge_attention {
       if (counts.cols() > 0) {
         count = load<1>(rows_at(counts, batch, head, query, 0));
         query = select(count > 1, query, queries);
-        most = detail::least<Index>(scalar(col_max(count)), most);
+        most = detail::min<Index>(scalar(col_max(count)), most);
         if (most <= 1) continue;
       }
       auto top = full<queries_at_once, 1>(block, -0x1.fffffep127F);

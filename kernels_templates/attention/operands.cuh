@@ -15,15 +15,15 @@ struct AttentionOperands {
   // Rows beyond the last query are not stored, and the scores of keys beyond the last are hidden. But values there
   // must be zero, since 0 * NaN is NaN.
   template <class AnInput>
-  using Uncleared = detail::Either<kind == Keys::whole, AnInput, Unpadded<AnInput>>;
+  using Uncleared = detail::conditional_t<kind == Keys::whole, AnInput, Unpadded<AnInput>>;
   using Rows = Input<T, tiling.keys, tiling.dim, row_major, 4>;
-  using V = detail::Either<kind == Keys::paged, Paged<Rows>, Rows>;
+  using V = detail::conditional_t<kind == Keys::paged, Paged<Rows>, Rows>;
   using K = Uncleared<V>;
   using QueryTiles = Uncleared<Input<T, tiling.queries, tiling.dim, row_major, 4>>;
-  using Q = detail::Either<tiling.packed, Tensor<const T, 4>, QueryTiles>;
-  using QueryRoom =
-      detail::Either<tiling.packed, Scratch<T, tiling.queries, tiling.dim>, FixedRing<tiling.query_stages, QueryTiles>>;
-  using O = detail::Either<tiling.staged, Output<Out, tiling.queries, tiling.dim, row_major, 4>, Tensor<Out, 4>>;
+  using Q = detail::conditional_t<tiling.packed, Tensor<const T, 4>, QueryTiles>;
+  using QueryRoom = detail::conditional_t<tiling.packed, Scratch<T, tiling.queries, tiling.dim>,
+                                          FixedRing<tiling.query_stages, QueryTiles>>;
+  using O = detail::conditional_t<tiling.staged, Output<Out, tiling.queries, tiling.dim, row_major, 4>, Tensor<Out, 4>>;
   using Table = Tensor<const i32, 2>;
 
   TILE_INLINE static auto tile_of(const auto& operand, Span span, int head, Index row) {

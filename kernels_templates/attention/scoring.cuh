@@ -20,7 +20,7 @@ struct Lookup {
     const auto at = detail::coordinates(tensor.extents, where...);
     bool inside = true;
     Index offset = 0;
-    detail::unrolled<0, rank>([&](int d) {
+    detail::static_for<0, rank>([&](int d) {
       const bool holds = static_cast<u64>(at.of[d]) < static_cast<u64>(tensor.extents[d]);
       offset += (holds ? at.of[d] : 0) * tensor.strides[d];
       inside &= holds;
@@ -44,7 +44,7 @@ TILE_INLINE Lookup<T, rank> for_rule(const Tensor<const T, rank>& tensor) {
 /// The last factor of the scores is left to the softmax, where it costs nothing.
 template <bool capped, class Rule>
 struct Scorer {
-  static constexpr bool has_rule = !detail::same<Rule, NoRule>;
+  static constexpr bool has_rule = !detail::is_same_v<Rule, NoRule>;
   float scale;  ///< With a cap, divided by it.
   float cap;
 

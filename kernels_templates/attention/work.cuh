@@ -80,21 +80,21 @@ struct Work {
   TILE_INLINE int position_of(int query) const { return query + keys.count - queries.count; }
   TILE_INLINE int first_query() const { return static_cast<int>(row / packing); }
   TILE_INLINE int last_query() const {
-    return detail::least(static_cast<int>((row + tiling.queries - 1) / packing), queries.count - 1);
+    return detail::min(static_cast<int>((row + tiling.queries - 1) / packing), queries.count - 1);
   }
 
   /// The keys [begin_for(query), end_for(query)) are those that it sees.
   TILE_INLINE int begin_for(int query) const { return position_of(query) - before; }
-  TILE_INLINE int end_for(int query) const { return detail::least(position_of(query) + after + 1, keys.count); }
+  TILE_INLINE int end_for(int query) const { return detail::min(position_of(query) + after + 1, keys.count); }
 
   /// The slots before this one may hold anything, and their pages may have been given away.
-  TILE_INLINE int first_key() const { return detail::greatest(begin_for(first_query()), 0); }
+  TILE_INLINE int first_key() const { return detail::max(begin_for(first_query()), 0); }
 
   /// The steps start at multiples of `unit`. They run backwards: the latest keys tend to score highest, so that the
   /// sums seldom have to be rescaled.
   TILE_INLINE Steps all_steps(int unit) const {
     const int begin = first_key() / unit * unit;
-    const auto length = static_cast<u32>(detail::greatest(detail::greatest(end_for(last_query()), 0) - begin, 0));
+    const auto length = static_cast<u32>(detail::max(detail::max(end_for(last_query()), 0) - begin, 0));
     const auto count = static_cast<int>(ceil_div(length, tiling.keys));
     return {begin + (count - 1) * tiling.keys, -tiling.keys, count};
   }
@@ -102,7 +102,7 @@ struct Work {
   /// Those of its steps' keys that some query sees.
   TILE_INLINE Bounds keys_seen() const {
     const auto top = static_cast<int>(steps.first) + tiling.keys;
-    return {detail::greatest(top - steps.count * tiling.keys, first_key()), detail::least(top, end_for(last_query()))};
+    return {detail::max(top - steps.count * tiling.keys, first_key()), detail::min(top, end_for(last_query()))};
   }
 
   /// Columns with each row's query and head.
@@ -124,24 +124,22 @@ struct Work {
   /// Only tiles on an edge pay for it.
   template <class Block>
   TILE_INLINE auto mask(Block block) const {
-    const int begin = detail::greatest(begin_for(last_query()), 0);
-    auto inner =
-        static_cast<u32>(detail::greatest(detail::greatest(end_for(first_query()), 0) - begin - tiling.keys + 1, 0));
+    const int begin = detail::max(begin_for(last_query()), 0);
+    auto inner = static_cast<u32>(detail::max(detail::max(end_for(first_query()), 0) - begin - tiling.keys + 1, 0));
     auto first = static_cast<u32>(begin);
     if constexpr (Block::computes) {
-      first = Block::Plan::kept(first);
-      inner = Block::Plan::kept(inner);
+      first = Block::Plan::warp_uniform(first);
+      inner = Block::Plan::warp_uniform(inner);
     }
     return [=, this](auto& scores, int key) {
       if (key - first < inner) return;
       if (key + tiling.keys > end_for(first_query())) {
-        const auto ends =
-            map([&](int query) { return detail::greatest(end_for(query), 0) - key; }, query_of_rows(block));
+        const auto ends = map([&](int query) { return detail::max(end_for(query), 0) - key; }, query_of_rows(block));
         scores = keep_before(ends, scores, -infinity);
       }
       if (key < static_cast<int>(first)) {
         const auto begins =
-            map([&](int query) { return detail::greatest(begin_for(query), 0) - key; }, query_of_rows(block));
+            map([&](int query) { return detail::max(begin_for(query), 0) - key; }, query_of_rows(block));
         scores = keep_from(begins, scores, -infinity);
       }
     };
@@ -196,7 +194,7 @@ struct Batch {
     const u32 parts = tiling.packed ? parts_for(keys) : 1;
     if (item.part >= parts) return {};
     const Span queries = is_ragged() ? span_of(query_offsets, sequence, query_rows) : Span{sequence, 0, query_rows};
-    const u32 tiles = detail::greatest(tiles_for(queries.count), 1U);
+    const u32 tiles = detail::max(tiles_for(queries.count), 1U);
     const u32 within = item.item - slot * units();
     const u32 unit = within / tiles;
     Work<tiling> work{.sequence = sequence,
@@ -234,20 +232,20 @@ struct Batch {
     return static_cast<u32>((u64{sequence} * (tiling.queries - 1) + offset * packing()) / tiling.queries);
   }
 
-  TILE_INLINE float keys_in_reach(Span keys) const { return static_cast<float>(detail::least(keys.count, before)) + 1; }
+  TILE_INLINE float keys_in_reach(Span keys) const { return static_cast<float>(detail::min(keys.count, before)) + 1; }
 
   /// From a sample, since it only steers the division of work.
   TILE_INLINE float mean_keys() const {
     constexpr u32 samples = 8;
     float sum = 0;
-    detail::unrolled<0, samples>([&](u32 i) { sum += keys_in_reach(keys_of(u64{i} * sequences / samples)); });
+    detail::static_for<0, samples>([&](u32 i) { sum += keys_in_reach(keys_of(u64{i} * sequences / samples)); });
     return sum / samples;
   }
 
   /// A long sequence among short ones gets more parts, or else a few blocks would be left with all the work.
   TILE_INLINE u32 parts_for(Span keys) const {
     const float in_proportion = ::fminf(parts_per_key * keys_in_reach(keys) + 0.25F, static_cast<float>(most_parts));
-    return most_parts > usual_parts ? detail::greatest(static_cast<u32>(in_proportion), 1U) : usual_parts;
+    return most_parts > usual_parts ? detail::max(static_cast<u32>(in_proportion), 1U) : usual_parts;
   }
 
   TILE_INLINE Span keys_of(u32 sequence) const {

@@ -47,8 +47,8 @@ TILE_INLINE f64 rebuilt(f64 (&limb)[limbs], const Emulation& all) {
   const auto joined = [&] { return ::fma(::fma(::fma(limb[3], 0x1p40, limb[2]), 0x1p40, limb[1]), 0x1p40, limb[0]); };
   const auto whole = [](f64 value, f64 factor) { return ::fma(value, factor, 0x1.8p52) - 0x1.8p52; };
   const f64 excess = whole(joined(), all.inverse_of_product);
-  detail::unrolled<0, limbs>([&](int i) { limb[i] = ::fma(-excess, all.weights[most_moduli][i], limb[i]); });
-  detail::unrolled<0, limbs - 1>([&](int i) {
+  detail::static_for<0, limbs>([&](int i) { limb[i] = ::fma(-excess, all.weights[most_moduli][i], limb[i]); });
+  detail::static_for<0, limbs - 1>([&](int i) {
     const f64 carry = whole(limb[i], 0x1p-40);
     limb[i] = ::fma(carry, -0x1p40, limb[i]);
     limb[i + 1] += carry;
@@ -73,19 +73,19 @@ struct rebuild {
     for (const Position at : tiles(block, planes.rows(), planes.cols(), count > 0 ? 1 : 0)) {
       const auto units =
           map(unit, load<0, 1>(block, transposed(rows.at(at.row)))) * map(unit, load<1, 0>(block, cols.at(at.col)));
-      const Index row = detail::least(at.row + Sums::RowSide::first(), planes.rows() - 1);
-      const Index col = detail::least(at.col + Sums::ColSide::first(), (planes.cols() - 1) / 4 * 4);
+      const Index row = detail::min(at.row + Sums::RowSide::first(), planes.rows() - 1);
+      const Index col = detail::min(at.col + Sums::ColSide::first(), (planes.cols() - 1) / 4 * 4);
       const i8* const from = planes.data + row * planes.strides[1] + col;
       u32 words[most_moduli];
-      detail::unrolled<0, most_moduli>(
+      detail::static_for<0, most_moduli>(
           [&](int p) { words[p] = p < count ? *reinterpret_cast<const u32*>(from + p * planes.strides[0]) : 0; });
       f64 sums[4][limbs] = {};
       TILE_UNROLL
       for (int p = 0; p < most_moduli; ++p) {
         if (p >= count) break;
-        detail::unrolled<0, 4>([&](int j) {
+        detail::static_for<0, 4>([&](int j) {
           const f64 residue = static_cast<i8>(words[p] >> 8 * j);
-          detail::unrolled<0, limbs>([&](int i) { sums[j][i] = ::fma(residue, all.weights[p][i], sums[j][i]); });
+          detail::static_for<0, limbs>([&](int i) { sums[j][i] = ::fma(residue, all.weights[p][i], sums[j][i]); });
         });
       }
       auto values = detail::generate<Sums>([&](int /*i*/, int j) { return rebuilt(sums[j], all); }) * units;
@@ -103,7 +103,7 @@ struct strided_product {
 
   static void run(auto block, Scratch<f64, 64, 32> left, Scratch<f64, 64, 32> right, Tensor<const f64, rank> a,
                   Tensor<const f64, rank> b, Tensor<f64, rank> c, Tensor<const i32, 1> count, Extras... extras) {
-    for (const Position at : tiles(block, c.rows(), c.cols(), detail::least<Index>(count(0), c.batches()))) {
+    for (const Position at : tiles(block, c.rows(), c.cols(), detail::min<Index>(count(0), c.batches()))) {
       auto sum = zeros<f64>(block);
       for (const Index k : steps(a.cols(), 32)) {
         const auto rows = load<64, 32>(block, a.at(Position{at.batch, at.row, k}));

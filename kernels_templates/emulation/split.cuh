@@ -7,9 +7,9 @@
 
 namespace tilemint::kernels {
 
-using detail::Indices;
-using detail::IndicesTo;
-using detail::unrolled;
+using detail::index_sequence;
+using detail::make_index_sequence;
+using detail::static_for;
 
 /// The greatest numbers up to 256 that have no factor in common.
 TILE_INLINE constexpr int modulus_at(int i) {
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(256) measure_lines(Tensor<const f64> x, void* 
   follow_previous_kernel();
   // A warp reads whole sectors, whichever dimension is contiguous.
   const Index line = Index{blockIdx.x} * 4 + threadIdx.x % 4;
-  const f64* const from = x.data + least(line, x.rows() - 1) * x.strides[0];
+  const f64* const from = x.data + detail::min(line, x.rows() - 1) * x.strides[0];
   f64 sizes = 0;
   f64 squares = 0;
   int low = 4096;  // the exponent of the lowest bit that is set
@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(256) measure_lines(Tensor<const f64> x, void* 
     const auto bits = bit_cast<i64>(value);
     sizes += ::fabs(value);
     squares = ::fma(value, value, squares);
-    if (value != 0) low = least(low, static_cast<int>(bits >> 52 & 0x7FF) - 1076 + __ffsll(bits | 1LL << 52));
+    if (value != 0) low = detail::min(low, static_cast<int>(bits >> 52 & 0x7FF) - 1076 + __ffsll(bits | 1LL << 52));
   }
   for (u32 half = 128; half >= 4; half /= 2) {
     if (threadIdx.x < 2 * half) {
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(256) measure_lines(Tensor<const f64> x, void* 
     if (threadIdx.x < half) {
       sizes += sums[0][threadIdx.x + half];
       squares += sums[1][threadIdx.x + half];
-      low = least(low, lowest[threadIdx.x + half]);
+      low = detail::min(low, lowest[threadIdx.x + half]);
     }
   }
   if (threadIdx.x >= 4 || line >= x.rows()) return;
@@ -194,7 +194,7 @@ __global__ void __launch_bounds__(256)
   if (line >= x.rows() || k >= x.cols() || (residues && all.moduli == 0)) return;
   const f64* const from = x.data + line * x.strides[0] + k * x.strides[1];
   f64 values[8];
-  unrolled<0, 8>([&](int i) { values[i] = k + i < x.cols() ? from[i * x.strides[1]] : 0; });
+  static_for<0, 8>([&](int i) { values[i] = k + i < x.cols() ? from[i * x.strides[1]] : 0; });
   const Line own = static_cast<const Line*>(lines)[line];
   i8* const to = planes.data + line * planes.strides[1] + k;
 
@@ -202,13 +202,13 @@ __global__ void __launch_bounds__(256)
     const int count = all.moduli;
     const f64 factor = bit_cast<f64>(i64{1023 + all.bits - own.exponent} << 52);
     Wide wide[8];
-    unrolled<0, 8>([&](int i) { wide[i] = Wide(::rint(values[i] * factor)); });
+    static_for<0, 8>([&](int i) { wide[i] = Wide(::rint(values[i] * factor)); });
     const auto fill = [&]<int plane>() {
       if (plane < count)
         store_bytes(to + plane * planes.strides[0], [&](int i) { return wide[i].residue<modulus_at(plane)>(); });
     };
-    [&]<int... I>(Indices<I...>) { (fill.template operator()<I>(), ...); }
-    (IndicesTo<most_moduli>{});
+    [&]<int... I>(index_sequence<I...>) { (fill.template operator()<I>(), ...); }
+    (make_index_sequence<most_moduli>{});
   } else {
     // A line of zeros has no error, so it must not be the one that limits.
     store_bytes(

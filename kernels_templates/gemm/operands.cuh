@@ -56,7 +56,7 @@ struct List {};
 
 /// A line that runs along k and lies beyond the edge reaches only sums that are never stored.
 template <class AnInput, Order along_k>
-using Factor = detail::Either<AnInput::Format::order == along_k, Unpadded<AnInput>, AnInput>;
+using Factor = detail::conditional_t<AnInput::Format::order == along_k, Unpadded<AnInput>, AnInput>;
 
 template <class T, Tiling tiling, Layout layout>
 struct Inputs {
@@ -64,13 +64,14 @@ struct Inputs {
   using Right = Input<typename Types<T>::Right, tiling.k, tiling.n, layout.b, layout.rank>;
   using A = Multicast<Factor<Left, row_major>, 1, tiling.cluster_n>;
   using B = Multicast<Factor<Right, column_major>, tiling.cluster_m, 1>;
-  using Scale = Tensor<const detail::Either<layout.scaling == Scaling::mx, u32, f32>, layout.rank>;
+  using Scale = Tensor<const detail::conditional_t<layout.scaling == Scaling::mx, u32, f32>, layout.rank>;
   static constexpr bool is_scaled = layout.scaling != Scaling::none;
 };
 
 /// The tensors of scales, given the Inputs once for each operand.
 template <class First, class... Others>
-using ScalesOf = detail::Either<First::is_scaled, List<typename First::Scale, typename Others::Scale...>, List<>>;
+using ScalesOf =
+    detail::conditional_t<First::is_scaled, List<typename First::Scale, typename Others::Scale...>, List<>>;
 
 /// `Bs` are one or two right operands, whose products lie side by side. `Scales` are none, or one for each operand.
 template <class T, Tiling tiling, Layout layout, class Bs, class Scales>
@@ -79,7 +80,7 @@ struct MainLoop;
 template <class T, Tiling tiling, Layout layout, class... Bs, class... ScaleTensors>
 struct MainLoop<T, tiling, layout, List<Bs...>, List<ScaleTensors...>> {
   using A = typename Inputs<T, tiling, layout>::A;
-  using Sum = detail::Either<layout.scaling == Scaling::none, SumOf<typename A::Element>, f32>;
+  using Sum = detail::conditional_t<layout.scaling == Scaling::none, SumOf<typename A::Element>, f32>;
   static constexpr Shape shape{tiling.m, tiling.n};
   static constexpr int width = tiling.n * sizeof...(Bs);
   static constexpr bool splits = tiling.cluster_m * tiling.cluster_n == 1 && !layout.long_sums;
@@ -111,7 +112,7 @@ struct MainLoop<T, tiling, layout, List<Bs...>, List<ScaleTensors...>> {
     auto carried = sum;
     TILE_NO_UNROLL
     for (int done = 0; done < some.count; done += interval) {
-      accumulate(sum, ring, Steps{some[done], some.stride, detail::least(interval, some.count - done)},
+      accumulate(sum, ring, Steps{some[done], some.stride, detail::min(interval, some.count - done)},
                  [&](Index k) { return loads_at(at, k, a, bs...); });
       carried = map([](i32 high, i32 low) { return high + (low >> 16); }, carried, sum);
       sum = map([](i32 low) { return low & 0xFFFF; }, sum);

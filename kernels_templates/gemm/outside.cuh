@@ -15,7 +15,7 @@ template <class Block, class T, class Offset>
 TILE_INLINE void zero_outside_groups(Block /*block*/, const Tensor<T>& out, const Tensor<const Offset, 1>& offsets) {
   if constexpr (Block::computes) {
     constexpr u32 threads = TILE_ON_GPU ? 128 : 1;
-    const u32 thread = detail::afresh(detail::thread_index());
+    const u32 thread = detail::opaque(detail::thread_index());
     const auto rows = static_cast<u32>(out.rows());
     const auto offset = [&](u32 i) {
       return static_cast<u32>(detail::clamp<Offset>(offsets.data[i * offsets.strides[0]], 0, static_cast<int>(rows)));
@@ -25,7 +25,7 @@ TILE_INLINE void zero_outside_groups(Block /*block*/, const Tensor<T>& out, cons
     u32 end = offset(groups);
     if ((begin == 0 && end == rows) || thread >= threads) return;
     // Where offsets decrease, the groups end at the greatest.
-    for (u32 i = 0; i < groups; ++i) end = detail::greatest(end, offset(i));
+    for (u32 i = 0; i < groups; ++i) end = detail::max(end, offset(i));
     TILE_NO_UNROLL
     for (u32 i = Block::Plan::block_index(); i < rows - (end - begin); i += Block::Plan::block_count()) {
       T* const row = out.data + (i < begin ? i : i + (end - begin)) * out.strides[0];

@@ -26,7 +26,7 @@ struct ScaleReader {
         last(static_cast<u32>(scales.rows()) - 1) {}
 
   TILE_INLINE const Scale* start_of(int line) const {
-    return advanced(data, static_cast<int>(detail::least((first + line) / shared, last)), across);
+    return advanced(data, static_cast<int>(detail::min((first + line) / shared, last)), across);
   }
   TILE_INLINE Scale at(const Scale* start, Index k) const {
     return *advanced(start, static_cast<int>(static_cast<u32>(k) / 128), along);
@@ -56,24 +56,24 @@ TILE_INLINE auto scales_of(Block /*block*/, Position at, const Left& left, const
   const ScaleReader<shared_rows, Scale> of_rows(left, at.batch, at.row);
   const ScaleReader<shared_cols, Scale> of_cols[] = {{transposed(rights), at.batch, at.col}...};
   const auto starts = detail::generate<Starts>(
-      [&](int i, int /*j*/) { return detail::afresh(of_rows.start_of(Starts::RowSide::coordinate(i))); });
+      [&](int i, int /*j*/) { return detail::opaque(of_rows.start_of(Starts::RowSide::coordinate(i))); });
   const auto rows_at = [=](Index k) { return map([&](const Scale* start) { return of_rows.at(start, k); }, starts); };
 
-  constexpr int alike = detail::least(cols & -cols, shared_cols);  // so many columns are sure to have the same scale
+  constexpr int alike = detail::min(cols & -cols, shared_cols);  // so many columns are sure to have the same scale
   if constexpr (alike > 1 && alike % Side::Axis::span == 0) {
     constexpr int count = Cols::cols / alike;
     const Scale* blocks[count];
-    detail::unrolled<0, count>(
-        [&](int i) { blocks[i] = detail::afresh(of_cols[i * alike / cols].start_of(i * alike % cols)); });
+    detail::static_for<0, count>(
+        [&](int i) { blocks[i] = detail::opaque(of_cols[i * alike / cols].start_of(i * alike % cols)); });
     return [=](Index k) {
       ColumnBlocks<alike, count> factors;
-      detail::unrolled<0, count>([&](int i) { factors.of[i] = of_cols[i * alike / cols].at(blocks[i], k); });
+      detail::static_for<0, count>([&](int i) { factors.of[i] = of_cols[i * alike / cols].at(blocks[i], k); });
       return Scales{rows_at(k), factors};
     };
   } else {
     return [=](Index k) {
       const auto of_column = [&](int /*i*/, int j) {
-        const auto& reader = of_cols[detail::least<int>(Side::Axis::offset(j) / cols, sizeof...(Rights) - 1)];
+        const auto& reader = of_cols[detail::min<int>(Side::Axis::offset(j) / cols, sizeof...(Rights) - 1)];
         return reader.at(reader.start_of(Side::Axis::offset(j) % cols + Side::first()), k);
       };
       return Scales{rows_at(k), detail::generate<Cols>(of_column)};

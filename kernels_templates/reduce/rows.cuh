@@ -32,11 +32,11 @@ __global__ void __launch_bounds__(256)
   constexpr int shares = tiling.warps / turns;
   const int turn = warp_index() % turns;
   const Index share = piece_length / shares;
-  const Index begin = least(piece * piece_length + warp_index() % shares * share, x.cols());
-  const Index end = least(begin + share, x.cols());
+  const Index begin = detail::min(piece * piece_length + warp_index() % shares * share, x.cols());
+  const Index end = detail::min(begin + share, x.cols());
   const Index end_of_runs = end - (end - begin) % tiling.run;
   const Index stride = tiling.run > 1 ? 1 : x.strides[1];
-  const auto row_at = [&](int r) { return x.data + least(first_row + r * teams, x.rows() - 1) * x.strides[0]; };
+  const auto row_at = [&](int r) { return x.data + detail::min(first_row + r * teams, x.rows() - 1) * x.strides[0]; };
   const auto col_of = [](int step) {
     return static_cast<int>(step * tiling.lanes + threadIdx.x % tiling.lanes) * tiling.run;
   };
@@ -46,8 +46,8 @@ __global__ void __launch_bounds__(256)
   for (Value& total : totals) total = Op::identity();
   TILE_NO_UNROLL
   for (Index first = begin + turn * span; first < end_of_runs; first += turns * span) {
-    const auto left = static_cast<int>(least<Index>(end_of_runs - first, span));
-    Either<(sizeof(Run) > 8), Vector<u32, 4>, Run> loaded[tiling.rows][tiling.steps] = {};
+    const auto left = static_cast<int>(detail::min<Index>(end_of_runs - first, span));
+    conditional_t<(sizeof(Run) > 8), Vector<u32, 4>, Run> loaded[tiling.rows][tiling.steps] = {};
     TILE_UNROLL
     for (int i = 0; i < tiling.rows * tiling.steps; ++i) {
       auto& run = loaded[i / tiling.steps][i % tiling.steps];

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(256)
   const Index next = firsts[blockIdx.x + 1];
   const Index high = clamp(next, low, low + step);
   const Index begin = clamp<Index>(blockIdx.x * step - low, 0, x.cols());
-  const Index end = least(begin + step - (high - low), x.cols());
+  const Index end = detail::min(begin + step - (high - low), x.cols());
   const Index first = begin - detail::misalignment_of(x.data, begin);
   if (begin < end) stage.start_filling({x}, first);
   const u32 own_heads = heads.find(bounds, low, high, first) | (threadIdx.x == 0 ? 1U << (begin - first) : 0);
@@ -73,12 +73,12 @@ TILE_INLINE void reduce_each_segment(Tensor<const typename Op::Element> x, const
   TILE_NO_UNROLL
   for (Index j = (Index{blockIdx.x} * blockDim.x + threadIdx.x) / 32; j + 1 < bounds.count(); j += warps) {
     const Index from = bounds[j];
-    const Index to = greatest(bounds[j + 1], from);
+    const Index to = detail::max(bounds[j + 1], from);
     const Index each = ceil_div(to - from, 32);
     const Index first = from + lane_index() * each;
     auto total = Op::identity();
     TILE_NO_UNROLL
-    for (Index i = first; i < least(first + each, to); ++i)
+    for (Index i = first; i < detail::min(first + each, to); ++i)
       total = Op::combine(total, Op::take(x.data[i * x.strides[1]], i, extras...));
     total = fold_lanes<Op>(total);
     if (lane_index() == 0) out.data[j * out.strides[0]] = Op::finish(total, from, from == to);
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(128)
   if (firsts[tiles + 1] != 0) return reduce_each_segment<Op>(x, bounds, out, extras...);
   const bool has_one = j > 0 && j < firsts[tile + 1];
   const Index from = has_one ? bounds[j - 1] : 0;
-  const u32 span = has_one ? tile - static_cast<u32>(least<Index>((from + j - 1) / step, tile)) : 0;
+  const u32 span = has_one ? tile - static_cast<u32>(detail::min<Index>((from + j - 1) / step, tile)) : 0;
   const auto* const ends = static_cast<const Value*>(closing);
 
   constexpr u32 few = 16;

@@ -111,7 +111,7 @@ struct RowKernel {
     };
     const Window<const T> from = x.at(at.batch, 0, at.col);
     const Window<Out> to = out.at(at.batch, 0, at.col);
-    const Bounds cols{from.cols.begin, detail::least(from.cols.end, tiling.cols)};
+    const Bounds cols{from.cols.begin, detail::min(from.cols.end, tiling.cols)};
     const auto address = [](auto window) {
       return reinterpret_cast<u64>(window.data) + window.corner * sizeof *window.data;
     };

@@ -50,7 +50,7 @@ struct ValueOperator {
     if constexpr (kind == Reduction::own) {
       return Rule::combine(a, b);
     } else if constexpr (kind == Reduction::sum) {
-      using Wrapping = Either<detail::is_integer<V>, KeyOf<V>, V>;
+      using Wrapping = conditional_t<detail::is_integer<V>, KeyOf<V>, V>;
       return static_cast<V>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
     } else {
       return beats<kind == Reduction::max>(b, a) ? b : a;
@@ -101,34 +101,34 @@ using Transformed = decltype(+Rule::apply(Widened<T>{}, Extras{}...));
 template <Reduction kind, class T, class Term, class Out>
 TILE_INLINE auto accumulator() {
   using detail::is_integer;
-  if constexpr (detail::same<Widened<T>, f32> && detail::same<Widened<Out>, f32>) {
+  if constexpr (detail::is_same_v<Widened<T>, f32> && detail::is_same_v<Widened<Out>, f32>) {
     return f32{};
   } else if constexpr (!is_integer<Term>) {
-    constexpr bool f32_is_enough = detail::same<Widened<Out>, f32> && sizeof(Term) <= 4;
-    return Either<f32_is_enough, f32, f64>{};
+    constexpr bool f32_is_enough = detail::is_same_v<Widened<Out>, f32> && sizeof(Term) <= 4;
+    return conditional_t<f32_is_enough, f32, f64>{};
   } else if constexpr (kind == Reduction::sum) {
     // A sum that wraps around is right wherever its type holds the total.
-    return Either<is_integer<Out>, Out, Either<sizeof(Term) == 8, f64, i64>>{};
+    return conditional_t<is_integer<Out>, Out, conditional_t<sizeof(Term) == 8, f64, i64>>{};
   } else if constexpr (!is_integer<Out>) {
     return Widened<Out>{};  // rounding keeps the order
   } else if constexpr (kind == Reduction::own) {
-    return Either<(sizeof(Term) > sizeof(Out)), Term, Out>{};
+    return conditional_t<(sizeof(Term) > sizeof(Out)), Term, Out>{};
   } else {
     constexpr bool out_holds_terms = sizeof(Out) > sizeof(Term) && (Out(-1) < Out(0) || Term(-1) > Term(0));
-    return Either<out_holds_terms, Out, Term>{};
+    return conditional_t<out_holds_terms, Out, Term>{};
   }
 }
 
 /// An operator on elements of T, which the rule transforms first.
 template <Reduction kind, class Rule, class T, class Out, class... Extras>
 struct Folding
-    : Either<kind == Reduction::argmin || kind == Reduction::argmax,
-             PositionOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
-             ValueOperator<kind, Rule, decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, Out>())>> {
+    : conditional_t<kind == Reduction::argmin || kind == Reduction::argmax,
+                    PositionOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
+                    ValueOperator<kind, Rule, decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, Out>())>> {
   using Element = T;
   using Result = Out;
   /// A kernel has an unused parameter of this type, from which the library learns whether the transform gives floats.
-  using TermKind = Either<detail::is_integer<Transformed<Rule, T, Extras...>>, i32, f32>;
+  using TermKind = conditional_t<detail::is_integer<Transformed<Rule, T, Extras...>>, i32, f32>;
 
   TILE_INLINE static auto take(T x, Index index, Extras... extras) {
     return Folding::lift(Rule::apply(detail::widen(x), extras...), index);

@@ -6,7 +6,7 @@
 namespace tilemint::kernels {
 
 template <class T>
-using KeyOf = Either<sizeof(T) == 8, u64, u32>;
+using KeyOf = conditional_t<sizeof(T) == 8, u64, u32>;
 
 /// The bits of T, all ones.
 template <class T>
@@ -17,11 +17,11 @@ template <class T>
 TILE_INLINE KeyOf<T> key_of(T value) {
   using Key = KeyOf<T>;
   constexpr Key sign = last_key<T> / 2 + 1;
-  const Key bits = bit_cast<Either<sizeof(T) == 2, u16, Key>>(value);
+  const Key bits = bit_cast<conditional_t<sizeof(T) == 2, u16, Key>>(value);
   if constexpr (detail::is_integer<T>) {
     return T(-1) < T(0) ? bits ^ sign : bits;
   } else {
-    constexpr int fraction = sizeof(T) == 8 ? 52 : sizeof(T) == 4 ? 23 : detail::same<T, f16> ? 10 : 7;
+    constexpr int fraction = sizeof(T) == 8 ? 52 : sizeof(T) == 4 ? 23 : detail::is_same_v<T, f16> ? 10 : 7;
     const Key size = bits & (sign - 1);
     return size > (sign - 1) >> fraction << fraction ? last_key<T> : bits < sign ? sign + size : sign - size;
   }

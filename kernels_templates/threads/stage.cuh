@@ -28,8 +28,8 @@ struct Flat {
 template <class In, class Out>
 struct Stage {
   static constexpr int threads = 256;
-  static constexpr int slot = greatest(sizeof(In), sizeof(Out));
-  static constexpr int items = least(128 / slot, 32);
+  static constexpr int slot = detail::max(sizeof(In), sizeof(Out));
+  static constexpr int items = detail::min(128 / slot, 32);
   static constexpr int size = threads * items;
 
   /// It does not wait for the memory. Elements that do not exist are zero.
@@ -62,7 +62,7 @@ struct Stage {
   /// Calls f(element, number) for this thread's items in their order. With `replaces`, f gives each one's output.
   template <bool replaces, class F>
   TILE_INLINE void walk(F f) {
-    constexpr int batch = 16 / least(sizeof(In), sizeof(Out));
+    constexpr int batch = 16 / detail::min(sizeof(In), sizeof(Out));
     using InWords = Vector<u32, batch * sizeof(In) / 4>;
     using OutWords = Vector<u32, batch * sizeof(Out) / 4>;
     TILE_UNROLL

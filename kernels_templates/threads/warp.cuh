@@ -11,10 +11,8 @@ namespace tilemint::kernels {
 using namespace tile;
 using detail::bit_cast;
 using detail::clamp;
-using detail::Either;
+using detail::conditional_t;
 using detail::follow_previous_kernel;
-using detail::greatest;
-using detail::least;
 using detail::Vector;
 using detail::Widened;
 
@@ -65,7 +63,7 @@ TILE_INLINE typename Op::Value fold_share(const typename Op::Value* values, u32 
   constexpr u32 batch = 64 / sizeof *values;
   const u32 each = ceil_div(length, count);
   const u32 step = Op::commutes ? count : 1;
-  const u32 end = Op::commutes ? length : least(each * (own + 1), length);
+  const u32 end = Op::commutes ? length : detail::min(each * (own + 1), length);
   auto total = Op::identity();
   for (u32 first = Op::commutes ? own : each * own; first < end; first += batch * step) {
     typename Op::Value loaded[batch];
@@ -100,7 +98,7 @@ TILE_INLINE Scanned<typename Op::Value> scan_block(typename Op::Value value, boo
   };
   const int lane = lane_index();
   const u32 heads = __ballot_sync(~0U, has_head) << (31 - lane);
-  const int reach = least(__clz(heads), lane);
+  const int reach = detail::min(__clz(heads), lane);
   TILE_UNROLL
   for (int distance = 1; distance < 32; distance *= 2) {
     const Value earlier = from_earlier_lane(value, distance);

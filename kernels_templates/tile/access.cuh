@@ -13,15 +13,15 @@ namespace detail {
 
 /// Loads the tile whose i-th row in this thread is `row_of(i)`. The window's row stride tells only their alignment.
 template <class Result, class T, class RowOf>
-TILE_INLINE Result load_rows(const Window<T>& whole, Plain<T> fill, RowOf row_of) {
+TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, RowOf row_of) {
   Result result{};
   if constexpr (states_alignment<Result>) {
     result = load_runs<Result>(whole, fill, row_of);
   } else if constexpr (Result::Block::computes) {
     using Cols = typename Result::ColSide;
     const Window<T> window = cut_to<Result::cols>(whole);
-    using Run = Vector<Plain<T>, Cols::run>;
-    using Raw = RawRun<Plain<T>, Cols::run>;
+    using Run = Vector<remove_cvref_t<T>, Cols::run>;
+    using Raw = RawRun<remove_cvref_t<T>, Cols::run>;
     Raw raw[Result::RowSide::count][Cols::count / Cols::run];
     if (Cols::run > 1 && moves_in_runs<Cols::run>(window)) {
       Run filled;
@@ -34,7 +34,7 @@ TILE_INLINE Result load_rows(const Window<T>& whole, Plain<T> fill, RowOf row_of
         }
       });
     } else {
-      const Index col_stride = Result::Block::streaming ? window.col_stride : afresh(window.col_stride);
+      const Index col_stride = Result::Block::streaming ? window.col_stride : opaque(window.col_stride);
       each_register<Result, Cols::run>([&](int i, int j) {
         Run run;
         TILE_UNROLL
@@ -55,11 +55,11 @@ TILE_INLINE Result load_rows(const Window<T>& whole, Plain<T> fill, RowOf row_of
 /// Calls f(element of the tensor, i, j) for each register that this thread owns and the window holds.
 template <class ATile, class T, class RowOf, class F>
 TILE_INLINE void each_destination(const Window<T>& window, [[maybe_unused]] RowOf row_of, [[maybe_unused]] F f) {
-  static_assert(same<T, Plain<T>>, "this Tensor is const, so it cannot be written");
+  static_assert(is_same_v<T, remove_cvref_t<T>>, "this Tensor is const, so it cannot be written");
   if constexpr (ATile::Block::computes) {
     using Rows = typename ATile::RowSide;
     using Cols = typename ATile::ColSide;
-    const Index col_stride = ATile::Block::streaming ? window.col_stride : afresh(window.col_stride);
+    const Index col_stride = ATile::Block::streaming ? window.col_stride : opaque(window.col_stride);
     each_register<ATile>([&](int i, int j) {
       const int col = Cols::coordinate(j);
       if (!Rows::owns(i) || !Cols::owns(j) || !row_of(i).exists || !window.cols.holds(col)) return;
@@ -93,12 +93,12 @@ TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& 
 
 template <class T, class RowOf, class ATile>
 TILE_INLINE void store_rows(const Window<T>& whole, RowOf row_of, const ATile& tile) {
-  const auto values = cast<Plain<T>>(tile);
+  const auto values = cast<remove_cvref_t<T>>(tile);
   const Window<T> window = cut_to<ATile::cols>(whole);
-  if constexpr (states_alignment<ATile> && same<T, Plain<T>>) {
+  if constexpr (states_alignment<ATile> && is_same_v<T, remove_cvref_t<T>>) {
     store_stated_runs(window, row_of, values);
   } else {
-    if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && same<T, Plain<T>>) {
+    if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && is_same_v<T, remove_cvref_t<T>>) {
       if (moves_in_runs<ATile::ColSide::run>(window)) return store_runs<false>(window, row_of, values);
     }
     each_destination<ATile>(window, row_of, [&](auto& to, auto i, auto j) { to = element_at(values, i, j); });
@@ -107,7 +107,7 @@ TILE_INLINE void store_rows(const Window<T>& whole, RowOf row_of, const ATile& t
 
 template <class Mask, class ATile>
 constexpr bool check_mask() {
-  static_assert(same<ElementOf<Mask>, bool>, "a mask is a tile of bool, such as the result of a comparison");
+  static_assert(is_same_v<ElementOf<Mask>, bool>, "a mask is a tile of bool, such as the result of a comparison");
   using Both = typename Joined<bool, Mask, ATile>::Type;
   static_assert(Both::rows == ATile::rows && Both::cols == ATile::cols, "the mask is larger than the tile");
   return true;
@@ -133,8 +133,9 @@ TILE_INLINE int misalignment(const Window<T>& window) {
 /// The tile at a window, with `fill` beyond the tensor's edge. Sides left out are those of the kernel's tile.
 template <int Rows = 0, int Cols = 0, class Block, class T, class Fill = int>
 TILE_INLINE auto load(Block /*block*/, const Window<T>& window, Fill fill = 0) {
-  using Result = detail::TileIn<Block, detail::Plain<T>, Rows, Cols>;
-  return detail::load_rows<Result>(window, detail::convert_to<detail::Plain<T>>(fill), detail::rows_in<Result>(window));
+  using Result = detail::TileIn<Block, detail::remove_cvref_t<T>, Rows, Cols>;
+  return detail::load_rows<Result>(window, detail::convert_to<detail::remove_cvref_t<T>>(fill),
+                                   detail::rows_in<Result>(window));
 }
 
 /// A hint that some block will soon load the kernel's tile at this window.
@@ -146,7 +147,7 @@ TILE_INLINE void prefetch(Block /*block*/, [[maybe_unused]] const Window<T>& win
   // From the second warp on: the first has other work of its own, such as a row's ragged start.
   TILE_NO_UNROLL
   for (int row = (detail::thread_index() + threads - 32) % threads; row < Block::shape.rows; row += threads) {
-    const int count = detail::least(window.cols.end, Block::shape.cols) - window.cols.begin;
+    const int count = detail::min(window.cols.end, Block::shape.cols) - window.cols.begin;
     if (window.col_stride == 1 && window.rows.holds(row) && count > 0)
       ptx::prefetch_bytes(&window(row, window.cols.begin), count * sizeof(T));
   }
@@ -157,7 +158,7 @@ TILE_INLINE void prefetch(Block /*block*/, [[maybe_unused]] const Window<T>& win
 template <class Mask, class T, class Fill = int>
 TILE_INLINE auto load_if(const Mask& mask, const Window<T>& window, Fill fill = 0) {
   static_assert(detail::check_mask<Mask, Mask>());
-  const auto otherwise = detail::convert_to<detail::Plain<T>>(fill);
+  const auto otherwise = detail::convert_to<detail::remove_cvref_t<T>>(fill);
   return map(
       [&](bool wanted, int row, int col) {
         return wanted && row < Mask::rows && col < Mask::cols && window.holds(row, col) ? window(row, col) : otherwise;
@@ -190,7 +191,7 @@ TILE_INLINE void atomic_max(const Window<T>& window, const ATile& tile) {
 #if TILE_ON_GPU
     atomicMax(&to, value);
 #else
-    to = detail::greatest(to, value);
+    to = detail::max(to, value);
 #endif
   });
 }
@@ -198,7 +199,7 @@ TILE_INLINE void atomic_max(const Window<T>& window, const ATile& tile) {
 /// Adds a tile to the tensor, each element atomically. Float sums depend on the order in which blocks arrive.
 template <class T, class ATile>
 TILE_INLINE void atomic_add(const Window<T>& window, const ATile& tile) {
-  static_assert((sizeof(T) >= 4 && !detail::same<T, tf32>) || detail::is_half<T>,
+  static_assert((sizeof(T) >= 4 && !detail::is_same_v<T, tf32>) || detail::is_half<T>,
                 "atomic_add needs f16, bf16, f32, f64, or an integer of 32 or 64 bits");
   detail::each_destination<ATile>(window, detail::rows_in<ATile>(window), [&](auto& to, auto i, auto j) {
     detail::add_atomically(to, detail::convert_to<T>(detail::element_at(tile, i, j)));

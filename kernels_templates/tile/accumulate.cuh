@@ -31,7 +31,7 @@ template <class Block, class ARing, class Where, class F>
 TILE_INLINE void with_operands(const Steps& steps, const Where& where, F f) {
   static_assert(ARing::tiles >= 2, "accumulate() needs a Ring of at least two Inputs: the left and the right operand");
   const auto loads = loads_by_number<ARing>(steps, where);
-  using Left = typename Plain<decltype(get<0>(loads(0)))>::template Shared<Block>;
+  using Left = typename remove_cvref_t<decltype(get<0>(loads(0)))>::template Shared<Block>;
   f.template operator()<Left, decltype(right_operand<Block>(loads(0)))>(loads);
 }
 
@@ -61,10 +61,10 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where whe
   using Block = typename Sum::Block;
   with_operands<Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
     static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Sum::rows, Sum::cols>, Left, Right>());
-    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && same<typename Sum::Element, float>,
+    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Sum::Element, float>,
                   "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
     decltype(scales(Index{})) now{}, next{};
-    constexpr int depth = same<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
+    constexpr int depth = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
     if (steps.count > 0) next = scales(steps[0]);
     const auto start_step = [&](int number) {
       now = next;
@@ -89,7 +89,7 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where whe
   with_operands<typename Sum::Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
     static_assert(check_product<Sum, Left, Right>());
     if constexpr (summing == Summing::accurate && is_fp8<typename Right::Element>) {
-      constexpr int depth = Right::rows <= 128 ? Right::rows : least(Right::rows & -Right::rows, 128);
+      constexpr int depth = Right::rows <= 128 ? Right::rows : detail::min(Right::rows & -Right::rows, 128);
       lowering::accumulate_stretches<Left, Right, depth>(
           sum, ring, steps.count, loads, [](int /*number*/) {},
           [](float& total, float part, int /*stretch*/, int /*i*/, int /*j*/) { total += part; });

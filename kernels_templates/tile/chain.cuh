@@ -27,12 +27,12 @@ template <class Sum, class FirstOf, class SecondOf, class Between, class FreeLef
 struct Chain {
   using Block = typename Sum::Block;
   template <class LoadsOf>
-  using SharedOf = typename Plain<decltype(get<0>(some<LoadsOf>()(0)))>::template Shared<Block>;
+  using SharedOf = typename remove_cvref_t<decltype(get<0>(declval<LoadsOf>()(0)))>::template Shared<Block>;
   using First = SharedOf<FirstOf>;
   using Second = SharedOf<SecondOf>;
   using Scores = Tile<Block, float, Sum::rows, First::cols>;
   using Weights = Tile<Block, typename Second::Element, Sum::rows, First::cols>;
-  static constexpr bool left_was_loaded = !same<Plain<FreeLeft>, NothingToFree>;
+  static constexpr bool left_was_loaded = !is_same_v<remove_cvref_t<FreeLeft>, NothingToFree>;
 
   int count;
   FirstOf first_of;
@@ -105,7 +105,7 @@ TILE_INLINE void chain(Sum& sum, Left&& left, Firsts& firsts, Seconds& seconds, 
   const auto work = [&](int number, const auto& scores) { return between(steps[number], scores); };
   const auto free_left = take_over(static_cast<Left&&>(left));
   using TheChain = Chain<Sum, decltype(first_of), decltype(second_of), decltype(work), decltype(free_left)>;
-  static_assert(check_product<typename TheChain::Scores, Plain<Left>, typename TheChain::First>());
+  static_assert(check_product<typename TheChain::Scores, remove_cvref_t<Left>, typename TheChain::First>());
   static_assert(check_product<Sum, typename TheChain::Weights, typename TheChain::Second>());
   static_assert(is_half<typename TheChain::First::Element>, "chain() multiplies bf16 or f16");
   lowering::chain(TheChain{steps.count, first_of, second_of, work, free_left}, sum, left, firsts, seconds);

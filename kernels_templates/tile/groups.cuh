@@ -32,7 +32,7 @@ struct Grouped {
   TILE_INLINE int groups() const { return static_cast<int>(offsets.cols()) - 1; }
   TILE_INLINE u32 own() const { return ceil_div(static_cast<u32>(last - first), unit); }
   TILE_INLINE int offset(int i) const {
-    return static_cast<int>(clamp<Offset>(offsets.data[least(i, groups()) * offsets.strides[0]], 0, length));
+    return static_cast<int>(clamp<Offset>(offsets.data[min(i, groups()) * offsets.strides[0]], 0, length));
   }
 
   TILE_INLINE void settle() {
@@ -40,7 +40,7 @@ struct Grouped {
     while (number >= own() * others && ++group < groups()) {
       number -= own() * others;
       first = last;
-      last = greatest(upcoming, first);
+      last = max(upcoming, first);
       upcoming = offset(group + 2);
     }
   }
@@ -53,7 +53,7 @@ struct Grouped {
     start.settle();
     return start;
   }
-  TILE_INLINE u32 end() const { return greatest(groups(), 0); }
+  TILE_INLINE u32 end() const { return max(groups(), 0); }
   TILE_INLINE bool operator!=(u32 end) const { return static_cast<u32>(group) < end; }
   TILE_INLINE void operator++() {
     number += Block::Plan::block_count() / members;
@@ -73,8 +73,8 @@ struct Grouped {
 /// tile starts in two groups. An offset is cut to the matrix, and one that is less than the one before counts as that.
 template <bool of_columns = false, class Block, class Given>
 TILE_INLINE auto grouped_tiles(Block /*block*/, Tensor<Given, 1> offsets, Index rows, Index cols) {
-  using Offset = detail::Plain<Given>;
-  static_assert(detail::same<Offset, i32> || detail::same<Offset, i64>, "offsets are i32 or i64");
+  using Offset = detail::remove_cvref_t<Given>;
+  static_assert(detail::is_same_v<Offset, i32> || detail::is_same_v<Offset, i64>, "offsets are i32 or i64");
   using Bands = detail::Banded<Block>;
   return detail::Grouped<Block, Offset, of_columns>{
       offsets, static_cast<int>(of_columns ? cols : rows),

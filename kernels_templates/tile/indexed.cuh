@@ -24,7 +24,7 @@ template <class T, int Rank, class Indices, class Fill = int>
 TILE_INLINE auto gather(const Tensor<T, Rank>& table, const Indices& indices, Fill fill = 0) {
   static_assert(Rank == 1, "gather() reads a one-dimensional Tensor; for rows of a matrix, use gather_rows()");
   static_assert(detail::is_integer<detail::ElementOf<Indices>>, "gather() takes a tile of integers");
-  const auto otherwise = detail::convert_to<detail::Plain<T>>(fill);
+  const auto otherwise = detail::convert_to<detail::remove_cvref_t<T>>(fill);
   return map([&](Index i) { return i >= 0 && i < table.cols() ? table.data[i * table.strides[0]] : otherwise; },
              indices);
 }
@@ -38,15 +38,15 @@ TILE_INLINE auto rows_at(const Tensor<T, Rank>& tensor, const Where&... where) {
   static_assert(AnyTile<Where...> && ((is_integer<ElementOf<Where>> && Broadcast<Where>::cols == 1) && ...),
                 "rows_at() takes columns of integers, such as load<rows, 1>(block, transposed(ids.at(row)))");
   const auto last = get<Rank - 1>(Tuple<Where...>{{where}...});
-  static_assert(!is_tile<Plain<decltype(last)>>, "the last coordinate of rows_at() is a uniform integer");
+  static_assert(!is_tile<remove_cvref_t<decltype(last)>>, "the last coordinate of rows_at() is a uniform integer");
   const auto col = static_cast<Index>(last);
   Window<T> window{tensor.data, col * tensor.strides[Rank - 1],  0, tensor.strides[Rank - 1],
                    {},          Bounds::from(col, tensor.cols())};
-  unrolled<0, Rank - 1>([&](int d) { window.row_stride |= tensor.extents[d] > 1 ? tensor.strides[d] : 0; });
+  static_for<0, Rank - 1>([&](int d) { window.row_stride |= tensor.extents[d] > 1 ? tensor.strides[d] : 0; });
   const auto locate = [&](ElementOf<Where>... values) {
     const Index at[] = {static_cast<Index>(values)...};
     Row row{0, true};
-    unrolled<0, Rank - 1>([&](int d) {
+    static_for<0, Rank - 1>([&](int d) {
       row.exists &= static_cast<u64>(at[d]) < static_cast<u64>(tensor.extents[d]);
       row.offset += (row.exists ? at[d] : 0) * tensor.strides[d];
     });
@@ -57,8 +57,8 @@ TILE_INLINE auto rows_at(const Tensor<T, Rank>& tensor, const Where&... where) {
 
 template <int Cols = 0, class T, class Rows, class Fill = int>
 TILE_INLINE auto load(const detail::Scattered<T, Rows>& from, Fill fill = 0) {
-  using Result = detail::TileIn<typename Rows::Block, detail::Plain<T>, Rows::rows, Cols>;
-  return detail::load_rows<Result>(from.window, detail::convert_to<detail::Plain<T>>(fill), from.row_of());
+  using Result = detail::TileIn<typename Rows::Block, detail::remove_cvref_t<T>, Rows::rows, Cols>;
+  return detail::load_rows<Result>(from.window, detail::convert_to<detail::remove_cvref_t<T>>(fill), from.row_of());
 }
 
 /// If two rows have the same coordinates, each element is that of one of them.

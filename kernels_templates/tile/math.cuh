@@ -34,24 +34,24 @@ struct Greater {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
-    if constexpr (same<T, float>)
+    if constexpr (is_same_v<T, float>)
       return ::fmaxf(a, b);
-    else if constexpr (same<T, double>)
+    else if constexpr (is_same_v<T, double>)
       return ::fmax(T(a), T(b));
     else
-      return greatest<T>(a, b);
+      return max<T>(a, b);
   }
 };
 struct Lesser {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
-    if constexpr (same<T, float>)
+    if constexpr (is_same_v<T, float>)
       return ::fminf(a, b);
-    else if constexpr (same<T, double>)
+    else if constexpr (is_same_v<T, double>)
       return ::fmin(T(a), T(b));
     else
-      return least<T>(a, b);
+      return min<T>(a, b);
   }
 };
 
@@ -62,7 +62,7 @@ TILE_INLINE ATile keep(const Limit& limit, const ATile& tile, typename ATile::El
                 "the limit is an integer, or a column of them");
   using Cols = typename ATile::ColSide;
   return generate<ATile>([&](auto i, auto j) {
-    const bool is_before = Cols::Axis::offset(j) < greatest(nearest_int(element_at(limit, i, 0)), 0) - Cols::first();
+    const bool is_before = Cols::Axis::offset(j) < max(saturate_to_int(element_at(limit, i, 0)), 0) - Cols::first();
     return is_before == before ? element_at(tile, i, j) : fill;
   });
 }
@@ -87,14 +87,14 @@ TILE_INLINE ATile keep(const Limit& limit, const ATile& tile, typename ATile::El
     return map([](auto x) { return op detail::widen(x); }, a);           \
   }
 // `function` takes a double, and `function` with an f appended takes a float.
-#define TILE_FUNCTION(name, function)                             \
-  template <class A>                                              \
-  TILE_INLINE auto name(const A& a) requires detail::AnyTile<A> { \
-    if constexpr (detail::same<typename A::Element, double>) {    \
-      return map([](double x) { return function(x); }, a);        \
-    } else {                                                      \
-      return map([](float x) { return function##f(x); }, a);      \
-    }                                                             \
+#define TILE_FUNCTION(name, function)                               \
+  template <class A>                                                \
+  TILE_INLINE auto name(const A& a) requires detail::AnyTile<A> {   \
+    if constexpr (detail::is_same_v<typename A::Element, double>) { \
+      return map([](double x) { return function(x); }, a);          \
+    } else {                                                        \
+      return map([](float x) { return function##f(x); }, a);        \
+    }                                                               \
   }
 
 // clang-format off
@@ -138,7 +138,7 @@ TILE_INLINE auto min(A a, B b) requires detail::is_element<A> && detail::is_elem
 
 template <class A>
 TILE_INLINE auto rsqrt(A a) requires detail::is_element<A> {
-  if constexpr (detail::same<A, double>)
+  if constexpr (detail::is_same_v<A, double>)
     return detail::rsqrt(a);
   else
     return detail::rsqrtf(a);
@@ -146,7 +146,7 @@ TILE_INLINE auto rsqrt(A a) requires detail::is_element<A> {
 
 template <class A>
 TILE_INLINE auto abs(const A& a) requires detail::AnyTile<A> {
-  if constexpr (detail::same<typename A::Element, u32> || detail::same<typename A::Element, u64>) {
+  if constexpr (detail::is_same_v<typename A::Element, u32> || detail::is_same_v<typename A::Element, u64>) {
     return a;
   } else {
     return max(a, -a);
@@ -155,7 +155,7 @@ TILE_INLINE auto abs(const A& a) requires detail::AnyTile<A> {
 
 template <class A, class B>
 TILE_INLINE auto pow(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  if constexpr (detail::same<detail::ElementOf<A>, double> || detail::same<detail::ElementOf<B>, double>) {
+  if constexpr (detail::is_same_v<detail::ElementOf<A>, double> || detail::is_same_v<detail::ElementOf<B>, double>) {
     return map([](double x, double y) { return ::pow(x, y); }, a, b);
   } else {
     return map([](float x, float y) { return ::powf(x, y); }, a, b);
@@ -166,7 +166,7 @@ TILE_INLINE auto pow(const A& a, const B& b) requires detail::AnyTile<A, B> {
 template <class Condition, class A, class B>
 TILE_INLINE auto select(const Condition& condition, const A& a, const B& b) requires detail::AnyTile<Condition, A, B> {
   const auto choose = [](bool first, auto x, auto y) {
-    if constexpr (detail::same<decltype(x), decltype(y)>) {
+    if constexpr (detail::is_same_v<decltype(x), decltype(y)>) {
       return first ? x : y;
     } else {
       return first ? detail::widen(x) : detail::widen(y);

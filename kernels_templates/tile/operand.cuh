@@ -10,7 +10,7 @@ namespace tile {
 struct Pages {
   template <class Length, class First = int>
   TILE_INLINE Pages(Tensor<const i32, 1> table, Length length, First first = 0, int step = 0)
-      : table(table), length(detail::nearest_int(length)), first(detail::nearest_int(first)), step(step) {}
+      : table(table), length(detail::saturate_to_int(length)), first(detail::saturate_to_int(first)), step(step) {}
 
   Tensor<const i32, 1> table;
   int length;
@@ -26,22 +26,23 @@ struct TensorMap;
 template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1,
           bool Aligned = true, bool Padded = true, bool InPages = false>
 struct Format {
-  static_assert(check_shared_shape<Plain<T>, Rows, Cols>());
+  static_assert(check_shared_shape<remove_cvref_t<T>, Rows, Cols>());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
-  static_assert(Aligned || same<T, Plain<T>>, "only an Output can be Unaligned; an unaligned Input is repacked");
-  static_assert(SharedDown * SharedAcross == 1 || !same<T, Plain<T>>, "only an Input can be Multicast");
-  static_assert(Padded || !same<T, Plain<T>>, "only an Input can be Unpadded");
-  static_assert(!InPages ||
-                    (!same<T, Plain<T>> && TensorOrder == row_major && Rank >= 3 && SharedDown * SharedAcross == 1),
+  static_assert(Aligned || is_same_v<T, remove_cvref_t<T>>,
+                "only an Output can be Unaligned; an unaligned Input is repacked");
+  static_assert(SharedDown * SharedAcross == 1 || !is_same_v<T, remove_cvref_t<T>>, "only an Input can be Multicast");
+  static_assert(Padded || !is_same_v<T, remove_cvref_t<T>>, "only an Input can be Unpadded");
+  static_assert(!InPages || (!is_same_v<T, remove_cvref_t<T>> && TensorOrder == row_major && Rank >= 3 &&
+                             SharedDown * SharedAcross == 1),
                 "only a row_major Input of at least 3 dimensions can be Paged, and it cannot also be Multicast");
-  using Element = Plain<T>;
+  using Element = remove_cvref_t<T>;
   using View = Tensor<T, Rank>;
   using Storage = StorageOf<Element, Rows, Cols, TensorOrder>;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr int rank = Rank;
   static constexpr Order order = TensorOrder;
-  static constexpr bool writable = same<T, Element>;
+  static constexpr bool writable = is_same_v<T, Element>;
   static constexpr bool aligned = Aligned;
   static constexpr bool padded = Padded;
   static constexpr int shared_down = SharedDown;
@@ -68,13 +69,14 @@ struct Place {
 
   template <class Block>
   using Shared =
-      Either<Flipped, SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
-             SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
+      conditional_t<Flipped,
+                    SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
+                    SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
 
   const TensorMap* map;
   Coordinates<Format::rank> corner;  ///< In the whole tensor.
   bool absent;                       ///< The tensor has no elements.
-  decltype(some<typename Format::View>().at(Position{})) window;
+  decltype(declval<typename Format::View>().at(Position{})) window;
   bool cut_inside_lines = false;  ///< The contiguous dimension was sliced.
 
   /// The window with the contiguous dimension last, as Storage has it.
@@ -103,13 +105,13 @@ struct PageRoute {
 
   /// Rows beyond the end take the last page again, which costs one thread far less than a test for each.
   TILE_INLINE const i32* entry_for(u32 row) const {
-    return table + (least<u32>(row, greatest(length, 1) - 1) >> shift) * table_stride;
+    return table + (min<u32>(row, max(length, 1) - 1) >> shift) * table_stride;
   }
 
   template <int count>
   TILE_INLINE PageList<count> pages_from(u32 row, int stride) const {
     PageList<count> pages{};
-    if (length > 0) unrolled<0, count>([&](int i) { pages.at[i] = *entry_for(row + i * stride); });
+    if (length > 0) static_for<0, count>([&](int i) { pages.at[i] = *entry_for(row + i * stride); });
     return pages;
   }
 };
@@ -134,7 +136,7 @@ struct PagedPlace : Place<Format, true, Flipped> {
       const auto pages = next;
       if (first + at_once * height < Format::rows)
         next = route.pages_from<at_once>(row + first + at_once * height, height);
-      unrolled<0, at_once>([&](int i) { f(piece_at(first + i * height, pages.at[i]), first + i * height); });
+      static_for<0, at_once>([&](int i) { f(piece_at(first + i * height, pages.at[i]), first + i * height); });
     }
   }
 
@@ -187,7 +189,7 @@ struct Operand {
     local.of[rank - 2] = 0;
     const Place<Format, false> start = place_at(local);
     const int shift = bit_width(page_rows) - 1;
-    const auto length = static_cast<int>(least<Index>(sequence.length, sequence.table.cols() << shift));
+    const auto length = static_cast<int>(min<Index>(sequence.length, sequence.table.cols() << shift));
     const PageRoute route{sequence.table.data,         sequence.table.strides[0], length, shift,
                           static_cast<u32>(extent(0)), tensor.strides[0]};
     PagedPlace<Format> place{{map, start.corner, start.absent, start.window},
@@ -195,8 +197,8 @@ struct Operand {
                              static_cast<u32>(row),
                              route.pages_from<PagedPlace<Format>::at_once>(row, Format::piece_lines),
                              route.entry_for(row + sequence.step)};
-    if (start.window.rows.end > 0) place.window.rows.end = greatest(length, row) - row;
-    place.window.rows.begin = greatest(sequence.first, row, 0) - row;
+    if (start.window.rows.end > 0) place.window.rows.end = max(length, row) - row;
+    place.window.rows.begin = max(sequence.first, row, 0) - row;
     return place;
   }
 
@@ -205,20 +207,20 @@ struct Operand {
     static_assert(!Format::paged, "a Paged input cannot be sliced; Pages gives the length of its sequence");
     Operand<Format, true> part{tensor.slice(dimension, begin, end), map, origin,
                                cut_inside_lines || dimension == contiguous};
-    if (part.extent(dimension) > 0) part.origin.of[dimension] += greatest<Index>(begin, 0);
+    if (part.extent(dimension) > 0) part.origin.of[dimension] += max<Index>(begin, 0);
     return part;
   }
 
  private:
   TILE_INLINE Place<Format, Clipped> place_at(const Coordinates<rank>& local) const {
     Place<Format, Clipped> place{map, local, false, tensor.window(local), cut_inside_lines};
-    unrolled<0, rank>([&](int d) {
+    static_for<0, rank>([&](int d) {
       place.corner.of[d] += origin.of[d];
       place.absent |= static_cast<int>(tensor.extents[d]) == 0;
     });
     expect(!Format::aligned || place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
-    unrolled<0, rank>([&](int d) {
+    static_for<0, rank>([&](int d) {
       expect(place.corner.of[d] == static_cast<int>(place.corner.of[d]),
              "the coordinates of a tile of an Input or Output must fit in 32 bits");
     });

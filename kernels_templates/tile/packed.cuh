@@ -17,7 +17,7 @@ class Packed {
 
  public:
   TILE_INLINE explicit Packed(const ATile& tile) {
-    unrolled<0, runs>([&](int r) { raw_[r] = packed<run>(&tile.registers.at[0][r * run]); });
+    static_for<0, runs>([&](int r) { raw_[r] = packed<run>(&tile.registers.at[0][r * run]); });
   }
 
   /// The next three move tiles whose runs are dense and aligned, and of which `cols` exist, from before column 8.
@@ -25,29 +25,30 @@ class Packed {
   TILE_INLINE Packed(u64 corner, Bounds cols, T fill) {
     const u64 own = own_first(corner);
     T filled[run];
-    unrolled<0, run>([&](int v) { filled[v] = fill; });
-    unrolled<0, runs>([&](int r) { raw_[r] = reaches(cols, r * run) ? *at<Raw>(own, r * run) : packed<run>(filled); });
+    static_for<0, run>([&](int v) { filled[v] = fill; });
+    static_for<0, runs>(
+        [&](int r) { raw_[r] = reaches(cols, r * run) ? *at<Raw>(own, r * run) : packed<run>(filled); });
   }
 
   /// Fills what that read beyond the edges.
   TILE_INLINE void trim(Bounds cols, T fill) {
-    unrolled<0, runs>([&](int r) {
+    static_for<0, runs>([&](int r) {
       if (is_whole(cols, r) || !reaches(cols, r * run)) return;
-      const Bounds fresh{afresh(cols.begin), afresh(cols.end)};
+      const Bounds fresh{opaque(cols.begin), opaque(cols.end)};
       T elements[run];
-      unrolled<0, run>([&](int v) { elements[v] = holds(fresh, r * run + v) ? unpacked<T, run>(raw_[r], v) : fill; });
+      static_for<0, run>([&](int v) { elements[v] = holds(fresh, r * run + v) ? unpacked<T, run>(raw_[r], v) : fill; });
       raw_[r] = packed<run>(elements);
     });
   }
 
   TILE_INLINE void store(u64 corner, Bounds cols) const {
     const u64 own = own_first(corner);
-    unrolled<0, runs>([&](int r) {
+    static_for<0, runs>([&](int r) {
       if (is_whole(cols, r)) {
         *at<Raw>(own, r * run) = raw_[r];
       } else if (reaches(cols, r * run)) {
-        const Bounds fresh{afresh(cols.begin), afresh(cols.end)};
-        unrolled<0, run>([&](int v) {
+        const Bounds fresh{opaque(cols.begin), opaque(cols.end)};
+        static_for<0, run>([&](int v) {
           if (holds(fresh, r * run + v)) *at<T>(own, r * run + v) = unpacked<T, run>(raw_[r], v);
         });
       }
@@ -57,9 +58,9 @@ class Packed {
   TILE_INLINE ATile tile() const {
     Packed copy = *this;
     if constexpr (sizeof(T) == 2 && run > 1) {
-      unrolled<0, runs * run / 2>([&](int w) {
+      static_for<0, runs * run / 2>([&](int w) {
         u32& word = copy.raw_[w / (run / 2)].at[w % (run / 2)];
-        word = afresh(word);
+        word = opaque(word);
       });
     }
     return generate<ATile>([&](int /*i*/, int j) { return unpacked<T, run>(copy.raw_[j / run], j % run); });
@@ -75,7 +76,7 @@ class Packed {
   TILE_INLINE static bool is_whole(Bounds cols, int r) {
     return holds(cols, r * run) && reaches(cols, r * run + run - 1);
   }
-  TILE_INLINE static u64 own_first(u64 corner) { return afresh(corner + u64{sizeof(T)} * Cols::first()); }
+  TILE_INLINE static u64 own_first(u64 corner) { return opaque(corner + u64{sizeof(T)} * Cols::first()); }
   template <class Moved>
   TILE_INLINE static Moved* at(u64 own, int j) {
     return global_at<Moved>(own + u64{sizeof(T)} * Cols::Axis::offset(j));

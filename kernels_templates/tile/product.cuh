@@ -21,7 +21,7 @@ template <int stages, class... Inputs, class... Places>
 constexpr bool check_loads(const FixedRing<stages, Inputs...>* /*ring*/, const Loads<Places...>* /*loads*/) {
   static_assert(sizeof...(Inputs) == sizeof...(Places), "give one tile for each Input of the Ring");
   if constexpr (sizeof...(Inputs) == sizeof...(Places)) {
-    static_assert((same<typename Inputs::Format, typename Places::Format> && ...),
+    static_assert((is_same_v<typename Inputs::Format, typename Places::Format> && ...),
                   "each tile must come from an Input of the type that the Ring lists in that position");
   }
   return true;
@@ -41,14 +41,14 @@ constexpr bool check_product() {
                 "the right operand of a product is in shared memory: load it through a Ring, or share() it");
   using T = typename Right::Element;
   static_assert(is_fp8<T> ? is_fp8<typename Left::Element>
-                          : same<typename Left::Element, T> && !same<T, e8m0> &&
-                                (same<Widened<T>, float> || same<T, f64> || same<T, i8>),
+                          : is_same_v<typename Left::Element, T> && !is_same_v<T, e8m0> &&
+                                (is_same_v<Widened<T>, float> || is_same_v<T, f64> || is_same_v<T, i8>),
                 "the operands of a product have the same type: bf16, f16, tf32, f32, f64 or i8, or are each e4m3 or "
                 "e5m2; cast<T>() a computed one");
-  static_assert(is_tile<Sum> && same<typename Sum::Element, SumOf<T>>,
+  static_assert(is_tile<Sum> && is_same_v<typename Sum::Element, SumOf<T>>,
                 "a product is summed into a tile of float, or of i32 for i8 operands and f64 for f64 ones");
   static_assert(is_half<T> || !is_tile<Left>, "a left operand that is not of 16 bits is in shared memory: share() it");
-  if constexpr ((same<T, tf32> || sizeof(T) == 1) && is_shared_tile<Left> && is_shared_tile<Right>) {
+  if constexpr ((is_same_v<T, tf32> || sizeof(T) == 1) && is_shared_tile<Left> && is_shared_tile<Right>) {
     static_assert(Left::order == row_major && Right::order == column_major,
                   "tf32 and 8-bit operands are contiguous in k: a row_major left one and a column_major right one");
   }
@@ -67,7 +67,8 @@ constexpr auto side_by_side(const First* /*first*/, const More*... /*more*/) {
   using One = typename First::template Shared<Block>;
   using Wide = SharedTile<Block, typename One::Element, One::rows, One::cols*(1 + sizeof...(More)), One::order>;
   if constexpr (sizeof...(More) > 0) {
-    static_assert((same<One, typename More::template Shared<Block>> && ...), "the right operands have the same type");
+    static_assert((is_same_v<One, typename More::template Shared<Block>> && ...),
+                  "the right operands have the same type");
     constexpr int line_bytes = One::Storage::line_bytes;
     static_assert(
         One::Storage::bytes % 1024 == 0 && (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
@@ -167,11 +168,11 @@ TILE_INLINE auto share(const Scratch<T, Rows, Cols>& scratch, const ATile& tile)
     const auto values = cast<T>(tile);
     Block::Plan::sync();
     constexpr int run = ATile::ColSide::run;
-    const int first_row = detail::afresh(ATile::RowSide::first());
+    const int first_row = detail::opaque(ATile::RowSide::first());
     detail::each_register<ATile, run>([&](int i, int j) {
       if (!ATile::RowSide::exists(i) || !ATile::ColSide::exists(j)) return;
       detail::Vector<T, run> elements;
-      detail::unrolled<0, run>([&](int v) { elements.at[v] = values.registers.at[i][j + v]; });
+      detail::static_for<0, run>([&](int v) { elements.at[v] = values.registers.at[i][j + v]; });
       const auto address =
           shared.address_of(first_row + ATile::RowSide::Axis::offset(i), ATile::ColSide::coordinate(j));
       detail::shared_as<detail::Vector<T, run>>(address) = elements;

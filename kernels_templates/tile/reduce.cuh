@@ -11,8 +11,8 @@ template <class ATile, bool in_rows>
 struct Lines {
   using Plan = typename ATile::Block::Plan;
   using T = typename ATile::Element;
-  using Along = Either<in_rows, typename ATile::ColSide, typename ATile::RowSide>;
-  using Across = Either<in_rows, typename ATile::RowSide, typename ATile::ColSide>;
+  using Along = conditional_t<in_rows, typename ATile::ColSide, typename ATile::RowSide>;
+  using Across = conditional_t<in_rows, typename ATile::RowSide, typename ATile::ColSide>;
   using Axis = typename Along::Axis;
   static constexpr int length = in_rows ? ATile::cols : ATile::rows;
 
@@ -36,12 +36,12 @@ struct Lines {
       TILE_UNROLL
       for (int first = 0; first < count; first += per_round) {
         TILE_UNROLL
-        for (int n = first; n < least(first + per_round, count); ++n) {
+        for (int n = first; n < min(first + per_round, count); ++n) {
           if (Axis::lane() == Axis::lanes - 1) mine[(n - first) * slots + Axis::warp() * warp_stride] = value(n);
         }
         Plan::sync();
         TILE_UNROLL
-        for (int n = first; n < least(first + per_round, count); ++n) {
+        for (int n = first; n < min(first + per_round, count); ++n) {
           TILE_UNROLL
           for (int warp = 0; warp < Axis::warps; ++warp) take(n, warp, mine[(n - first) * slots + warp * warp_stride]);
         }
@@ -144,10 +144,10 @@ TILE_INLINE auto scan_in_warp(ATile& tile, int line, int first, F f) {
     auto total = L::at(tile, line, begin + Axis::inner - 1);
     TILE_UNROLL
     for (int distance = 1; distance < Axis::lanes; distance *= 2) {
-      const auto earlier = L::from_lane(total, greatest(Axis::lane() - distance, 0));
+      const auto earlier = L::from_lane(total, max(Axis::lane() - distance, 0));
       if (Axis::lane() >= distance) total = f(earlier, total);
     }
-    const auto before = L::from_lane(total, greatest(Axis::lane() - 1, 0));
+    const auto before = L::from_lane(total, max(Axis::lane() - 1, 0));
     TILE_UNROLL
     for (int i = begin; i < begin + Axis::inner; ++i) {
       if (Axis::lane() > 0) L::at(tile, line, i) = f(before, L::at(tile, line, i));
@@ -197,7 +197,7 @@ struct Plus {
 
 /// The type in which elements of T are summed and compared.
 template <class T>
-using Promoted = decltype(+widen(some<T>()));
+using Promoted = decltype(+widen(declval<T>()));
 
 template <class T>
 TILE_INLINE T highest() {

@@ -26,7 +26,8 @@ struct Tile {
   // What follows belongs to the lowerings: where an element lives is not part of the language.
   using RowSide = detail::Side<typename Block::Plan::RowAxis, Rows>;
   using ColSide = detail::Side<typename Block::Plan::ColAxis, Cols>;
-  detail::Either<Block::computes, detail::Registers<T, RowSide::count, ColSide::count>, detail::NoRegisters> registers;
+  detail::conditional_t<Block::computes, detail::Registers<T, RowSide::count, ColSide::count>, detail::NoRegisters>
+      registers;
 };
 
 namespace detail {
@@ -92,8 +93,8 @@ constexpr auto find_block() {
 /// A tile of T with the shape that these operands broadcast to.
 template <class T, class... Operands>
 struct Joined {
-  static constexpr int rows = greatest(Broadcast<Operands>::rows...);
-  static constexpr int cols = greatest(Broadcast<Operands>::cols...);
+  static constexpr int rows = max(Broadcast<Operands>::rows...);
+  static constexpr int cols = max(Broadcast<Operands>::cols...);
   static_assert(((Broadcast<Operands>::rows == 1 || Broadcast<Operands>::rows == rows) && ...) &&
                     ((Broadcast<Operands>::cols == 1 || Broadcast<Operands>::cols == cols) && ...),
                 "these tiles do not fit together: each side must match, or be 1");
@@ -133,17 +134,17 @@ using TileIn = Tile<Block, T, side_or(Rows, Block::shape.rows), side_or(Cols, Bl
 template <class F, class... Operands>
 TILE_INLINE auto map(F f, const Operands&... operands) requires detail::AnyTile<Operands...> {
   using detail::Broadcast;
+  using detail::declval;
   using detail::ElementOf;
-  using detail::some;
-  if constexpr (requires { f(some<ElementOf<Operands>>()...); }) {
-    using Result =
-        typename detail::Joined<detail::Plain<decltype(f(some<ElementOf<Operands>>()...))>, Operands...>::Type;
+  if constexpr (requires { f(declval<ElementOf<Operands>>()...); }) {
+    using Result = typename detail::Joined<detail::remove_cvref_t<decltype(f(declval<ElementOf<Operands>>()...))>,
+                                           Operands...>::Type;
     return detail::generate<Result>([&](auto i, auto j) { return f(Broadcast<Operands>::at(operands, i, j)...); });
   } else {
     static_assert(
-        requires { f(some<ElementOf<Operands>>()..., 0, 0); },
+        requires { f(declval<ElementOf<Operands>>()..., 0, 0); },
         "map's function takes one value for each operand, and may then take (int row, int col)");
-    using Value = detail::Plain<decltype(f(some<ElementOf<Operands>>()..., 0, 0))>;
+    using Value = detail::remove_cvref_t<decltype(f(declval<ElementOf<Operands>>()..., 0, 0))>;
     using Result = typename detail::Joined<Value, Operands...>::Type;
     return detail::generate<Result>([&](auto i, auto j) {
       return f(Broadcast<Operands>::at(operands, i, j)..., Result::RowSide::coordinate(i),
@@ -180,7 +181,7 @@ TILE_INLINE auto col_indices(Block block) {
 template <int Rows = 0, int Cols = 0, class Block>
 TILE_INLINE auto diagonal_indices(Block /*block*/, int first = 0) {
   using Result = detail::TileIn<Block, int, Rows, Cols>;
-  const int mine = Block::computes ? detail::afresh(first + Result::ColSide::first() - Result::RowSide::first()) : 0;
+  const int mine = Block::computes ? detail::opaque(first + Result::ColSide::first() - Result::RowSide::first()) : 0;
   return detail::generate<Result>(
       [&](int i, int j) { return mine + (Result::ColSide::Axis::offset(j) - Result::RowSide::Axis::offset(i)); });
 }
@@ -188,7 +189,8 @@ TILE_INLINE auto diagonal_indices(Block /*block*/, int first = 0) {
 template <class To, class Block, class From, int Rows, int Cols>
 TILE_INLINE Tile<Block, To, Rows, Cols> cast(const Tile<Block, From, Rows, Cols>& tile) {
   using Result = Tile<Block, To, Rows, Cols>;
-  if constexpr (Block::computes && detail::is_half<To> && !detail::same<To, From> && Result::ColSide::count % 2 == 0) {
+  if constexpr (Block::computes && detail::is_half<To> && !detail::is_same_v<To, From> &&
+                Result::ColSide::count % 2 == 0) {
     Result result;
     detail::each_register<Result, 2>([&](int i, int j) {
       const u32 pair = detail::pack<To>(tile.registers.at[i][j], tile.registers.at[i][j + 1]);

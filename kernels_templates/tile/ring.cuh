@@ -43,13 +43,14 @@ struct FixedRing {
 
   /// Calls f(place, address) for each tile of a stage.
   template <int... I, class... Places, class F>
-  TILE_INLINE void each_tile(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& loads, F f) const {
+  TILE_INLINE void each_tile(int of_stage, const detail::Items<detail::index_sequence<I...>, Places...>& loads,
+                             F f) const {
     (f(detail::get<I>(loads), address(of_stage) + tile_offset<I>), ...);
   }
 
   /// Calls f(tiles...) with the tiles of a stage, as the places want to see them.
   template <class Block, int... I, class... Places, class F>
-  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::Indices<I...>, Places...>& /*loads*/,
+  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::index_sequence<I...>, Places...>& /*loads*/,
                               F f) const {
     f(typename Places::template Shared<Block>{address(of_stage) + tile_offset<I>}...);
   }

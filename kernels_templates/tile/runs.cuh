@@ -7,14 +7,14 @@
 namespace tile::detail {
 
 template <class T, int count>
-struct alignas(least<int>(sizeof(T) * count, 16)) Vector {
+struct alignas(min<int>(sizeof(T) * count, 16)) Vector {
   T at[count];
 };
 
 /// Whether runs of `run` elements of this window are aligned, and lie wholly inside or wholly outside the tensor.
 template <int run, class T>
 TILE_INLINE bool moves_in_runs(const Window<T>& window) {
-  constexpr u32 alignment = alignof(Vector<Plain<T>, run>);
+  constexpr u32 alignment = alignof(Vector<remove_cvref_t<T>, run>);
   const u64 addresses = reinterpret_cast<u64>(window.data) + static_cast<u64>(window.corner) * sizeof(T);
   return window.col_stride == 1 && (addresses | static_cast<u64>(window.row_stride) * sizeof(T)) % alignment == 0 &&
          (window.cols.begin | window.cols.end) % run == 0;
@@ -23,7 +23,7 @@ TILE_INLINE bool moves_in_runs(const Window<T>& window) {
 /// Cuts a window to a tile's width, so that a far edge does not count against moves_in_runs.
 template <int cols, class T>
 TILE_INLINE Window<T> cut_to(Window<T> window) {
-  window.cols.end = least(window.cols.end, cols);
+  window.cols.end = min(window.cols.end, cols);
   return window;
 }
 
@@ -82,8 +82,8 @@ TILE_INLINE Vector<u32, count - 4> shifted(Vector<u32, count> words, int bytes) 
 
 /// Narrow elements stay packed in words until every load has started. Unpacking one would wait for the memory.
 template <class T, int run>
-using RawRun =
-    Either<(sizeof(T) < 4 && sizeof(T) * run >= 4), Vector<u32, greatest<int>(sizeof(T) * run / 4, 1)>, Vector<T, run>>;
+using RawRun = conditional_t<(sizeof(T) < 4 && sizeof(T) * run >= 4), Vector<u32, max<int>(sizeof(T) * run / 4, 1)>,
+                             Vector<T, run>>;
 
 /// Element v of a run. Shifts, unlike a cast of the whole, fold with those that widen a bf16.
 template <class T, int run>
@@ -100,11 +100,11 @@ template <int run, class T>
 TILE_INLINE RawRun<T, run> packed(const T* elements) {
   RawRun<T, run> raw;
   if constexpr (sizeof(T) == 2 && run > 1) {
-    unrolled<0, run / 2>(
+    static_for<0, run / 2>(
         [&](int w) { raw.at[w] = bit_cast<u16>(elements[2 * w]) | u32{bit_cast<u16>(elements[2 * w + 1])} << 16; });
   } else {
     Vector<T, run> plain;
-    unrolled<0, run>([&](int v) { plain.at[v] = elements[v]; });
+    static_for<0, run>([&](int v) { plain.at[v] = elements[v]; });
     raw = bit_cast<RawRun<T, run>>(plain);
   }
   return raw;
@@ -115,8 +115,8 @@ TILE_INLINE RawRun<T, run> packed(const T* elements) {
 template <class ATile, class T>
 struct RowRuns {
   using Cols = typename ATile::ColSide;
-  using Run = Vector<Plain<T>, Cols::run>;
-  using Raw = RawRun<Plain<T>, Cols::run>;
+  using Run = Vector<remove_cvref_t<T>, Cols::run>;
+  using Raw = RawRun<remove_cvref_t<T>, Cols::run>;
   static constexpr bool is_aligned = ATile::Block::Signature::alignment == Alignment::always;
   static constexpr int run = Cols::run;
 
@@ -127,13 +127,13 @@ struct RowRuns {
 
   TILE_INLINE RowRuns(const Window<T>& window, Row row)
       : stride(is_aligned ? 1 : window.col_stride),
-        cols{window.cols.begin - Cols::first(), row.exists ? least(window.cols.end, ATile::cols) - Cols::first() : -1} {
+        cols{window.cols.begin - Cols::first(), row.exists ? min(window.cols.end, ATile::cols) - Cols::first() : -1} {
     address = reinterpret_cast<u64>(window.data) +
               static_cast<u64>(window.corner + row.offset + Cols::first() * stride) * sizeof(T);
     // NVRTC 13.0 never finishes optimising a guarded load from an address that it knows to be the same in all threads.
-    if constexpr (ATile::rows == 1 && Cols::Axis::warps * Cols::Axis::lanes == 1) address = afresh(address);
+    if constexpr (ATile::rows == 1 && Cols::Axis::warps * Cols::Axis::lanes == 1) address = opaque(address);
     skew = is_aligned ? 0 : static_cast<int>(address % alignof(Run) / sizeof(T));
-    constexpr int widest = least(ATile::Block::Signature::longest_run, ATile::cols & -ATile::cols);
+    constexpr int widest = min(ATile::Block::Signature::longest_run, ATile::cols & -ATile::cols);
     expect(!is_aligned || !row.exists || window.cols.begin >= window.cols.end ||
                moves_in_runs<widest>(cut_to<ATile::cols>(window)),
            "the kernel says Alignment::always, but a tile's rows are not dense and aligned");
@@ -174,10 +174,10 @@ struct RowRuns {
   /// that.
   template <int word>
   TILE_INLINE Raw load_skewed(int j) const {
-    constexpr int head = power_of_two_from(4 - word);
+    constexpr int head = bit_ceil(4 - word);
     struct {
       Vector<u32, head> before;
-      Vector<u32, power_of_two_from(word + 1)> after;
+      Vector<u32, bit_ceil(word + 1)> after;
     } around{};
     const auto* const middle = reinterpret_cast<const u32*>(at(Cols::Axis::offset(j) - skew)) + 4;
     if (fits(j)) {
@@ -187,7 +187,7 @@ struct RowRuns {
     const auto word_at = [&](int i) { return i < 4 ? around.before.at[i - 4 + head] : around.after.at[i - 4]; };
     const u32 bits = sizeof(T) >= 4 ? 32 : 8 * (skew * sizeof(T) - 4 * word);
     Vector<u32, 4> result;
-    unrolled<0, 4>([&](int i) { result.at[i] = funnel(word_at(word + i), word_at(word + i + 1), bits); });
+    static_for<0, 4>([&](int i) { result.at[i] = funnel(word_at(word + i), word_at(word + i + 1), bits); });
     return bit_cast<Raw>(result);
   }
 
@@ -199,20 +199,21 @@ struct RowRuns {
 
 /// These move a run element by element. Few runs need them, and a copy for each would crowd the instruction cache.
 template <int run, class T>
-TILE_OUTLINE RawRun<Plain<T>, run> load_elements(T* first, Index stride, Bounds inside, Plain<T> fill) {
-  Plain<T> elements[run];
-  unrolled<0, run>([&](int v) { elements[v] = inside.holds(v) ? first[v * stride] : fill; });
+TILE_OUTLINE RawRun<remove_cvref_t<T>, run> load_elements(T* first, Index stride, Bounds inside,
+                                                          remove_cvref_t<T> fill) {
+  remove_cvref_t<T> elements[run];
+  static_for<0, run>([&](int v) { elements[v] = inside.holds(v) ? first[v * stride] : fill; });
   return packed<run>(elements);
 }
 template <int run, class T>
 TILE_OUTLINE void store_elements(T* first, Index stride, Bounds inside, RawRun<T, run> raw) {
-  unrolled<0, run>([&](int v) {
+  static_for<0, run>([&](int v) {
     if (inside.holds(v)) first[v * stride] = unpacked<T, run>(raw, v);
   });
 }
 
 template <class Result, class T, class RowOf>
-TILE_INLINE Result load_runs(const Window<T>& window, Plain<T> fill, RowOf row_of) {
+TILE_INLINE Result load_runs(const Window<T>& window, remove_cvref_t<T> fill, RowOf row_of) {
   using Runs = RowRuns<Result, T>;
   typename Runs::Run filled;
   TILE_UNROLL
@@ -258,7 +259,7 @@ TILE_INLINE Result load_runs(const Window<T>& window, Plain<T> fill, RowOf row_o
     });
   }
   return generate<Result>(
-      [&](int i, int j) { return unpacked<Plain<T>, Runs::run>(raw[i][j / Runs::run], j % Runs::run); });
+      [&](int i, int j) { return unpacked<remove_cvref_t<T>, Runs::run>(raw[i][j / Runs::run], j % Runs::run); });
 }
 
 template <class T, class RowOf, class ATile>

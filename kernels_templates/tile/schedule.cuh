@@ -32,7 +32,7 @@ struct Banded {
   static constexpr int height = Block::shape.rows * down;
   static constexpr int width = Block::shape.cols * across;
   // The blocks that run at one time then cover a near square, which needs the fewest bytes of the two operands.
-  static constexpr u32 band = Block::streaming ? 1 : greatest(2048 / height, 1);
+  static constexpr u32 band = Block::streaming ? 1 : max(2048 / height, 1);
 
   u32 batches;
   u32 rows;
@@ -42,7 +42,7 @@ struct Banded {
     const u32 batch = batches == 1 ? 0 : number / (rows * cols);
     const u32 within = number - batch * rows * cols;
     const u32 top = rows <= band ? 0 : within / (band * cols) * band;
-    const u32 band_rows = band == 1 ? 1 : least(band, rows - top);
+    const u32 band_rows = band == 1 ? 1 : min(band, rows - top);
     const u32 rest = within - top * cols;
     const u32 member = Block::Plan::block_index() % (down * across);
     const u32 col = rows == 1 ? rest : rest / band_rows;
@@ -155,7 +155,7 @@ TILE_INLINE Steps part_of(const Steps& all, u32 index, u32 count) {
   if (count == 1) return all;
   const u32 each = all.count / count;
   const u32 longer = all.count % count;
-  return {all[index * each + detail::least(index, longer)], all.stride,
+  return {all[index * each + detail::min(index, longer)], all.stride,
           static_cast<int>(each + (index < longer ? 1 : 0))};
 }
 

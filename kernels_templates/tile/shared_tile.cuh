@@ -14,7 +14,7 @@ namespace detail {
 
 constexpr Order flipped(Order order) { return order == row_major ? column_major : row_major; }
 
-using SharedAddress = Either<TILE_ON_GPU, u32, u8*>;
+using SharedAddress = conditional_t<TILE_ON_GPU, u32, u8*>;
 
 template <class T>
 TILE_INLINE T& shared_as(SharedAddress address) {
@@ -36,7 +36,7 @@ struct Storage {
   static constexpr int inner = Inner;
   static constexpr int element_bytes = sizeof(T);
   static constexpr int line_bytes = Inner * element_bytes;
-  static constexpr int width = !TILE_ON_GPU ? line_bytes : least(line_bytes & -line_bytes, 128);
+  static constexpr int width = !TILE_ON_GPU ? line_bytes : min(line_bytes & -line_bytes, 128);
   static constexpr int panel_elements = width / element_bytes;
   static constexpr int panels = line_bytes / width;
   static constexpr int panel_bytes = Outer * width;

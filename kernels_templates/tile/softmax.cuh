@@ -10,7 +10,7 @@ namespace tile {
 /// What makes weights with these totals add up to 1; 0 where there are none.
 template <class Totals>
 TILE_INLINE auto inverse_or_zero(const Totals& totals) {
-  if constexpr (detail::same<typename Totals::Element, double>)
+  if constexpr (detail::is_same_v<typename Totals::Element, double>)
     return map([](double total) { return total == 0 ? 0 : 1 / total; }, totals);
   else
     return map([](float total) { return total == 0 ? 0.0F : approximate::inverse(total); }, totals);

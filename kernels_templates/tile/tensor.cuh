@@ -24,7 +24,7 @@ struct Bounds {
   TILE_INLINE static Bounds from(Index corner, Index extent) {
     constexpr Index far = 1 << 30;  // beyond any tile
     // In this form the compiler sees that a corner from tiles() gives 0, and drops all the code for other cases.
-    return {corner >= 0 ? 0 : static_cast<int>(-detail::greatest(corner, -far)),
+    return {corner >= 0 ? 0 : static_cast<int>(-detail::max(corner, -far)),
             static_cast<int>(detail::clamp<Index>(extent - corner, 0, far))};
   }
 };
@@ -69,9 +69,9 @@ TILE_INLINE Coordinates<rank> coordinates(const Index (&extents)[rank], Position
   result.of[rank - 1] = position.col;
   if constexpr (rank > 1) result.of[rank - 2] = position.row;
   auto batch = static_cast<u32>(position.batch);
-  unrolled<0, rank - 3>([&](int back) {
+  static_for<0, rank - 3>([&](int back) {
     const int d = rank - 3 - back;
-    const u32 extent = greatest(static_cast<u32>(extents[d]), 1U);
+    const u32 extent = max(static_cast<u32>(extents[d]), 1U);
     result.of[d] = batch % extent;
     batch /= extent;
   });
@@ -85,8 +85,9 @@ TILE_INLINE Coordinates<rank> coordinates(const Index (&extents)[rank], Position
 template <class T, int Rank = 2>
 struct Tensor {
   static_assert(Rank >= 1 && Rank <= abi::max_rank, "a Tensor has 1 to 5 dimensions");
-  static_assert(detail::is_element<detail::Plain<T>>, "a Tensor holds one of the element types, such as f32 or bf16");
-  using Element = detail::Plain<T>;
+  static_assert(detail::is_element<detail::remove_cvref_t<T>>,
+                "a Tensor holds one of the element types, such as f32 or bf16");
+  using Element = detail::remove_cvref_t<T>;
   static constexpr int rank = Rank;
 
   T* data;
@@ -95,9 +96,9 @@ struct Tensor {
 
   /// What only reads takes a writable tensor too.
   template <class Const>
-  TILE_INLINE operator Tensor<Const, Rank>() const requires detail::same<Const, const T> {
+  TILE_INLINE operator Tensor<Const, Rank>() const requires detail::is_same_v<Const, const T> {
     Tensor<Const, Rank> view{data, {}, {}};
-    detail::unrolled<0, Rank>([&](int d) {
+    detail::static_for<0, Rank>([&](int d) {
       view.extents[d] = extents[d];
       view.strides[d] = strides[d];
     });
@@ -107,10 +108,10 @@ struct Tensor {
   TILE_INLINE Index extent(int dimension) const { return extents[dimension]; }
   TILE_INLINE Index cols() const { return extents[Rank - 1]; }
   /// A tensor of one dimension is a single row.
-  TILE_INLINE Index rows() const { return Rank > 1 ? extents[detail::greatest(Rank - 2, 0)] : 1; }
+  TILE_INLINE Index rows() const { return Rank > 1 ? extents[detail::max(Rank - 2, 0)] : 1; }
   TILE_INLINE Index batches() const {
     Index count = 1;
-    detail::unrolled<0, Rank - 2>([&](int d) { count *= extents[d]; });
+    detail::static_for<0, Rank - 2>([&](int d) { count *= extents[d]; });
     return count;
   }
 
@@ -141,7 +142,7 @@ struct Tensor {
   TILE_INLINE auto operator[](Index index) const {
     static_assert(Rank > 1, "read an element of a one-dimensional Tensor with x(i)");
     const bool inside = index >= 0 && index < extents[0];
-    Tensor<T, detail::greatest(Rank - 1, 1)> part{inside ? data + index * strides[0] : data, {}, {}};
+    Tensor<T, detail::max(Rank - 1, 1)> part{inside ? data + index * strides[0] : data, {}, {}};
     TILE_UNROLL
     for (int d = 1; d < Rank; ++d) {
       part.extents[d - 1] = inside ? extents[d] : 0;
@@ -174,7 +175,7 @@ struct Tensor {
       result.row_stride = strides[Rank - 2];
       result.rows = Bounds::from(at.of[Rank - 2], rows());
     }
-    detail::unrolled<0, Rank>([&](int d) {
+    detail::static_for<0, Rank>([&](int d) {
       result.corner += at.of[d] * strides[d];
       if (d < Rank - 2 && (at.of[d] < 0 || at.of[d] >= extents[d])) result.rows.end = 0;
     });

@@ -19,7 +19,7 @@ template <class R, int threads>
 struct Chooser {
   using Rank = typename R::Rank;
   using Tally = typename R::Tally;
-  static constexpr int capacity = least<int>(4 * threads, 32768 / sizeof(Rank));
+  static constexpr int capacity = detail::min<int>(4 * threads, 32768 / sizeof(Rank));
   static constexpr int digit_bits = threads < 256 ? 8 : 11;
   static constexpr int own_bins = (1 << digit_bits) / threads;
 
@@ -36,11 +36,11 @@ struct Chooser {
   template <class Source>
   TILE_INLINE void choose(Source source, Index count, u32 k, int bits) {
     // Digits of a floor are fixed, from the top, until the ranks that reach it are few enough to sort.
-    const Index few = least<Index>(greatest<u32>(2U << detail::bit_width(k - 1), threads), capacity);
+    const Index few = detail::min<Index>(detail::max<u32>(2U << detail::bit_width(k - 1), threads), capacity);
     Rank floor = 0;
     Index certain = 0;
     for (Index left = count; left > few && bits > 0;) {
-      const int width = least(bits, digit_bits);
+      const int width = detail::min(bits, digit_bits);
       bits -= width;
       for (int i = threadIdx.x; i < 1 << digit_bits; i += threads) bins[i] = 0;
       __syncthreads();
@@ -57,7 +57,7 @@ struct Chooser {
     if (threadIdx.x == 0) gathered = 0;
     __syncthreads();
     each(source, count, [&](Rank rank) {
-      if (rank >= floor) ranks[least<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = rank;
+      if (rank >= floor) ranks[detail::min<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = rank;
     });
     __syncthreads();
     sort_in_block(ranks, clamp<u32>(gathered, 1, capacity));
@@ -70,7 +70,7 @@ struct Chooser {
     for (Index first = threadIdx.x; first < count; first += batch * threads) {
       Rank loaded[batch];
       TILE_UNROLL
-      for (int i = 0; i < batch; ++i) loaded[i] = source(least(first + i * threads, count - 1));
+      for (int i = 0; i < batch; ++i) loaded[i] = source(detail::min(first + i * threads, count - 1));
       TILE_UNROLL
       for (int i = 0; i < batch; ++i) {
         if (first + i * threads < count) f(loaded[i]);
@@ -133,8 +133,8 @@ TILE_INLINE auto best_sample(const R& ranking, u32 spacing, u32 slot, u32 slots,
 #pragma unroll 8
   for (u32 first = round * slots; first < samples; first += step * slots) {
     const u32 sample = first + ((slot + scrambled(~first)) & (slots - 1));
-    const auto rank = ranking(Index{least(sample, samples - 1)} * spacing + (scrambled(sample) & (spacing - 1)));
-    best = sample < samples ? greatest(best, rank) : best;
+    const auto rank = ranking(Index{detail::min(sample, samples - 1)} * spacing + (scrambled(sample) & (spacing - 1)));
+    best = sample < samples ? detail::max(best, rank) : best;
   }
   return best;
 }
@@ -142,7 +142,7 @@ TILE_INLINE auto best_sample(const R& ranking, u32 spacing, u32 slot, u32 slots,
 template <class Rank>
 struct Best {
   using Value = Rank;
-  TILE_INLINE static Rank combine(Rank a, Rank b) { return greatest(a, b); }
+  TILE_INLINE static Rank combine(Rank a, Rank b) { return detail::max(a, b); }
 };
 
 /// For more samples than one block reads quickly: a warp for each of a row's 1024 slots leaves its best in `kept`.

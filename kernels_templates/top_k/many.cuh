@@ -27,7 +27,7 @@ struct Selection {
         ranking(x, row, largest),
         tallies(all + Index{row} * (256 * bytes + 2 * pieces)),
         begin(piece * ceil_div(x.cols(), pieces)),
-        end(least(begin + ceil_div(x.cols(), pieces), x.cols())),
+        end(detail::min(begin + ceil_div(x.cols(), pieces), x.cols())),
         wanted(k) {
     __shared__ u64 found[2];
     for (int byte = 0; byte < known; ++byte) {
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(256)
   for (Index first = own.begin + threadIdx.x; first < own.end; first += 8 * 256) {
     typename R::Key keys[8];
     TILE_UNROLL
-    for (int i = 0; i < 8; ++i) keys[i] = own.ranking.key_at(least(first + 256 * i, own.end - 1));
+    for (int i = 0; i < 8; ++i) keys[i] = own.ranking.key_at(detail::min(first + 256 * i, own.end - 1));
     TILE_UNROLL
     for (int i = 0; i < 8; ++i) {
       const auto start = counts ? keys[i] : keys[i] >> 8 * (own.bytes - 1 - known);
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(256)
     u32 both = 0;
     TILE_UNROLL
     for (int i = 0; i < items; ++i) {
-      keys[i] = own.ranking.key_at(least(mine + i, own.end - 1));
+      keys[i] = own.ranking.key_at(detail::min(mine + i, own.end - 1));
       both += weight(i);
     }
     __syncthreads();
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(256)
     TILE_UNROLL
     for (int i = 0; i < items; both += weight(i++)) {
       const u64 ties = equal + (both >> 16);
-      const auto place = static_cast<Index>(above + both % 65536 + least(ties, own.wanted));
+      const auto place = static_cast<Index>(above + both % 65536 + detail::min(ties, own.wanted));
       if (weight(i) == 0 || (weight(i) > 1 && ties >= own.wanted) || place >= k) continue;
       if (sorts) {
         static_cast<typename R::Rank*>(ranks)[own.row * k + place] = own.ranking.rank(keys[i], mine + i);
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(1024) sort_runs(void* ranks, Index k) {
   const Index runs = ceil_div(k, sorted_run);
   const Index first = blockIdx.x % runs * sorted_run;
   auto* const own = static_cast<typename R::Rank*>(ranks) + (blockIdx.x / runs * k + first);
-  const auto count = static_cast<u32>(least<Index>(k - first, sorted_run));
+  const auto count = static_cast<u32>(detail::min<Index>(k - first, sorted_run));
   for (u32 i = threadIdx.x; i < count; i += blockDim.x) shared[i] = own[i];
   sort_in_block(shared, count);
   for (u32 i = threadIdx.x; i < count; i += blockDim.x) own[i] = shared[i];

@@ -12,8 +12,8 @@ struct Ranking {
   using Element = T;
   using Position = I;
   using Key = KeyOf<T>;
-  using Rank = Either<huge || sizeof(T) == 8, unsigned __int128, u64>;
-  using Tally = Either<huge, u64, u32>;
+  using Rank = conditional_t<huge || sizeof(T) == 8, unsigned __int128, u64>;
+  using Tally = conditional_t<huge, u64, u32>;
   static constexpr int key_bits = 8 * sizeof(T);
 
   const T* data;

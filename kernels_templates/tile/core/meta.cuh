@@ -6,59 +6,59 @@
 namespace tile::detail {
 
 template <class A, class B>
-inline constexpr bool same = false;
+inline constexpr bool is_same_v = false;
 template <class A>
-inline constexpr bool same<A, A> = true;
+inline constexpr bool is_same_v<A, A> = true;
 
 template <class T>
-struct Unqualified {
+struct RemoveCvref {
   using Type = T;
 };
 template <class T>
-struct Unqualified<const T> : Unqualified<T> {};
+struct RemoveCvref<const T> : RemoveCvref<T> {};
 template <class T>
-struct Unqualified<T&> : Unqualified<T> {};
+struct RemoveCvref<T&> : RemoveCvref<T> {};
 template <class T>
-using Plain = typename Unqualified<T>::Type;
+using remove_cvref_t = typename RemoveCvref<T>::Type;
 
 template <bool first, class A, class B>
-struct Choice {
+struct Conditional {
   using Type = A;
 };
 template <class A, class B>
-struct Choice<false, A, B> {
+struct Conditional<false, A, B> {
   using Type = B;
 };
 template <bool first, class A, class B>
-using Either = typename Choice<first, A, B>::Type;
+using conditional_t = typename Conditional<first, A, B>::Type;
 
 /// A value of type T, for unevaluated expressions.
 template <class T>
-T&& some();
+T&& declval();
 
 template <class...>
-inline constexpr bool never = false;
+inline constexpr bool always_false = false;
 
 template <int... I>
-struct Indices {};
+struct index_sequence {};
 template <int count, int... I>
 struct CountUp : CountUp<count - 1, count - 1, I...> {};
 template <int... I>
 struct CountUp<0, I...> {
-  using Type = Indices<I...>;
+  using Type = index_sequence<I...>;
 };
 template <int count>
-using IndicesTo = typename CountUp<count>::Type;
+using make_index_sequence = typename CountUp<count>::Type;
 
 template <int first, int... I, class F>
-TILE_INLINE void call_each(Indices<I...> /*numbers*/, [[maybe_unused]] const F& f) {
+TILE_INLINE void call_each(index_sequence<I...> /*numbers*/, [[maybe_unused]] const F& f) {
   (f(first + I), ...);
 }
 
 /// Calls f(first), ..., f(end - 1). Over a few dimensions, this compiles sooner than a loop that has to be unrolled.
 template <int first, int end, class F>
-TILE_INLINE void unrolled(const F& f) {
-  call_each<first>(IndicesTo<(end > first ? end - first : 0)>{}, f);
+TILE_INLINE void static_for(const F& f) {
+  call_each<first>(make_index_sequence<(end > first ? end - first : 0)>{}, f);
 }
 
 template <int I, class T>
@@ -68,36 +68,41 @@ struct Item {
 template <class Order, class... T>
 struct Items;
 template <int... I, class... T>
-struct Items<Indices<I...>, T...> : Item<I, T>... {};
+struct Items<index_sequence<I...>, T...> : Item<I, T>... {};
 template <class... T>
-using Tuple = Items<IndicesTo<sizeof...(T)>, T...>;
+using Tuple = Items<make_index_sequence<sizeof...(T)>, T...>;
 
 template <int I, class T>
 TILE_INLINE const T& get(const Item<I, T>& item) {
   return item.value;
 }
 
+// Argument-dependent lookup brings these into a user's max(tile, tile), so they must refuse tiles. Call them as
+// detail::min and detail::max from other namespaces: a using-declaration would hide the language's, and CUDA's.
 template <class T>
-TILE_INLINE constexpr T least(T a, T b) {
+concept Builtin = !__is_class(T);
+
+template <Builtin T>
+TILE_INLINE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
-template <class T>
-TILE_INLINE constexpr T greatest(T a) {
+template <Builtin T>
+TILE_INLINE constexpr T max(T a) {
   return a;
 }
-template <class T, class... Rest>
-TILE_INLINE constexpr T greatest(T a, T b, Rest... rest) {
-  return greatest(a < b ? b : a, rest...);
+template <Builtin T, class... Rest>
+TILE_INLINE constexpr T max(T a, T b, Rest... rest) {
+  return max(a < b ? b : a, rest...);
 }
 template <class T>
 TILE_INLINE constexpr T clamp(T value, T low, T high) {
-  return least(greatest(value, low), high);
+  return min(max(value, low), high);
 }
 
 /// For a limit or a length, where all values past the range of int mean the same, and so do all negative ones.
 template <class Integer>
-TILE_INLINE constexpr int nearest_int(Integer value) {
-  if constexpr (sizeof(Integer) < sizeof(int) || same<Integer, int>)
+TILE_INLINE constexpr int saturate_to_int(Integer value) {
+  if constexpr (sizeof(Integer) < sizeof(int) || is_same_v<Integer, int>)
     return value;
   else
     return static_cast<int>(clamp<Integer>(value, 0, 0x7FFFFFFF));
@@ -111,7 +116,7 @@ constexpr int sum_of_first(int count, Integers... values) {
 }
 
 constexpr int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
-constexpr int power_of_two_from(int value) { return value <= 1 ? 1 : 2 * power_of_two_from((value + 1) / 2); }
+constexpr int bit_ceil(int value) { return value <= 1 ? 1 : 2 * bit_ceil((value + 1) / 2); }
 
 /// Keeps the compiler from moving the making or the use of a value across this point.
 TILE_INLINE void pin([[maybe_unused]] unsigned& value) {
@@ -123,7 +128,7 @@ TILE_INLINE void pin([[maybe_unused]] unsigned& value) {
 /// The same value, from which the compiler can work out nothing beforehand. Otherwise it may move dozens of addresses
 /// out of a loop, where they take the registers that the loop needs.
 template <class T>
-TILE_INLINE T afresh(T value) {
+TILE_INLINE T opaque(T value) {
 #if TILE_ON_GPU
   if constexpr (sizeof(T) == 8) {
     asm volatile("" : "+l"(value));

@@ -67,13 +67,13 @@ struct ParameterList {
 
   /// A kernel with no shared tiles has one role, and lays its tiles out for memory rather than for tensor cores.
   static constexpr bool streaming = !(has<Use::ring> || has<Use::scratch> || has<Use::input> || has<Use::output>);
-  static constexpr Shape cluster{greatest(1, needs<P>.cluster.rows...), greatest(1, needs<P>.cluster.cols...)};
+  static constexpr Shape cluster{max(1, needs<P>.cluster.rows...), max(1, needs<P>.cluster.cols...)};
   static constexpr bool has_pages = (needs<P>.paged || ...);
   static constexpr bool pairs_operands = ((needs<P>.ring_tiles > 1) || ...);
 
   static constexpr int narrowest_element() {
     int bytes = 8;
-    ((bytes = needs<P>.element_bytes > 0 ? least(bytes, needs<P>.element_bytes) : bytes), ...);
+    ((bytes = needs<P>.element_bytes > 0 ? min(bytes, needs<P>.element_bytes) : bytes), ...);
     return bytes;
   }
 
@@ -108,7 +108,7 @@ constexpr auto find_parameters() {
   if constexpr (requires { parameters_of(&Kernel::template run<AnyBlock>); }) {
     return decltype(parameters_of(&Kernel::template run<AnyBlock>)){};
   } else {
-    static_assert(never<Kernel>, "a tile kernel is a struct with one member `static void run(auto block, ...)`");
+    static_assert(always_false<Kernel>, "a tile kernel is a struct with one member `static void run(auto block, ...)`");
     return ParameterList<>{};
   }
 }
@@ -135,7 +135,8 @@ struct Signature : decltype(find_parameters<Kernel>()) {
 
   static constexpr bool find_splits() {
     if constexpr (requires { Kernel::splits; }) {
-      static_assert(same<Plain<decltype(Kernel::splits)>, bool>, "`splits` is a bool; the launch gives their number");
+      static_assert(is_same_v<remove_cvref_t<decltype(Kernel::splits)>, bool>,
+                    "`splits` is a bool; the launch gives their number");
       return Kernel::splits;
     }
     return false;
@@ -168,7 +169,7 @@ struct Signature : decltype(find_parameters<Kernel>()) {
 
   static constexpr Shape shape = find_shape();
   /// The most neighbouring elements of a row that one thread of a streaming kernel holds.
-  static constexpr int longest_run = least(find_longest_run(), 16 / List::narrowest_element());
+  static constexpr int longest_run = min(find_longest_run(), 16 / List::narrowest_element());
   static constexpr int warps = find_warps();  ///< 0 leaves it to the lowering.
   static constexpr Alignment alignment = List::streaming ? find_alignment() : Alignment::usual;
   static constexpr bool splits = find_splits();
@@ -185,8 +186,8 @@ struct Signature : decltype(find_parameters<Kernel>()) {
   static_assert(List::cluster.rows * List::cluster.cols <= 8, "Multicast spans at most 8 blocks");
   static_assert(!splits || List::cluster.rows * List::cluster.cols == 1, "a kernel that splits cannot also Multicast");
   static_assert(resident_blocks >= 1 && resident_blocks <= 16, "resident_blocks is from 1 to 16");
-  static_assert(longest_run == power_of_two_from(longest_run), "longest_run is a power of two");
-  static_assert(warps == 0 || (List::streaming && warps <= 32 && warps == power_of_two_from(warps)),
+  static_assert(longest_run == bit_ceil(longest_run), "longest_run is a power of two");
+  static_assert(warps == 0 || (List::streaming && warps <= 32 && warps == bit_ceil(warps)),
                 "only a streaming kernel sets its warps, to a power of two up to 32");
 };
 

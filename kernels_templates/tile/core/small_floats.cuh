@@ -21,8 +21,8 @@ TILE_INLINE unsigned char to_fp8(float value) {
   constexpr unsigned least_exponent = 127 - (fraction_bits == 3 ? 6 : 14);
   const auto bits = bit_cast<unsigned>(value);
   if ((bits & 0x7FFFFFFF) > 0x7F800000) return 0x7F;
-  const float size = detail::least(bit_cast<float>(bits & 0x7FFFFFFF), fraction_bits == 3 ? 448.0F : 57344.0F);
-  const unsigned exponent = detail::greatest(bit_cast<unsigned>(size) >> 23, least_exponent);
+  const float size = detail::min(bit_cast<float>(bits & 0x7FFFFFFF), fraction_bits == 3 ? 448.0F : 57344.0F);
+  const unsigned exponent = detail::max(bit_cast<unsigned>(size) >> 23, least_exponent);
   // Adding this float leaves the units in the last place in its low bits. A carry out of them belongs in the exponent.
   const unsigned rounder = (exponent + 23 - fraction_bits) << 23;
   const unsigned units = bit_cast<unsigned>(size + bit_cast<float>(rounder)) - rounder;
@@ -42,7 +42,7 @@ TILE_INLINE unsigned fp8_as_f16(unsigned high_bytes) {
 /// The least power of two that is not less than the value's magnitude. Above 2^127 it is NaN.
 TILE_INLINE unsigned char to_e8m0(float value) {
   const unsigned size = detail::bit_cast<unsigned>(value) & 0x7FFFFFFF;
-  return static_cast<unsigned char>(size <= 0x400000 ? 0 : detail::least((size + 0x7FFFFF) >> 23, 255U));
+  return static_cast<unsigned char>(size <= 0x400000 ? 0 : detail::min((size + 0x7FFFFF) >> 23, 255U));
 }
 
 /// The first code and the last, 2^-127 and NaN, each have the top bit of the fraction set.

@@ -93,25 +93,26 @@ struct e8m0 {
 
 /// The type in which products of T are summed.
 template <class T>
-using SumOf = detail::Either<detail::same<T, i8>, i32, detail::Either<detail::same<T, f64>, f64, f32>>;
+using SumOf =
+    detail::conditional_t<detail::is_same_v<T, i8>, i32, detail::conditional_t<detail::is_same_v<T, f64>, f64, f32>>;
 
 inline constexpr float infinity = __builtin_bit_cast(float, 0x7F800000U);
 
 namespace detail {
 
 template <class T>
-inline constexpr bool is_half = same<T, bf16> || same<T, f16>;
+inline constexpr bool is_half = is_same_v<T, bf16> || is_same_v<T, f16>;
 
 template <class T>
-inline constexpr bool is_fp8 = same<T, e4m3> || same<T, e5m2>;
+inline constexpr bool is_fp8 = is_same_v<T, e4m3> || is_same_v<T, e5m2>;
 
 /// The type in which arithmetic on T is done.
 template <class T>
-using Widened = Either<is_half<T> || is_fp8<T> || same<T, e8m0> || same<T, tf32>, float, T>;
+using Widened = conditional_t<is_half<T> || is_fp8<T> || is_same_v<T, e8m0> || is_same_v<T, tf32>, float, T>;
 
 template <class To, class From>
 TILE_INLINE To convert_to(From value) {
-  if constexpr (same<To, From>) {
+  if constexpr (is_same_v<To, From>) {
     return value;
   } else {
     return static_cast<To>(static_cast<Widened<To>>(static_cast<Widened<From>>(value)));
@@ -123,9 +124,9 @@ template <class Half, class From>
 TILE_INLINE u32 pack(From low, From high) {
   if constexpr (!is_half<Half>) {
     return u32{static_cast<u16>(convert_to<Half>(low))} | u32{static_cast<u16>(convert_to<Half>(high))} << 16;
-  } else if constexpr (same<Half, From>) {
+  } else if constexpr (is_same_v<Half, From>) {
     return u32{low.bits} | u32{high.bits} << 16;
-  } else if constexpr (same<Half, bf16>) {
+  } else if constexpr (is_same_v<Half, bf16>) {
     return convert::to_bf16_pair(convert_to<float>(low), convert_to<float>(high));
   } else {
     return convert::to_f16_pair(convert_to<float>(low), convert_to<float>(high));
@@ -135,23 +136,23 @@ TILE_INLINE u32 pack(From low, From high) {
 template <class T>
 constexpr abi::Type type_code() {
   using abi::Type;
-  if (same<T, f64>) return Type::f64;
-  if (same<T, f32>) return Type::f32;
-  if (same<T, tf32>) return Type::tf32;
-  if (same<T, f16>) return Type::f16;
-  if (same<T, bf16>) return Type::bf16;
-  if (same<T, e4m3>) return Type::e4m3;
-  if (same<T, e5m2>) return Type::e5m2;
-  if (same<T, e8m0>) return Type::e8m0;
-  if (same<T, i8> || same<T, char>) return Type::i8;
-  if (same<T, u8>) return Type::u8;
-  if (same<T, i16>) return Type::i16;
-  if (same<T, u16>) return Type::u16;
-  if (same<T, i32>) return Type::i32;
-  if (same<T, u32>) return Type::u32;
-  if (same<T, i64> || same<T, long>) return Type::i64;
-  if (same<T, u64> || same<T, unsigned long>) return Type::u64;
-  return same<T, bool> ? Type::boolean : Type::other;
+  if (is_same_v<T, f64>) return Type::f64;
+  if (is_same_v<T, f32>) return Type::f32;
+  if (is_same_v<T, tf32>) return Type::tf32;
+  if (is_same_v<T, f16>) return Type::f16;
+  if (is_same_v<T, bf16>) return Type::bf16;
+  if (is_same_v<T, e4m3>) return Type::e4m3;
+  if (is_same_v<T, e5m2>) return Type::e5m2;
+  if (is_same_v<T, e8m0>) return Type::e8m0;
+  if (is_same_v<T, i8> || is_same_v<T, char>) return Type::i8;
+  if (is_same_v<T, u8>) return Type::u8;
+  if (is_same_v<T, i16>) return Type::i16;
+  if (is_same_v<T, u16>) return Type::u16;
+  if (is_same_v<T, i32>) return Type::i32;
+  if (is_same_v<T, u32>) return Type::u32;
+  if (is_same_v<T, i64> || is_same_v<T, long>) return Type::i64;
+  if (is_same_v<T, u64> || is_same_v<T, unsigned long>) return Type::u64;
+  return is_same_v<T, bool> ? Type::boolean : Type::other;
 }
 
 template <class T>

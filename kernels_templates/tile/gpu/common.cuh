@@ -60,7 +60,7 @@ struct GpuPlan {
 
   /// A value that is the same throughout the warp. The shuffle tells ptxas so, so it can live in a uniform register.
   template <class T>
-  TILE_INLINE static T kept(T value) {
+  TILE_INLINE static T warp_uniform(T value) {
     return __shfl_sync(~0U, value, 0);
   }
 
@@ -73,7 +73,7 @@ struct GpuPlan {
     int most = least;
     TILE_NO_UNROLL
     for (int first = begin + static_cast<int>(threadIdx.x % 32); first < end; first += 4 * 32)
-      unrolled<0, 4>([&](int i) { most = greatest(most, f(detail::least(first + 32 * i, end - 1))); });
+      static_for<0, 4>([&](int i) { most = max(most, f(min(first + 32 * i, end - 1))); });
     return __reduce_max_sync(~0U, most);
   }
 

@@ -14,27 +14,29 @@ namespace tile::detail {
 
 template <class T>
 constexpr abi::Type argument_type() {
-  if (same<T, __half>) return abi::Type::f16;
-  if (same<T, __nv_bfloat16>) return abi::Type::bf16;
-  if (same<T, __nv_fp8_e4m3>) return abi::Type::e4m3;
-  if (same<T, __nv_fp8_e5m2>) return abi::Type::e5m2;
-  if (same<T, __nv_fp8_e8m0>) return abi::Type::e8m0;
-  return same<T, __nv_tf32> ? abi::Type::tf32 : type_code<T>();
+  if (is_same_v<T, __half>) return abi::Type::f16;
+  if (is_same_v<T, __nv_bfloat16>) return abi::Type::bf16;
+  if (is_same_v<T, __nv_fp8_e4m3>) return abi::Type::e4m3;
+  if (is_same_v<T, __nv_fp8_e5m2>) return abi::Type::e5m2;
+  if (is_same_v<T, __nv_fp8_e8m0>) return abi::Type::e8m0;
+  return is_same_v<T, __nv_tf32> ? abi::Type::tf32 : type_code<T>();
 }
 
 template <class T>
 inline constexpr abi::Parameter described{.kind = abi::Kind::scalar, .type = argument_type<T>(), .bytes = sizeof(T)};
 
 template <class T>
-inline constexpr abi::Parameter described<T*>{
-    .kind = abi::Kind::pointer, .type = argument_type<Plain<T>>(), .bytes = sizeof(T*), .writable = same<T, Plain<T>>};
+inline constexpr abi::Parameter described<T*>{.kind = abi::Kind::pointer,
+                                              .type = argument_type<remove_cvref_t<T>>(),
+                                              .bytes = sizeof(T*),
+                                              .writable = is_same_v<T, remove_cvref_t<T>>};
 
 template <class T, int rank>
 inline constexpr abi::Parameter described<Tensor<T, rank>>{.kind = abi::Kind::tensor,
-                                                           .type = type_code<Plain<T>>(),
+                                                           .type = type_code<remove_cvref_t<T>>(),
                                                            .bytes = sizeof(Tensor<T, rank>),
                                                            .rank = rank,
-                                                           .writable = same<T, Plain<T>>};
+                                                           .writable = is_same_v<T, remove_cvref_t<T>>};
 
 /// Adds a parameter at the end of the argument block.
 constexpr void append(abi::Description& description, abi::Parameter parameter, int alignment) {

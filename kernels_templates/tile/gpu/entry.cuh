@@ -7,7 +7,7 @@
 namespace tile::detail {
 
 template <class Kernel>
-using PlanFor = Either<Signature<Kernel>::streaming, StreamingPlan<Kernel>, lowering::Plan<Kernel>>;
+using PlanFor = conditional_t<Signature<Kernel>::streaming, StreamingPlan<Kernel>, lowering::Plan<Kernel>>;
 
 template <class P>
 inline constexpr bool is_operand = needs<P>.use == Use::input || needs<P>.use == Use::output;
@@ -56,7 +56,7 @@ constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
     parameter.edge_map_offset = end;
     end += abi::tensor_map_bytes;
   }
-  end = round_up(greatest(end, 1), 64);
+  end = round_up(max(end, 1), 64);
   return description;
 }
 
@@ -81,19 +81,19 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
 
   template <bool computes>
   TILE_INLINE void run_role() const {
-    const u32 base = computes && List::template has<Use::ring> ? Plan::kept(shared_base()) : shared_base();
+    const u32 base = computes && List::template has<Use::ring> ? Plan::warp_uniform(shared_base()) : shared_base();
     u32 combine_phase = 0;
-    [&]<int... I>(Indices<I...>) {
+    [&]<int... I>(index_sequence<I...>) {
       Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>(base, &combine_phase)...);
     }
-    (IndicesTo<List::count>{});
+    (make_index_sequence<List::count>{});
   }
 
   /// Calls f(parameter) for each of run()'s parameters of one use.
   template <Use use, class F>
   TILE_INLINE void each(F f) const {
-    [&]<int... I>(Indices<I...>) { (visit<needs<P>.use == use, I, P>(f), ...); }
-    (IndicesTo<List::count>{});
+    [&]<int... I>(index_sequence<I...>) { (visit<needs<P>.use == use, I, P>(f), ...); }
+    (make_index_sequence<List::count>{});
   }
 
  private:

@@ -9,17 +9,17 @@ namespace tile::detail {
 template <class Kernel>
 struct StreamingLayout {
   static constexpr Shape shape = Signature<Kernel>::shape;
-  static constexpr int run = least(Signature<Kernel>::longest_run, shape.cols & -shape.cols);
+  static constexpr int run = min(Signature<Kernel>::longest_run, shape.cols & -shape.cols);
   static constexpr int runs_in_row = shape.cols / run;
-  static constexpr int col_lanes = least(power_of_two_from(runs_in_row), 32);
+  static constexpr int col_lanes = min(bit_ceil(runs_in_row), 32);
   static constexpr int row_lanes = 32 / col_lanes;
 
   // Up to eight warps share the tile, and more only when a thread would hold over 32 elements.
   static constexpr int wanted_warps =
-      side_or(Signature<Kernel>::warps, clamp(power_of_two_from(ceil_div(shape.rows* shape.cols, 32 * 32)), 8, 32));
+      side_or(Signature<Kernel>::warps, clamp(bit_ceil(ceil_div(shape.rows* shape.cols, 32 * 32)), 8, 32));
   // Rows get the warps first, since a reduction within one warp needs no barrier.
-  static constexpr int row_warps = least(wanted_warps, power_of_two_from(ceil_div(shape.rows, row_lanes)));
-  static constexpr int col_warps = least(wanted_warps / row_warps, power_of_two_from(ceil_div(runs_in_row, col_lanes)));
+  static constexpr int row_warps = min(wanted_warps, bit_ceil(ceil_div(shape.rows, row_lanes)));
+  static constexpr int col_warps = min(wanted_warps / row_warps, bit_ceil(ceil_div(runs_in_row, col_lanes)));
   static constexpr int threads = 32 * row_warps * col_warps;
 };
 
@@ -67,7 +67,7 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
       float words[messages][4] = {};
       memcpy(words, &column.registers.at[i][0], sizeof(T));
       const u32 to = ptx::in_member(shared_base() + slot(i, part()), member);
-      unrolled<0, messages>([&](int n) { ptx::send(to + 16 * n, words[n], ptx::in_member(barrier, member)); });
+      static_for<0, messages>([&](int n) { ptx::send(to + 16 * n, words[n], ptx::in_member(barrier, member)); });
     };
     if (parts() == 1) return;
     ptx::cluster_wait();
@@ -77,7 +77,7 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
       if (threadIdx.x < parts()) send(0, threadIdx.x);
       ptx::mbarrier_wait(barrier, 0);
       const u32 own = threadIdx.x % abi::max_split;
-      T total = at(0, least(own, parts() - 1));
+      T total = at(0, min(own, parts() - 1));
       TILE_UNROLL
       for (u32 distance = 1; distance < abi::max_split; distance *= 2) {
         const T both = f(total, StreamingPlan::template shuffle<true>(total, distance));

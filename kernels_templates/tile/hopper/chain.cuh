@@ -49,7 +49,7 @@ template <class Result>
 TILE_INLINE void pin_weights(Result& result) {
   if constexpr (!is_tile<Result>) {
     pin_weights(result.weights);
-  } else if constexpr (same<typename Result::Element, float>) {
+  } else if constexpr (is_same_v<typename Result::Element, float>) {
     pin(result);
   }
 }
@@ -64,7 +64,7 @@ TILE_INLINE void multiply_chain(const Chain& chain, Sum& sum, const Left& left, 
 
   const auto start_first = [&](int number, bool is_loaded) {
     const int stage = next_stage<Block>(firsts, chain.first_of(number), is_loaded);
-    start_product<false>(scores, left, typename Chain::First{firsts.address(stage)}, afresh(group));
+    start_product<false>(scores, left, typename Chain::First{firsts.address(stage)}, opaque(group));
     return stage;
   };
   const auto end_first = [&](int number, int stage) {

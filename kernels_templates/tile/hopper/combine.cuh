@@ -11,7 +11,7 @@ template <class Sum, class ARing>
 TILE_INLINE void exchange_sums(Sum& sum, const ARing& ring) {
   using Plan = typename Sum::Block::Plan;
   using T = typename Sum::Element;
-  static_assert(same<T, float> || same<T, i32>, "on Hopper, combine() takes a tile of float or i32");
+  static_assert(is_same_v<T, float> || is_same_v<T, i32>, "on Hopper, combine() takes a tile of float or i32");
   constexpr u32 piece_bytes = 32 * 16;
   constexpr u32 warp_bytes = Sum::RowSide::count * Sum::ColSide::count / 4 * piece_bytes;
   // A block keeps ceil(warps / parts) warps' rows, from parts - 1 others: most of all with 7 parts and 8 warps.
@@ -47,7 +47,7 @@ TILE_INLINE void exchange_sums(Sum& sum, const ARing& ring) {
     each_register<Sum, 4>([&](int i, int j) { ptx::send(to + piece_of(i, j), &sum.registers.at[i][j], barrier); });
     // A store to an Output skips these rows. Any other use must not pass this block's part off as the total.
     each_register<Sum>(
-        [&](int i, int j) { sum.registers.at[i][j] = bit_cast<T>(same<T, float> ? 0x7FC00000U : 0x80000000U); });
+        [&](int i, int j) { sum.registers.at[i][j] = bit_cast<T>(is_same_v<T, float> ? 0x7FC00000U : 0x80000000U); });
   }
   __syncwarp();
   if (lane == 0) ptx::mbarrier_arrive(read_barrier());

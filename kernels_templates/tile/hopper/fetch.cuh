@@ -16,7 +16,7 @@ struct BoxCorner {
     constexpr bool rows_first = Format::order == row_major;
     of[0] = static_cast<int>(place.corner.of[rank - (rows_first ? 1 : 2)]) + inner;
     of[1] = static_cast<int>(place.corner.of[rank - (rows_first ? 2 : 1)]) + outer;
-    unrolled<2, rank>([&](int d) { of[d] = static_cast<int>(place.corner.of[rank - 1 - d]); });
+    static_for<2, rank>([&](int d) { of[d] = static_cast<int>(place.corner.of[rank - 1 - d]); });
     // A tensor map cannot be empty, so that of an empty tensor has one element, which this misses.
     if (place.absent) of[2] = 1;
   }
@@ -28,7 +28,7 @@ TILE_INLINE int copied_lines(const Place& place) {
   constexpr int all = Place::Format::Storage::outer;
   if (!Place::Format::stops_at_edge || Place::clipped) return all;
   const int first = BoxCorner<Place>(place, 0, 0).of[1];
-  return first % all == 0 && !place.absent ? least(place.lines().rows.end, all) : all;
+  return first % all == 0 && !place.absent ? detail::min(place.lines().rows.end, all) : all;
 }
 
 template <class Place>
@@ -50,7 +50,7 @@ TILE_INLINE void each_box(const Place& place, F f) {
   if (lines <= 0) return;
   const void* const map = lines < share ? edge_map(place.map) : place.map;
   place.each_piece([&]<class Piece>(const Piece& piece, int first) {
-    unrolled<0, Storage::panels>([&](int panel) {
+    static_for<0, Storage::panels>([&](int panel) {
       f(map, BoxCorner<Piece>(piece, skip, panel * Storage::panel_elements),
         panel * Storage::panel_bytes + (first + skip) * Storage::width);
     });
@@ -64,7 +64,7 @@ TILE_INLINE u16 sharing_members() {
   const u32 row = Format::shared_down > 1 ? 0 : Plan::member() % down;
   const u32 col = Format::shared_across > 1 ? 0 : Plan::member() / down;
   u32 members = 0;
-  unrolled<0, Format::shared_across>([&](int j) { members |= ((1 << Format::shared_down) - 1) << j * down; });
+  static_for<0, Format::shared_across>([&](int j) { members |= ((1 << Format::shared_down) - 1) << j * down; });
   return static_cast<u16>(members << (row + col * down));
 }
 

@@ -93,7 +93,7 @@ TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u
 
 /// wgmma takes neither of these.
 template <class T>
-inline constexpr bool is_exact = same<T, f32> || same<T, f64>;
+inline constexpr bool is_exact = is_same_v<T, f32> || is_same_v<T, f64>;
 
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
@@ -161,7 +161,7 @@ TILE_INLINE void accumulate_stretches(Sum& sum, ARing& ring, int count, LoadsOf 
         const int col = turn % across * width;
         SumOf<typename Right::Element> part[2][width / 4];
         ptx::wgmma_fence();
-        unrolled<0, depth / 32>([&](int slice) {
+        static_for<0, depth / 32>([&](int slice) {
           const int step = stretch * depth / 32 + slice;
           const u32 row = block * Sum::RowSide::Axis::span + 64 * group;
           const u64 a = descriptor<typename Left::Storage, true>(address, row, step);

@@ -32,7 +32,7 @@ TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
   if constexpr (Place::Format::padded) {
     // Outside a slice of a leading dimension a window has no rows, which in a column_major tile lie along the lines.
     const bool is_outside = Place::Format::order == column_major && lines.cols.end == 0;
-    rows = {lines.rows.begin, is_outside ? 0 : least(lines.rows.end, Storage::outer)};
+    rows = {lines.rows.begin, is_outside ? 0 : detail::min(lines.rows.end, Storage::outer)};
   }
   const Bounds cols = place.cut_inside_lines ? lines.cols : Bounds{0, Storage::inner};
   const bool only_ends_early = rows.begin == 0 && cols.covers(Storage::inner);
@@ -46,7 +46,7 @@ TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
     if (!rows.holds(line)) {
       elements = {};
     } else if (place.cut_inside_lines) {
-      unrolled<0, piece>([&](int i) {
+      static_for<0, piece>([&](int i) {
         if (!cols.holds(col + i)) elements.at[i] = T{};
       });
     }
@@ -94,7 +94,7 @@ TILE_INLINE void look_ahead_by(ARing& ring, int count, PrefetchStep prefetch_ste
     // More would delay the loads themselves.
     constexpr int most = ceil_div(64 * 1024, ARing::stage_bytes);
     TILE_NO_UNROLL
-    for (int number = 0; number < least(count, most) && !ptx::mbarrier_test(start_barrier(), 0); ++number) {
+    for (int number = 0; number < detail::min(count, most) && !ptx::mbarrier_test(start_barrier(), 0); ++number) {
       prefetch_step(number);
     }
     Block::Plan::wait_for_start();

@@ -12,7 +12,8 @@ using namespace detail;
 inline constexpr int staging_panel_bytes = 16 * 128;
 
 template <class Format>
-inline constexpr int panel_cols = least<int>(Format::cols & -Format::cols, 128 / sizeof(typename Format::Element));
+inline constexpr int panel_cols = detail::min<int>(Format::cols & -Format::cols,
+                                                   128 / sizeof(typename Format::Element));
 template <class Format>
 using PanelOf = StorageOf<typename Format::Element, 16, panel_cols<Format>, Format::order>;
 
@@ -68,7 +69,7 @@ struct Plan : GpuPlan<1024, 2048> {
   // With one panel, a warp waits for each copy before it fills the next. A long ring can spare a stage for a second.
   static constexpr int stages = stages_beside(stages_beside(2) >= 6 ? 2 : 1);
   static constexpr int staging_offset = resources_offset + Signature::shared_bytes(stages);
-  static constexpr int staging_panels = clamp((budget - staging_offset) / greatest(staging_unit, 1), 1, 4);
+  static constexpr int staging_panels = clamp((budget - staging_offset) / detail::max(staging_unit, 1), 1, 4);
   static constexpr int shared_bytes = staging_offset + staging_panels * staging_unit;
   static_assert(Signature::ring_stages(stages) <= 60, "a kernel's Rings have at most 60 stages together");
 
@@ -78,7 +79,7 @@ struct Plan : GpuPlan<1024, 2048> {
     sync();
   }
 
-  TILE_INLINE static u32 warp() { return kept(threadIdx.x / 32); }
+  TILE_INLINE static u32 warp() { return warp_uniform(threadIdx.x / 32); }
   TILE_INLINE static u32 member() { return blockIdx.x % members; }
 
   // The blocks that split a tile count as one.
@@ -96,7 +97,7 @@ struct Plan : GpuPlan<1024, 2048> {
                   "all Inputs that are Multicast in one direction must span the same number of blocks");
     static_assert(Format::Storage::outer % (8 * Format::sharers) == 0,
                   "a Multicast tile must divide among its blocks into multiples of 8 lines");
-    using Box = Either<Format::writable, PanelOf<Format>, typename Format::Storage>;
+    using Box = conditional_t<Format::writable, PanelOf<Format>, typename Format::Storage>;
     parameter.box_inner = Box::panel_elements;
     parameter.box_outer = Format::writable ? Box::outer : Format::piece_lines / Format::sharers;
     parameter.edge_map_offset = Format::stops_at_edge ? 1 : 0;  // until the maps are laid out
@@ -152,7 +153,7 @@ struct Plan : GpuPlan<1024, 2048> {
     if (warp_index == 1 && ptx::elect_one()) prefetch_maps(entry);
     if (warp_index == 2 && ptx::elect_one()) {
       entry.template each<Use::ring>([]<class ARing>(const ARing& ring) {
-        unrolled<0, ARing::template stages<Block<Kernel, Plan, true>>>([&](int stage) {
+        static_for<0, ARing::template stages<Block<Kernel, Plan, true>>>([&](int stage) {
           ptx::mbarrier_init(full_barrier(ring.barriers, stage), 1);
           ptx::mbarrier_init(empty_barrier(ring.barriers, stage), warps * (ARing::multicasts ? members : 1));
         });

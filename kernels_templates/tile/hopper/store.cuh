@@ -44,7 +44,7 @@ TILE_INLINE void stage_panel(u32 address, const ATile& tile, int block, int firs
 /// Copies a panel to the lines and elements from (outer, inner) on, with neighbouring lanes on neighbouring elements.
 template <class Panel, class T>
 TILE_INLINE void send_by_hand(const Window<T>& lines, int outer, int inner, u32 panel) {
-  constexpr int across = least(Panel::inner, 32);
+  constexpr int across = detail::min(Panel::inner, 32);
   constexpr int down = 32 / across;
   const int line = threadIdx.x % 32 / across;
   const int element = threadIdx.x % across;
@@ -76,7 +76,7 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
   // Nor does it store at a negative coordinate.
   const bool starts_outside = place.window.rows.begin > 0 || place.window.cols.begin > 0;
   bool is_before_batches = false;
-  unrolled<0, Format::rank - 2>([&](int d) { is_before_batches |= static_cast<int>(place.corner.of[d]) < 0; });
+  static_for<0, Format::rank - 2>([&](int d) { is_before_batches |= static_cast<int>(place.corner.of[d]) < 0; });
   if (is_before_batches) return;
   const bool by_hand = !Format::aligned || (Place::clipped && is_cut) || starts_outside;
   TILE_UNROLL

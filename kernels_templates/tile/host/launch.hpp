@@ -27,10 +27,10 @@ using namespace tile::detail;
 /// The same elements as a `View`, which may add const.
 template <class View, class T, int rank>
 View view_as(const Tensor<T, rank>& given) {
-  constexpr bool is_tf32 = same<typename View::Element, tf32> && same<Plain<T>, float>;
+  constexpr bool is_tf32 = is_same_v<typename View::Element, tf32> && is_same_v<remove_cvref_t<T>, float>;
   // std::int64_t is long, and i64 long long.
-  constexpr bool is_twin = is_integer<Plain<T>> &&
-                           type_code<Plain<T>>() == type_code<Plain<typename View::Element>>() &&
+  constexpr bool is_twin = is_integer<remove_cvref_t<T>> &&
+                           type_code<remove_cvref_t<T>>() == type_code<remove_cvref_t<typename View::Element>>() &&
                            (!std::is_const_v<T> || std::is_const_v<std::remove_pointer_t<decltype(View::data)>>);
   static_assert(is_tf32 || is_twin || std::is_convertible_v<T*, decltype(View::data)>,
                 "a tensor's element type differs from the parameter's");
@@ -74,7 +74,7 @@ struct Call<Kernel, Arguments, ParameterList<P...>> {
   }
 
   template <bool computes, int... I>
-  void run_role(Indices<I...> /*numbers*/) {
+  void run_role(index_sequence<I...> /*numbers*/) {
     Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>()...);
   }
 
@@ -82,8 +82,8 @@ struct Call<Kernel, Arguments, ParameterList<P...>> {
     const u32 blocks = clusters * Plan::cluster.rows * Plan::cluster.cols;
     for (u32 block = 0; block < blocks; ++block) {
       lowering::running = {block, blocks, {}, 0};
-      if constexpr (!List::streaming) run_role<false>(IndicesTo<List::count>{});
-      run_role<true>(IndicesTo<List::count>{});
+      if constexpr (!List::streaming) run_role<false>(make_index_sequence<List::count>{});
+      run_role<true>(make_index_sequence<List::count>{});
       expect(lowering::running.requests_met == lowering::running.requests.size(), lowering::roles_disagree);
     }
   }

@@ -48,7 +48,7 @@ struct Plan {
   static u32 block_count() { return running.count; }
   static u32 part() { return 0; }
   static u32 parts() { return 1; }
-  static u32 kept(u32 value) { return value; }
+  static u32 warp_uniform(u32 value) { return value; }
   static bool any_nearby(bool holds) { return holds; }
   template <class F>
   static int max_nearby(int begin, int end, int least, F f) {
@@ -150,7 +150,7 @@ void each_pair(ARing& ring, int count, LoadsOf loads_of, F f) {
     if constexpr (Block::computes && sizeof...(more) == 0) {
       f(number, left, first);
     } else if constexpr (Block::computes) {
-      constexpr int width = Plain<decltype(first)>::cols;
+      constexpr int width = remove_cvref_t<decltype(first)>::cols;
       const auto element = [&](int row, int col) {
         return std::array{first, more...}[col / width].element(row, col % width);
       };

@@ -8,7 +8,7 @@ namespace tile::lowering {
 template <class Chain, class Sum, class Left, class Firsts, class Seconds>
 TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& firsts, Seconds& seconds) {
   using Block = typename Chain::Block;
-  constexpr int stages = least(Firsts::template stages<Block>, Seconds::template stages<Block>);
+  constexpr int stages = detail::min(Firsts::template stages<Block>, Seconds::template stages<Block>);
   constexpr int ahead = stages - 1;
   // A ring may hold an earlier tile, such as `left`, so each goes on from its next stage.
   const auto stage_of = []<class ARing>(const ARing& ring, int number) {
@@ -17,7 +17,7 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
   // The steps before 0 only load.
   TILE_NO_UNROLL
   for (int number = -ahead; number < chain.count; ++number) {
-    if (ahead > 0 && number >= 0) ptx::copy_wait<greatest(ahead - 1, 0)>();
+    if (ahead > 0 && number >= 0) ptx::copy_wait<detail::max(ahead - 1, 0)>();
     if (number >= 0 || number == -ahead) __syncthreads();
     if (number + ahead < chain.count) {
       fill<Block>(firsts, stage_of(firsts, number + ahead), chain.first_of(number + ahead));
@@ -32,8 +32,8 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
     chain.plain_step(number, sum, left, {firsts.address(stage_of(firsts, number))},
                      {seconds.address(stage_of(seconds, number))});
   }
-  firsts.stage = stage_of(firsts, greatest(chain.count, 0));
-  seconds.stage = stage_of(seconds, greatest(chain.count, 0));
+  firsts.stage = stage_of(firsts, detail::max(chain.count, 0));
+  seconds.stage = stage_of(seconds, detail::max(chain.count, 0));
   chain.free_left();
 }
 

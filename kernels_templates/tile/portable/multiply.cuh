@@ -31,7 +31,7 @@ struct Fragments {
     TILE_UNROLL
     for (int j = 0; j < across; ++j) {
       const int col = j * Cols::span + 16 * Cols::warp();
-      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? least(col, Sum::cols - 16) : col, step);
+      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? detail::min(col, Sum::cols - 16) : col, step);
     }
   }
 
@@ -58,10 +58,10 @@ struct Fragments {
     const int lane = threadIdx.x % 32;
     const int lower = (down_first ? lane / 8 % 2 : lane / 16) * 8;
     const int deeper = (down_first ? lane / 16 : lane / 8 % 2) * quarter_depth;
-    if constexpr (same<typename Shared::Element, f64>) {
+    if constexpr (is_same_v<typename Shared::Element, f64>) {
       // Any order of k serves. In this one the lanes meet in no bank, whichever way the tile lies.
       const int own = slice / 4 * 16 + (lane & 1 | (lane ^ slice) % 4 * 2 | (lane & 2) * 4);
-      unrolled<0, 2>([&](int half) {
+      static_for<0, 2>([&](int half) {
         const f64 value = tile.element(row + 8 * half + lane / 4, own);
         to[2 * half] = __double2loint(value);
         to[2 * half + 1] = __double2hiint(value);
@@ -71,7 +71,8 @@ struct Fragments {
     } else {
       ptx::load_matrices_transposed(to, tile.address_of(row + lower, k + deeper + lane % 8));
     }
-    if constexpr (same<typename Shared::Element, tf32>) {  // the tensor cores would cut off the low bits, not round
+    if constexpr (is_same_v<typename Shared::Element,
+                            tf32>) {  // the tensor cores would cut off the low bits, not round
       TILE_UNROLL
       for (u32& word : to) word = convert::to_tf32(bit_cast<float>(word));
     }
@@ -90,7 +91,7 @@ TILE_INLINE void add_slices(Sum& sum, const Left& left, const Right& right, int 
 
 template <bool add, class Sum, class Left, class Right>
 TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
-  if constexpr (same<typename Right::Element, float>) {
+  if constexpr (is_same_v<typename Right::Element, float>) {
     multiply_exactly<add>(sum, left, right);
   } else {
     if constexpr (!add) sum = Sum{};
@@ -104,13 +105,13 @@ template <class Left, class Right, class Sum, class ARing, class LoadsOf>
 TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
   using Block = typename Sum::Block;
   constexpr int ahead = ARing::template stages<Block> - 1;
-  if constexpr (ahead == 0 || same<typename Right::Element, float>) {
+  if constexpr (ahead == 0 || is_same_v<typename Right::Element, float>) {
     for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) {
       multiply<true>(sum, a, Right{b.address});
     });
   } else if (count > 0) {
     constexpr int slices = slices_of<Right>;
-    constexpr int parts = greatest(slices - 1, 1);
+    constexpr int parts = detail::max(slices - 1, 1);
     const auto read = [&](int slice) {
       Fragments<Sum> fragments;
       const u32 address = ring.address(ring.stage);
@@ -144,7 +145,7 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
     for (; number + ahead < whole_end; ++number) step.template operator()<true>(loads_of(number + ahead), true);
     TILE_NO_UNROLL
     for (; number < count; ++number) {
-      step.template operator()<false>(loads_of(least(number + ahead, count - 1)), number + ahead < count);
+      step.template operator()<false>(loads_of(detail::min(number + ahead, count - 1)), number + ahead < count);
     }
     ptx::copy_wait<0>();
   }

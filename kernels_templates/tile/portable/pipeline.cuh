@@ -11,7 +11,7 @@ namespace tile::lowering {
 template <int count, class T>
 TILE_OUTLINE void copy_elements(u32 to, const T* from, Bounds inside) {
   Vector<T, count> elements;
-  unrolled<0, count>([&](int i) { elements.at[i] = inside.holds(i) ? from[i] : T{}; });
+  static_for<0, count>([&](int i) { elements.at[i] = inside.holds(i) ? from[i] : T{}; });
   shared_as<Vector<T, count>>(to) = elements;
 }
 
@@ -55,7 +55,7 @@ TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wan
 }
 
 template <int... I, class... Places>
-TILE_INLINE bool are_whole(const Items<Indices<I...>, Places...>& loads) {
+TILE_INLINE bool are_whole(const Items<index_sequence<I...>, Places...>& loads) {
   return ((get<I>(loads).window.rows.covers(Places::Format::rows) &
            get<I>(loads).window.cols.covers(Places::Format::cols)) &
           ...);
@@ -67,7 +67,7 @@ template <class LoadsOf>
 TILE_INLINE int end_of_whole_steps(int first, int count, LoadsOf loads_of) {
   for (;; first += 32) {
     const int number = first + static_cast<int>(threadIdx.x % 32);
-    const u32 ragged = __ballot_sync(~0U, number >= count || !are_whole(loads_of(least(number, count - 1))));
+    const u32 ragged = __ballot_sync(~0U, number >= count || !are_whole(loads_of(detail::min(number, count - 1))));
     if (ragged != 0) return first + __ffs(ragged) - 1;
   }
 }

@@ -11,7 +11,7 @@ inline constexpr bool has_fp8_mma = __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 100
 /// The low or the high two values of a word of fp8, as f16.
 template <class T>
 TILE_INLINE u32 widen_pair(u32 four, bool high) {
-  constexpr bool is_e4m3 = detail::same<T, e4m3>;
+  constexpr bool is_e4m3 = detail::is_same_v<T, e4m3>;
   u32 pair = convert::fp8_as_f16<(is_e4m3 ? 3 : 2)>(__byte_perm(four, 0, high ? 0x3424 : 0x1404));
   if constexpr (is_e4m3) asm("mul.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5C005C00));  // by 256
   return pair;
@@ -24,24 +24,24 @@ TILE_INLINE void mma(float* top, float* bottom, const u32 (&a)[4], u32 b0, u32 b
   asm volatile("mma.sync.aligned." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])                               \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (detail::same<T, bf16>) {
+  if constexpr (detail::is_same_v<T, bf16>) {
     TILE_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
-  } else if constexpr (detail::same<T, tf32>) {
+  } else if constexpr (detail::is_same_v<T, tf32>) {
     TILE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
-  } else if constexpr (detail::same<T, f16>) {
+  } else if constexpr (detail::is_same_v<T, f16>) {
     TILE_MMA("m16n8k16.row.col.f32.f16.f16.f32");
   } else if constexpr (!has_fp8_mma) {
     // The order of k does not matter, so long as both operands have the same.
-    detail::unrolled<0, 2>([&](int high) {
+    detail::static_for<0, 2>([&](int high) {
       const u32 wide[] = {widen_pair<T>(a[0], high), widen_pair<T>(a[1], high), widen_pair<T>(a[2], high),
                           widen_pair<T>(a[3], high)};
       mma<f16>(top, bottom, wide, widen_pair<Right>(b0, high), widen_pair<Right>(b1, high));
     });
-  } else if constexpr (detail::same<T, e4m3> && detail::same<Right, e4m3>) {
+  } else if constexpr (detail::is_same_v<T, e4m3> && detail::is_same_v<Right, e4m3>) {
     TILE_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32");
-  } else if constexpr (detail::same<T, e4m3>) {
+  } else if constexpr (detail::is_same_v<T, e4m3>) {
     TILE_MMA("m16n8k32.row.col.f32.e4m3.e5m2.f32");
-  } else if constexpr (detail::same<Right, e4m3>) {
+  } else if constexpr (detail::is_same_v<Right, e4m3>) {
     TILE_MMA("m16n8k32.row.col.f32.e5m2.e4m3.f32");
   } else {
     TILE_MMA("m16n8k32.row.col.f32.e5m2.e5m2.f32");
@@ -66,7 +66,7 @@ TILE_INLINE void mma(f64* top, f64* bottom, const u32 (&a)[4], u32 b0, u32 b1) {
                : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1])
                : "d"(join(a[0], a[1])), "d"(join(a[2], a[3])), "d"(join(b0, b1)));
 #else
-  detail::unrolled<0, 2>([&](int half) {
+  detail::static_for<0, 2>([&](int half) {
     f64* const sums = half == 0 ? top : bottom;
     asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
                  : "+d"(sums[0]), "+d"(sums[1])
