@@ -1,4 +1,4 @@
-// Turns floats into 8-bit values and their scales, and back.
+// PingPong floats into 8-bit values and their scales, and back.
 #pragma once
 
 #include "tile/tile.cuh"

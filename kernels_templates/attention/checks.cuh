@@ -20,7 +20,7 @@ TILE_INLINE void report(auto block, const FaultWord& word, Fault fault) {
 template <class Block>
 TILE_INLINE Fault check_offsets(Block /*block*/, const Counts& offsets, int rows, Fault::Kind kind) {
   if constexpr (Block::computes) {
-    const int bad = Block::Plan::max_nearby(0, static_cast<int>(offsets.cols()), -1, [&](int i) {
+    const int bad = Block::Plan::warp_max(0, static_cast<int>(offsets.cols()), -1, [&](int i) {
       const int offset = entry_of(offsets, i);
       return (offset < detail::max(entry_of(offsets, detail::max(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
     });
@@ -52,8 +52,8 @@ TILE_INLINE Fault check_pages(Block /*block*/, const Counts& table, const Work<t
     const int shift = detail::bit_width(static_cast<u32>(page_rows)) - 1;
     const Bounds keys = work.keys_seen();
     if (keys.begin >= keys.end) return {};
-    const int last = Block::Plan::max_nearby(keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
-                                             [&](int i) { return entry_of(table, i); });
+    const int last = Block::Plan::warp_max(keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
+                                           [&](int i) { return entry_of(table, i); });
     if (last >= pages) return {Fault::page, work.sequence, last};
   }
   return {};

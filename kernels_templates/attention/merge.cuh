@@ -55,7 +55,7 @@ struct merge_attention {
         const auto given = load<1>(rows_at(lses, part, batch, head, query, 0), -infinity);
         const auto logs = select(given == infinity, -infinity, given);  // some libraries mark an empty part so
         const auto values = load(rows_at(outs, part, batch, head, query, col));
-        const auto next = max(top, over_parts(logs, -infinity, detail::Greater{}));
+        const auto next = max(top, over_parts(logs, -infinity, detail::Max{}));
         const auto weights = exp(logs - next);
         const auto factor = exp(top - next);
         top = next;

@@ -23,7 +23,7 @@ TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, Row
     using Run = Vector<remove_cvref_t<T>, Cols::run>;
     using Raw = RawRun<remove_cvref_t<T>, Cols::run>;
     Raw raw[Result::RowSide::count][Cols::count / Cols::run];
-    if (Cols::run > 1 && moves_in_runs<Cols::run>(window)) {
+    if (Cols::run > 1 && is_vectorizable<Cols::run>(window)) {
       Run filled;
       TILE_UNROLL
       for (auto& element : filled.at) element = fill;
@@ -68,7 +68,7 @@ TILE_INLINE void each_destination(const Window<T>& window, [[maybe_unused]] RowO
   }
 }
 
-/// Stores a tile through a window for which moves_in_runs holds, except that a `ragged` one may end inside a run.
+/// Stores a tile through a window for which is_vectorizable holds, except that a `ragged` one may end inside a run.
 template <bool ragged, class T, class RowOf, class ATile>
 TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& tile) {
   using Rows = typename ATile::RowSide;
@@ -99,7 +99,7 @@ TILE_INLINE void store_rows(const Window<T>& whole, RowOf row_of, const ATile& t
     store_stated_runs(window, row_of, values);
   } else {
     if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && is_same_v<T, remove_cvref_t<T>>) {
-      if (moves_in_runs<ATile::ColSide::run>(window)) return store_runs<false>(window, row_of, values);
+      if (is_vectorizable<ATile::ColSide::run>(window)) return store_runs<false>(window, row_of, values);
     }
     each_destination<ATile>(window, row_of, [&](auto& to, auto i, auto j) { to = element_at(values, i, j); });
   }
@@ -108,7 +108,7 @@ TILE_INLINE void store_rows(const Window<T>& whole, RowOf row_of, const ATile& t
 template <class Mask, class ATile>
 constexpr bool check_mask() {
   static_assert(is_same_v<ElementOf<Mask>, bool>, "a mask is a tile of bool, such as the result of a comparison");
-  using Both = typename Joined<bool, Mask, ATile>::Type;
+  using Both = typename Broadcasted<bool, Mask, ATile>::Type;
   static_assert(Both::rows == ATile::rows && Both::cols == ATile::cols, "the mask is larger than the tile");
   return true;
 }

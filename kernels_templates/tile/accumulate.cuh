@@ -1,11 +1,13 @@
-// The main loop of a product. One of 8-bit operands may be summed in stretches of k, each with a scale of its own.
+// The main loop of a GEMM. With 8-bit operands, each promotion interval of k may be multiplied by itself, and then be
+// scaled and added to a float accumulator.
 #pragma once
 
 #include "tile/product.cuh"
 
 namespace tile {
 
-/// Tensor cores keep only about 14 bits of a sum of fp8 products. An `accurate` sum moves to float every 128 of k.
+/// Tensor cores keep only about 14 bits of a sum of fp8 products. An `accurate` one is promoted to float every 128 of
+/// k.
 enum class Summing { accurate, fast };
 
 /// A uniform factor for each `Width` columns of a product.
@@ -35,66 +37,68 @@ TILE_INLINE void with_operands(const Steps& steps, const Where& where, F f) {
   f.template operator()<Left, decltype(right_operand<Block>(loads(0)))>(loads);
 }
 
-template <class Sum, class Cols>
+template <class Acc, class Cols>
 TILE_INLINE auto scale_of_column(const Cols& cols, int j) {
   return element_at(cols, 0, j);
 }
-template <class Sum, int width, int count>
+template <class Acc, int width, int count>
 TILE_INLINE float scale_of_column(const ColumnBlocks<width, count>& blocks, int j) {
-  using Axis = typename Sum::ColSide::Axis;
-  static_assert(width * count == Sum::cols && width % 16 == 0 && width % Axis::span == 0,
+  using Axis = typename Acc::ColSide::Axis;
+  static_assert(width * count == Acc::cols && width % 16 == 0 && width % Axis::span == 0,
                 "ColumnBlocks cover the sum in multiples of 64 columns, or of 16 in a kernel with whole_rows");
   return blocks.of[Axis::offset(j) / width];
 }
 
-TILE_INLINE float factor_of(float scale, int /*stretch*/) { return scale; }
-TILE_INLINE float factor_of(double scale, int /*stretch*/) { return static_cast<float>(scale); }
-TILE_INLINE float factor_of(u32 scales, int stretch) { return convert::from_e8m0(scales >> 8 * stretch & 0xFF); }
+TILE_INLINE float factor_of(float scale, int /*interval*/) { return scale; }
+TILE_INLINE float factor_of(double scale, int /*interval*/) { return static_cast<float>(scale); }
+TILE_INLINE float factor_of(u32 scales, int interval) { return convert::from_e8m0(scales >> 8 * interval & 0xFF); }
 
 }  // namespace detail
 
 /// Like accumulate() for 8-bit operands that are 128 deep, with each step's product multiplied by `scales(step)`.
 /// That is called one step ahead, so that its loads have time.
-template <class Sum, class ARing, class Where, class ScalesAt>
-TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where where, ScalesAt scales) {
+template <class Acc, class ARing, class Where, class ScalesAt>
+TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesAt scales) {
   using namespace detail;
-  using Block = typename Sum::Block;
+  using Block = typename Acc::Block;
   with_operands<Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
-    static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Sum::rows, Sum::cols>, Left, Right>());
-    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Sum::Element, float>,
+    static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols>, Left, Right>());
+    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Acc::Element, float>,
                   "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
     decltype(scales(Index{})) now{}, next{};
-    constexpr int depth = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
+    constexpr int promotion_interval = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
     if (steps.count > 0) next = scales(steps[0]);
     const auto start_step = [&](int number) {
       now = next;
       // The branch keeps ptxas from moving these loads later, or their addresses between the products.
       if (number + 1 < steps.count) next = scales(steps[number + 1]);
     };
-    const auto add = [&](float& total, auto part, int stretch, auto i, auto j) {
+    const auto add = [&](float& total, auto partial, int interval, auto i, auto j) {
       const float factor =
-          factor_of(element_at(now.rows, i, j), stretch) * factor_of(scale_of_column<Sum>(now.cols, j), stretch);
-      total = ::fmaf(static_cast<float>(part), factor, total);
+          factor_of(element_at(now.rows, i, j), interval) * factor_of(scale_of_column<Acc>(now.cols, j), interval);
+      total = ::fmaf(static_cast<float>(partial), factor, total);
     };
-    lowering::accumulate_stretches<Left, Right, depth>(sum, ring, steps.count, loads, start_step, add);
+    lowering::accumulate_with_promotion<Left, Right, promotion_interval>(acc, ring, steps.count, loads, start_step,
+                                                                         add);
   });
 }
 
-/// For each step, loads the pair of tiles `where(step)` and adds their product to `sum`.
-/// With more than one right operand, their products lie side by side in `sum`.
+/// For each step, loads the pair of tiles `where(step)` and adds their product to `acc`.
+/// With more than one right operand, their products lie side by side in `acc`.
 /// This is the fast path: loads run ahead, and one product is under way while the next is issued.
-template <Summing summing = Summing::accurate, class Sum, class ARing, class Where>
-TILE_INLINE void accumulate(Sum& sum, ARing& ring, const Steps& steps, Where where) {
+template <Summing summing = Summing::accurate, class Acc, class ARing, class Where>
+TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where) {
   using namespace detail;
-  with_operands<typename Sum::Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
-    static_assert(check_product<Sum, Left, Right>());
+  with_operands<typename Acc::Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
+    static_assert(check_product<Acc, Left, Right>());
     if constexpr (summing == Summing::accurate && is_fp8<typename Right::Element>) {
-      constexpr int depth = Right::rows <= 128 ? Right::rows : detail::min(Right::rows & -Right::rows, 128);
-      lowering::accumulate_stretches<Left, Right, depth>(
-          sum, ring, steps.count, loads, [](int /*number*/) {},
-          [](float& total, float part, int /*stretch*/, int /*i*/, int /*j*/) { total += part; });
+      constexpr int promotion_interval =
+          Right::rows <= 128 ? Right::rows : detail::min(Right::rows & -Right::rows, 128);
+      lowering::accumulate_with_promotion<Left, Right, promotion_interval>(
+          acc, ring, steps.count, loads, [](int /*number*/) {},
+          [](float& total, float partial, int /*interval*/, int /*i*/, int /*j*/) { total += partial; });
     } else {
-      lowering::accumulate<Left, Right>(sum, ring, steps.count, loads);
+      lowering::accumulate<Left, Right>(acc, ring, steps.count, loads);
     }
   });
 }

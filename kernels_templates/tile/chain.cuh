@@ -6,7 +6,7 @@
 
 namespace tile {
 
-/// What chain()'s function gives if the sum so far must be multiplied by a column of factors.
+/// What chain()'s function gives if the accumulator must be multiplied by a column of factors.
 template <class Weights, class Factor>
 struct Rescaled {
   Weights weights;
@@ -23,15 +23,15 @@ struct NothingToFree {
 };
 
 /// What a lowering is told of a chain. Its functions take a step's number.
-template <class Sum, class FirstOf, class SecondOf, class Between, class FreeLeft>
+template <class Acc, class FirstOf, class SecondOf, class Between, class FreeLeft>
 struct Chain {
-  using Block = typename Sum::Block;
+  using Block = typename Acc::Block;
   template <class LoadsOf>
   using SharedOf = typename remove_cvref_t<decltype(get<0>(declval<LoadsOf>()(0)))>::template Shared<Block>;
   using First = SharedOf<FirstOf>;
   using Second = SharedOf<SecondOf>;
-  using Scores = Tile<Block, float, Sum::rows, First::cols>;
-  using Weights = Tile<Block, typename Second::Element, Sum::rows, First::cols>;
+  using Scores = Tile<Block, float, Acc::rows, First::cols>;
+  using Weights = Tile<Block, typename Second::Element, Acc::rows, First::cols>;
   static constexpr bool left_was_loaded = !is_same_v<remove_cvref_t<FreeLeft>, NothingToFree>;
 
   int count;
@@ -52,25 +52,25 @@ struct Chain {
   }
 
   template <class Result>
-  TILE_INLINE static void rescale([[maybe_unused]] Sum& sum, [[maybe_unused]] const Result& result) {
+  TILE_INLINE static void rescale([[maybe_unused]] Acc& acc, [[maybe_unused]] const Result& result) {
     if constexpr (!is_tile<Result>) {
-      if (result.changes) sum *= result.factor;
+      if (result.changes) acc *= result.factor;
     }
   }
 
   /// One step with nothing overlapped.
   template <class Left>
-  TILE_INLINE void plain_step(int number, Sum& sum, const Left& left, const First& first, const Second& second) const {
+  TILE_INLINE void plain_step(int number, Acc& acc, const Left& left, const First& first, const Second& second) const {
     const auto result = between(number, dot(left, first));
-    rescale(sum, result);
-    mma(sum, weights_of(result), second);
+    rescale(acc, result);
+    mma(acc, weights_of(result), second);
   }
 };
 
 template <class Left>
-TILE_INLINE auto take_over(Left&& left) {
-  if constexpr (requires { static_cast<Left&&>(left).hand_over(); }) {
-    return static_cast<Left&&>(left).hand_over();
+TILE_INLINE auto take_release(Left&& left) {
+  if constexpr (requires { static_cast<Left&&>(left).defer_release(); }) {
+    return static_cast<Left&&>(left).defer_release();
   } else {
     return NothingToFree{};
   }
@@ -81,19 +81,19 @@ TILE_INLINE auto take_over(Left&& left) {
 /// For each step, with `where(step)` being Loads{first, second}, of which each goes through its own ring:
 ///
 ///     weights = between(step, left * first)
-///     sum    += cast<T>(weights) * second
+///     acc    += cast<T>(weights) * second
 ///
-/// If `between` gives Rescaled{weights, factors}, the sum is first multiplied by the factors.
+/// If `between` gives Rescaled{weights, factors}, the accumulator is first multiplied by the factors.
 ///
 /// On Hopper, `between` runs while the tensor cores work on the products of neighbouring steps. So it must not use
-/// `sum`, loads through rings, products, share(), or reductions down columns. A `left` that comes straight from load()
+/// `acc`, loads through rings, products, share(), or reductions down columns. A `left` that comes straight from load()
 /// gives up its stage after its last product.
-template <class Sum, class Left, class Firsts, class Seconds, class Where, class Between>
-TILE_INLINE void chain(Sum& sum, Left&& left, Firsts& firsts, Seconds& seconds, const Steps& steps, Where where,
+template <class Acc, class Left, class Firsts, class Seconds, class Where, class Between>
+TILE_INLINE void chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, const Steps& steps, Where where,
                        Between between) {
   using namespace detail;
   static_assert(Firsts::tiles == 1 && Seconds::tiles == 1, "chain() takes two Rings of one Input each");
-  static_assert(Seconds::template stages<typename Sum::Block> > 1, "chain()'s second Ring needs at least two stages");
+  static_assert(Seconds::template stages<typename Acc::Block> > 1, "chain()'s second Ring needs at least two stages");
   static_assert(
       requires { get<1>(where(Index{})); } && !requires { get<2>(where(Index{})); },
       "chain() loads two tiles at each step: give Loads{first, second}");
@@ -103,12 +103,12 @@ TILE_INLINE void chain(Sum& sum, Left&& left, Firsts& firsts, Seconds& seconds, 
   const auto first_of = loads_by_number<Firsts>(steps, first_at);
   const auto second_of = loads_by_number<Seconds>(steps, second_at);
   const auto work = [&](int number, const auto& scores) { return between(steps[number], scores); };
-  const auto free_left = take_over(static_cast<Left&&>(left));
-  using TheChain = Chain<Sum, decltype(first_of), decltype(second_of), decltype(work), decltype(free_left)>;
+  const auto free_left = take_release(static_cast<Left&&>(left));
+  using TheChain = Chain<Acc, decltype(first_of), decltype(second_of), decltype(work), decltype(free_left)>;
   static_assert(check_product<typename TheChain::Scores, remove_cvref_t<Left>, typename TheChain::First>());
-  static_assert(check_product<Sum, typename TheChain::Weights, typename TheChain::Second>());
+  static_assert(check_product<Acc, typename TheChain::Weights, typename TheChain::Second>());
   static_assert(is_half<typename TheChain::First::Element>, "chain() multiplies bf16 or f16");
-  lowering::chain(TheChain{steps.count, first_of, second_of, work, free_left}, sum, left, firsts, seconds);
+  lowering::chain(TheChain{steps.count, first_of, second_of, work, free_left}, acc, left, firsts, seconds);
 }
 
 }  // namespace tile

@@ -1,4 +1,4 @@
-// Hands out the tiles of groups of rows or columns whose sizes only the device knows.
+// The tile scheduler of grouped GEMM: for groups of rows or columns whose offsets only the device knows.
 #pragma once
 
 #include "tile/schedule.cuh"
@@ -15,10 +15,10 @@ namespace detail {
 
 /// Tiles are numbered group after group. A block's numbers only grow, so it passes each offset once.
 template <class Block, class Offset, bool of_columns>
-struct Grouped {
-  using Bands = Banded<Block>;
-  static constexpr int members = Bands::down * Bands::across;
-  static constexpr u32 unit = of_columns ? Bands::width : Bands::height;
+struct GroupedScheduler {
+  using Tiles = TileScheduler<Block>;
+  static constexpr int members = Tiles::down * Tiles::across;
+  static constexpr u32 unit = of_columns ? Tiles::width : Tiles::height;
 
   Tensor<const Offset, 1> offsets;
   int length;
@@ -27,7 +27,7 @@ struct Grouped {
   int group = -1;
   int first = 0;
   int last = 0;
-  int upcoming = 0;  ///< The next group's end, read a turn ahead.
+  int upcoming = 0;  ///< The next group's end, read one group ahead.
 
   TILE_INLINE int groups() const { return static_cast<int>(offsets.cols()) - 1; }
   TILE_INLINE u32 own() const { return ceil_div(static_cast<u32>(last - first), unit); }
@@ -35,7 +35,7 @@ struct Grouped {
     return static_cast<int>(clamp<Offset>(offsets.data[min(i, groups()) * offsets.strides[0]], 0, length));
   }
 
-  TILE_INLINE void settle() {
+  TILE_INLINE void seek() {
     TILE_NO_UNROLL
     while (number >= own() * others && ++group < groups()) {
       number -= own() * others;
@@ -45,23 +45,23 @@ struct Grouped {
     }
   }
 
-  TILE_INLINE Grouped begin() const {
-    Grouped start{offsets, length, others, Block::Plan::block_index() / members};
+  TILE_INLINE GroupedScheduler begin() const {
+    GroupedScheduler start{offsets, length, others, Block::Plan::block_index() / members};
     if (groups() <= 0) return start;
     start.first = start.last = offset(0);
     start.upcoming = offset(1);
-    start.settle();
+    start.seek();
     return start;
   }
   TILE_INLINE u32 end() const { return max(groups(), 0); }
   TILE_INLINE bool operator!=(u32 end) const { return static_cast<u32>(group) < end; }
   TILE_INLINE void operator++() {
     number += Block::Plan::block_count() / members;
-    settle();
+    seek();
   }
 
   TILE_INLINE GroupTile operator*() const {
-    const Position at = Bands{1, of_columns ? others : own(), of_columns ? own() : others}[number];
+    const Position at = Tiles{1, of_columns ? others : own(), of_columns ? own() : others}[number];
     const auto start = static_cast<u32>(first);  // so that the compiler leaves out the code for negative corners
     return {{group, at.row + (of_columns ? 0 : start), at.col + (of_columns ? start : 0)}, last};
   }
@@ -75,10 +75,10 @@ template <bool of_columns = false, class Block, class Given>
 TILE_INLINE auto grouped_tiles(Block /*block*/, Tensor<Given, 1> offsets, Index rows, Index cols) {
   using Offset = detail::remove_cvref_t<Given>;
   static_assert(detail::is_same_v<Offset, i32> || detail::is_same_v<Offset, i64>, "offsets are i32 or i64");
-  using Bands = detail::Banded<Block>;
-  return detail::Grouped<Block, Offset, of_columns>{
+  using Tiles = detail::TileScheduler<Block>;
+  return detail::GroupedScheduler<Block, Offset, of_columns>{
       offsets, static_cast<int>(of_columns ? cols : rows),
-      of_columns ? detail::count_of(rows, Bands::height) : detail::count_of(cols, Bands::width)};
+      of_columns ? detail::count_of(rows, Tiles::height) : detail::count_of(cols, Tiles::width)};
 }
 
 }  // namespace tile

@@ -8,7 +8,7 @@ namespace detail {
 
 /// Rows of a tensor that need not be neighbours. `Rows` is a column of Row.
 template <class T, class Rows>
-struct Scattered {
+struct IndexedRows {
   Window<T> window;
   Rows rows;
 
@@ -52,18 +52,18 @@ TILE_INLINE auto rows_at(const Tensor<T, Rank>& tensor, const Where&... where) {
     });
     return row;
   };
-  return Scattered<T, decltype(map(locate, where...))>{window, map(locate, where...)};
+  return IndexedRows<T, decltype(map(locate, where...))>{window, map(locate, where...)};
 }
 
 template <int Cols = 0, class T, class Rows, class Fill = int>
-TILE_INLINE auto load(const detail::Scattered<T, Rows>& from, Fill fill = 0) {
+TILE_INLINE auto load(const detail::IndexedRows<T, Rows>& from, Fill fill = 0) {
   using Result = detail::TileIn<typename Rows::Block, detail::remove_cvref_t<T>, Rows::rows, Cols>;
   return detail::load_rows<Result>(from.window, detail::convert_to<detail::remove_cvref_t<T>>(fill), from.row_of());
 }
 
 /// If two rows have the same coordinates, each element is that of one of them.
 template <class T, class Rows, class ATile>
-TILE_INLINE void store(const detail::Scattered<T, Rows>& to, const ATile& tile) {
+TILE_INLINE void store(const detail::IndexedRows<T, Rows>& to, const ATile& tile) {
   static_assert(detail::is_tile<ATile> && ATile::rows == Rows::rows,
                 "store() takes a tile in registers with as many rows as rows_at() was given");
   detail::store_rows(to.window, to.row_of(), tile);

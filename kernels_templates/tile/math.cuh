@@ -30,7 +30,7 @@ TILE_INLINE float sigmoidf(float x) { return 1.0F / (1.0F + ::expf(-x)); }
 TILE_INLINE double sigmoid(double x) { return 1.0 / (1.0 + ::exp(-x)); }
 
 /// The greater and the lesser of two values. As in fmax and fmin, a NaN loses.
-struct Greater {
+struct Max {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
@@ -42,7 +42,7 @@ struct Greater {
       return max<T>(a, b);
   }
 };
-struct Lesser {
+struct Min {
   template <class A, class B>
   TILE_INLINE auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
@@ -116,24 +116,24 @@ TILE_FUNCTION(floor, ::floor) TILE_FUNCTION(ceil, ::ceil) TILE_FUNCTION(rint, ::
 
 template <class A, class B>
 TILE_INLINE auto max(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  return map(detail::Greater{}, a, b);
+  return map(detail::Max{}, a, b);
 }
 // clang-format on
 
 template <class A, class B>
 TILE_INLINE auto min(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  return map(detail::Lesser{}, a, b);
+  return map(detail::Min{}, a, b);
 }
 
 /// On scalars too: the host lacks these three, and a GPU those for mixed types, such as an Index and an int.
 template <class A, class B>
 TILE_INLINE auto max(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
-  return detail::Greater{}(a, b);
+  return detail::Max{}(a, b);
 }
 
 template <class A, class B>
 TILE_INLINE auto min(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
-  return detail::Lesser{}(a, b);
+  return detail::Min{}(a, b);
 }
 
 template <class A>

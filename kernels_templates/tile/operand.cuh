@@ -23,21 +23,22 @@ namespace detail {
 struct TensorMap;
 
 /// Everything that the type of an Input or Output fixes.
-template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int SharedDown = 1, int SharedAcross = 1,
+template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int MulticastDown = 1, int MulticastAcross = 1,
           bool Aligned = true, bool Padded = true, bool InPages = false>
 struct Format {
   static_assert(check_shared_shape<remove_cvref_t<T>, Rows, Cols>());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
   static_assert(Aligned || is_same_v<T, remove_cvref_t<T>>,
                 "only an Output can be Unaligned; an unaligned Input is repacked");
-  static_assert(SharedDown * SharedAcross == 1 || !is_same_v<T, remove_cvref_t<T>>, "only an Input can be Multicast");
+  static_assert(MulticastDown * MulticastAcross == 1 || !is_same_v<T, remove_cvref_t<T>>,
+                "only an Input can be Multicast");
   static_assert(Padded || !is_same_v<T, remove_cvref_t<T>>, "only an Input can be Unpadded");
   static_assert(!InPages || (!is_same_v<T, remove_cvref_t<T>> && TensorOrder == row_major && Rank >= 3 &&
-                             SharedDown * SharedAcross == 1),
+                             MulticastDown * MulticastAcross == 1),
                 "only a row_major Input of at least 3 dimensions can be Paged, and it cannot also be Multicast");
   using Element = remove_cvref_t<T>;
   using View = Tensor<T, Rank>;
-  using Storage = StorageOf<Element, Rows, Cols, TensorOrder>;
+  using SharedLayout = SharedLayoutOf<Element, Rows, Cols, TensorOrder>;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr int rank = Rank;
@@ -45,44 +46,44 @@ struct Format {
   static constexpr bool writable = is_same_v<T, Element>;
   static constexpr bool aligned = Aligned;
   static constexpr bool padded = Padded;
-  static constexpr int shared_down = SharedDown;
-  static constexpr int shared_across = SharedAcross;
-  static constexpr int sharers = SharedDown * SharedAcross;
+  static constexpr int multicast_down = MulticastDown;
+  static constexpr int multicast_across = MulticastAcross;
+  static constexpr int multicast_size = MulticastDown * MulticastAcross;
   static constexpr bool paged = InPages;
   /// The lines of a tile that are neighbours in the tensor.
-  static constexpr int piece_lines = InPages ? 16 : Storage::outer;
+  static constexpr int piece_lines = InPages ? 16 : SharedLayout::outer;
   /// Hopper has a second tensor map, for the lines before the edge.
   static constexpr bool stops_at_edge = !Padded && !InPages;
 
   template <int down, int across>
-  using SharedBy = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, InPages>;
+  using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, InPages>;
   using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
-  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, SharedDown, SharedAcross, true, false, InPages>;
-  using Paged = Format<T, Rows, Cols, TensorOrder, Rank, SharedDown, SharedAcross, true, Padded, true>;
+  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, InPages>;
+  using Paged = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, true>;
 };
 
-/// One tile of an operand. `Clipped` marks a tile of a slice, whose edge the copy engine does not know.
-template <class OperandFormat, bool Clipped, bool Flipped = false>
-struct Place {
+/// Where one tile of an operand lies in global memory. `Clipped` marks a tile of a slice, whose edge TMA does not know.
+template <class OperandFormat, bool Clipped, bool Transposed = false>
+struct TileRef {
   using Format = OperandFormat;
   static constexpr bool clipped = Clipped;
 
   template <class Block>
   using Shared =
-      conditional_t<Flipped,
+      conditional_t<Transposed,
                     SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
                     SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
 
   const TensorMap* map;
   Coordinates<Format::rank> corner;  ///< In the whole tensor.
-  bool absent;                       ///< The tensor has no elements.
+  bool is_empty;                     ///< The tensor has no elements.
   decltype(declval<typename Format::View>().at(Position{})) window;
   bool cut_inside_lines = false;  ///< The contiguous dimension was sliced.
 
-  /// The window with the contiguous dimension last, as Storage has it.
+  /// The window with the contiguous dimension last, as SharedLayout has it.
   TILE_INLINE auto lines() const { return Format::order == row_major ? window : transposed(window); }
 
-  /// Calls f(place, first line) for each run of lines that are neighbours in the tensor.
+  /// Calls f(ref, first line) for each run of lines that are neighbours in the tensor.
   template <class F>
   TILE_INLINE void each_piece(F f) const {
     f(*this, 0);
@@ -94,8 +95,8 @@ struct PageList {
   int at[count];
 };
 
-/// The way from the rows of a sequence to their pages.
-struct PageRoute {
+/// Maps the rows of a sequence to their pages.
+struct PageTable {
   const i32* table;
   Index table_stride;
   int length;
@@ -116,14 +117,14 @@ struct PageRoute {
   }
 };
 
-/// One tile of a sequence that is kept in pages. As a Place, it lies at the start of page 0.
-template <class Format, bool Flipped = false>
-struct PagedPlace : Place<Format, true, Flipped> {
+/// One tile of a sequence that is kept in pages. As a TileRef, it lies at the start of page 0.
+template <class Format, bool Transposed = false>
+struct PagedTileRef : TileRef<Format, true, Transposed> {
   static constexpr int height = Format::piece_lines;
   /// So many pages are looked up together, ahead of their use. Only for a small tile are there registers for all.
   static constexpr int at_once = Format::rows <= 64 && Format::cols <= 128 ? Format::rows / height : 1;
 
-  PageRoute route;
+  PageTable page_table;
   u32 row;  ///< In the sequence.
   PageList<at_once> first_pages;
   const i32* later;  ///< An entry of the table that a tile or two further on will need.
@@ -135,19 +136,19 @@ struct PagedPlace : Place<Format, true, Flipped> {
     for (int first = 0; first < Format::rows; first += at_once * height) {
       const auto pages = next;
       if (first + at_once * height < Format::rows)
-        next = route.pages_from<at_once>(row + first + at_once * height, height);
+        next = page_table.pages_from<at_once>(row + first + at_once * height, height);
       static_for<0, at_once>([&](int i) { f(piece_at(first + i * height, pages.at[i]), first + i * height); });
     }
   }
 
-  /// Hopper's copy engine checks the page's bounds by itself, and does not look at the window.
-  TILE_INLINE Place<Format, true> piece_at(int first, int page) const {
-    const u32 in_page = (row + first) & ((1U << route.shift) - 1);
-    const bool exists = static_cast<u32>(page) < route.page_count;
-    Place<Format, true> piece{this->map, this->corner, this->absent, this->window};
+  /// TMA checks the page's bounds by itself, and does not look at the window.
+  TILE_INLINE TileRef<Format, true> piece_at(int first, int page) const {
+    const u32 in_page = (row + first) & ((1U << page_table.shift) - 1);
+    const bool exists = static_cast<u32>(page) < page_table.page_count;
+    TileRef<Format, true> piece{this->map, this->corner, this->is_empty, this->window};
     piece.corner.of[0] = page;
     piece.corner.of[Format::rank - 2] = in_page;
-    piece.window.corner += (exists ? page : 0) * route.page_stride + in_page * piece.window.row_stride;
+    piece.window.corner += (exists ? page : 0) * page_table.page_stride + in_page * piece.window.row_stride;
     piece.window.rows = {piece.window.rows.begin - first, exists ? piece.window.rows.end - first : 0};
     return piece;
   }
@@ -172,14 +173,14 @@ struct Operand {
 
   /// The tile at these coordinates, one for each dimension, or at a Position.
   template <class... Where>
-  TILE_INLINE Place<Format, Clipped> at(Where... where) const {
+  TILE_INLINE TileRef<Format, Clipped> at(Where... where) const {
     static_assert(!Format::paged, "the first coordinate of a Paged input is Pages{table, length}");
-    return place_at(coordinates(tensor.extents, where...));
+    return ref_at(coordinates(tensor.extents, where...));
   }
 
   /// The tile of a Paged input at a row of the sequence that those pages hold.
   template <class... Where>
-  TILE_INLINE PagedPlace<Format> at(Pages sequence, Where... where) const {
+  TILE_INLINE PagedTileRef<Format> at(Pages sequence, Where... where) const {
     static_assert(Format::paged, "only a Paged input takes Pages as its first coordinate");
     Coordinates<rank> local = coordinates(tensor.extents, 0, where...);
     const auto row = static_cast<int>(local.of[rank - 2]);
@@ -187,19 +188,19 @@ struct Operand {
     expect(page_rows >= 16 && (page_rows & (page_rows - 1)) == 0, "a page's rows are a power of two, from 16");
     expect(row % 16 == 0, "a tile of a Paged input starts at a multiple of 16 rows");
     local.of[rank - 2] = 0;
-    const Place<Format, false> start = place_at(local);
+    const TileRef<Format, false> start = ref_at(local);
     const int shift = bit_width(page_rows) - 1;
     const auto length = static_cast<int>(min<Index>(sequence.length, sequence.table.cols() << shift));
-    const PageRoute route{sequence.table.data,         sequence.table.strides[0], length, shift,
-                          static_cast<u32>(extent(0)), tensor.strides[0]};
-    PagedPlace<Format> place{{map, start.corner, start.absent, start.window},
-                             route,
+    const PageTable page_table{sequence.table.data,         sequence.table.strides[0], length, shift,
+                               static_cast<u32>(extent(0)), tensor.strides[0]};
+    PagedTileRef<Format> ref{{map, start.corner, start.is_empty, start.window},
+                             page_table,
                              static_cast<u32>(row),
-                             route.pages_from<PagedPlace<Format>::at_once>(row, Format::piece_lines),
-                             route.entry_for(row + sequence.step)};
-    if (start.window.rows.end > 0) place.window.rows.end = max(length, row) - row;
-    place.window.rows.begin = max(sequence.first, row, 0) - row;
-    return place;
+                             page_table.pages_from<PagedTileRef<Format>::at_once>(row, Format::piece_lines),
+                             page_table.entry_for(row + sequence.step)};
+    if (start.window.rows.end > 0) ref.window.rows.end = max(length, row) - row;
+    ref.window.rows.begin = max(sequence.first, row, 0) - row;
+    return ref;
   }
 
   /// The part [begin, end) of one dimension. Beyond it, tiles read as zero and are not written.
@@ -212,28 +213,28 @@ struct Operand {
   }
 
  private:
-  TILE_INLINE Place<Format, Clipped> place_at(const Coordinates<rank>& local) const {
-    Place<Format, Clipped> place{map, local, false, tensor.window(local), cut_inside_lines};
+  TILE_INLINE TileRef<Format, Clipped> ref_at(const Coordinates<rank>& local) const {
+    TileRef<Format, Clipped> ref{map, local, false, tensor.window(local), cut_inside_lines};
     static_for<0, rank>([&](int d) {
-      place.corner.of[d] += origin.of[d];
-      place.absent |= static_cast<int>(tensor.extents[d]) == 0;
+      ref.corner.of[d] += origin.of[d];
+      ref.is_empty |= static_cast<int>(tensor.extents[d]) == 0;
     });
-    expect(!Format::aligned || place.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
+    expect(!Format::aligned || ref.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
     static_for<0, rank>([&](int d) {
-      expect(place.corner.of[d] == static_cast<int>(place.corner.of[d]),
+      expect(ref.corner.of[d] == static_cast<int>(ref.corner.of[d]),
              "the coordinates of a tile of an Input or Output must fit in 32 bits");
     });
-    return place;
+    return ref;
   }
 };
 
 template <class T>
-inline constexpr bool is_place = false;
+inline constexpr bool is_tile_ref = false;
 template <class Format, bool clipped, bool flipped>
-inline constexpr bool is_place<Place<Format, clipped, flipped>> = true;
+inline constexpr bool is_tile_ref<TileRef<Format, clipped, flipped>> = true;
 template <class Format, bool flipped>
-inline constexpr bool is_place<PagedPlace<Format, flipped>> = true;
+inline constexpr bool is_tile_ref<PagedTileRef<Format, flipped>> = true;
 
 }  // namespace detail
 
@@ -262,20 +263,20 @@ using Paged = detail::Operand<typename AnInput::Format::Paged>;
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.
 template <class AnInput, int Down, int Across = 1>
-using Multicast = detail::Operand<typename AnInput::Format::template SharedBy<Down, Across>>;
+using Multicast = detail::Operand<typename AnInput::Format::template WithMulticast<Down, Across>>;
 
 /// The same load, seen transposed once it is in shared memory.
 template <class Format, bool clipped, bool flipped>
-TILE_INLINE auto transposed(const detail::Place<Format, clipped, flipped>& place) {
+TILE_INLINE auto transposed(const detail::TileRef<Format, clipped, flipped>& ref) {
   static_assert(!Format::writable, "an Output cannot be transposed; store through a transposed Tensor");
-  return detail::Place<Format, clipped, !flipped>{place.map, place.corner, place.absent, place.window,
-                                                  place.cut_inside_lines};
+  return detail::TileRef<Format, clipped, !flipped>{ref.map, ref.corner, ref.is_empty, ref.window,
+                                                    ref.cut_inside_lines};
 }
 
 template <class Format, bool flipped>
-TILE_INLINE auto transposed(const detail::PagedPlace<Format, flipped>& place) {
-  return detail::PagedPlace<Format, !flipped>{transposed<Format, true, flipped>(place), place.route, place.row,
-                                              place.first_pages, place.later};
+TILE_INLINE auto transposed(const detail::PagedTileRef<Format, flipped>& ref) {
+  return detail::PagedTileRef<Format, !flipped>{transposed<Format, true, flipped>(ref), ref.page_table, ref.row,
+                                                ref.first_pages, ref.later};
 }
 
 }  // namespace tile

@@ -1,4 +1,4 @@
-// Tiles that wait in registers from one turn of a loop to another.
+// Tiles that wait in registers from one iteration of a loop to another.
 #pragma once
 
 #include "tile/runs.cuh"

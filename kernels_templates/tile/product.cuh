@@ -8,20 +8,20 @@
 namespace tile {
 namespace detail {
 
-template <class... Places>
-TILE_INLINE Loads<Places...> as_loads(const Loads<Places...>& loads) {
+template <class... TileRefs>
+TILE_INLINE Loads<TileRefs...> as_loads(const Loads<TileRefs...>& loads) {
   return loads;
 }
-template <class Place>
-TILE_INLINE Loads<Place> as_loads(const Place& place) {
-  return {place};
+template <class TileRef>
+TILE_INLINE Loads<TileRef> as_loads(const TileRef& ref) {
+  return {ref};
 }
 
-template <int stages, class... Inputs, class... Places>
-constexpr bool check_loads(const FixedRing<stages, Inputs...>* /*ring*/, const Loads<Places...>* /*loads*/) {
-  static_assert(sizeof...(Inputs) == sizeof...(Places), "give one tile for each Input of the Ring");
-  if constexpr (sizeof...(Inputs) == sizeof...(Places)) {
-    static_assert((is_same_v<typename Inputs::Format, typename Places::Format> && ...),
+template <int stages, class... Inputs, class... TileRefs>
+constexpr bool check_loads(const FixedRing<stages, Inputs...>* /*ring*/, const Loads<TileRefs...>* /*loads*/) {
+  static_assert(sizeof...(Inputs) == sizeof...(TileRefs), "give one tile for each Input of the Ring");
+  if constexpr (sizeof...(Inputs) == sizeof...(TileRefs)) {
+    static_assert((is_same_v<typename Inputs::Format, typename TileRefs::Format> && ...),
                   "each tile must come from an Input of the type that the Ring lists in that position");
   }
   return true;
@@ -35,7 +35,7 @@ TILE_INLINE auto loads_by_number(const Steps& steps, const Where& where) {
   return [&](int number) { return as_loads(where(steps[number])); };
 }
 
-template <class Sum, class Left, class Right>
+template <class Acc, class Left, class Right>
 constexpr bool check_product() {
   static_assert(is_shared_tile<Right>,
                 "the right operand of a product is in shared memory: load it through a Ring, or share() it");
@@ -45,7 +45,7 @@ constexpr bool check_product() {
                                 (is_same_v<Widened<T>, float> || is_same_v<T, f64> || is_same_v<T, i8>),
                 "the operands of a product have the same type: bf16, f16, tf32, f32, f64 or i8, or are each e4m3 or "
                 "e5m2; cast<T>() a computed one");
-  static_assert(is_tile<Sum> && is_same_v<typename Sum::Element, SumOf<T>>,
+  static_assert(is_tile<Acc> && is_same_v<typename Acc::Element, SumOf<T>>,
                 "a product is summed into a tile of float, or of i32 for i8 operands and f64 for f64 ones");
   static_assert(is_half<T> || !is_tile<Left>, "a left operand that is not of 16 bits is in shared memory: share() it");
   if constexpr ((is_same_v<T, tf32> || sizeof(T) == 1) && is_shared_tile<Left> && is_shared_tile<Right>) {
@@ -53,10 +53,10 @@ constexpr bool check_product() {
                   "tf32 and 8-bit operands are contiguous in k: a row_major left one and a column_major right one");
   }
   static_assert(Left::cols == Right::rows, "the left operand's columns must match the right operand's rows");
-  static_assert(Sum::rows == Left::rows && Sum::cols == Right::cols,
+  static_assert(Acc::rows == Left::rows && Acc::cols == Right::cols,
                 "the sum must have the left operand's rows and the right operand's columns");
-  static_assert(Sum::rows == Sum::Block::shape.rows, "a product has as many rows as the kernel's tile");
-  static_assert(!is_tile<Left> || Sum::Block::Signature::whole_rows,
+  static_assert(Acc::rows == Acc::Block::shape.rows, "a product has as many rows as the kernel's tile");
+  static_assert(!is_tile<Left> || Acc::Block::Signature::whole_rows,
                 "a left operand in registers needs `static constexpr bool whole_rows = true;` in this kernel");
   return true;
 }
@@ -69,11 +69,11 @@ constexpr auto side_by_side(const First* /*first*/, const More*... /*more*/) {
   if constexpr (sizeof...(More) > 0) {
     static_assert((is_same_v<One, typename More::template Shared<Block>> && ...),
                   "the right operands have the same type");
-    constexpr int line_bytes = One::Storage::line_bytes;
-    static_assert(
-        One::Storage::bytes % 1024 == 0 && (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
-        "for several right operands, a row_major one has rows of a multiple of 128 bytes, and a column_major "
-        "one has columns of 32, 64 or 128 bytes");
+    constexpr int line_bytes = One::SharedLayout::line_bytes;
+    static_assert(One::SharedLayout::bytes % 1024 == 0 &&
+                      (One::order == row_major ? line_bytes % 128 == 0 : 128 % line_bytes == 0),
+                  "for several right operands, a row_major one has rows of a multiple of 128 bytes, and a column_major "
+                  "one has columns of 32, 64 or 128 bytes");
   }
   return Wide{};
 }
@@ -83,30 +83,30 @@ auto right_operand(const Loads<First, Rest...>&) -> decltype(side_by_side<Block>
 
 }  // namespace detail
 
-/// sum += left * right. The left operand may be in registers or in shared memory.
-template <class Sum, class Left, class Right>
-TILE_INLINE void mma(Sum& sum, const Left& left, const Right& right) {
-  static_assert(detail::check_product<Sum, Left, Right>());
-  if constexpr (Sum::Block::computes) lowering::multiply<true>(sum, left, right);
+/// acc += left * right. The left operand may be in registers or in shared memory.
+template <class Acc, class Left, class Right>
+TILE_INLINE void mma(Acc& acc, const Left& left, const Right& right) {
+  static_assert(detail::check_product<Acc, Left, Right>());
+  if constexpr (Acc::Block::computes) lowering::multiply<true>(acc, left, right);
 }
 
 /// left * right, as a tile of the SumOf their type.
 template <class Left, class Right>
 TILE_INLINE auto dot(const Left& left, const Right& right) {
-  Tile<typename Left::Block, SumOf<typename Right::Element>, Left::rows, Right::cols> sum{};
-  static_assert(detail::check_product<decltype(sum), Left, Right>());
-  if constexpr (Left::Block::computes) lowering::multiply<false>(sum, left, right);
-  return sum;
+  Tile<typename Left::Block, SumOf<typename Right::Element>, Left::rows, Right::cols> acc{};
+  static_assert(detail::check_product<decltype(acc), Left, Right>());
+  if constexpr (Left::Block::computes) lowering::multiply<false>(acc, left, right);
+  return acc;
 }
 
-/// In a kernel that splits: adds up the sums of the blocks that share this tile, in a fixed order, using the memory
+/// Split-K within a cluster: adds the accumulators of the blocks that share this tile, in a fixed order, in the memory
 /// of `ring`. The total is spread over those blocks, so it may only go through elementwise work to an Output.
-template <class Sum, class ARing>
-TILE_INLINE void combine([[maybe_unused]] Sum& sum, [[maybe_unused]] ARing& ring) {
-  static_assert(Sum::rows == Sum::Block::shape.rows, "combine() takes a tile with as many rows as the kernel's tile");
+template <class Acc, class ARing>
+TILE_INLINE void combine([[maybe_unused]] Acc& acc, [[maybe_unused]] ARing& ring) {
+  static_assert(Acc::rows == Acc::Block::shape.rows, "combine() takes a tile with as many rows as the kernel's tile");
   detail::expect(ring.held == 0, "combine() needs a Ring whose tiles are not in use");
 #if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
-  if constexpr (Sum::Block::Plan::splits) lowering::add_across_cluster(sum, ring);
+  if constexpr (Acc::Block::Plan::splits) lowering::reduce_across_cluster(acc, ring);
 #endif
 }
 
@@ -120,17 +120,17 @@ TILE_INLINE void for_each(Block /*block*/, ARing& ring, const Steps& steps, Wher
 
 /// A loaded tile that keeps its stage of the ring until it leaves scope.
 template <class Shared, class ARing>
-class Held : public Shared {
+class LoadedTile : public Shared {
  public:
-  TILE_INLINE Held(ARing& ring, int stage) : Shared{ring.address(stage)}, ring_(ring), stage_(stage) {}
-  Held(const Held&) = delete;
-  Held& operator=(const Held&) = delete;
-  TILE_INLINE ~Held() {
+  TILE_INLINE LoadedTile(ARing& ring, int stage) : Shared{ring.address(stage)}, ring_(ring), stage_(stage) {}
+  LoadedTile(const LoadedTile&) = delete;
+  LoadedTile& operator=(const LoadedTile&) = delete;
+  TILE_INLINE ~LoadedTile() {
     if (owns_) lowering::release<typename Shared::Block>(ring_, stage_);
   }
 
   /// Gives a function that must be called once to free the stage, which the destructor then leaves alone.
-  TILE_INLINE auto hand_over() && {
+  TILE_INLINE auto defer_release() && {
     owns_ = false;
     return [this] { lowering::release<typename Shared::Block>(ring_, stage_); };
   }
@@ -142,11 +142,12 @@ class Held : public Shared {
 };
 
 /// Loads one tile into the next stage of a ring. Holding more tiles than the ring has stages is a deadlock.
-template <class Block, int Stages, class... Inputs, class Place>
-TILE_INLINE auto load(Block /*block*/, FixedRing<Stages, Inputs...>& ring, const Place& place) {
+template <class Block, int Stages, class... Inputs, class TileRef>
+TILE_INLINE auto load(Block /*block*/, FixedRing<Stages, Inputs...>& ring, const TileRef& ref) {
   using ARing = FixedRing<Stages, Inputs...>;
-  static_assert(detail::check_loads(static_cast<ARing*>(nullptr), static_cast<Loads<Place>*>(nullptr)));
-  return Held<typename Place::template Shared<Block>, ARing>(ring, lowering::acquire<Block>(ring, Loads<Place>{place}));
+  static_assert(detail::check_loads(static_cast<ARing*>(nullptr), static_cast<Loads<TileRef>*>(nullptr)));
+  return LoadedTile<typename TileRef::template Shared<Block>, ARing>(
+      ring, lowering::acquire<Block>(ring, Loads<TileRef>{ref}));
 }
 
 /// Brings a shared tile into registers.
@@ -184,12 +185,12 @@ TILE_INLINE auto share(const Scratch<T, Rows, Cols>& scratch, const ATile& tile)
 
 /// Writes a tile of an Output, converted to its type.
 template <class Format, bool clipped, class ATile>
-TILE_INLINE void store(const detail::Place<Format, clipped>& place, const ATile& tile) {
+TILE_INLINE void store(const detail::TileRef<Format, clipped>& ref, const ATile& tile) {
   static_assert(Format::writable, "an Input cannot be written");
   static_assert(detail::is_tile<ATile> && ATile::rows == Format::rows && ATile::cols == Format::cols,
                 "store() takes a tile in registers with the shape that the Output declares");
   static_assert(Format::rows == ATile::Block::shape.rows, "an Output's tile has as many rows as the kernel's tile");
-  if constexpr (ATile::Block::computes) lowering::store_output(place, tile);
+  if constexpr (ATile::Block::computes) lowering::store_output(ref, tile);
 }
 
 }  // namespace tile

@@ -80,8 +80,8 @@ constexpr bool check_combiner() {
 
 /// The first half of a reduction. Each thread's copy of the result covers only that thread's elements.
 template <bool in_rows, class Block, class T, int Rows, int Cols, class F>
-TILE_INLINE auto reduce_own([[maybe_unused]] const Tile<Block, T, Rows, Cols>& tile, [[maybe_unused]] T identity,
-                            [[maybe_unused]] F f) {
+TILE_INLINE auto reduce_in_thread([[maybe_unused]] const Tile<Block, T, Rows, Cols>& tile, [[maybe_unused]] T identity,
+                                  [[maybe_unused]] F f) {
   using L = Lines<Tile<Block, T, Rows, Cols>, in_rows>;
   Tile<Block, T, in_rows ? Rows : 1, in_rows ? 1 : Cols> result{};  // NOLINT(bugprone-branch-clone): an extent may be 1
   if constexpr (Block::computes) {
@@ -98,9 +98,9 @@ TILE_INLINE auto reduce_own([[maybe_unused]] const Tile<Block, T, Rows, Cols>& t
   return result;
 }
 
-/// The second half, which joins the threads' copies.
+/// The second half, which combines the threads' copies by butterfly shuffles, and then through shared memory.
 template <bool in_rows, class Totals, class F>
-TILE_INLINE Totals reduce_copies(Totals result, [[maybe_unused]] F f) {
+TILE_INLINE Totals reduce_across_threads(Totals result, [[maybe_unused]] F f) {
   using L = Lines<Totals, in_rows>;
   using T = typename Totals::Element;
   if constexpr (Totals::Block::computes) {
@@ -125,7 +125,7 @@ TILE_INLINE auto reduce(const Tile<Block, T, Rows, Cols>& tile, [[maybe_unused]]
   if constexpr (Lines<Tile<Block, T, Rows, Cols>, in_rows>::length == 1) {
     return tile;
   } else {
-    return reduce_copies<in_rows>(reduce_own<in_rows>(tile, identity, f), f);
+    return reduce_across_threads<in_rows>(reduce_in_thread<in_rows>(tile, identity, f), f);
   }
 }
 
@@ -238,7 +238,7 @@ TILE_INLINE Column across_parts(Column column, [[maybe_unused]] F f) {
   static_assert(Column::Block::streaming && Column::cols == 1 && Column::rows <= Column::Block::shape.rows,
                 "across_parts() takes a column, such as a row_sum(), in a streaming kernel");
   static_assert(sizeof(typename Column::Element) <= 32, "across_parts() takes elements of at most 32 bytes");
-  if constexpr (Column::Block::Plan::splits) Column::Block::Plan::join_parts(column, f);
+  if constexpr (Column::Block::Plan::splits) Column::Block::Plan::reduce_across_cluster(column, f);
   return column;
 }
 
@@ -262,10 +262,10 @@ TILE_INLINE ATile col_scan(const ATile& tile, F f = {}) {
 
 TILE_REDUCTION(row_sum, true, T{}, detail::Plus)
 TILE_REDUCTION(col_sum, false, T{}, detail::Plus)
-TILE_REDUCTION(row_max, true, detail::lowest<T>(), detail::Greater)
-TILE_REDUCTION(col_max, false, detail::lowest<T>(), detail::Greater)
-TILE_REDUCTION(row_min, true, detail::highest<T>(), detail::Lesser)
-TILE_REDUCTION(col_min, false, detail::highest<T>(), detail::Lesser)
+TILE_REDUCTION(row_max, true, detail::lowest<T>(), detail::Max)
+TILE_REDUCTION(col_max, false, detail::lowest<T>(), detail::Max)
+TILE_REDUCTION(row_min, true, detail::highest<T>(), detail::Min)
+TILE_REDUCTION(col_min, false, detail::highest<T>(), detail::Min)
 
 #undef TILE_REDUCTION
 

@@ -92,7 +92,7 @@ constexpr auto find_block() {
 
 /// A tile of T with the shape that these operands broadcast to.
 template <class T, class... Operands>
-struct Joined {
+struct Broadcasted {
   static constexpr int rows = max(Broadcast<Operands>::rows...);
   static constexpr int cols = max(Broadcast<Operands>::cols...);
   static_assert(((Broadcast<Operands>::rows == 1 || Broadcast<Operands>::rows == rows) && ...) &&
@@ -137,15 +137,15 @@ TILE_INLINE auto map(F f, const Operands&... operands) requires detail::AnyTile<
   using detail::declval;
   using detail::ElementOf;
   if constexpr (requires { f(declval<ElementOf<Operands>>()...); }) {
-    using Result = typename detail::Joined<detail::remove_cvref_t<decltype(f(declval<ElementOf<Operands>>()...))>,
-                                           Operands...>::Type;
+    using Result = typename detail::Broadcasted<detail::remove_cvref_t<decltype(f(declval<ElementOf<Operands>>()...))>,
+                                                Operands...>::Type;
     return detail::generate<Result>([&](auto i, auto j) { return f(Broadcast<Operands>::at(operands, i, j)...); });
   } else {
     static_assert(
         requires { f(declval<ElementOf<Operands>>()..., 0, 0); },
         "map's function takes one value for each operand, and may then take (int row, int col)");
     using Value = detail::remove_cvref_t<decltype(f(declval<ElementOf<Operands>>()..., 0, 0))>;
-    using Result = typename detail::Joined<Value, Operands...>::Type;
+    using Result = typename detail::Broadcasted<Value, Operands...>::Type;
     return detail::generate<Result>([&](auto i, auto j) {
       return f(Broadcast<Operands>::at(operands, i, j)..., Result::RowSide::coordinate(i),
                Result::ColSide::coordinate(j));

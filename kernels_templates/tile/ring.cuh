@@ -1,4 +1,5 @@
-// A kernel's shared memory. Rings and scratch tiles are parameters of run() that the lowering supplies.
+// A kernel's shared memory. Rings (the stages of a pipeline) and scratch tiles are
+// parameters of run() that the lowering supplies.
 #pragma once
 
 #include "tile/operand.cuh"
@@ -14,10 +15,10 @@ inline constexpr bool is_input<Operand<Format>> = !Format::writable;
 }  // namespace detail
 
 /// The tiles that fill one stage of a ring, in the ring's order.
-template <class... Places>
-struct Loads : detail::Tuple<Places...> {
-  static_assert((detail::is_place<Places> && ...), "Loads takes tiles of Inputs, such as a.at(row, col)");
-  TILE_INLINE Loads(const Places&... places) : detail::Tuple<Places...>{{places}...} {}
+template <class... TileRefs>
+struct Loads : detail::Tuple<TileRefs...> {
+  static_assert((detail::is_tile_ref<TileRefs> && ...), "Loads takes tiles of Inputs, such as a.at(row, col)");
+  TILE_INLINE Loads(const TileRefs&... refs) : detail::Tuple<TileRefs...>{{refs}...} {}
 };
 
 /// `Stages` buffers that each hold one tile of every Input. Any Input of the same type may be loaded into them.
@@ -26,14 +27,14 @@ struct FixedRing {
   static_assert(sizeof...(Inputs) > 0 && (detail::is_input<Inputs> && ...), "a Ring lists one or more Input types");
   static_assert(Stages >= 0 && Stages <= 16, "a FixedRing has 1 to 16 stages");
   static constexpr int tiles = sizeof...(Inputs);
-  static constexpr int stage_bytes = (Inputs::Format::Storage::padded_bytes + ...);
-  static constexpr bool multicasts = ((Inputs::Format::sharers > 1) || ...);
+  static constexpr int stage_bytes = (Inputs::Format::SharedLayout::padded_bytes + ...);
+  static constexpr bool multicasts = ((Inputs::Format::multicast_size > 1) || ...);
 
   template <class Block>
   static constexpr int stages = Stages > 0 ? Stages : Block::Plan::stages;
 
   template <int I>
-  static constexpr int tile_offset = detail::sum_of_first(I, Inputs::Format::Storage::padded_bytes...);
+  static constexpr int tile_offset = detail::sum_of_first(I, Inputs::Format::SharedLayout::padded_bytes...);
 
   TILE_INLINE FixedRing(detail::SharedAddress data, detail::SharedAddress barriers, u32* combine_phase = nullptr)
       : data(data), barriers(barriers), combine_phase(combine_phase) {}
@@ -41,25 +42,25 @@ struct FixedRing {
 
   TILE_INLINE detail::SharedAddress address(int of_stage) const { return data + of_stage * stage_bytes; }
 
-  /// Calls f(place, address) for each tile of a stage.
-  template <int... I, class... Places, class F>
-  TILE_INLINE void each_tile(int of_stage, const detail::Items<detail::index_sequence<I...>, Places...>& loads,
+  /// Calls f(ref, address) for each tile of a stage.
+  template <int... I, class... TileRefs, class F>
+  TILE_INLINE void each_tile(int of_stage, const detail::Items<detail::index_sequence<I...>, TileRefs...>& loads,
                              F f) const {
     (f(detail::get<I>(loads), address(of_stage) + tile_offset<I>), ...);
   }
 
-  /// Calls f(tiles...) with the tiles of a stage, as the places want to see them.
-  template <class Block, int... I, class... Places, class F>
-  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::index_sequence<I...>, Places...>& /*loads*/,
+  /// Calls f(tiles...) with the tiles of a stage, each transposed if its TileRef is.
+  template <class Block, int... I, class... TileRefs, class F>
+  TILE_INLINE void with_tiles(int of_stage, const detail::Items<detail::index_sequence<I...>, TileRefs...>& /*loads*/,
                               F f) const {
-    f(typename Places::template Shared<Block>{address(of_stage) + tile_offset<I>}...);
+    f(typename TileRefs::template Shared<Block>{address(of_stage) + tile_offset<I>}...);
   }
 
   template <class Block>
   TILE_INLINE void advance() {
     if (++stage == stages<Block>) {
       stage = 0;
-      lap ^= 1;
+      phase ^= 1;
     }
   }
 
@@ -67,7 +68,7 @@ struct FixedRing {
   detail::SharedAddress barriers;
   u32* combine_phase;  ///< Of the barriers of combine(), which all rings share.
   int stage = 0;
-  u32 lap = 0;           ///< Its lowest bit.
+  u32 phase = 0;         ///< The parity of the stages' mbarriers.
   bool started = false;  ///< A loader that looks ahead has waited for the kernel before this one.
   u32 held = 0;          ///< A bit for each stage in use, for the lowerings that check it.
 };

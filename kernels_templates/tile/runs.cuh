@@ -1,4 +1,4 @@
-// Runs: the neighbouring elements of a row that one thread moves together.
+// Vectorized loads and stores. A run is the neighbouring elements of a row that one thread moves as one vector.
 #pragma once
 
 #include "tile/register_tile.cuh"
@@ -13,14 +13,14 @@ struct alignas(min<int>(sizeof(T) * count, 16)) Vector {
 
 /// Whether runs of `run` elements of this window are aligned, and lie wholly inside or wholly outside the tensor.
 template <int run, class T>
-TILE_INLINE bool moves_in_runs(const Window<T>& window) {
+TILE_INLINE bool is_vectorizable(const Window<T>& window) {
   constexpr u32 alignment = alignof(Vector<remove_cvref_t<T>, run>);
   const u64 addresses = reinterpret_cast<u64>(window.data) + static_cast<u64>(window.corner) * sizeof(T);
   return window.col_stride == 1 && (addresses | static_cast<u64>(window.row_stride) * sizeof(T)) % alignment == 0 &&
          (window.cols.begin | window.cols.end) % run == 0;
 }
 
-/// Cuts a window to a tile's width, so that a far edge does not count against moves_in_runs.
+/// Cuts a window to a tile's width, so that a far edge does not count against is_vectorizable.
 template <int cols, class T>
 TILE_INLINE Window<T> cut_to(Window<T> window) {
   window.cols.end = min(window.cols.end, cols);
@@ -58,7 +58,7 @@ TILE_INLINE T* global_at(u64 address) {
 }
 
 /// The word that starts so many bits, at most 32, into these two.
-TILE_INLINE u32 funnel(u32 low, u32 high, u32 bits) {
+TILE_INLINE u32 funnel_shift(u32 low, u32 high, u32 bits) {
 #if TILE_ON_GPU
   return __funnelshift_rc(low, high, bits);
 #else
@@ -76,7 +76,7 @@ TILE_INLINE Vector<u32, count - 4> shifted(Vector<u32, count> words, int bytes) 
   }
   Vector<u32, count - 4> result;
   TILE_UNROLL
-  for (int i = 0; i < count - 4; ++i) result.at[i] = funnel(words.at[i], words.at[i + 1], 8 * bytes & 31);
+  for (int i = 0; i < count - 4; ++i) result.at[i] = funnel_shift(words.at[i], words.at[i + 1], 8 * bytes & 31);
   return result;
 }
 
@@ -135,7 +135,7 @@ struct RowRuns {
     skew = is_aligned ? 0 : static_cast<int>(address % alignof(Run) / sizeof(T));
     constexpr int widest = min(ATile::Block::Signature::longest_run, ATile::cols & -ATile::cols);
     expect(!is_aligned || !row.exists || window.cols.begin >= window.cols.end ||
-               moves_in_runs<widest>(cut_to<ATile::cols>(window)),
+               is_vectorizable<widest>(cut_to<ATile::cols>(window)),
            "the kernel says Alignment::always, but a tile's rows are not dense and aligned");
   }
 
@@ -187,7 +187,7 @@ struct RowRuns {
     const auto word_at = [&](int i) { return i < 4 ? around.before.at[i - 4 + head] : around.after.at[i - 4]; };
     const u32 bits = sizeof(T) >= 4 ? 32 : 8 * (skew * sizeof(T) - 4 * word);
     Vector<u32, 4> result;
-    static_for<0, 4>([&](int i) { result.at[i] = funnel(word_at(word + i), word_at(word + i + 1), bits); });
+    static_for<0, 4>([&](int i) { result.at[i] = funnel_shift(word_at(word + i), word_at(word + i + 1), bits); });
     return bit_cast<Raw>(result);
   }
 

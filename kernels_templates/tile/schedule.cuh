@@ -1,4 +1,5 @@
-// Ranges that hand out work. Any number of blocks covers all of it, so the library is free to choose the grid.
+// Static tile schedulers for persistent kernels, as ranges. Any number of blocks covers all the work, so the
+// library is free to choose the grid.
 #pragma once
 
 #include "tile/tensor.cuh"
@@ -26,12 +27,13 @@ struct Cursor {
 };
 
 template <class Block>
-struct Banded {
+struct TileScheduler {
   static constexpr int down = Block::Plan::cluster.rows;
   static constexpr int across = Block::Plan::cluster.cols;
   static constexpr int height = Block::shape.rows * down;
   static constexpr int width = Block::shape.cols * across;
-  // The blocks that run at one time then cover a near square, which needs the fewest bytes of the two operands.
+  // Swizzled rasterization: tiles are numbered down the columns of a band of rows. The blocks that run at one time then
+  // cover a near square, which needs the fewest bytes of the two operands in L2.
   static constexpr u32 band = Block::streaming ? 1 : max(2048 / height, 1);
 
   u32 batches;
@@ -44,42 +46,44 @@ struct Banded {
     const u32 top = rows <= band ? 0 : within / (band * cols) * band;
     const u32 band_rows = band == 1 ? 1 : min(band, rows - top);
     const u32 rest = within - top * cols;
-    const u32 member = Block::Plan::block_index() % (down * across);
+    const u32 rank = Block::Plan::block_index() % (down * across);
     const u32 col = rows == 1 ? rest : rest / band_rows;
-    return {batch, Index{top + rest - col * band_rows} * height + Index{member % down} * Block::shape.rows,
-            Index{col} * width + Index{member / down} * Block::shape.cols};
+    return {batch, Index{top + rest - col * band_rows} * height + Index{rank % down} * Block::shape.rows,
+            Index{col} * width + Index{rank / down} * Block::shape.cols};
   }
 
-  TILE_INLINE Cursor<Banded> begin() const {
+  TILE_INLINE Cursor<TileScheduler> begin() const {
     return {*this, Block::Plan::block_index() / (down * across), Block::Plan::block_count() / (down * across)};
   }
   TILE_INLINE u32 end() const { return batches * rows * cols; }
 };
 
 template <class Block>
-struct Numbered {
+struct ItemScheduler {
   u32 count;
 
   TILE_INLINE Index operator[](u32 number) const { return number; }
-  TILE_INLINE Cursor<Numbered> begin() const { return {*this, Block::Plan::block_index(), Block::Plan::block_count()}; }
+  TILE_INLINE Cursor<ItemScheduler> begin() const {
+    return {*this, Block::Plan::block_index(), Block::Plan::block_count()};
+  }
   TILE_INLINE u32 end() const { return count; }
 };
 
 /// In each round a block takes two neighbours, unless what is left gives no block more than one.
 template <class Block>
-struct Paired {
+struct PairScheduler {
   u32 count;
   u32 round = 0;  ///< Its first number.
   u32 number = 0;
 
   TILE_INLINE bool has_pairs() const { return count - round > Block::Plan::block_count(); }
-  TILE_INLINE Paired at(u32 first) const {
-    Paired next{count, first};
+  TILE_INLINE PairScheduler at(u32 first) const {
+    PairScheduler next{count, first};
     next.number = first + Block::Plan::block_index() * (next.has_pairs() ? 2 : 1);
     return next;
   }
 
-  TILE_INLINE Paired begin() const { return at(0); }
+  TILE_INLINE PairScheduler begin() const { return at(0); }
   TILE_INLINE u32 end() const { return count; }
   TILE_INLINE Index operator*() const { return number; }
   TILE_INLINE bool operator!=(u32 end) const { return number < end; }
@@ -95,27 +99,27 @@ struct Paired {
 /// The first `usual` parts of all items are dealt out as one sequence, which loads the blocks evenly. Each further set
 /// of as many starts at a block of its own, so that an item which uses them all does not fall to a few blocks.
 template <class Block>
-struct Parted {
+struct PartScheduler {
   u32 count;
   u32 usual;
   u32 parts;
   Part at{};
 
-  TILE_INLINE Parted begin() const {
-    Parted first{count, usual, parts};
-    first.settle(Block::Plan::block_index());
+  TILE_INLINE PartScheduler begin() const {
+    PartScheduler first{count, usual, parts};
+    first.seek(Block::Plan::block_index());
     return first;
   }
   TILE_INLINE u32 end() const { return parts; }
   TILE_INLINE Part operator*() const { return at; }
   TILE_INLINE bool operator!=(u32 end) const { return at.part < end; }
-  TILE_INLINE void operator++() { settle(number + Block::Plan::block_count()); }
+  TILE_INLINE void operator++() { seek(number + Block::Plan::block_count()); }
 
   u32 set = 0;  ///< Its first part.
   u32 number = 0;
   u32 spacing = Block::Plan::block_count() / parts;
 
-  TILE_INLINE void settle(u32 first_number) {
+  TILE_INLINE void seek(u32 first_number) {
     const u32 blocks = Block::Plan::block_count();
     number = first_number;
     while (number >= count * usual && (set += usual) < parts) {
@@ -169,7 +173,7 @@ TILE_INLINE Steps part_of(Block /*block*/, const Steps& all) {
 /// With Multicast, a block may get a Position beyond the edge, where loads give zeros and stores do nothing.
 template <class Block>
 TILE_INLINE auto tiles(Block /*block*/, Index rows, Index cols, Index batches = 1) {
-  using Range = detail::Banded<Block>;
+  using Range = detail::TileScheduler<Block>;
   return Range{detail::count_of(batches, 1), detail::count_of(rows, Range::height),
                detail::count_of(cols, Range::width)};
 }
@@ -183,13 +187,13 @@ TILE_INLINE auto tiles(Block block, const Covered& tensor) {
 template <class Block>
 TILE_INLINE auto items(Block /*block*/, Index count) {
   static_assert(!Block::multicasts, "Multicast needs tiles(), which keeps the blocks of a cluster side by side");
-  return detail::Numbered<Block>{detail::count_of(count, 1)};
+  return detail::ItemScheduler<Block>{detail::count_of(count, 1)};
 }
 
 /// Like items(), but a block gets 2i and 2i + 1 together. With long_and_short(), that evens out a triangle of work.
 template <class Block>
 TILE_INLINE auto paired_items(Block block, Index count) {
-  return detail::Paired<Block>{items(block, count).count};
+  return detail::PairScheduler<Block>{items(block, count).count};
 }
 
 /// The numbers below `count` in the order last, first, last but one, second, and so on.
@@ -200,7 +204,7 @@ TILE_INLINE u32 long_and_short(u32 number, u32 count) { return number % 2 == 0 ?
 template <class Block>
 TILE_INLINE auto parts_of_items(Block block, Index count, u32 parts, u32 usual) {
   detail::expect(usual > 0 && parts % usual == 0, "parts_of_items() needs a multiple of the usual number of parts");
-  return detail::Parted<Block>{items(block, count).count, usual, parts};
+  return detail::PartScheduler<Block>{items(block, count).count, usual, parts};
 }
 
 }  // namespace tile

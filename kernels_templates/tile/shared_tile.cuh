@@ -29,7 +29,7 @@ TILE_INLINE T& shared_as(SharedAddress address) {
 /// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without
 /// conflicts.
 template <class T, int Outer, int Inner>
-struct Storage {
+struct SharedLayout {
   static_assert(Inner * sizeof(T) % 32 == 0, "the contiguous side of a tile of 8-bit elements is a multiple of 32");
   using Element = T;
   static constexpr int outer = Outer;
@@ -51,7 +51,7 @@ struct Storage {
 };
 
 template <class T, int Rows, int Cols, Order order>
-using StorageOf = Storage<T, order == row_major ? Rows : Cols, order == row_major ? Cols : Rows>;
+using SharedLayoutOf = SharedLayout<T, order == row_major ? Rows : Cols, order == row_major ? Cols : Rows>;
 
 template <class T, int Rows, int Cols>
 constexpr bool check_shared_shape() {
@@ -68,7 +68,7 @@ template <class BlockType, class T, int Rows, int Cols, Order TileOrder>
 struct SharedTile {
   using Block = BlockType;
   using Element = T;
-  using Storage = detail::StorageOf<T, Rows, Cols, TileOrder>;
+  using SharedLayout = detail::SharedLayoutOf<T, Rows, Cols, TileOrder>;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr Order order = TileOrder;
@@ -76,7 +76,7 @@ struct SharedTile {
   detail::SharedAddress address;
 
   TILE_INLINE detail::SharedAddress address_of(int row, int col) const {
-    return address + (order == row_major ? Storage::offset(row, col) : Storage::offset(col, row));
+    return address + (order == row_major ? SharedLayout::offset(row, col) : SharedLayout::offset(col, row));
   }
 
   TILE_INLINE T& element(int row, int col) const { return detail::shared_as<T>(address_of(row, col)); }

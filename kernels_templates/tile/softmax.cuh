@@ -1,4 +1,4 @@
-// The softmax of rows that arrive a tile at a time.
+// Online softmax: that of rows which arrive a tile at a time.
 #pragma once
 
 #include "tile/chain.cuh"
@@ -7,13 +7,13 @@
 
 namespace tile {
 
-/// What makes weights with these totals add up to 1; 0 where there are none.
-template <class Totals>
-TILE_INLINE auto inverse_or_zero(const Totals& totals) {
-  if constexpr (detail::is_same_v<typename Totals::Element, double>)
-    return map([](double total) { return total == 0 ? 0 : 1 / total; }, totals);
+/// What makes weights with these sums add up to 1; 0 where there are none.
+template <class Sums>
+TILE_INLINE auto inverse_or_zero(const Sums& sums) {
+  if constexpr (detail::is_same_v<typename Sums::Element, double>)
+    return map([](double sum) { return sum == 0 ? 0 : 1 / sum; }, sums);
   else
-    return map([](float total) { return total == 0 ? 0.0F : approximate::inverse(total); }, totals);
+    return map([](float sum) { return sum == 0 ? 0.0F : approximate::inverse(sum); }, sums);
 }
 
 /// For each row, the weights exp(scale * (score - the greatest score so far)).
@@ -30,21 +30,22 @@ class RunningSoftmax {
   using Column = Tile<Block, float, Rows, 1>;
 
   TILE_INLINE explicit RunningSoftmax(Block block, float scale = 1)
-      : scale_(scale), top_(full<Rows, 1>(block, -0x1.fffffep127F)) {}
+      : scale_(scale), max_(full<Rows, 1>(block, -0x1.fffffep127F)) {}
 
   /// The weights of some more scores, and the factors that bring earlier weights to the same reference.
   template <int Cols>
   TILE_INLINE Rescaled<Tile<Block, float, Rows, Cols>, Column> weigh(const Tile<Block, float, Rows, Cols>& scores) {
     static_assert(Cols > 1, "weigh() takes more than one score a row");
-    const Column top = detail::reduce_copies<true>(own_top(scores), detail::Greater{});
-    const bool changes = in_any_row(top > top_);
-    const Column factor = map([&](float old, float now) { return approximate::exp2((old - now) * unit()); }, top_, top);
-    const Column units = map([&](float now) { return unit_for(now); }, top);
+    const Column new_max = detail::reduce_across_threads<true>(thread_max(scores), detail::Max{});
+    const bool changes = in_any_row(new_max > max_);
+    const Column factor =
+        map([&](float old, float now) { return approximate::exp2((old - now) * unit()); }, max_, new_max);
+    const Column units = map([&](float now) { return unit_for(now); }, new_max);
     const auto weights =
         map([](float score, float by, float less) { return approximate::exp2(::fmaf(score, by, -less)); }, scores,
-            units, top * units);
-    top_ = top;
-    total_ = total_ * factor + detail::reduce_own<true>(weights, 0.0F, detail::Plus{});
+            units, new_max * units);
+    max_ = new_max;
+    sum_ = sum_ * factor + detail::reduce_in_thread<true>(weights, 0.0F, detail::Plus{});
     return {weights, factor, changes};
   }
 
@@ -54,49 +55,50 @@ class RunningSoftmax {
   }
 
   /// If so, makes normaliser() and log_sum() NaN. Unlike a flag that waits for the end, this takes no register.
-  TILE_INLINE void poison_if(bool is_bad) { total_ += is_bad ? detail::bit_cast<float>(0x7FC00000) : 0.0F; }
+  TILE_INLINE void poison_if(bool is_bad) { sum_ += is_bad ? detail::bit_cast<float>(0x7FC00000) : 0.0F; }
 
   /// What makes the weights so far add up to 1; 0 in a row that has none.
-  TILE_INLINE Column normaliser() const { return inverse_or_zero(total()); }
+  TILE_INLINE Column normaliser() const { return inverse_or_zero(sum()); }
 
   /// The logarithm of the sum of exp(scale * score); -infinity in a row that has no weights.
-  TILE_INLINE Column log_sum() const { return top_ * scale_ + log(total()); }
+  TILE_INLINE Column log_sum() const { return max_ * scale_ + log(sum()); }
 
  private:
   TILE_INLINE float unit() const { return scale_ * 1.44269504F; }
 
-  /// One fused multiply-add scales a score and subtracts top * unit, whose rounding error overflows if it is huge.
+  /// One fused multiply-add scales a score and subtracts max * unit, whose rounding error overflows if it is huge.
   /// Such scores are so far apart that a nearby unit serves as well, and with a power of two there is no error.
   TILE_INLINE float unit_for(float top) const {
     const float power_of_two = detail::bit_cast<float>((detail::bit_cast<u32>(unit()) + 0x400000) & 0x7F800000);
     return ::fabsf(top * unit()) < 0x1p24F ? unit() : ::fabsf(top) < 0x1p60F ? power_of_two : 1;
   }
 
-  /// The greatest of top_ and this thread's scores. Floats that are not negative are in the order of their bits, and
+  /// The greatest of max_ and this thread's scores. Floats that are not negative are in the order of their bits, and
   /// Hopper compares three integers at a time.
   template <class Scores>
-  TILE_INLINE Column own_top(const Scores& scores) const {
+  TILE_INLINE Column thread_max(const Scores& scores) const {
     const auto bits_of = [](const auto& tile) { return map([](float x) { return detail::bit_cast<int>(x); }, tile); };
-    if (in_any_row(bits_of(top_) < 0)) return max(top_, detail::reduce_own<true>(scores, -infinity, detail::Greater{}));
-    const auto bits = max(bits_of(top_), detail::reduce_own<true>(bits_of(scores), 0, detail::Greater{}));
+    if (in_any_row(bits_of(max_) < 0))
+      return max(max_, detail::reduce_in_thread<true>(scores, -infinity, detail::Max{}));
+    const auto bits = max(bits_of(max_), detail::reduce_in_thread<true>(bits_of(scores), 0, detail::Max{}));
     return map([](int x) { return detail::bit_cast<float>(x); }, bits);
   }
 
-  TILE_INLINE Column total() const { return detail::reduce_copies<true>(total_, detail::Plus{}); }
+  TILE_INLINE Column sum() const { return detail::reduce_across_threads<true>(sum_, detail::Plus{}); }
 
   /// Of those that this thread's warp holds.
   TILE_INLINE static bool in_any_row([[maybe_unused]] const Tile<Block, bool, Rows, 1>& holds) {
     bool found = false;
     if constexpr (Block::computes) {  // the loader is one thread, and would wait for its warp's votes for ever
       detail::each_register<Column>([&](int i, int j) { found |= holds.registers.at[i][j]; });
-      found = Block::Plan::any_nearby(found);
+      found = Block::Plan::warp_any(found);
     }
     return found;
   }
 
   float scale_;
-  Column top_;
-  Column total_{};  ///< Each thread's copy covers its own weights, which saves shuffles at every step.
+  Column max_;
+  Column sum_{};  ///< Each thread's copy covers its own weights, which saves shuffles at every step.
 };
 
 }  // namespace tile

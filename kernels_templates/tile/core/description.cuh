@@ -57,7 +57,7 @@ struct Description {
   int cluster;
   int splits;           ///< Any number of blocks up to max_split may be launched as a cluster, to share a tile.
   int streaming;        ///< The kernel has no products, so short-lived blocks cost nothing extra.
-  int overlaps_launch;  ///< The kernel waits for its predecessor itself, so it may be launched early.
+  int overlaps_launch;  ///< It waits for its predecessor itself, as programmatic dependent launch needs.
   int tile_rows;
   int tile_cols;
   int argument_bytes;

@@ -1,4 +1,4 @@
-// How the elements of a register tile are dealt out to threads.
+// The thread layout of a register tile: which thread holds which elements.
 //
 // A thread owns the product of a set of rows and a set of columns. Each set follows an Axis that the lowering fixes
 // for the whole kernel, so tiles of different sizes agree, and broadcasting needs no data movement.

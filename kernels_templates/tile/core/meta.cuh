@@ -118,8 +118,8 @@ constexpr int sum_of_first(int count, Integers... values) {
 constexpr int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
 constexpr int bit_ceil(int value) { return value <= 1 ? 1 : 2 * bit_ceil((value + 1) / 2); }
 
-/// Keeps the compiler from moving the making or the use of a value across this point.
-TILE_INLINE void pin([[maybe_unused]] unsigned& value) {
+/// Keeps the compiler from moving the definition or the use of a value across this point.
+TILE_INLINE void fence_operand([[maybe_unused]] unsigned& value) {
 #if TILE_ON_GPU
   asm volatile("" : "+r"(value)::"memory");
 #endif

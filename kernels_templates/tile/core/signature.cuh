@@ -13,10 +13,10 @@ struct Shape {
 
 namespace detail {
 
-enum class Use { invalid, scalar, tensor, input, output, ring, scratch };
+enum class ParameterKind { invalid, scalar, tensor, input, output, ring, scratch };
 
-struct Needs {
-  Use use = Use::invalid;
+struct ParameterTraits {
+  ParameterKind kind = ParameterKind::invalid;
   int element_bytes = 0;
   int fixed_bytes = 0;  ///< Shared memory, whatever the stage count.
   int stage_bytes = 0;  ///< Shared memory for each stage, in a ring whose stage count the lowering chooses.
@@ -28,67 +28,69 @@ struct Needs {
 };
 
 template <class T>
-inline constexpr Needs needs{.use = is_element<T> ? Use::scalar : Use::invalid};
+inline constexpr ParameterTraits traits{.kind = is_element<T> ? ParameterKind::scalar : ParameterKind::invalid};
 
 template <class T, int rank>
-inline constexpr Needs needs<Tensor<T, rank>>{.use = Use::tensor, .element_bytes = sizeof(T)};
+inline constexpr ParameterTraits traits<Tensor<T, rank>>{.kind = ParameterKind::tensor, .element_bytes = sizeof(T)};
 
 template <class Format>
-inline constexpr Needs needs<Operand<Format>>{.use = Format::writable ? Use::output : Use::input,
-                                              .element_bytes = sizeof(typename Format::Element),
-                                              .shape = {Format::rows, Format::cols},
-                                              .cluster = {Format::shared_down, Format::shared_across},
-                                              .paged = Format::paged};
+inline constexpr ParameterTraits traits<Operand<Format>>{
+    .kind = Format::writable ? ParameterKind::output : ParameterKind::input,
+    .element_bytes = sizeof(typename Format::Element),
+    .shape = {Format::rows, Format::cols},
+    .cluster = {Format::multicast_down, Format::multicast_across},
+    .paged = Format::paged};
 
 template <int stages, class... Inputs>
-inline constexpr Needs needs<FixedRing<stages, Inputs...>>{
-    .use = Use::ring,
+inline constexpr ParameterTraits traits<FixedRing<stages, Inputs...>>{
+    .kind = ParameterKind::ring,
     .fixed_bytes = stages* FixedRing<stages, Inputs...>::stage_bytes,
     .stage_bytes = stages == 0 ? FixedRing<stages, Inputs...>::stage_bytes : 0,
     .fixed_stages = stages,
     .ring_tiles = sizeof...(Inputs)};
 
 template <class T, int rows, int cols>
-inline constexpr Needs needs<Scratch<T, rows, cols>>{.use = Use::scratch,
-                                                     .fixed_bytes = Storage<T, rows, cols>::padded_bytes};
+inline constexpr ParameterTraits traits<Scratch<T, rows, cols>>{
+    .kind = ParameterKind::scratch, .fixed_bytes = SharedLayout<T, rows, cols>::padded_bytes};
 
 template <class T>
-inline constexpr bool is_argument = needs<T>.use != Use::ring&& needs<T>.use != Use::scratch;
+inline constexpr bool is_argument = traits<T>.kind != ParameterKind::ring&& traits<T>.kind != ParameterKind::scratch;
 
 template <class... P>
 struct ParameterList {
-  static_assert(((needs<P>.use != Use::invalid) && ...),
+  static_assert(((traits<P>.kind != ParameterKind::invalid) && ...),
                 "after the block, run() takes only numbers, Tensors, Inputs, Outputs, Rings and Scratch, by value");
   static_assert(sizeof...(P) <= abi::max_parameters, "run() takes at most 32 parameters");
   static constexpr int count = sizeof...(P);
 
-  template <Use use>
-  static constexpr bool has = ((needs<P>.use == use) || ...);
+  template <ParameterKind kind>
+  static constexpr bool has = ((traits<P>.kind == kind) || ...);
 
   /// A kernel with no shared tiles has one role, and lays its tiles out for memory rather than for tensor cores.
-  static constexpr bool streaming = !(has<Use::ring> || has<Use::scratch> || has<Use::input> || has<Use::output>);
-  static constexpr Shape cluster{max(1, needs<P>.cluster.rows...), max(1, needs<P>.cluster.cols...)};
-  static constexpr bool has_pages = (needs<P>.paged || ...);
-  static constexpr bool pairs_operands = ((needs<P>.ring_tiles > 1) || ...);
+  static constexpr bool streaming = !(has<ParameterKind::ring> || has<ParameterKind::scratch> ||
+                                      has<ParameterKind::input> || has<ParameterKind::output>);
+  static constexpr Shape cluster{max(1, traits<P>.cluster.rows...), max(1, traits<P>.cluster.cols...)};
+  static constexpr bool has_pages = (traits<P>.paged || ...);
+  static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);
 
   static constexpr int narrowest_element() {
     int bytes = 8;
-    ((bytes = needs<P>.element_bytes > 0 ? min(bytes, needs<P>.element_bytes) : bytes), ...);
+    ((bytes = traits<P>.element_bytes > 0 ? min(bytes, traits<P>.element_bytes) : bytes), ...);
     return bytes;
   }
 
   static constexpr Shape first_output() {
     Shape shape{};
-    ((shape = shape.rows == 0 && needs<P>.use == Use::output ? needs<P>.shape : shape), ...);
+    ((shape = shape.rows == 0 && traits<P>.kind == ParameterKind::output ? traits<P>.shape : shape), ...);
     return shape;
   }
 
   /// The shared memory, and the ring stages, of the parameters before number `end`.
   static constexpr int shared_bytes([[maybe_unused]] int stages, int end = count) {
-    return sum_of_first(end, needs<P>.fixed_bytes + stages * needs<P>.stage_bytes...);
+    return sum_of_first(end, traits<P>.fixed_bytes + stages * traits<P>.stage_bytes...);
   }
   static constexpr int ring_stages([[maybe_unused]] int stages, int end = count) {
-    return sum_of_first(end, needs<P>.stage_bytes > 0 ? stages : needs<P>.fixed_stages...);
+    return sum_of_first(end, traits<P>.stage_bytes > 0 ? stages : traits<P>.fixed_stages...);
   }
 
   static constexpr int stages_within(int budget, int most) {
@@ -129,7 +131,7 @@ struct Signature : decltype(find_parameters<Kernel>()) {
     if constexpr (requires { Kernel::whole_rows; }) {
       return Kernel::whole_rows;
     } else {
-      return !List::pairs_operands;
+      return !List::has_operand_ring;
     }
   }
 
@@ -144,7 +146,7 @@ struct Signature : decltype(find_parameters<Kernel>()) {
 
   static constexpr bool find_looks_ahead() {
     if constexpr (requires { Kernel::looks_ahead; }) return Kernel::looks_ahead;
-    return !List::template has<Use::tensor>;
+    return !List::template has<ParameterKind::tensor>;
   }
 
   static constexpr int find_resident_blocks() {

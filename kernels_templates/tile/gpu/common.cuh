@@ -11,11 +11,12 @@ extern __shared__ __align__(1024) u8 shared_memory[];
 
 TILE_INLINE u32 shared_base() { return static_cast<u32>(__cvta_generic_to_shared(shared_memory)); }
 
-/// From sm_90 on, a kernel starts while the one before it drains, and waits just before it touches global memory.
-inline constexpr bool overlaps_launch = __CUDA_ARCH__ >= 900;
+/// Programmatic dependent launch: from sm_90 on, a kernel starts while the one before it drains, and waits just before
+/// it touches global memory.
+inline constexpr bool has_dependent_launch = __CUDA_ARCH__ >= 900;
 
 TILE_INLINE void follow_previous_kernel() {
-  if constexpr (overlaps_launch) {
+  if constexpr (has_dependent_launch) {
     ptx::wait_for_previous_kernel();
     ptx::allow_next_kernel();
   }
@@ -64,13 +65,13 @@ struct GpuPlan {
     return __shfl_sync(~0U, value, 0);
   }
 
-  /// Whether this holds in any of the threads that branch together.
-  TILE_INLINE static bool any_nearby(bool holds) { return __any_sync(~0U, holds); }
+  /// Whether this holds in any lane of the warp.
+  TILE_INLINE static bool warp_any(bool holds) { return __any_sync(~0U, holds); }
 
-  /// The greatest f(i) for i in [begin, end), and at least `least`. The threads that branch together share the work.
+  /// The greatest f(i) for i in [begin, end), and at least `floor`. The warp's lanes share the work.
   template <class F>
-  TILE_INLINE static int max_nearby(int begin, int end, int least, F f) {
-    int most = least;
+  TILE_INLINE static int warp_max(int begin, int end, int floor, F f) {
+    int most = floor;
     TILE_NO_UNROLL
     for (int first = begin + static_cast<int>(threadIdx.x % 32); first < end; first += 4 * 32)
       static_for<0, 4>([&](int i) { most = max(most, f(min(first + 32 * i, end - 1))); });
@@ -92,9 +93,9 @@ struct GpuPlan {
 
 /// Tensor cores take 32 bytes of k at a time.
 template <class Right>
-inline constexpr int slices_of = Right::rows * sizeof(typename Right::Element) / 32;
+inline constexpr int k_slices = Right::rows * sizeof(typename Right::Element) / 32;
 
-/// The four registers that hold rows 16 * `block`... and columns 16 * `step`... of a tile, as a left operand.
+/// The four registers that hold rows 16 * `block`... and columns 16 * `step`... of a tile, as an MMA's A fragment.
 template <class T, class ATile>
 TILE_INLINE void pack_fragment(u32 (&fragment)[4], const ATile& tile, int block, int step) {
   TILE_UNROLL

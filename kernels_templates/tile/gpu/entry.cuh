@@ -10,7 +10,7 @@ template <class Kernel>
 using PlanFor = conditional_t<Signature<Kernel>::streaming, StreamingPlan<Kernel>, lowering::Plan<Kernel>>;
 
 template <class P>
-inline constexpr bool is_operand = needs<P>.use == Use::input || needs<P>.use == Use::output;
+inline constexpr bool is_operand = traits<P>.kind == ParameterKind::input || traits<P>.kind == ParameterKind::output;
 
 template <class Plan, class P>
 constexpr void describe_parameter(abi::Description& description) {
@@ -38,7 +38,7 @@ constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
                                .cluster = Plan::cluster.rows * Plan::cluster.cols,
                                .splits = Plan::splits,
                                .streaming = Signature<Kernel>::streaming,
-                               .overlaps_launch = overlaps_launch,
+                               .overlaps_launch = has_dependent_launch,
                                .tile_rows = Signature<Kernel>::shape.rows,
                                .tile_cols = Signature<Kernel>::shape.cols,
                                .fault_offset = -1};
@@ -81,7 +81,8 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
 
   template <bool computes>
   TILE_INLINE void run_role() const {
-    const u32 base = computes && List::template has<Use::ring> ? Plan::warp_uniform(shared_base()) : shared_base();
+    const u32 base =
+        computes && List::template has<ParameterKind::ring> ? Plan::warp_uniform(shared_base()) : shared_base();
     u32 combine_phase = 0;
     [&]<int... I>(index_sequence<I...>) {
       Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>(base, &combine_phase)...);
@@ -89,10 +90,10 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     (make_index_sequence<List::count>{});
   }
 
-  /// Calls f(parameter) for each of run()'s parameters of one use.
-  template <Use use, class F>
+  /// Calls f(parameter) for each of run()'s parameters of one kind.
+  template <ParameterKind kind, class F>
   TILE_INLINE void each(F f) const {
-    [&]<int... I>(index_sequence<I...>) { (visit<needs<P>.use == use, I, P>(f), ...); }
+    [&]<int... I>(index_sequence<I...>) { (visit<traits<P>.kind == kind, I, P>(f), ...); }
     (make_index_sequence<List::count>{});
   }
 
@@ -111,10 +112,10 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   TILE_INLINE Parameter parameter([[maybe_unused]] u32 base, [[maybe_unused]] u32* combine_phase = nullptr) const {
     constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
     constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
-    if constexpr (needs<Parameter>.use == Use::ring) {
+    if constexpr (traits<Parameter>.kind == ParameterKind::ring) {
       constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
       return {base + shared, base + barriers, combine_phase};
-    } else if constexpr (needs<Parameter>.use == Use::scratch) {
+    } else if constexpr (traits<Parameter>.kind == ParameterKind::scratch) {
       return {base + shared};
     } else if constexpr (is_operand<Parameter>) {
       return {read<typename Parameter::Format::View, where.offset>(),

@@ -1,4 +1,4 @@
-// Products on plain multiply-adds: of f32, which tensor cores cannot do exactly, and of f64.
+// Products on FMA instructions: of f32, which tensor cores cannot do exactly, and of f64.
 #pragma once
 
 #include "tile/access.cuh"
@@ -16,12 +16,12 @@ TILE_INLINE Vector<T, 4> four_along_k(const Shared& tile, int row, int k) {
   }
 }
 
-template <bool add, class Sum, class Left, class Right>
-TILE_INLINE void multiply_exactly(Sum& sum, const Left& left, const Right& right) {
-  using T = typename Sum::Element;
-  using Rows = typename Sum::RowSide;
-  using Cols = typename Sum::ColSide;
-  if constexpr (!add) sum = Sum{};
+template <bool add, class Acc, class Left, class Right>
+TILE_INLINE void multiply_with_fma(Acc& acc, const Left& left, const Right& right) {
+  using T = typename Acc::Element;
+  using Rows = typename Acc::RowSide;
+  using Cols = typename Acc::ColSide;
+  if constexpr (!add) acc = Acc{};
   // The swizzle repeats every 8 lines, so within 8 of k the addresses differ by constants.
   _Pragma("unroll 2") for (int k = 0; k < Right::rows; k += 4) {
     Vector<T, 4> a[Rows::count];
@@ -32,7 +32,7 @@ TILE_INLINE void multiply_exactly(Sum& sum, const Left& left, const Right& right
       const Vector<T, 4> b = four_along_k(transposed(right), Cols::exists(j) ? Cols::coordinate(j) : 0, k);
       TILE_UNROLL
       for (int n = 0; n < 4 * Rows::count; ++n) {
-        T& total = sum.registers.at[n % Rows::count][j];
+        T& total = acc.registers.at[n % Rows::count][j];
         total = ::fma(a[n % Rows::count].at[n / Rows::count], b.at[n / Rows::count], total);
       }
     }

@@ -35,7 +35,8 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
 #if TILE_HOPPER && !defined(TILE_PORTABLE)
   static constexpr bool splits = Signature<Kernel>::splits;
 #endif
-  // The blocks that share a tile send one another a value for each row. A row's last slot is for their total.
+  // The blocks that share a tile send a value for each row to one another's inbox, in distributed shared memory.
+  // A row's last slot is for their total.
   static constexpr int inbox_barrier = 8;
   static constexpr int inbox_offset = 16 + threads * 16;
   static constexpr int slots = abi::max_split + 1;
@@ -43,7 +44,7 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
 
   TILE_INLINE static u32 block_index() { return StreamingPlan::splits ? ptx::cluster_index() : blockIdx.x; }
   TILE_INLINE static u32 block_count() { return StreamingPlan::splits ? ptx::cluster_count() : gridDim.x; }
-  TILE_INLINE static u32 part() { return StreamingPlan::splits ? ptx::cluster_member() : 0; }
+  TILE_INLINE static u32 part() { return StreamingPlan::splits ? ptx::cluster_rank() : 0; }
   TILE_INLINE static u32 parts() { return StreamingPlan::splits ? ptx::cluster_size() : 1; }
 
   template <class Entry>
@@ -56,24 +57,24 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
   /// The values are counted on a barrier in shared memory, since one that released ordinary stores to the cluster would
   /// wait for all of this block's earlier writes.
   template <class Column, class F>
-  TILE_INLINE static void join_parts(Column& column, F f) {
+  TILE_INLINE static void reduce_across_cluster(Column& column, F f) {
     using T = typename Column::Element;
     using Rows = typename Column::RowSide;
     constexpr int messages = ceil_div(sizeof(T), 16);
     const u32 barrier = shared_base() + inbox_barrier;
     const auto slot = [](int i, u32 from) { return inbox_offset + 32 * (Rows::coordinate(i) * slots + from); };
     const auto at = [&](int i, u32 from) -> T& { return *reinterpret_cast<T*>(shared_memory + slot(i, from)); };
-    const auto send = [&](int i, u32 member) {
+    const auto send = [&](int i, u32 rank) {
       float words[messages][4] = {};
       memcpy(words, &column.registers.at[i][0], sizeof(T));
-      const u32 to = ptx::in_member(shared_base() + slot(i, part()), member);
-      static_for<0, messages>([&](int n) { ptx::send(to + 16 * n, words[n], ptx::in_member(barrier, member)); });
+      const u32 to = ptx::map_to_rank(shared_base() + slot(i, part()), rank);
+      static_for<0, messages>([&](int n) { ptx::st_async(to + 16 * n, words[n], ptx::map_to_rank(barrier, rank)); });
     };
     if (parts() == 1) return;
     ptx::cluster_wait();
-    if (threadIdx.x == 0) ptx::mbarrier_arrive_expecting(barrier, parts() * Column::rows * messages * 16);
+    if (threadIdx.x == 0) ptx::mbarrier_arrive_expect_tx(barrier, parts() * Column::rows * messages * 16);
     if constexpr (Column::rows == 1) {
-      // Every thread has the value, so a lane can serve each member, and each warp can fold them by itself.
+      // Every thread has the value, so a lane can serve each block, and each warp can reduce them by itself.
       if (threadIdx.x < parts()) send(0, threadIdx.x);
       ptx::mbarrier_wait(barrier, 0);
       const u32 own = threadIdx.x % abi::max_split;
@@ -93,13 +94,13 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
       };
       each_own_row([&](int i) {
         TILE_NO_UNROLL
-        for (u32 member = 0; member < parts(); ++member) send(i, member);
+        for (u32 rank = 0; rank < parts(); ++rank) send(i, rank);
       });
       each_own_row([&](int i) {
         ptx::mbarrier_wait(barrier, 0);
         T total = at(i, 0);
         TILE_NO_UNROLL
-        for (u32 member = 1; member < parts(); ++member) total = f(total, at(i, member));
+        for (u32 rank = 1; rank < parts(); ++rank) total = f(total, at(i, rank));
         at(i, slots - 1) = total;
       });
       __syncthreads();

@@ -1,4 +1,4 @@
-// The sm_90a lowering: TMA loads, wgmma products, and a loader role beside the math role.
+// The sm_90a lowering: TMA loads, wgmma products, and warp specialization into a loader and math warps.
 #pragma once
 
 #include "tile/hopper/chain.cuh"

@@ -7,26 +7,27 @@
 
 namespace tile::lowering {
 
-/// Describes, to the tensor cores, 32 bytes' depth of k of a shared tile, from row or column `first` of the product.
+/// The wgmma matrix descriptor for 32 bytes of k of a shared tile, from row or column `first` of the product.
 /// Bits 0-13 hold the address, 16-29 the distance between panels and 32-45 that between groups of 8 lines, all in
 /// units of 16 bytes; bits 62-63 name the swizzle.
-template <class Storage, bool contiguous_in_k>
+template <class SharedLayout, bool contiguous_in_k>
 TILE_INLINE u64 descriptor(u32 address, u32 first, int step) {
-  constexpr int width = Storage::width;
+  constexpr int width = SharedLayout::width;
   constexpr u64 swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
   constexpr u64 high = swizzle << 62 | u64{8 * width / 16} << 32;
   const u32 base = (address & 0x3FFFF) / 16;
   if constexpr (contiguous_in_k) {
-    return high | (base + first * (width / 16) + (step * 32 / width * Storage::panel_bytes + step * 32 % width) / 16);
+    return high |
+           (base + first * (width / 16) + (step * 32 / width * SharedLayout::panel_bytes + step * 32 % width) / 16);
   } else {
-    constexpr u32 panel = Storage::panel_bytes / 16;
-    return high | (base + first / Storage::panel_elements * panel + step * width + (panel << 16));
+    constexpr u32 panel = SharedLayout::panel_bytes / 16;
+    return high | (base + first / SharedLayout::panel_elements * panel + step * width + (panel << 16));
   }
 }
 
-template <class Sum>
-TILE_INLINE void pin(Sum& sum) {
-  each_register<Sum>([&](int i, int j) { ptx::pin(sum.registers.at[i][j]); });
+template <class Acc>
+TILE_INLINE void fence_operand(Acc& acc) {
+  each_register<Acc>([&](int i, int j) { ptx::fence_operand(acc.registers.at[i][j]); });
 }
 
 /// A left operand in registers, as the tensor cores read it.
@@ -41,7 +42,7 @@ struct Fragments {
     for (int i = 0; i < blocks * steps; ++i) {
       pack_fragment<T>(words[i / steps][i % steps], tile, i / steps, i % steps);
       TILE_UNROLL
-      for (u32& word : words[i / steps][i % steps]) detail::pin(word);
+      for (u32& word : words[i / steps][i % steps]) detail::fence_operand(word);
     }
   }
 };
@@ -57,33 +58,33 @@ TILE_INLINE auto left_operand(const Left& left) {
   }
 }
 
-/// Starts sum += left * right, or sum = left * right, as one group. `left` is a shared tile or Fragments.
-template <bool add, class Sum, class Left, class Right>
-TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u32 group) {
+/// Starts acc += left * right, or acc = left * right, as one commit group. `left` is a shared tile or Fragments.
+template <bool add, class Acc, class Left, class Right>
+TILE_INLINE void issue_wgmma(Acc& acc, const Left& left, const Right& right, u32 warpgroup) {
   using T = typename Right::Element;
-  static_assert(Sum::cols <= (Sum::rows == 192 ? 192 : 256),
+  static_assert(Acc::cols <= (Acc::rows == 192 ? 192 : 256),
                 "a product has at most 256 columns, or 192 if it has 192 rows");
-  using Product = ptx::Wgmma<Sum::cols>;
-  constexpr int steps = slices_of<Right>;
-  constexpr int blocks = Sum::RowSide::count / 2;
+  using Product = ptx::Wgmma<Acc::cols>;
+  constexpr int steps = k_slices<Right>;
+  constexpr int blocks = Acc::RowSide::count / 2;
   constexpr bool right_along_k = Right::order == column_major;
 
   ptx::wgmma_fence();
   TILE_UNROLL
   for (int step = 0; step < steps; ++step) {
-    const u64 b = descriptor<typename Right::Storage, right_along_k>(right.address, 0, step);
+    const u64 b = descriptor<typename Right::SharedLayout, right_along_k>(right.address, 0, step);
     TILE_UNROLL
     for (int block = 0; block < blocks; ++block) {
-      auto* const top = sum.registers.at[2 * block];
-      auto* const bottom = sum.registers.at[2 * block + 1];
+      auto* const top = acc.registers.at[2 * block];
+      auto* const bottom = acc.registers.at[2 * block + 1];
       if constexpr (!is_shared_tile<Left>) {
         using Form = ptx::WgmmaForm<T, T, false, !right_along_k>;
         Product::template issue<Form>(top, bottom, left.words[block][step], b, add || step > 0);
       } else {
         constexpr bool left_along_k = Left::order == row_major;
         using Form = ptx::WgmmaForm<typename Left::Element, T, !left_along_k, !right_along_k>;
-        const u32 first = block * Sum::RowSide::Axis::span + 64 * group;
-        const u64 a = descriptor<typename Left::Storage, left_along_k>(left.address, first, step);
+        const u32 first = block * Acc::RowSide::Axis::span + 64 * warpgroup;
+        const u64 a = descriptor<typename Left::SharedLayout, left_along_k>(left.address, first, step);
         Product::template issue<Form>(top, bottom, a, b, add || step > 0);
       }
     }
@@ -93,93 +94,95 @@ TILE_INLINE void start_product(Sum& sum, const Left& left, const Right& right, u
 
 /// wgmma takes neither of these.
 template <class T>
-inline constexpr bool is_exact = is_same_v<T, f32> || is_same_v<T, f64>;
+inline constexpr bool uses_fma = is_same_v<T, f32> || is_same_v<T, f64>;
 
-template <bool add, class Sum, class Left, class Right>
-TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
-  if constexpr (is_exact<typename Right::Element>) {
-    multiply_exactly<add>(sum, left, right);
+template <bool add, class Acc, class Left, class Right>
+TILE_INLINE void multiply(Acc& acc, const Left& left, const Right& right) {
+  if constexpr (uses_fma<typename Right::Element>) {
+    multiply_with_fma<add>(acc, left, right);
   } else {
-    if constexpr (add) pin(sum);
-    start_product<add>(sum, left_operand(left), right, Sum::Block::Plan::warp() / 4);
+    if constexpr (add) fence_operand(acc);
+    issue_wgmma<add>(acc, left_operand(left), right, Acc::Block::Plan::warp() / 4);
     ptx::wgmma_wait<0>();
-    pin(sum);
+    fence_operand(acc);
   }
 }
 
-template <class Left, class Right, class Sum, class ARing, class LoadsOf>
-TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
-  using Block = typename Sum::Block;
-  if constexpr (!Block::computes || ARing::template stages<Block> == 1 || is_exact<typename Right::Element>) {
+template <class Left, class Right, class Acc, class ARing, class LoadsOf>
+TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
+  using Block = typename Acc::Block;
+  if constexpr (!Block::computes || ARing::template stages<Block> == 1 || uses_fma<typename Right::Element>) {
     for_each<Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
-      if constexpr (Block::computes) multiply<true>(sum, left, Right{right.address});
+      if constexpr (Block::computes) multiply<true>(acc, left, Right{right.address});
     });
   } else {
-    const u32 group = Block::Plan::warp() / 4;
+    const u32 warpgroup = Block::Plan::warp() / 4;
     int previous = 0;
-    pin(sum);
+    fence_operand(acc);
     TILE_NO_UNROLL
     for (int number = 0; number < count; ++number) {
       const int stage = acquire<Block>(ring, loads_of(number));
       const u32 address = ring.address(stage);
-      start_product<true>(sum, Left{address}, Right{address + ARing::template tile_offset<1>}, group);
+      issue_wgmma<true>(acc, Left{address}, Right{address + ARing::template tile_offset<1>}, warpgroup);
       ptx::wgmma_wait<1>();
       if (number > 0) release_after_wgmma<Block>(ring, previous);
       previous = stage;
     }
     ptx::wgmma_wait<0>();
-    pin(sum);
+    fence_operand(acc);
     if (count > 0) release_after_wgmma<Block>(ring, previous);
   }
 }
 
-/// Multiplies each `depth` of k by itself, and calls add(element of sum, that product, stretch, i, j). A group waits
-/// for each of its products, and the other groups keep the tensor cores busy meanwhile. A large tile goes in pieces,
-/// for want of registers. start_step(number) is called once the step's first product is under way.
-template <class Left, class Right, int depth, class Sum, class ARing, class LoadsOf, class StartStep, class Add>
-TILE_INLINE void accumulate_stretches(Sum& sum, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
-                                      Add add) {
-  using Block = typename Sum::Block;
+/// Multiplies each promotion interval of k by itself, and calls add(element of acc, that product, interval, i, j).
+/// A warpgroup waits for each of its products, and the others keep the tensor cores busy meanwhile. A large tile goes
+/// in pieces, for want of registers. start_step(number) is called once the step's first product is under way.
+template <class Left, class Right, int promotion_interval, class Acc, class ARing, class LoadsOf, class StartStep,
+          class Add>
+TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
+                                           Add add) {
+  using Block = typename Acc::Block;
   if constexpr (!Block::computes) {
     for_each<Block>(ring, count, loads_of, [](int, const auto&...) {});
   } else {
     using Form = ptx::WgmmaForm<typename Left::Element, typename Right::Element, false, false>;
-    constexpr int across = Sum::cols > (Sum::rows > 128 ? 128 : 192) ? 2 : 1;
-    constexpr int width = Sum::cols / across;
-    constexpr int pieces = Sum::RowSide::count / 2 * across;
-    constexpr int turns = Right::rows / depth * pieces;
-    const u32 group = Block::Plan::warp() / 4;
+    constexpr int across = Acc::cols > (Acc::rows > 128 ? 128 : 192) ? 2 : 1;
+    constexpr int width = Acc::cols / across;
+    constexpr int pieces = Acc::RowSide::count / 2 * across;
+    constexpr int passes = Right::rows / promotion_interval * pieces;
+    const u32 warpgroup = Block::Plan::warp() / 4;
     bool is_full = false;
     TILE_NO_UNROLL
     for (int number = 0; number < count; ++number) {
       const int stage = next_stage<Block>(ring, loads_of(number), is_full);
       const u32 address = ring.address(stage);
       TILE_UNROLL
-      for (int turn = 0; turn < turns; ++turn) {
-        const int stretch = turn / pieces;
-        const int block = turn % pieces / across;
-        const int col = turn % across * width;
-        SumOf<typename Right::Element> part[2][width / 4];
+      for (int pass = 0; pass < passes; ++pass) {
+        const int interval = pass / pieces;
+        const int block = pass % pieces / across;
+        const int col = pass % across * width;
+        SumOf<typename Right::Element> partial[2][width / 4];
         ptx::wgmma_fence();
-        static_for<0, depth / 32>([&](int slice) {
-          const int step = stretch * depth / 32 + slice;
-          const u32 row = block * Sum::RowSide::Axis::span + 64 * group;
-          const u64 a = descriptor<typename Left::Storage, true>(address, row, step);
-          const u64 b = descriptor<typename Right::Storage, true>(address + ARing::template tile_offset<1>, col, step);
-          ptx::Wgmma<width>::template issue<Form>(part[0], part[1], a, b, slice > 0);
+        static_for<0, promotion_interval / 32>([&](int slice) {
+          const int step = interval * promotion_interval / 32 + slice;
+          const u32 row = block * Acc::RowSide::Axis::span + 64 * warpgroup;
+          const u64 a = descriptor<typename Left::SharedLayout, true>(address, row, step);
+          const u64 b =
+              descriptor<typename Right::SharedLayout, true>(address + ARing::template tile_offset<1>, col, step);
+          ptx::Wgmma<width>::template issue<Form>(partial[0], partial[1], a, b, slice > 0);
         });
         ptx::wgmma_commit();
-        if (turn == 0) start_step(number);
-        if (turn == turns - 1) is_full = peek(ring);
+        if (pass == 0) start_step(number);
+        if (pass == passes - 1) is_full = peek(ring);
         ptx::wgmma_wait<0>();
-        if (turn == turns - 1) release_after_wgmma<Block>(ring, stage);
+        if (pass == passes - 1) release_after_wgmma<Block>(ring, stage);
         TILE_UNROLL
         for (int n = 0; n < width / 2; ++n) {
           const int i = 2 * block + n / 2 % 2;
           const int j = n / 4 * 2 + n % 2;
-          ptx::pin(part[i % 2][j]);
-          add(sum.registers.at[i][col / 4 + j], part[i % 2][j], stretch, i, col / 4 + j);
-          ptx::pin(sum.registers.at[i][col / 4 + j]);
+          ptx::fence_operand(partial[i % 2][j]);
+          add(acc.registers.at[i][col / 4 + j], partial[i % 2][j], interval, i, col / 4 + j);
+          ptx::fence_operand(acc.registers.at[i][col / 4 + j]);
         }
       }
     }

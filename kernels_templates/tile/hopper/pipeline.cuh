@@ -1,4 +1,4 @@
-// The two sides of a ring: the loader fills a stage once it is empty, and the math warps use it once it is full.
+// The producer-consumer pipeline over a ring: the loader fills an empty stage, and the math warps use a full one.
 #pragma once
 
 #include "tile/access.cuh"
@@ -20,62 +20,62 @@ TILE_INLINE bool wait(u32 barrier, u32 parity) {
   return true;
 }
 
-/// The copy engine stops at the tensor's edge but not at a slice's, so the math warps clear what it brought too much.
-/// Each group clears all of it, since the groups may be taking turns and so cannot wait for one another.
-template <class Plan, class Place>
-TILE_INLINE void clear_beyond_slice(const Place& place, u32 address) {
-  using Storage = typename Place::Format::Storage;
-  using T = typename Storage::Element;
+/// TMA stops at the tensor's edge but not at a slice's, so the math warps clear what it brought too much.
+/// Each warpgroup clears all of it, since warpgroups that ping-pong cannot wait for one another.
+template <class Plan, class TileRef>
+TILE_INLINE void clear_beyond_slice(const TileRef& ref, u32 address) {
+  using SharedLayout = typename TileRef::Format::SharedLayout;
+  using T = typename SharedLayout::Element;
   constexpr int piece = 16 / sizeof(T);
-  const auto lines = place.lines();
-  Bounds rows{0, Storage::outer};
-  if constexpr (Place::Format::padded) {
+  const auto lines = ref.lines();
+  Bounds rows{0, SharedLayout::outer};
+  if constexpr (TileRef::Format::padded) {
     // Outside a slice of a leading dimension a window has no rows, which in a column_major tile lie along the lines.
-    const bool is_outside = Place::Format::order == column_major && lines.cols.end == 0;
-    rows = {lines.rows.begin, is_outside ? 0 : detail::min(lines.rows.end, Storage::outer)};
+    const bool is_outside = TileRef::Format::order == column_major && lines.cols.end == 0;
+    rows = {lines.rows.begin, is_outside ? 0 : detail::min(lines.rows.end, SharedLayout::outer)};
   }
-  const Bounds cols = place.cut_inside_lines ? lines.cols : Bounds{0, Storage::inner};
-  const bool only_ends_early = rows.begin == 0 && cols.covers(Storage::inner);
-  if (only_ends_early && rows.end == Storage::outer) return;
-  const int first = (only_ends_early ? rows.end * Storage::inner : 0) + threadIdx.x % 128 * piece;
+  const Bounds cols = ref.cut_inside_lines ? lines.cols : Bounds{0, SharedLayout::inner};
+  const bool only_ends_early = rows.begin == 0 && cols.covers(SharedLayout::inner);
+  if (only_ends_early && rows.end == SharedLayout::outer) return;
+  const int first = (only_ends_early ? rows.end * SharedLayout::inner : 0) + threadIdx.x % 128 * piece;
   TILE_NO_UNROLL
-  for (u32 number = first; number < Storage::outer * Storage::inner; number += 128 * piece) {
-    const int line = number / Storage::inner;
-    const int col = number % Storage::inner;
-    auto& elements = shared_as<Vector<T, piece>>(address + Storage::offset(line, col));
+  for (u32 number = first; number < SharedLayout::outer * SharedLayout::inner; number += 128 * piece) {
+    const int line = number / SharedLayout::inner;
+    const int col = number % SharedLayout::inner;
+    auto& elements = shared_as<Vector<T, piece>>(address + SharedLayout::offset(line, col));
     if (!rows.holds(line)) {
       elements = {};
-    } else if (place.cut_inside_lines) {
+    } else if (ref.cut_inside_lines) {
       static_for<0, piece>([&](int i) {
         if (!cols.holds(col + i)) elements.at[i] = T{};
       });
     }
   }
-  ptx::fence_async_shared();
-  ptx::named_barrier(first_group_barrier + threadIdx.x / 128, 128);
+  ptx::fence_proxy_async();
+  ptx::named_barrier(first_warpgroup_barrier + threadIdx.x / 128, 128);
 }
 
 /// Whether the next stage is full already. The answer takes a while, which other work can hide.
 template <class ARing>
 TILE_INLINE bool peek(const ARing& ring) {
-  return ptx::mbarrier_test(full_barrier(ring.barriers, ring.stage), ring.lap);
+  return ptx::mbarrier_test(full_barrier(ring.barriers, ring.stage), ring.phase);
 }
 
-template <class Block, class ARing, class... Places>
-TILE_INLINE int next_stage(ARing& ring, const Loads<Places...>& loads, bool known_full = false) {
+template <class Block, class ARing, class... TileRefs>
+TILE_INLINE int next_stage(ARing& ring, const Loads<TileRefs...>& loads, bool known_full = false) {
   using Plan = typename Block::Plan;
   const int stage = ring.stage;
   const u32 full = full_barrier(ring.barriers, stage);
   if constexpr (Block::computes) {
-    if (!known_full) wait(full, ring.lap);
-    ring.each_tile(stage, loads, [&]<class Place>(const Place& place, u32 address) {
-      if constexpr (Place::clipped) clear_beyond_slice<Plan>(place, address);
+    if (!known_full) wait(full, ring.phase);
+    ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
+      if constexpr (TileRef::clipped) clear_beyond_slice<Plan>(ref, address);
     });
-  } else if (wait(empty_barrier(ring.barriers, stage), ring.lap ^ 1)) {
+  } else if (wait(empty_barrier(ring.barriers, stage), ring.phase ^ 1)) {
     u32 bytes = 0;
-    ring.each_tile(stage, loads, [&](const auto& place, u32 /*address*/) { bytes += copied_bytes(place); });
-    ptx::mbarrier_arrive_expecting(full, bytes);
-    ring.each_tile(stage, loads, [&](const auto& place, u32 address) { fetch<Plan>(place, address, full); });
+    ring.each_tile(stage, loads, [&](const auto& ref, u32 /*address*/) { bytes += copied_bytes(ref); });
+    ptx::mbarrier_arrive_expect_tx(full, bytes);
+    ring.each_tile(stage, loads, [&](const auto& ref, u32 address) { fetch<Plan>(ref, address, full); });
   }
   ring.template advance<Block>();
   return stage;
@@ -83,7 +83,7 @@ TILE_INLINE int next_stage(ARing& ring, const Loads<Places...>& loads, bool know
 
 template <class Block, class ARing, class TheLoads>
 TILE_INLINE void prefetch_stage(const ARing& ring, const TheLoads& loads) {
-  ring.each_tile(0, loads, [](const auto& place, u32 /*address*/) { prefetch<typename Block::Plan>(place); });
+  ring.each_tile(0, loads, [](const auto& ref, u32 /*address*/) { prefetch<typename Block::Plan>(ref); });
 }
 
 /// Before a ring's first load: calls prefetch_step(number) for the first steps, for as long as it may not load them.
@@ -122,7 +122,7 @@ TILE_INLINE void release_after_wgmma(const ARing& ring, int stage) {
     const u32 lane = threadIdx.x % 32;
     __syncwarp();
     if constexpr (ARing::multicasts) {
-      if (lane < Block::Plan::members) ptx::mbarrier_arrive_in_cluster(ptx::in_member(empty, lane));
+      if (lane < Block::Plan::cluster_size) ptx::mbarrier_arrive_in_cluster(ptx::map_to_rank(empty, lane));
     } else {
       ptx::mbarrier_arrive_if(lane == 0, empty);
     }
@@ -133,7 +133,7 @@ TILE_INLINE void release_after_wgmma(const ARing& ring, int stage) {
 /// keep TMA's next write from overtaking them.
 template <class Block, class ARing>
 TILE_INLINE void release(const ARing& ring, int stage) {
-  if constexpr (Block::computes) ptx::fence_async_shared();
+  if constexpr (Block::computes) ptx::fence_proxy_async();
   release_after_wgmma<Block>(ring, stage);
 }
 

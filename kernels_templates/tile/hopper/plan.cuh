@@ -1,4 +1,4 @@
-// How a kernel is laid out on Hopper: one thread loads, and one to three groups of four warps compute.
+// Warp specialization on Hopper: one producer thread, the loader, issues TMA, and one to three math warpgroups consume.
 #pragma once
 
 #include "tile/gpu/common.cuh"
@@ -15,21 +15,21 @@ template <class Format>
 inline constexpr int panel_cols = detail::min<int>(Format::cols & -Format::cols,
                                                    128 / sizeof(typename Format::Element));
 template <class Format>
-using PanelOf = StorageOf<typename Format::Element, 16, panel_cols<Format>, Format::order>;
+using PanelOf = SharedLayoutOf<typename Format::Element, 16, panel_cols<Format>, Format::order>;
 
-/// Named barriers: of all that compute, of the block's start, and for each group its own and that of its turn.
+/// Named barriers: of all math warps, of the block's start, and for each warpgroup its own and that of its ping-pong.
 inline constexpr int math_barrier = 1;
 inline constexpr int set_up_barrier = 2;
-inline constexpr int first_group_barrier = 3;
-inline constexpr int first_turn_barrier = 6;
+inline constexpr int first_warpgroup_barrier = 3;
+inline constexpr int first_ping_pong_barrier = 6;
 
 /// Tells the loader that the cluster is set up and that the kernel before this one has ended.
 TILE_INLINE u32 start_barrier() { return shared_base() + 8; }
 
-/// The barriers of combine(): the Rings of all blocks are idle; the other blocks' sums have landed; they have been
-/// read.
+/// The barriers of combine(): the Rings of all blocks are idle; the other blocks' accumulators have arrived; they
+/// have been read.
 TILE_INLINE u32 idle_barrier() { return shared_base() + 16; }
-TILE_INLINE u32 landed_barrier() { return shared_base() + 24; }
+TILE_INLINE u32 received_barrier() { return shared_base() + 24; }
 TILE_INLINE u32 read_barrier() { return shared_base() + 32; }
 
 TILE_INLINE const void* edge_map(const TensorMap* map) {
@@ -43,25 +43,26 @@ TILE_INLINE u32 empty_barrier(u32 barriers, int stage) { return barriers + 16 * 
 template <class Kernel>
 struct Plan : GpuPlan<1024, 2048> {
   using Signature = detail::Signature<Kernel>;
-  static constexpr int groups = Signature::shape.rows == 256 ? 2 : Signature::shape.rows / 64;
-  static constexpr int warps = 4 * groups;
+  static constexpr int warpgroups = Signature::shape.rows == 256 ? 2 : Signature::shape.rows / 64;
+  static constexpr int warps = 4 * warpgroups;
   static constexpr int math_threads = 32 * warps;
   static constexpr int resident_blocks = Signature::resident_blocks;
-  // Only a whole group can give its registers away. One computing group has enough without, and so must small blocks.
-  static constexpr bool moves_registers = groups > 1 && resident_blocks == 1;
-  // A loader needs more if it looks up pages, and with three groups if it fetches a product's operands together.
-  static constexpr int math_registers = groups == 2                 ? (Signature::has_pages ? 224 : 232)
-                                        : Signature::pairs_operands ? 152
-                                                                    : 160;
-  static constexpr int loader_registers = (groups == 2 ? 504 : 512) - groups * math_registers;
-  static constexpr int threads = math_threads + (moves_registers ? 128 : 32);
+  // Only a whole warpgroup can give its registers away. One math warpgroup has enough without, and so must small
+  // blocks.
+  static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
+  // A loader needs more if it looks up pages, and with three warpgroups if it fetches a product's operands together.
+  static constexpr int math_registers = warpgroups == 2               ? (Signature::has_pages ? 224 : 232)
+                                        : Signature::has_operand_ring ? 152
+                                                                      : 160;
+  static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
+  static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32);
   using RowAxis = FragmentRows<warps, 1>;
   using ColAxis = FragmentCols<1, 1>;
   static constexpr Shape cluster = Signature::cluster;
-  static constexpr int members = cluster.rows * cluster.cols;
+  static constexpr int cluster_size = cluster.rows * cluster.cols;
   static constexpr bool splits = Signature::splits;
 
-  static constexpr int staging_unit = Signature::template has<Use::output> ? warps * staging_panel_bytes : 0;
+  static constexpr int staging_unit = Signature::template has<ParameterKind::output> ? warps * staging_panel_bytes : 0;
   static constexpr int budget = shared_budget(resident_blocks);
   static constexpr int stages_beside(int panels) {
     return Signature::stages_within(budget - resources_offset - panels * staging_unit, 12);
@@ -75,31 +76,31 @@ struct Plan : GpuPlan<1024, 2048> {
 
   TILE_INLINE static void sync() { ptx::named_barrier(math_barrier, math_threads); }
   TILE_INLINE static void publish_shared() {
-    ptx::fence_async_shared();
+    ptx::fence_proxy_async();
     sync();
   }
 
   TILE_INLINE static u32 warp() { return warp_uniform(threadIdx.x / 32); }
-  TILE_INLINE static u32 member() { return blockIdx.x % members; }
+  TILE_INLINE static u32 cluster_rank() { return blockIdx.x % cluster_size; }
 
   // The blocks that split a tile count as one.
   TILE_INLINE static u32 block_index() { return splits ? ptx::cluster_index() : blockIdx.x; }
   TILE_INLINE static u32 block_count() { return splits ? ptx::cluster_count() : gridDim.x; }
-  TILE_INLINE static u32 part() { return splits ? ptx::cluster_member() : 0; }
+  TILE_INLINE static u32 part() { return splits ? ptx::cluster_rank() : 0; }
   TILE_INLINE static u32 parts() { return splits ? ptx::cluster_size() : 1; }
-  /// Of those blocks, the one that adds up and stores this warp's rows.
-  TILE_INLINE static u32 keeper(u32 of_warp) { return of_warp % parts(); }
+  /// Of those blocks, the one that reduces and stores this warp's rows.
+  TILE_INLINE static u32 owner(u32 of_warp) { return of_warp % parts(); }
 
   template <class Format>
   static constexpr void describe_box(abi::Parameter& parameter) {
-    static_assert((Format::shared_down == 1 || Format::shared_down == cluster.rows) &&
-                      (Format::shared_across == 1 || Format::shared_across == cluster.cols),
+    static_assert((Format::multicast_down == 1 || Format::multicast_down == cluster.rows) &&
+                      (Format::multicast_across == 1 || Format::multicast_across == cluster.cols),
                   "all Inputs that are Multicast in one direction must span the same number of blocks");
-    static_assert(Format::Storage::outer % (8 * Format::sharers) == 0,
+    static_assert(Format::SharedLayout::outer % (8 * Format::multicast_size) == 0,
                   "a Multicast tile must divide among its blocks into multiples of 8 lines");
-    using Box = conditional_t<Format::writable, PanelOf<Format>, typename Format::Storage>;
+    using Box = conditional_t<Format::writable, PanelOf<Format>, typename Format::SharedLayout>;
     parameter.box_inner = Box::panel_elements;
-    parameter.box_outer = Format::writable ? Box::outer : Format::piece_lines / Format::sharers;
+    parameter.box_outer = Format::writable ? Box::outer : Format::piece_lines / Format::multicast_size;
     parameter.edge_map_offset = Format::stops_at_edge ? 1 : 0;  // until the maps are laid out
   }
 
@@ -112,7 +113,7 @@ struct Plan : GpuPlan<1024, 2048> {
 
     if (warp_index >= warps) {
       if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
-      if constexpr (moves_registers) ptx::lower_registers<loader_registers>();
+      if constexpr (uses_setmaxnreg) ptx::setmaxnreg_dec<loader_registers>();
       if (warp_index == warps && ptx::elect_one()) {
         if constexpr (!Signature::looks_ahead) wait_for_start();
         entry.template run_role<false>();
@@ -126,11 +127,11 @@ struct Plan : GpuPlan<1024, 2048> {
       if (!clustered()) ptx::named_barrier(set_up_barrier, threads);
       ptx::wait_for_previous_kernel();
       if (threadIdx.x == 0) ptx::mbarrier_arrive(start_barrier());
-      if constexpr (moves_registers) ptx::raise_registers<math_registers>();
+      if constexpr (uses_setmaxnreg) ptx::setmaxnreg_inc<math_registers>();
       entry.template run_role<true>();
     }
 
-    // A peer may still arrive on this block's barriers, and the copy engine still read its panels.
+    // A peer may still arrive on this block's barriers, and TMA still read its panels.
     if (clustered()) ptx::cluster_arrive();
     if constexpr (staging_unit > 0) ptx::tma_wait_read<0>();
     if (clustered()) ptx::cluster_wait();
@@ -142,7 +143,7 @@ struct Plan : GpuPlan<1024, 2048> {
   }
 
  private:
-  TILE_INLINE static bool clustered() { return members > 1 || parts() > 1; }
+  TILE_INLINE static bool clustered() { return cluster_size > 1 || parts() > 1; }
 
   /// A short kernel spends a tenth of its time here, so the warps share the work, and the loader waits for none of it
   /// before it finds its first tile. One thread makes a run of barriers: ptxas turns a barrier for each lane into a
@@ -152,16 +153,16 @@ struct Plan : GpuPlan<1024, 2048> {
     if (warp_index == warps && ptx::elect_one()) ptx::mbarrier_init(start_barrier(), 1);
     if (warp_index == 1 && ptx::elect_one()) prefetch_maps(entry);
     if (warp_index == 2 && ptx::elect_one()) {
-      entry.template each<Use::ring>([]<class ARing>(const ARing& ring) {
+      entry.template each<ParameterKind::ring>([]<class ARing>(const ARing& ring) {
         static_for<0, ARing::template stages<Block<Kernel, Plan, true>>>([&](int stage) {
           ptx::mbarrier_init(full_barrier(ring.barriers, stage), 1);
-          ptx::mbarrier_init(empty_barrier(ring.barriers, stage), warps * (ARing::multicasts ? members : 1));
+          ptx::mbarrier_init(empty_barrier(ring.barriers, stage), warps * (ARing::multicasts ? cluster_size : 1));
         });
       });
     }
     if (warp_index == 3 && parts() > 1 && ptx::elect_one()) {
       ptx::mbarrier_init(idle_barrier(), warps * parts());
-      ptx::mbarrier_init(landed_barrier(), warps);
+      ptx::mbarrier_init(received_barrier(), warps);
       ptx::mbarrier_init(read_barrier(), warps + 1);
     }
     ptx::fence_mbarrier_init();
@@ -175,11 +176,12 @@ struct Plan : GpuPlan<1024, 2048> {
       if constexpr (Format::aligned) ptx::prefetch_tensor_map(operand.map);
       if constexpr (Format::stops_at_edge) {
         const auto lines = static_cast<u32>(Format::order == row_major ? operand.rows() : operand.cols());
-        if (lines % (Format::Storage::outer / Format::sharers) != 0) ptx::prefetch_tensor_map(edge_map(operand.map));
+        if (lines % (Format::SharedLayout::outer / Format::multicast_size) != 0)
+          ptx::prefetch_tensor_map(edge_map(operand.map));
       }
     };
-    entry.template each<Use::input>(prefetch);
-    entry.template each<Use::output>(prefetch);
+    entry.template each<ParameterKind::input>(prefetch);
+    entry.template each<ParameterKind::output>(prefetch);
   }
 };
 

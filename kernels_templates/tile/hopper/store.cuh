@@ -1,4 +1,4 @@
-// Stores to an Output. Each warp lays its rows out in shared memory, and the copy engine or the warp sends them on.
+// Stores to an Output. Each warp lays its rows out in shared memory, and TMA, or else the warp, stores them.
 #pragma once
 
 #include "tile/access.cuh"
@@ -19,9 +19,9 @@ TILE_INLINE void stage_panel(u32 address, const ATile& tile, int block, int firs
       u32 fragment[4];
       pack_fragment<T>(fragment, tile, block, (first + col) / 16);
       if constexpr (Format::order == row_major) {
-        ptx::store_matrices(panel.address_of(lane % 16, col + lane / 16 * 8), fragment);
+        ptx::stmatrix(panel.address_of(lane % 16, col + lane / 16 * 8), fragment);
       } else {
-        ptx::store_matrices_transposed(panel.address_of(lane / 8 % 2 * 8, col + lane / 16 * 8 + lane % 8), fragment);
+        ptx::stmatrix_trans(panel.address_of(lane / 8 % 2 * 8, col + lane / 16 * 8 + lane % 8), fragment);
       }
     }
   } else {
@@ -43,7 +43,7 @@ TILE_INLINE void stage_panel(u32 address, const ATile& tile, int block, int firs
 
 /// Copies a panel to the lines and elements from (outer, inner) on, with neighbouring lanes on neighbouring elements.
 template <class Panel, class T>
-TILE_INLINE void send_by_hand(const Window<T>& lines, int outer, int inner, u32 panel) {
+TILE_INLINE void store_without_tma(const Window<T>& lines, int outer, int inner, u32 panel) {
   constexpr int across = detail::min(Panel::inner, 32);
   constexpr int down = 32 / across;
   const int line = threadIdx.x % 32 / across;
@@ -58,27 +58,27 @@ TILE_INLINE void send_by_hand(const Window<T>& lines, int outer, int inner, u32 
   }
 }
 
-template <class Place, class ATile>
-TILE_INLINE void store_output(const Place& place, const ATile& tile) {
+template <class TileRef, class ATile>
+TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
   using Plan = typename ATile::Block::Plan;
-  using Format = typename Place::Format;
+  using Format = typename TileRef::Format;
   using Panel = PanelOf<Format>;
   constexpr int panels = Format::cols / panel_cols<Format>;
   constexpr int buffers = Plan::staging_panels * staging_panel_bytes / Panel::bytes;
 
   const u32 warp = Plan::warp();
-  if (Plan::keeper(warp) != Plan::part()) return;
+  if (Plan::owner(warp) != Plan::part()) return;
   const u32 staging = shared_base() + Plan::staging_offset + warp * (Plan::staging_panels * staging_panel_bytes);
-  // The copy engine clips at a tensor's edge, but not at a slice's.
+  // TMA clips at a tensor's edge, but not at a slice's.
   const int last_row = (ATile::RowSide::count / 2 - 1) * Plan::RowAxis::span + 16 * warp + 15;
-  const bool may_cut_cols = Format::order == column_major || place.cut_inside_lines;
-  const bool is_cut = last_row >= place.window.rows.end || (may_cut_cols && place.window.cols.end < Format::cols);
+  const bool may_cut_cols = Format::order == column_major || ref.cut_inside_lines;
+  const bool is_cut = last_row >= ref.window.rows.end || (may_cut_cols && ref.window.cols.end < Format::cols);
   // Nor does it store at a negative coordinate.
-  const bool starts_outside = place.window.rows.begin > 0 || place.window.cols.begin > 0;
+  const bool starts_outside = ref.window.rows.begin > 0 || ref.window.cols.begin > 0;
   bool is_before_batches = false;
-  static_for<0, Format::rank - 2>([&](int d) { is_before_batches |= static_cast<int>(place.corner.of[d]) < 0; });
+  static_for<0, Format::rank - 2>([&](int d) { is_before_batches |= static_cast<int>(ref.corner.of[d]) < 0; });
   if (is_before_batches) return;
-  const bool by_hand = !Format::aligned || (Place::clipped && is_cut) || starts_outside;
+  const bool without_tma = !Format::aligned || (TileRef::clipped && is_cut) || starts_outside;
   TILE_UNROLL
   for (int n = 0; n < ATile::RowSide::count / 2 * panels; ++n) {
     const int row = n / panels * Plan::RowAxis::span + 16 * warp;
@@ -86,19 +86,19 @@ TILE_INLINE void store_output(const Place& place, const ATile& tile) {
     const int outer = Format::order == row_major ? row : col;
     const int inner = Format::order == row_major ? col : row;
     const u32 buffer = staging + n % buffers * Panel::bytes;
-    if (Place::clipped && row >= place.window.rows.end) break;
+    if (TileRef::clipped && row >= ref.window.rows.end) break;
     if (n == 0) ptx::tma_wait_read<0>();
-    if (n >= buffers && !by_hand) ptx::tma_wait_read<buffers - 1>();
+    if (n >= buffers && !without_tma) ptx::tma_wait_read<buffers - 1>();
     __syncwarp();
     stage_panel<Format>(buffer, tile, n / panels, col);
-    if (by_hand) {
+    if (without_tma) {
       __syncwarp();
-      send_by_hand<Panel>(place.lines(), outer, inner, buffer);
+      store_without_tma<Panel>(ref.lines(), outer, inner, buffer);
     } else if constexpr (Format::aligned) {
-      ptx::fence_async_shared();
+      ptx::fence_proxy_async();
       __syncwarp();
       if (ptx::elect_one()) {
-        ptx::tma_store(place.map, BoxCorner<Place>(place, outer, inner).of, buffer);
+        ptx::tma_store(ref.map, BoxCorner<TileRef>(ref, outer, inner).of, buffer);
         ptx::tma_commit();
       }
     }

@@ -56,16 +56,16 @@ struct Call<Kernel, Arguments, ParameterList<P...>> {
 
   template <int I, class Parameter>
   Parameter parameter() {
-    constexpr Use use = needs<Parameter>.use;
-    if constexpr (use == Use::ring) {
+    constexpr ParameterKind kind = traits<Parameter>.kind;
+    if constexpr (kind == ParameterKind::ring) {
       return {shared.data() + List::shared_bytes(Plan::stages, I), nullptr};
-    } else if constexpr (use == Use::scratch) {
+    } else if constexpr (kind == ParameterKind::scratch) {
       return {shared.data() + List::shared_bytes(Plan::stages, I)};
     } else {
       const auto& given = std::get<sum_of_first(I, int{is_argument<P>}...)>(arguments);
-      if constexpr (use == Use::scalar) {
+      if constexpr (kind == ParameterKind::scalar) {
         return convert_to<Parameter>(given);
-      } else if constexpr (use == Use::tensor) {
+      } else if constexpr (kind == ParameterKind::tensor) {
         return view_as<Parameter>(given);
       } else {
         return {view_as<typename Parameter::Format::View>(given), reinterpret_cast<const TensorMap*>(&given), {}};

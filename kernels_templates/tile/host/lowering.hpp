@@ -49,31 +49,31 @@ struct Plan {
   static u32 part() { return 0; }
   static u32 parts() { return 1; }
   static u32 warp_uniform(u32 value) { return value; }
-  static bool any_nearby(bool holds) { return holds; }
+  static bool warp_any(bool holds) { return holds; }
   template <class F>
-  static int max_nearby(int begin, int end, int least, F f) {
-    for (int i = begin; i < end; ++i) least = std::max(least, f(i));
-    return least;
+  static int warp_max(int begin, int end, int floor, F f) {
+    for (int i = begin; i < end; ++i) floor = std::max(floor, f(i));
+    return floor;
   }
   static void sync() {}
   static void publish_shared() {}
 };
 
-template <class Block, class Place>
-void fetch(const void* ring, const Place& place, u8* address) {
-  Request request{ring, place.map, {}};
-  std::copy_n(place.corner.of, Place::Format::rank, request.corner.begin());
+template <class Block, class TileRef>
+void fetch(const void* ring, const TileRef& ref, u8* address) {
+  Request request{ring, ref.map, {}};
+  std::copy_n(ref.corner.of, TileRef::Format::rank, request.corner.begin());
   if constexpr (Block::computes) {
     expect(running.requests_met < running.requests.size() && running.requests[running.requests_met] == request,
            roles_disagree);
     ++running.requests_met;
-    using Storage = typename Place::Format::Storage;
-    using T = typename Storage::Element;
-    const auto lines = place.lines();
-    for (int line = 0; line < Place::Format::piece_lines; ++line) {
-      const T fill = Place::Format::padded || lines.rows.holds(line) ? T{} : convert_to<T>(is_integer<T> ? 99 : NAN);
-      for (int i = 0; i < Storage::inner; ++i) {
-        shared_as<T>(address + Storage::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : fill;
+    using SharedLayout = typename TileRef::Format::SharedLayout;
+    using T = typename SharedLayout::Element;
+    const auto lines = ref.lines();
+    for (int line = 0; line < TileRef::Format::piece_lines; ++line) {
+      const T fill = TileRef::Format::padded || lines.rows.holds(line) ? T{} : convert_to<T>(is_integer<T> ? 99 : NAN);
+      for (int i = 0; i < SharedLayout::inner; ++i) {
+        shared_as<T>(address + SharedLayout::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : fill;
       }
     }
   } else {
@@ -87,9 +87,9 @@ int acquire(ARing& ring, const TheLoads& loads) {
   expect((ring.held >> stage & 1) == 0,
          "deadlock: a load needs a stage of its Ring that is still in use; let the earlier tile leave scope, or give "
          "the loads a Ring each");
-  ring.each_tile(stage, loads, [&](const auto& place, u8* address) {
-    place.each_piece([&]<class Piece>(const Piece& piece, int first) {
-      fetch<Block>(ring.data, piece, address + first * Piece::Format::Storage::width);
+  ring.each_tile(stage, loads, [&](const auto& ref, u8* address) {
+    ref.each_piece([&]<class Piece>(const Piece& piece, int first) {
+      fetch<Block>(ring.data, piece, address + first * Piece::Format::SharedLayout::width);
     });
   });
   ring.held |= 1U << stage;
@@ -114,7 +114,7 @@ void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
   }
 }
 
-/// The elements of either kind of tile, row by row, in the type of their sum.
+/// The elements of either kind of tile, row by row, in the accumulator's type.
 template <class Operand, class Number = SumOf<typename Operand::Element>>
 std::vector<Number> widened(const Operand& operand) {
   std::vector<Number> values(std::size_t{Operand::rows} * Operand::cols);
@@ -131,14 +131,14 @@ std::vector<Number> widened(const Operand& operand) {
   return values;
 }
 
-template <bool add, class Sum, class Left, class Right>
-void multiply(Sum& sum, const Left& left, const Right& right, int first = 0, int end = Right::rows) {
-  if constexpr (!add) sum = Sum{};
+template <bool add, class Acc, class Left, class Right>
+void multiply(Acc& acc, const Left& left, const Right& right, int first = 0, int end = Right::rows) {
+  if constexpr (!add) acc = Acc{};
   const auto a = widened(left);
   const auto b = widened(right);
-  for (int i = 0; i < Sum::rows; ++i) {
+  for (int i = 0; i < Acc::rows; ++i) {
     for (int k = first; k < end; ++k) {
-      for (int j = 0; j < Sum::cols; ++j) sum.registers.at[i][j] += a[i * Right::rows + k] * b[k * Sum::cols + j];
+      for (int j = 0; j < Acc::cols; ++j) acc.registers.at[i][j] += a[i * Right::rows + k] * b[k * Acc::cols + j];
     }
   }
 }
@@ -159,43 +159,45 @@ void each_pair(ARing& ring, int count, LoadsOf loads_of, F f) {
   });
 }
 
-template <class Left, class Right, class Sum, class ARing, class LoadsOf>
-void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
-  each_pair<typename Sum::Block, Right>(
+template <class Left, class Right, class Acc, class ARing, class LoadsOf>
+void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
+  each_pair<typename Acc::Block, Right>(
       ring, count, loads_of,
-      [&](int /*number*/, const auto& left, const auto& right) { multiply<true>(sum, left, right); });
+      [&](int /*number*/, const auto& left, const auto& right) { multiply<true>(acc, left, right); });
 }
 
-template <class Left, class Right, int depth, class Sum, class ARing, class LoadsOf, class StartStep, class Add>
-void accumulate_stretches(Sum& sum, ARing& ring, int count, LoadsOf loads_of, StartStep start_step, Add add) {
-  using Block = typename Sum::Block;
+template <class Left, class Right, int promotion_interval, class Acc, class ARing, class LoadsOf, class StartStep,
+          class Add>
+void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step, Add add) {
+  using Block = typename Acc::Block;
   each_pair<Block, Right>(ring, count, loads_of, [&](int number, const auto& left, const auto& right) {
     start_step(number);
-    for (int first = 0; first < Right::rows; first += depth) {
-      Tile<Block, SumOf<typename Right::Element>, Sum::rows, Sum::cols> part{};
-      multiply<true>(part, left, right, first, first + depth);
+    for (int first = 0; first < Right::rows; first += promotion_interval) {
+      Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols> partial{};
+      multiply<true>(partial, left, right, first, first + promotion_interval);
       if constexpr (Block::computes)
-        each_register<Sum>(
-            [&](auto i, auto j) { add(sum.registers.at[i][j], part.registers.at[i][j], first / depth, i, j); });
+        each_register<Acc>([&](auto i, auto j) {
+          add(acc.registers.at[i][j], partial.registers.at[i][j], first / promotion_interval, i, j);
+        });
     }
   });
 }
 
-template <class Chain, class Sum, class Left, class Firsts, class Seconds>
-void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& firsts, Seconds& seconds) {
-  using Block = typename Sum::Block;
+template <class Chain, class Acc, class Left, class Firsts, class Seconds>
+void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Seconds& seconds) {
+  using Block = typename Acc::Block;
   for_each<Block>(firsts, chain.count, chain.first_of, [&](int number, [[maybe_unused]] const auto& first) {
     const auto second_of = [&](int /*only*/) { return chain.second_of(number); };
     for_each<Block>(seconds, 1, second_of, [&](int /*only*/, [[maybe_unused]] const auto& second) {
-      if constexpr (Block::computes) chain.plain_step(number, sum, left, first, second);
+      if constexpr (Block::computes) chain.plain_step(number, acc, left, first, second);
     });
   });
   chain.free_left();
 }
 
-template <class Place, class ATile>
-void store_output(const Place& place, const ATile& tile) {
-  store(place.window, tile);
+template <class TileRef, class ATile>
+void store_output(const TileRef& ref, const ATile& tile) {
+  store(ref.window, tile);
 }
 
 }  // namespace tile::lowering

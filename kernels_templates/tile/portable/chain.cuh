@@ -5,8 +5,8 @@
 
 namespace tile::lowering {
 
-template <class Chain, class Sum, class Left, class Firsts, class Seconds>
-TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& firsts, Seconds& seconds) {
+template <class Chain, class Acc, class Left, class Firsts, class Seconds>
+TILE_INLINE void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Seconds& seconds) {
   using Block = typename Chain::Block;
   constexpr int stages = detail::min(Firsts::template stages<Block>, Seconds::template stages<Block>);
   constexpr int ahead = stages - 1;
@@ -20,8 +20,8 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
     if (ahead > 0 && number >= 0) ptx::copy_wait<detail::max(ahead - 1, 0)>();
     if (number >= 0 || number == -ahead) __syncthreads();
     if (number + ahead < chain.count) {
-      fill<Block>(firsts, stage_of(firsts, number + ahead), chain.first_of(number + ahead));
-      fill<Block>(seconds, stage_of(seconds, number + ahead), chain.second_of(number + ahead));
+      load_stage<Block>(firsts, stage_of(firsts, number + ahead), chain.first_of(number + ahead));
+      load_stage<Block>(seconds, stage_of(seconds, number + ahead), chain.second_of(number + ahead));
     }
     ptx::copy_commit();
     if constexpr (ahead == 0) {
@@ -29,7 +29,7 @@ TILE_INLINE void chain(const Chain& chain, Sum& sum, const Left& left, Firsts& f
       __syncthreads();
     }
     if (number < 0) continue;
-    chain.plain_step(number, sum, left, {firsts.address(stage_of(firsts, number))},
+    chain.plain_step(number, acc, left, {firsts.address(stage_of(firsts, number))},
                      {seconds.address(stage_of(seconds, number))});
   }
   firsts.stage = stage_of(firsts, detail::max(chain.count, 0));

@@ -19,9 +19,9 @@ TILE_INLINE void store_blocks(const Window<T>& window, const ATile& tile) {
     Vector<u32, 4> words;
     pack_fragment<T>(words.at, tile, down, across);
     TILE_UNROLL
-    for (int turn = 0; turn < 4; ++turn) {
-      const int bit = turn / 2 + 1;
-      u32& low = words.at[bit == 1 ? 2 * turn : turn - 2];
+    for (int pass = 0; pass < 4; ++pass) {
+      const int bit = pass / 2 + 1;
+      u32& low = words.at[bit == 1 ? 2 * pass : pass - 2];
       u32& high = (&low)[bit];
       const u32 theirs = __shfl_xor_sync(~0U, quarter & bit ? low : high, bit);
       low = quarter & bit ? theirs : low;
@@ -32,19 +32,19 @@ TILE_INLINE void store_blocks(const Window<T>& window, const ATile& tile) {
   }
 }
 
-template <class Place, class ATile>
-TILE_INLINE void store_output(const Place& place, const ATile& tile) {
-  using Format = typename Place::Format;
+template <class TileRef, class ATile>
+TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
+  using Format = typename TileRef::Format;
   if constexpr (Format::aligned && Format::order == row_major) {
     const auto values = cast<typename Format::Element>(tile);
     if constexpr (sizeof(typename Format::Element) == 2 && !ATile::ColSide::padded) {
-      const bool is_whole = place.window.rows.covers(ATile::rows) && place.window.cols.covers(ATile::cols);
-      if (is_whole) return store_blocks(place.window, values);
+      const bool is_whole = ref.window.rows.covers(ATile::rows) && ref.window.cols.covers(ATile::cols);
+      if (is_whole) return store_blocks(ref.window, values);
     }
-    if (Place::clipped && place.window.cols.begin % ATile::ColSide::run != 0) return store(place.window, values);
-    store_runs<true>(cut_to<ATile::cols>(place.window), rows_in<ATile>(place.window), values);
+    if (TileRef::clipped && ref.window.cols.begin % ATile::ColSide::run != 0) return store(ref.window, values);
+    store_runs<true>(cut_to<ATile::cols>(ref.window), rows_in<ATile>(ref.window), values);
   } else {
-    store(place.window, tile);
+    store(ref.window, tile);
   }
 }
 

@@ -8,12 +8,12 @@
 namespace tile::lowering {
 
 /// A warp's share of both operands for one slice of k, 32 bytes deep, in blocks of 16 rows or columns.
-template <class Sum>
+template <class Acc>
 struct Fragments {
-  using Rows = typename Sum::RowSide::Axis;
-  using Cols = typename Sum::ColSide::Axis;
-  static constexpr int down = Sum::RowSide::count / 2;
-  static constexpr int across = Sum::ColSide::count / 4;
+  using Rows = typename Acc::RowSide::Axis;
+  using Cols = typename Acc::ColSide::Axis;
+  static constexpr int down = Acc::RowSide::count / 2;
+  static constexpr int across = Acc::ColSide::count / 4;
 
   u32 left[down][4];
   u32 right[across][4];
@@ -31,19 +31,19 @@ struct Fragments {
     TILE_UNROLL
     for (int j = 0; j < across; ++j) {
       const int col = j * Cols::span + 16 * Cols::warp();
-      load_block<false>(right[j], transposed(b), Sum::ColSide::padded ? detail::min(col, Sum::cols - 16) : col, step);
+      load_block<false>(right[j], transposed(b), Acc::ColSide::padded ? detail::min(col, Acc::cols - 16) : col, step);
     }
   }
 
   template <class Left, class Right>
-  TILE_INLINE void add_product(Sum& sum) const {
+  TILE_INLINE void add_product(Acc& acc) const {
     TILE_UNROLL
     for (int j = 0; j < 2 * across; ++j) {
       TILE_UNROLL
-      for (int turn = 0; turn < down; ++turn) {
-        const int i = j % 2 == 0 ? turn : down - 1 - turn;  // each product shares an operand with the one before
-        ptx::mma<typename Left::Element, typename Right::Element>(&sum.registers.at[2 * i][2 * j],
-                                                                  &sum.registers.at[2 * i + 1][2 * j], left[i],
+      for (int pass = 0; pass < down; ++pass) {
+        const int i = j % 2 == 0 ? pass : down - 1 - pass;  // each product shares an operand with the one before
+        ptx::mma<typename Left::Element, typename Right::Element>(&acc.registers.at[2 * i][2 * j],
+                                                                  &acc.registers.at[2 * i + 1][2 * j], left[i],
                                                                   right[j / 2][j % 2 * 2], right[j / 2][j % 2 * 2 + 1]);
       }
     }
@@ -67,67 +67,67 @@ struct Fragments {
         to[2 * half + 1] = __double2hiint(value);
       });
     } else if constexpr (Shared::order == row_major) {
-      ptx::load_matrices(to, tile.address_of(row + lower + lane % 8, k + deeper));
+      ptx::ldmatrix(to, tile.address_of(row + lower + lane % 8, k + deeper));
     } else {
-      ptx::load_matrices_transposed(to, tile.address_of(row + lower, k + deeper + lane % 8));
+      ptx::ldmatrix_trans(to, tile.address_of(row + lower, k + deeper + lane % 8));
     }
-    if constexpr (is_same_v<typename Shared::Element,
-                            tf32>) {  // the tensor cores would cut off the low bits, not round
+    // The tensor cores would truncate, not round.
+    if constexpr (is_same_v<typename Shared::Element, tf32>) {
       TILE_UNROLL
       for (u32& word : to) word = convert::to_tf32(bit_cast<float>(word));
     }
   }
 };
 
-template <class Sum, class Left, class Right>
-TILE_INLINE void add_slices(Sum& sum, const Left& left, const Right& right, int first, int end) {
+template <class Acc, class Left, class Right>
+TILE_INLINE void add_slices(Acc& acc, const Left& left, const Right& right, int first, int end) {
   TILE_UNROLL
   for (int slice = first; slice < end; ++slice) {
-    Fragments<Sum> fragments;
+    Fragments<Acc> fragments;
     fragments.load(left, right, slice);
-    fragments.template add_product<Left, Right>(sum);
+    fragments.template add_product<Left, Right>(acc);
   }
 }
 
-template <bool add, class Sum, class Left, class Right>
-TILE_INLINE void multiply(Sum& sum, const Left& left, const Right& right) {
+template <bool add, class Acc, class Left, class Right>
+TILE_INLINE void multiply(Acc& acc, const Left& left, const Right& right) {
   if constexpr (is_same_v<typename Right::Element, float>) {
-    multiply_exactly<add>(sum, left, right);
+    multiply_with_fma<add>(acc, left, right);
   } else {
-    if constexpr (!add) sum = Sum{};
-    add_slices(sum, left, right, 0, slices_of<Right>);
+    if constexpr (!add) acc = Acc{};
+    add_slices(acc, left, right, 0, k_slices<Right>);
   }
 }
 
-/// Each slice of k is read from shared memory while the one before it is multiplied, across stages too, and
-/// the copies for a later stage are spread between the slices.
-template <class Left, class Right, class Sum, class ARing, class LoadsOf>
-TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) {
-  using Block = typename Sum::Block;
+/// Fragments are double-buffered: each slice of k is read from shared memory while the one before it is
+/// multiplied, across stages too. The copies for a later stage are spread between the slices.
+template <class Left, class Right, class Acc, class ARing, class LoadsOf>
+TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
+  using Block = typename Acc::Block;
   constexpr int ahead = ARing::template stages<Block> - 1;
   if constexpr (ahead == 0 || is_same_v<typename Right::Element, float>) {
     for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) {
-      multiply<true>(sum, a, Right{b.address});
+      multiply<true>(acc, a, Right{b.address});
     });
   } else if (count > 0) {
-    constexpr int slices = slices_of<Right>;
+    constexpr int slices = k_slices<Right>;
     constexpr int parts = detail::max(slices - 1, 1);
     const auto read = [&](int slice) {
-      Fragments<Sum> fragments;
+      Fragments<Acc> fragments;
       const u32 address = ring.address(ring.stage);
       fragments.load(Left{address}, Right{address + ARing::template tile_offset<1>}, slice);
       return fragments;
     };
-    int free = prime<Block>(ring, count, loads_of);
+    int free = prologue<Block>(ring, count, loads_of);
     ptx::copy_wait<ahead - 1>();
     __syncthreads();
-    Fragments<Sum> next = read(0);
+    Fragments<Acc> next = read(0);
     const auto step = [&]<bool whole>(const auto& later, bool wanted) {
       TILE_UNROLL
       for (int slice = 0; slice < slices; ++slice) {
-        const Fragments<Sum> current = next;
+        const Fragments<Acc> current = next;
         if (slice + 1 < slices) next = read(slice + 1);
-        if (slice < parts) fill<Block, whole>(ring, free, later, slice, parts, wanted);
+        if (slice < parts) load_stage<Block, whole>(ring, free, later, slice, parts, wanted);
         if (slice + 1 == slices) {
           ptx::copy_commit();
           ptx::copy_wait<ahead - 1>();
@@ -136,7 +136,7 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
           ring.template advance<Block>();
           next = read(0);
         }
-        current.template add_product<Left, Right>(sum);
+        current.template add_product<Left, Right>(acc);
       }
     };
     const int whole_end = end_of_whole_steps(ahead, count, loads_of);
@@ -152,17 +152,20 @@ TILE_INLINE void accumulate(Sum& sum, ARing& ring, int count, LoadsOf loads_of) 
 }
 
 /// See the Hopper lowering.
-template <class Left, class Right, int depth, class Sum, class ARing, class LoadsOf, class StartStep, class Add>
-TILE_INLINE void accumulate_stretches(Sum& sum, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
-                                      Add add) {
-  using Block = typename Sum::Block;
+template <class Left, class Right, int promotion_interval, class Acc, class ARing, class LoadsOf, class StartStep,
+          class Add>
+TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
+                                           Add add) {
+  using Block = typename Acc::Block;
   for_each<Block>(ring, count, loads_of, [&](int number, const Left& a, const auto& b, const auto&...) {
     start_step(number);
     TILE_UNROLL
-    for (int stretch = 0; stretch < Right::rows / depth; ++stretch) {
-      Tile<Block, SumOf<typename Right::Element>, Sum::rows, Sum::cols> part{};
-      add_slices(part, a, Right{b.address}, stretch * depth / 32, (stretch + 1) * depth / 32);
-      each_register<Sum>([&](int i, int j) { add(sum.registers.at[i][j], part.registers.at[i][j], stretch, i, j); });
+    for (int interval = 0; interval < Right::rows / promotion_interval; ++interval) {
+      Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols> partial{};
+      add_slices(partial, a, Right{b.address}, interval * promotion_interval / 32,
+                 (interval + 1) * promotion_interval / 32);
+      each_register<Acc>(
+          [&](int i, int j) { add(acc.registers.at[i][j], partial.registers.at[i][j], interval, i, j); });
     }
   });
 }

@@ -1,4 +1,4 @@
-// Rings filled by cp.async, several stages ahead of the one in use.
+// The multistage pipeline: cp.async fills a ring several stages ahead of the one in use.
 #pragma once
 
 #include "tile/portable/plan.cuh"
@@ -17,18 +17,18 @@ TILE_OUTLINE void copy_elements(u32 to, const T* from, Bounds inside) {
 
 /// Starts share number `part` of `parts` of this thread's copies of one piece of a tile. If not `wanted`, it copies
 /// zeros. A tile known to be `whole`, inside its tensor, needs a third of the instructions.
-template <class Plan, bool whole, class Place>
-TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wanted) {
-  using Storage = typename Place::Format::Storage;
-  constexpr int piece = 16 / Storage::element_bytes;
-  constexpr int pieces_in_line = Storage::inner / piece;
-  constexpr int height = Place::Format::piece_lines;
+template <class Plan, bool whole, class TileRef>
+TILE_INLINE void fetch(const TileRef& ref, u32 to, int part, int parts, bool wanted) {
+  using SharedLayout = typename TileRef::Format::SharedLayout;
+  constexpr int piece = 16 / SharedLayout::element_bytes;
+  constexpr int pieces_in_line = SharedLayout::inner / piece;
+  constexpr int height = TileRef::Format::piece_lines;
   constexpr int pieces = height * pieces_in_line;
   constexpr int passes = ceil_div(pieces, Plan::threads);
   // Then a thread keeps its column and its swizzle from pass to pass, and its addresses differ by constants.
   constexpr bool regular = Plan::threads % (8 * pieces_in_line) == 0;
 
-  const auto lines = place.lines();
+  const auto lines = ref.lines();
   const int line_count = wanted ? lines.rows.end : 0;
   TILE_UNROLL
   for (int pass = passes * part / parts; pass < passes * (part + 1) / parts; ++pass) {
@@ -36,16 +36,16 @@ TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wan
     const int skip = regular ? pass * (Plan::threads / pieces_in_line) : 0;
     const int line = number / pieces_in_line;
     const int col = number % pieces_in_line * piece;
-    const int bytes = clamp(lines.cols.end - col, 0, piece) * Storage::element_bytes;
+    const int bytes = clamp(lines.cols.end - col, 0, piece) * SharedLayout::element_bytes;
     const auto* const from = lines.data + (lines.corner + line * lines.row_stride + col) + skip * lines.row_stride;
-    const u32 address = to + Storage::offset(line, col) + skip * Storage::width;
+    const u32 address = to + SharedLayout::offset(line, col) + skip * SharedLayout::width;
     if (pieces % Plan::threads != 0 && line + skip >= height) continue;
     if constexpr (whole) {
       ptx::copy_async(address, from);
     } else {
       const bool has_line = line + skip >= lines.rows.begin && line + skip < line_count;
       const int early = lines.cols.begin - col;
-      if (Place::clipped && place.cut_inside_lines && has_line && early > 0 && early < piece) {
+      if (TileRef::clipped && ref.cut_inside_lines && has_line && early > 0 && early < piece) {
         copy_elements<piece>(address, from, {early, lines.cols.end - col});
       } else {
         ptx::copy_async(address, from, has_line && early <= 0 ? bytes : 0);
@@ -54,10 +54,10 @@ TILE_INLINE void fetch(const Place& place, u32 to, int part, int parts, bool wan
   }
 }
 
-template <int... I, class... Places>
-TILE_INLINE bool are_whole(const Items<index_sequence<I...>, Places...>& loads) {
-  return ((get<I>(loads).window.rows.covers(Places::Format::rows) &
-           get<I>(loads).window.cols.covers(Places::Format::cols)) &
+template <int... I, class... TileRefs>
+TILE_INLINE bool are_whole(const Items<index_sequence<I...>, TileRefs...>& loads) {
+  return ((get<I>(loads).window.rows.covers(TileRefs::Format::rows) &
+           get<I>(loads).window.cols.covers(TileRefs::Format::cols)) &
           ...);
 }
 
@@ -73,16 +73,16 @@ TILE_INLINE int end_of_whole_steps(int first, int count, LoadsOf loads_of) {
 }
 
 template <class Block, bool whole = false, class ARing, class TheLoads>
-TILE_INLINE void fill(const ARing& ring, int stage, const TheLoads& loads, int part = 0, int parts = 1,
-                      bool wanted = true) {
+TILE_INLINE void load_stage(const ARing& ring, int stage, const TheLoads& loads, int part = 0, int parts = 1,
+                            bool wanted = true) {
   if constexpr (TILE_DEBUG) {  // Hopper would wait for this stage for ever; here its tile would be overwritten
     if (ring.held >> stage & 1) *fault_word() = 1;
   }
-  ring.each_tile(stage, loads, [&](const auto& place, u32 address) {
-    place.each_piece([&]<class Piece>(const Piece& piece, int first) {
+  ring.each_tile(stage, loads, [&](const auto& ref, u32 address) {
+    ref.each_piece([&]<class Piece>(const Piece& piece, int first) {
       // A page may be missing anywhere.
       constexpr bool is_whole = whole && !Piece::Format::paged;
-      fetch<typename Block::Plan, is_whole>(piece, address + first * Piece::Format::Storage::width, part, parts,
+      fetch<typename Block::Plan, is_whole>(piece, address + first * Piece::Format::SharedLayout::width, part, parts,
                                             wanted);
     });
   });
@@ -92,7 +92,7 @@ template <class Block, class ARing, class TheLoads>
 TILE_INLINE int acquire(ARing& ring, const TheLoads& loads) {
   const int stage = ring.stage;
   __syncthreads();
-  fill<Block>(ring, stage, loads);
+  load_stage<Block>(ring, stage, loads);
   ptx::copy_commit();
   ptx::copy_wait<0>();
   __syncthreads();
@@ -108,12 +108,12 @@ TILE_INLINE void release(ARing& ring, int stage) {
 
 /// Starts the loads of a loop's first steps, leaving one stage free, and gives that stage.
 template <class Block, class ARing, class LoadsOf>
-TILE_INLINE int prime(const ARing& ring, int count, LoadsOf loads_of) {
+TILE_INLINE int prologue(const ARing& ring, int count, LoadsOf loads_of) {
   constexpr int stages = ARing::template stages<Block>;
   __syncthreads();
   TILE_NO_UNROLL
   for (int number = 0; number < stages - 1; ++number) {
-    if (number < count) fill<Block>(ring, (ring.stage + number) % stages, loads_of(number));
+    if (number < count) load_stage<Block>(ring, (ring.stage + number) % stages, loads_of(number));
     ptx::copy_commit();
   }
   return (ring.stage + stages - 1) % stages;
@@ -122,7 +122,7 @@ TILE_INLINE int prime(const ARing& ring, int count, LoadsOf loads_of) {
 template <class Block, class ARing, class LoadsOf, class Work>
 TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
   constexpr int ahead = ARing::template stages<Block> - 1;
-  [[maybe_unused]] int free = ahead > 0 ? prime<Block>(ring, count, loads_of) : 0;
+  [[maybe_unused]] int free = ahead > 0 ? prologue<Block>(ring, count, loads_of) : 0;
   TILE_NO_UNROLL
   for (int number = 0; number < count; ++number) {
     const int stage = ring.stage;
@@ -131,7 +131,7 @@ TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
     } else {
       ptx::copy_wait<ahead - 1>();
       __syncthreads();
-      if (number + ahead < count) fill<Block>(ring, free, loads_of(number + ahead));
+      if (number + ahead < count) load_stage<Block>(ring, free, loads_of(number + ahead));
       ptx::copy_commit();
       ring.template advance<Block>();
       free = stage;

@@ -1,11 +1,11 @@
-// The warp-wide product of sm_80 and later.
+// mma.sync: the warp-wide MMA of sm_80 and later.
 #pragma once
 
 #include "tile/core/types.cuh"
 
 namespace tile::ptx {
 
-/// Before sm_89 there is no warp-wide product of fp8, and Hopper's only widens its operands.
+/// Before sm_89 there is no mma.sync of fp8, and Hopper's only widens its operands.
 inline constexpr bool has_fp8_mma = __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1000;
 
 /// The low or the high two values of a word of fp8, as f16.
@@ -67,9 +67,9 @@ TILE_INLINE void mma(f64* top, f64* bottom, const u32 (&a)[4], u32 b0, u32 b1) {
                : "d"(join(a[0], a[1])), "d"(join(a[2], a[3])), "d"(join(b0, b1)));
 #else
   detail::static_for<0, 2>([&](int half) {
-    f64* const sums = half == 0 ? top : bottom;
+    f64* const acc = half == 0 ? top : bottom;
     asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                 : "+d"(sums[0]), "+d"(sums[1])
+                 : "+d"(acc[0]), "+d"(acc[1])
                  : "d"(join(a[2 * half], a[2 * half + 1])), "d"(join(b0, b1)));
   });
 #endif

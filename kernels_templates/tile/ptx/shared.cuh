@@ -28,32 +28,32 @@ TILE_INLINE void prefetch_bytes([[maybe_unused]] const void* first, [[maybe_unus
 }
 
 /// Four matrices of 8 x 8 halves. Lane 8m + r gives the address of row r of matrix m.
-TILE_INLINE void load_matrices(u32 (&to)[4], u32 row) {
+TILE_INLINE void ldmatrix(u32 (&to)[4], u32 row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                : "r"(row)
                : "memory");
 }
-TILE_INLINE void load_matrices_transposed(u32 (&to)[4], u32 row) {
+TILE_INLINE void ldmatrix_trans(u32 (&to)[4], u32 row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                : "r"(row)
                : "memory");
 }
-TILE_INLINE void store_matrices(u32 row, const u32 (&from)[4]) {
+TILE_INLINE void stmatrix(u32 row, const u32 (&from)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
                "r"(from[1]), "r"(from[2]), "r"(from[3])
                : "memory");
 }
-TILE_INLINE void store_matrices_transposed(u32 row, const u32 (&from)[4]) {
+TILE_INLINE void stmatrix_trans(u32 row, const u32 (&from)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
                "r"(from[1]), "r"(from[2]), "r"(from[3])
                : "memory");
 }
 
-/// Sends 16 bytes to another block of the cluster, and counts them on a barrier of that block.
+/// Writes 16 bytes to distributed shared memory, and counts them on an mbarrier of the block that gets them.
 template <class Word>
-TILE_INLINE void send(u32 to, const Word* four, u32 barrier) {
+TILE_INLINE void st_async(u32 to, const Word* four, u32 barrier) {
   const auto word = [&](int i) { return detail::bit_cast<float>(four[i]); };
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),

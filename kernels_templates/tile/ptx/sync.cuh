@@ -24,7 +24,7 @@ TILE_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memo
   }
 TILE_SPECIAL_REGISTER(cluster_index, "clusterid.x")
 TILE_SPECIAL_REGISTER(cluster_count, "nclusterid.x")
-TILE_SPECIAL_REGISTER(cluster_member, "cluster_ctaid.x")
+TILE_SPECIAL_REGISTER(cluster_rank, "cluster_ctaid.x")
 TILE_SPECIAL_REGISTER(cluster_size, "cluster_nctaid.x")
 #undef TILE_SPECIAL_REGISTER
 
@@ -45,13 +45,13 @@ TILE_INLINE void mbarrier_arrive_if(bool wanted, u32 barrier) {
                "r"(u32{wanted})
                : "memory");
 }
-TILE_INLINE void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
+TILE_INLINE void mbarrier_arrive_expect_tx(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
-/// The address, in the cluster's window, of `address` in the shared memory of block `member`.
-TILE_INLINE u32 in_member(u32 address, u32 member) {
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(member));
+/// The address, in the cluster's window, of `address` in the shared memory of the block with that rank.
+TILE_INLINE u32 map_to_rank(u32 address, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
 }
 TILE_INLINE void mbarrier_arrive_in_cluster(u32 barrier) {
@@ -78,8 +78,8 @@ TILE_INLINE void mbarrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
-/// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.
-TILE_INLINE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Makes this thread's writes to shared memory visible to the async proxy: to wgmma and TMA.
+TILE_INLINE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /// True in one lane of a converged warp, always the same. Unlike a test of the lane, ptxas knows that it is alone.
 TILE_INLINE bool elect_one() {
@@ -88,15 +88,17 @@ TILE_INLINE bool elect_one() {
   return chosen != 0;
 }
 
+/// Every warp of a warpgroup changes its register count together.
 template <int count>
-TILE_INLINE void raise_registers() {
+TILE_INLINE void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 template <int count>
-TILE_INLINE void lower_registers() {
+TILE_INLINE void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
 }
 
+/// Programmatic dependent launch.
 TILE_INLINE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 TILE_INLINE void allow_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
 

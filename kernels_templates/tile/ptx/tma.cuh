@@ -1,4 +1,4 @@
-// Hopper's copy engine. Coordinates run from the contiguous dimension outwards.
+// TMA, Hopper's tensor memory accelerator. Coordinates run from the contiguous dimension outwards.
 #pragma once
 
 #include "tile/core/types.cuh"
@@ -37,18 +37,18 @@ TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barri
       : "memory");
 }
 
-TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[3], u32 barrier, u16 members) {
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[3], u32 barrier, u16 mask) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%4, %5, %6}], [%2], %3;" ::"r"(to),
-      "l"(map), "r"(barrier), "h"(members), "r"(at[0]), "r"(at[1]), "r"(at[2])
+      "l"(map), "r"(barrier), "h"(mask), "r"(at[0]), "r"(at[1]), "r"(at[2])
       : "memory");
 }
-TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[5], u32 barrier, u16 members) {
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[5], u32 barrier, u16 mask) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
-      "l"(map), "r"(barrier), "h"(members), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      "l"(map), "r"(barrier), "h"(mask), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");
 }
 

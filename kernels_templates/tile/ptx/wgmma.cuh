@@ -1,4 +1,4 @@
-// Hopper's asynchronous product, issued by four warps together.
+// wgmma: Hopper's asynchronous MMA, issued by a warpgroup of four warps.
 #pragma once
 
 #include "tile/core/types.cuh"
@@ -13,8 +13,8 @@ TILE_INLINE void wgmma_wait() {
 }
 
 /// Keeps the compiler from moving a use of this register across a fence or a wait.
-TILE_INLINE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
-TILE_INLINE void pin(int& value) { asm volatile("" : "+r"(value)::"memory"); }
+TILE_INLINE void fence_operand(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+TILE_INLINE void fence_operand(int& value) { asm volatile("" : "+r"(value)::"memory"); }
 
 /// The parts of the instruction's text that depend on the operands' type and on which of them are not contiguous in k.
 template <class Left, class Right, bool left_transposed, bool right_transposed>
