@@ -30,10 +30,10 @@ TILE_INLINE Fault check_offsets(Block /*block*/, const Counts& offsets, int rows
 }
 
 /// A fault unless the keys of a sequence lie within their tensor. A length of 0 or less is padding.
-template <AttentionTiling tiling, Keys kind>
+template <AttentionTiling tiling, KvLayout kind>
 TILE_INLINE Fault check_keys(const Batch<tiling, kind>& batch, u32 sequence) {
   int room = batch.key_rows;
-  if (kind == Keys::cut && batch.key_offsets.cols() > 0) {
+  if (kind == KvLayout::varlen && batch.key_offsets.cols() > 0) {
     const int first = entry_of(batch.key_offsets, sequence);
     const int end = entry_of(batch.key_offsets, sequence + 1);
     if (first < 0) return {Fault::key_offsets, sequence, first};
@@ -60,11 +60,11 @@ TILE_INLINE Fault check_pages(Block /*block*/, const Counts& table, const Work<t
 }
 
 /// The first fault in the keys of a piece of work. `k` is the keys' Input.
-template <AttentionTiling tiling, Keys kind>
+template <AttentionTiling tiling, KvLayout kind>
 TILE_INLINE Fault check_work(auto block, const Batch<tiling, kind>& batch, const Work<tiling>& work, const auto& k,
                              const Tensor<const i32, 2>& table) {
   const Fault fault = check_keys(batch, work.sequence);
-  if (kind != Keys::paged || fault.kind != Fault::none) return fault;
+  if (kind != KvLayout::paged || fault.kind != Fault::none) return fault;
   return check_pages(block, table[work.sequence], work, static_cast<int>(k.rows()), static_cast<int>(k.extent(0)));
 }
 

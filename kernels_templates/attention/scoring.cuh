@@ -59,7 +59,7 @@ struct Scorer {
         const int key = first_key + col;
         // Score functions mostly use the distance, and masks the key. Rows then share the work on either.
         const float score =
-            Rule::score(given * (capped ? cap : scale), batch, head, query, tiling.packed ? key : query + distance,
+            Rule::score(given * (capped ? cap : scale), batch, head, query, tiling.pack_gqa ? key : query + distance,
                         work.queries.count, work.keys.count, for_rule(extras)...);
         const bool is_seen =
             Rule::mask(score, batch, head, query, key, work.queries.count, work.keys.count, for_rule(extras)...);

@@ -4,6 +4,7 @@
 // checks.cuh reports those that were.
 #pragma once
 
+#include "attention/config.cuh"
 #include "tile/tile.cuh"
 
 namespace tilemint::kernels {
@@ -18,20 +19,6 @@ TILE_INLINE int entry_of(const Counts& counts, u32 i) {
   detail::expect(i < counts.cols(), "there are fewer offsets or lengths than sequences");
   return counts.data[i * counts.strides[0]];
 }
-
-/// What a plan chooses.
-struct AttentionTiling {
-  int queries = 128;
-  int keys = 128;
-  int dim = 128;
-  bool packed = false;  ///< A tile's rows run through all the query heads of one KV head, and keys may come in parts.
-  bool staged = true;   ///< The output goes through shared memory.
-  int query_stages = 1;
-  int resident = 1;
-};
-
-/// Where the keys of a sequence end: with the tensor, at a length or offset, or at a length in pages.
-enum class Keys { whole, cut, paged };
 
 /// Rows [first, first + count) of entry `batch` of a tensor.
 struct Span {
@@ -146,7 +133,7 @@ struct Work {
   }
 };
 
-template <AttentionTiling tiling, Keys kind>
+template <AttentionTiling tiling, KvLayout kind>
 struct Batch {
   Counts query_offsets;
   Counts key_offsets;
@@ -163,11 +150,11 @@ struct Batch {
   float parts_per_key = most_parts > usual_parts ? static_cast<float>(usual_parts) * approximate::inverse(mean_keys())
                                                  : 0;
 
-  TILE_INLINE bool is_ragged() const { return kind != Keys::whole && query_offsets.cols() > 0; }
+  TILE_INLINE bool is_ragged() const { return kind != KvLayout::dense && query_offsets.cols() > 0; }
 
   TILE_INLINE auto all_work(auto block) const {
     const u32 count = (is_ragged() ? first_slot(sequences, query_rows) : sequences * tiles_for(query_rows)) * units();
-    if constexpr (tiling.packed) {
+    if constexpr (tiling.pack_gqa) {
       const u32 needed = ceil_div(parts_for({0, 0, key_rows}), usual_parts) * usual_parts;
       return parts_of_items(block, count, needed, usual_parts);
     } else {
@@ -191,7 +178,7 @@ struct Batch {
       slot = sequence * tiles_for(query_rows);
     }
     const Span keys = keys_of(sequence);
-    const u32 parts = tiling.packed ? parts_for(keys) : 1;
+    const u32 parts = tiling.pack_gqa ? parts_for(keys) : 1;
     if (item.part >= parts) return {};
     const Span queries = is_ragged() ? span_of(query_offsets, sequence, query_rows) : Span{sequence, 0, query_rows};
     const u32 tiles = detail::max(tiles_for(queries.count), 1U);
@@ -201,14 +188,14 @@ struct Batch {
                       .queries = queries,
                       .keys = keys,
                       .head = static_cast<int>(unit * packing()),
-                      .kv_head = static_cast<int>(tiling.packed ? unit : unit / group),
+                      .kv_head = static_cast<int>(tiling.pack_gqa ? unit : unit / group),
                       .packing = packing(),
                       .row = long_and_short(within - unit * tiles, tiles) * tiling.queries,
                       .before = before,
                       .after = after,
                       .exists = !is_ragged() || (queries.count > 0 && unit < units())};
-    work.steps = work.all_steps(kind == Keys::paged ? 16 : 1);
-    if constexpr (tiling.packed) {
+    work.steps = work.all_steps(kind == KvLayout::paged ? 16 : 1);
+    if constexpr (tiling.pack_gqa) {
       work.part = item.part;
       // Where the number is fixed, the merge reads every part, so even one with no steps is written.
       work.parts = most_parts > usual_parts ? detail::clamp<u32>(work.steps.count / fewest_steps, 1, parts) : parts;
@@ -221,7 +208,7 @@ struct Batch {
  private:
   static constexpr int fewest_steps = ceil_div(256, tiling.keys);  // a shorter part costs more than it saves
 
-  TILE_INLINE u32 packing() const { return tiling.packed ? group : 1; }
+  TILE_INLINE u32 packing() const { return tiling.pack_gqa ? group : 1; }
   TILE_INLINE u32 units() const { return heads / packing(); }
   TILE_INLINE u32 tiles_for(int queries) const {
     return ceil_div(queries * packing(), static_cast<u32>(tiling.queries));
@@ -249,7 +236,7 @@ struct Batch {
   }
 
   TILE_INLINE Span keys_of(u32 sequence) const {
-    if (kind == Keys::whole) return {sequence, 0, key_rows};
+    if (kind == KvLayout::dense) return {sequence, 0, key_rows};
     Span keys = span_of(key_offsets, sequence, key_rows);
     if (key_lengths.cols() > 0) keys.count = detail::clamp(entry_of(key_lengths, sequence), 0, keys.count);
     return keys;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/state.cuh"
-#include "gemm.cuh"
+#include "gemm/kernel.cuh"
 
 namespace tilemint::kernels {
 

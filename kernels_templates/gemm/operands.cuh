@@ -1,43 +1,12 @@
 // The operands of a product, and the main loop that every kind of product runs over them.
 #pragma once
 
+#include "gemm/config.cuh"
 #include "gemm/scales.cuh"
 
 namespace tilemint::kernels {
 
 using namespace tile;
-
-/// What a plan chooses. A cluster shares loads; without one, the launch may split k over several blocks instead.
-struct Tiling {
-  int m = 128;
-  int n = 256;
-  int k = 64;
-  int cluster_m = 1;
-  int cluster_n = 1;
-  int resident = 1;
-};
-
-/// Scales that change along k. Each row of the caller's a has its own, and so has each column of its b, except that
-/// with `blocks` 128 columns share one. An `mx` scale is a word of four e8m0.
-enum class Scaling { none, blocks, lines, mx };
-
-/// The tiles to compute: all; those of groups, by offsets of 32 or 64 bits; or those of a `counted` number of matrices.
-/// The kernel's last parameters give the offsets and whether to zero what lies outside them, or the count.
-enum class Schedule { all, groups, long_groups, counted };
-
-/// What the call dictates.
-struct Layout {
-  Order a = row_major;
-  Order b = column_major;
-  Order c = row_major;
-  bool c_aligned = true;
-  int rank = 3;
-  Summing summing = Summing::accurate;
-  Scaling scaling = Scaling::none;
-  Schedule schedule = Schedule::all;
-  bool swapped = false;    ///< The kernel's columns are the caller's rows. Only scales and groups depend on it.
-  bool long_sums = false;  ///< Sums of i8 may outgrow 32 bits.
-};
 
 /// In place of one type for both operands.
 template <class Left, class Right>

@@ -1,23 +1,13 @@
 // How a block reads its share of a row, learns the row's total, and writes that share.
 #pragma once
 
+#include "rows/config.cuh"
 #include "tile/packed.cuh"
 #include "tile/tile.cuh"
 
 namespace tilemint::kernels {
 
 using namespace tile;
-
-struct RowTiling {
-  int rows;
-  int cols;
-  int warps;
-  int resident;
-  bool splits;  ///< Several blocks share a row.
-  bool loops;   ///< A block's share may be wider than its tile.
-  bool unaligned;
-  bool repeats = false;  ///< A block takes several rows in turn, and loads their weights once.
-};
 
 /// A tile of a row, a column that sums it up, and whatever else its writing needs.
 template <class Values, class Summary, class More = int>

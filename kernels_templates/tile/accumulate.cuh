@@ -6,10 +6,6 @@
 
 namespace tile {
 
-/// Tensor cores keep only about 14 bits of a sum of fp8 products. An `accurate` one is promoted to float every 128 of
-/// k.
-enum class Summing { accurate, fast };
-
 /// A uniform factor for each `Width` columns of a product.
 template <int Width, int Count>
 struct ColumnBlocks {

@@ -1,15 +1,10 @@
 // Tiles in shared memory, which are the operands of products.
 #pragma once
 
+#include "tile/core/enums.cuh"
 #include "tile/core/types.cuh"
 
 namespace tile {
-
-/// Which dimension of a matrix is contiguous: in a row-major one, the elements of a row are neighbours.
-enum class Order { row_major, column_major };
-inline constexpr Order row_major = Order::row_major;
-inline constexpr Order column_major = Order::column_major;
-
 namespace detail {
 
 constexpr Order flipped(Order order) { return order == row_major ? column_major : row_major; }

@@ -1,7 +1,6 @@
 // The library's attention kernels, on the host lowering.
-#include "attention.cuh"
-
 #include "attention/append.cuh"
+#include "attention/kernel.cuh"
 #include "attention/merge.cuh"
 #include "language/runner.hpp"
 #include "support/attention_case.hpp"
@@ -11,12 +10,12 @@ using namespace tilemint::kernels;
 
 namespace {
 
-template <class T, AttentionTiling tiling, Keys kind, bool capped = false, class Rule = NoRule, class... Extras>
+template <class T, AttentionTiling tiling, KvLayout kind, bool capped = false, class Rule = NoRule, class... Extras>
 Fault run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... extras) {
   u64 fault = 0;
   const AttentionShape& s = c.shape;
-  const std::int64_t usual = tiling.packed ? pick(random, 1, 3) : 1;
-  const std::int64_t most = tiling.packed ? usual * pick(random, 1, 3) : 1;
+  const std::int64_t usual = tiling.pack_gqa ? pick(random, 1, 3) : 1;
+  const std::int64_t most = tiling.pack_gqa ? usual * pick(random, 1, 3) : 1;
   CAPTURE(s.queries, s.keys, s.causal, s.window, usual, most);
   const Sizes& rows = c.out.extents;
   Array<f32, 5> outs({most, rows[0], rows[1], rows[2], s.dim});
@@ -48,21 +47,21 @@ Fault run_append(NewTokens& fresh, AttentionCase& c) {
 }
 
 /// Small enough for the host, with keys of this kind.
-AttentionShape small_shape(std::mt19937_64& random, Keys kind, bool few_queries = false) {
+AttentionShape small_shape(std::mt19937_64& random, KvLayout kind, bool few_queries = false) {
   AttentionShape s = any_attention_shape(random, few_queries ? 700 : 150);
   s.dtype = s.out = DType::bf16;
   s.dim = 8 * pick(random, 1, 4);
   s.soft_cap = 0;
   s.heads = s.kv_heads * pick(random, 1, few_queries ? 5 : 2);
   if (few_queries) s.queries = pick(random, 1, 20);
-  s.page = kind == Keys::paged ? 16 << pick(random, 0, 2) : 0;
-  s.ragged_keys &= kind == Keys::cut;
-  s.ragged_queries &= kind != Keys::whole;
-  s.has_lengths &= kind != Keys::whole;
+  s.page = kind == KvLayout::paged ? 16 << pick(random, 0, 2) : 0;
+  s.ragged_keys &= kind == KvLayout::varlen;
+  s.ragged_queries &= kind != KvLayout::dense;
+  s.has_lengths &= kind != KvLayout::dense;
   return s;
 }
 
-constexpr AttentionTiling packed{.queries = 64, .keys = 64, .dim = 32, .packed = true, .staged = false};
+constexpr AttentionTiling packed{.queries = 64, .keys = 64, .dim = 32, .pack_gqa = true, .staged = false};
 
 struct SlopesAndGaps {
   static float score(float score, int batch, int head, int query, int key, int query_length, int key_length,
@@ -77,15 +76,15 @@ struct SlopesAndGaps {
 
 template <AttentionTiling tiling>
 void check_rule(std::mt19937_64& random) {
-  AttentionCase c(small_shape(random, Keys::cut, tiling.packed), random);
+  AttentionCase c(small_shape(random, KvLayout::varlen, tiling.pack_gqa), random);
   Array<f32> slopes(random, {c.shape.batch, c.shape.heads});
   c.rule = [&](double score, const ScoreAt& at) {
     const auto distance = static_cast<double>(std::abs(at.query + at.key_length - at.query_length - at.key));
     return (at.key / 70 + at.query + at.head) % 3 != 0 ? score - slopes(at.batch, at.head) * distance : -HUGE_VAL;
   };
   CHECK(
-      run_attention<bf16, tiling, Keys::cut, false, SlopesAndGaps>(c, random, view_of<const f32, 2>(slopes), 70).kind ==
-      Fault::none);
+      run_attention<bf16, tiling, KvLayout::varlen, false, SlopesAndGaps>(c, random, view_of<const f32, 2>(slopes), 70)
+          .kind == Fault::none);
   c.check();
 }
 
@@ -93,27 +92,27 @@ void check_rule(std::mt19937_64& random) {
 
 TEST_CASE("attention is right on whole tensors, with causal masks and windows") {
   WITH_SEEDS(6);
-  AttentionCase c(small_shape(random, Keys::whole), random);
-  CHECK(run_attention<bf16, AttentionTiling{128, 32, 32}, Keys::whole>(c, random).kind == Fault::none);
+  AttentionCase c(small_shape(random, KvLayout::dense), random);
+  CHECK(run_attention<bf16, AttentionTiling{128, 32, 32}, KvLayout::dense>(c, random).kind == Fault::none);
   c.check();
 }
 
 TEST_CASE("attention is right on ragged batches, with a soft cap") {
   WITH_SEEDS(8);
-  AttentionShape shape = small_shape(random, Keys::cut);
+  AttentionShape shape = small_shape(random, KvLayout::varlen);
   shape.dtype = shape.out = DType::f16;
   shape.soft_cap = 1.5F;
   shape.ragged_queries = seed % 4 != 0;
   shape.ragged_keys = seed % 2 == 0;
   AttentionCase c(shape, random);
-  CHECK(run_attention<f16, AttentionTiling{64, 48, 32}, Keys::cut, true>(c, random).kind == Fault::none);
+  CHECK(run_attention<f16, AttentionTiling{64, 48, 32}, KvLayout::varlen, true>(c, random).kind == Fault::none);
   c.check();
 }
 
 TEST_CASE("attention is right over pages, whatever the parts of its keys") {
   WITH_SEEDS(12);
-  AttentionCase c(small_shape(random, Keys::paged, true), random);
-  CHECK(run_attention<bf16, packed, Keys::paged>(c, random).kind == Fault::none);
+  AttentionCase c(small_shape(random, KvLayout::paged, true), random);
+  CHECK(run_attention<bf16, packed, KvLayout::paged>(c, random).kind == Fault::none);
   c.check();
 }
 
@@ -125,7 +124,7 @@ TEST_CASE("a rule gets its coordinates and extras, and may hide whole tiles") {
 
 TEST_CASE("append_kv writes the last tokens of each sequence, and nothing else") {
   WITH_SEEDS(12);
-  AttentionShape shape = small_shape(random, seed % 3 == 0 ? Keys::whole : Keys::paged);
+  AttentionShape shape = small_shape(random, seed % 3 == 0 ? KvLayout::dense : KvLayout::paged);
   shape.has_lengths = true;
   shape.dim = seed == 0 ? 136 : shape.dim;
   AttentionCase c(shape, random);
@@ -138,13 +137,13 @@ TEST_CASE("append_kv writes the last tokens of each sequence, and nothing else")
 
 TEST_CASE("offsets, lengths and pages that make no sense cause no access out of bounds") {
   WITH_SEEDS(6);
-  AttentionShape shape = small_shape(random, Keys::paged, true);
+  AttentionShape shape = small_shape(random, KvLayout::paged, true);
   shape.ragged_queries = true;
   AttentionCase c(shape, random);
   NewTokens fresh(c, random, true);
   for (AnyArray* numbers : {&c.query_offsets, &c.key_lengths, &c.table, &fresh.offsets}) scramble(*numbers, random);
   run_append(fresh, c);
-  run_attention<bf16, packed, Keys::paged>(c, random);
+  run_attention<bf16, packed, KvLayout::paged>(c, random);
   for (const AnyArray* written : {&c.k, &c.v, &c.out, &c.lse}) CHECK(written->gaps_are_untouched());
 }
 
@@ -159,8 +158,8 @@ TEST_CASE("a bad length, page or offset gives NaN where it counts, and is report
   AttentionCase c(shape, random);
   std::optional<std::int64_t> value;
   while (!(value = c.spoil(flaw))) c.refill(random);
-  const Fault fault = shape.ragged_keys ? run_attention<bf16, AttentionTiling{64, 32, 32}, Keys::cut>(c, random)
-                                        : run_attention<bf16, packed, Keys::paged>(c, random);
+  const Fault fault = shape.ragged_keys ? run_attention<bf16, AttentionTiling{64, 32, 32}, KvLayout::varlen>(c, random)
+                                        : run_attention<bf16, packed, KvLayout::paged>(c, random);
   CHECK(fault.kind == std::array{Fault::key_length, Fault::page, Fault::key_offsets, Fault::query_offsets}[seed % 4]);
   CHECK(fault.value == *value);
   CHECK(fault.entry == (flaw == Flaw::length || flaw == Flaw::page ? *c.spoiled_sequence : shape.batch));

@@ -1,8 +1,8 @@
 // The library's own kernel templates, on the host lowering.
 #include "copy.cuh"
-#include "gemm.cuh"
+#include "gemm/kernel.cuh"
 #include "language/runner.hpp"
-#include "quantize.cuh"
+#include "quantize/kernel.cuh"
 
 using namespace test;
 using namespace tilemint::kernels;

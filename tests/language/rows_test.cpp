@@ -1,8 +1,7 @@
 // The kernels of the row operations and of map, on the host lowering.
-#include "rows.cuh"
-
 #include "language/runner.hpp"
-#include "map.cuh"
+#include "map/kernel.cuh"
+#include "rows/kernel.cuh"
 #include "support/rows_reference.hpp"
 
 using namespace test;

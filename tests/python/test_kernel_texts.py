@@ -12,14 +12,14 @@ def test_the_gemm_body_has_no_thread_barrier_or_ptx():
         text = (ROOT / "kernels_templates" / file).read_text()
         return re.search(rf"^  {start}\(.*?^  }}\n", text, re.DOTALL | re.MULTILINE)[0]
 
-    body = function("gemm.cuh", "static void run") + function("gemm/operands.cuh", "TILE_INLINE static auto multiply")
+    body = function("gemm/kernel.cuh", "static void run") + function("gemm/operands.cuh", "TILE_INLINE static auto multiply")
     assert "store(" in body
     assert "accumulate(" in body
     assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", body)
 
 
 def test_the_attention_kernel_has_no_thread_barrier_or_ptx():
-    text = (ROOT / "kernels_templates/attention.cuh").read_text()
+    text = (ROOT / "kernels_templates/attention/kernel.cuh").read_text()
     assert "chain(" in text
     assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", text)
 

@@ -9,7 +9,7 @@
 namespace tilemint::kernels {
 
 /// Work whose keys are divided leaves its results in part_outs and part_lses, for merge_attention.
-template <class T, class Out, AttentionTiling tiling, Keys kind, bool capped = false, class Rule = NoRule,
+template <class T, class Out, AttentionTiling tiling, KvLayout kind, bool capped = false, class Rule = NoRule,
           class... Extras>
 struct attention : AttentionOperands<T, Out, tiling, kind> {
   using Its = typename attention::AttentionOperands;
@@ -23,7 +23,7 @@ struct attention : AttentionOperands<T, Out, tiling, kind> {
     const auto heads = static_cast<u32>(q.extent(1));
     const auto queries = static_cast<int>(q.rows());
     const int most_keys = Its::room_of(k, table);
-    const u32 most_parts = tiling.packed ? detail::max<u32>(part_outs.extent(0), 1) : usual_parts;
+    const u32 most_parts = tiling.pack_gqa ? detail::max<u32>(part_outs.extent(0), 1) : usual_parts;
     const Batch<tiling, kind> batch{query_offsets, key_offsets, key_lengths, sequences, heads,       group,
                                     queries,       most_keys,   before,      after,     usual_parts, most_parts};
     const Scorer<capped, Rule> scorer{scale, cap};
@@ -41,7 +41,7 @@ struct attention : AttentionOperands<T, Out, tiling, kind> {
       };
       const auto hide_unseen = work.mask(block);
       RunningSoftmax softmax(block, scorer.last_factor());
-      if constexpr (kind != Keys::whole && decltype(block)::computes) {
+      if constexpr (kind != KvLayout::dense && decltype(block)::computes) {
         const Fault fault = check_work(block, batch, work, k, table);
         report(block, faults, fault);
         softmax.poison_if(has_bad_offsets || fault.kind != Fault::none);
@@ -61,7 +61,7 @@ struct attention : AttentionOperands<T, Out, tiling, kind> {
         store(work.rows_in(block, part_outs[work.part]), sum);
         store(work.rows_in(block, part_lses[work.part]), softmax.log_sum());
       }
-      if (tiling.packed && work.part == 0 && part_counts.cols() > 0)
+      if (tiling.pack_gqa && work.part == 0 && part_counts.cols() > 0)
         store(work.rows_in(block, part_counts), full<0, 1>(block, work.parts));
     }
     if (batch.is_ragged())

@@ -1,7 +1,7 @@
 // The matrix products: c = a * b for each matrix of a batch, or for each group of rows.
 #pragma once
 
-#include "epilogue.cuh"
+#include "gemm/epilogue.cuh"
 #include "gemm/operands.cuh"
 #include "gemm/outside.cuh"
 

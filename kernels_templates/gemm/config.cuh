@@ -1,0 +1,54 @@
+// The configuration of a GEMM kernel. The library includes this header too.
+#pragma once
+
+#include "tile/core/enums.cuh"
+
+namespace tilemint::kernels {
+
+/// The tile configuration, which a plan chooses. A cluster multicasts its loads; without one, the launch may use a
+/// cluster for split-K instead.
+struct Tiling {
+  int m = 128;
+  int n = 256;
+  int k = 64;
+  int cluster_m = 1;
+  int cluster_n = 1;
+  int resident = 1;  ///< Blocks on a multiprocessor.
+
+  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
+  bool operator==(const Tiling&) const = default;
+};
+
+/// Block scaling: scales that change along k. Those that do not are terms of the epilogue.
+enum class Scaling : unsigned char {
+  none,
+  blocks,  ///< 1x128 for the caller's a, and 128x128 for its b.
+  lines,   ///< 1x128 for a, and 128x1 for b.
+  mx,      ///< An e8m0 for each 32 of k, read as words of four.
+};
+
+/// Which tiles to compute. The kernel's last parameters depend on it.
+enum class Schedule : unsigned char {
+  all,
+  groups,       ///< Grouped GEMM. It takes the group offsets as i32, and whether to zero the rows outside them.
+  long_groups,  ///< The same with offsets of i64.
+  counted,      ///< It takes a count on the device, and computes only so many matrices of the batch.
+};
+
+/// What the call dictates: the operand layouts, and the variant of the main loop.
+struct Layout {
+  tile::Order a = tile::row_major;
+  tile::Order b = tile::column_major;
+  tile::Order c = tile::row_major;
+  bool c_aligned = true;
+  int rank = 3;
+  tile::Summing summing = tile::Summing::accurate;
+  Scaling scaling = Scaling::none;
+  Schedule schedule = Schedule::all;
+  bool swapped = false;  ///< Swap-AB: the kernel's columns are the caller's rows. Only scales and groups depend on it.
+  bool long_sums = false;  ///< Products of i8 may overflow an accumulator of 32 bits.
+
+  bool operator==(const Layout&) const = default;
+};
+
+}  // namespace tilemint::kernels

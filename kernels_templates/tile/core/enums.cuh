@@ -1,0 +1,15 @@
+// The enums that a kernel's configuration may hold. The library includes this header too.
+#pragma once
+
+namespace tile {
+
+/// Which dimension of a matrix is contiguous: in a row-major one, the elements of a row are neighbours.
+enum class Order { row_major, column_major };
+inline constexpr Order row_major = Order::row_major;
+inline constexpr Order column_major = Order::column_major;
+
+/// Tensor cores keep only about 14 bits of a sum of fp8 products. An `accurate` one is promoted to float every 128 of
+/// k.
+enum class Summing { accurate, fast };
+
+}  // namespace tile
