@@ -1,4 +1,5 @@
-// The second half of an emulated f64 product: multiplies the planes, and rebuilds each sum from its residues.
+// The second half of an emulated f64 GEMM (the Ozaki scheme II): multiplies the i8 planes, and rebuilds each sum from
+// its residues by the Chinese remainder theorem.
 #pragma once
 
 #include "emulation/state.cuh"
@@ -6,27 +7,28 @@
 
 namespace tilemint::kernels {
 
-template <Tiling tiling, class In = Inputs<i8, tiling, Layout{}>>
-using PlaneLoop = MainLoop<i8, tiling, Layout{}, List<typename In::B>, List<>>;
-
 /// Raises `shortfall` to 2^31 - 1 less the least element of a * b.
 template <Tiling tiling>
-struct least_product : PlaneLoop<tiling> {
-  using A = typename Inputs<i8, tiling, Layout{}>::A;
-  using B = typename Inputs<i8, tiling, Layout{}>::B;
+struct least_product : GemmTraits<tiling, Layout{}> {
+  using A = OperandA<i8, tiling, Layout{}>;
+  using B = OperandB<i8, tiling, Layout{}>;
 
   static void run(auto block, Ring<A, B> ring, A a, B b, Tensor<i32, 1> shortfall) {
     constexpr int most = 0x7FFFFFFF;
     for (const Position at : tiles(block, a.rows(), b.cols())) {
-      const auto sums = least_product::multiply(block, ring, at, steps(a.cols(), tiling.k), a, b);
-      const auto of_rows = row_min(keep_before(Bounds::from(at.col, b.cols()).end, sums, most));
+      auto acc = zeros<i32>(block);
+      accumulate(acc, ring, part_of(block, steps(a.cols(), tiling.k)), [&](Index k) {
+        return Loads{a.at(Position{at.batch, at.row, k}), b.at(Position{at.batch, k, at.col})};
+      });
+      combine(acc, ring);
+      const auto of_rows = row_min(keep_before(Bounds::from(at.col, b.cols()).end, acc, most));
       const auto is_inside = row_indices(block) < Bounds::from(at.row, a.rows()).end;
       atomic_max(shortfall.at(0), most - col_min(select(is_inside, of_rows, most)));
     }
   }
 };
 
-/// The Finish that leaves a byte with the sum's residue. Over several parts of k, it adds the residue so far.
+/// The epilogue that leaves a byte with the accumulator's residue. Over several parts of k, it adds the residue so far.
 struct ToResidue {
   static constexpr bool swapped = false;
   static constexpr int columns_at_once = 32;
@@ -56,9 +58,9 @@ TILE_INLINE f64 rebuilt(f64 (&limb)[limbs], const Emulation& all) {
   return joined();
 }
 
-/// Finishes the part of c from (top, left) on. The planes' rows are padded to 4 bytes; `rows` and `cols` are the
+/// Computes the part of c from (top, left) on. The planes' rows are padded to 4 bytes; `rows` and `cols` are the
 /// exponents of that part's lines.
-template <int rank, class Finish = Unchanged, class... Extras>
+template <int rank, class Epilogue = NoEpilogue, class... Extras>
 struct rebuild {
   static constexpr Shape shape{8, 128};
   static constexpr int longest_run = 4;
@@ -90,28 +92,28 @@ struct rebuild {
       }
       auto values = detail::generate<Sums>([&](int /*i*/, int j) { return rebuilt(sums[j], all); }) * units;
       const Position to{batch, top + at.row, left + at.col};
-      finish<Finish>(values, 0.0, to, extras...);
+      apply_epilogue<Epilogue>(values, 0.0, to, extras...);
       store(c.at(to), values);
     }
   }
 };
 
-/// What stands in for an emulation that cannot be done, if gemm would have to repack an operand. It takes no scratch.
-template <int rank, class Finish = Unchanged, class... Extras>
+/// The fallback for an emulation that cannot be done, if gemm would have to repack an operand. It takes no scratch.
+template <int rank, class Epilogue = NoEpilogue, class... Extras>
 struct strided_product {
   static constexpr Shape shape{64, 64};
 
   static void run(auto block, Scratch<f64, 64, 32> left, Scratch<f64, 64, 32> right, Tensor<const f64, rank> a,
                   Tensor<const f64, rank> b, Tensor<f64, rank> c, Tensor<const i32, 1> count, Extras... extras) {
     for (const Position at : tiles(block, c.rows(), c.cols(), detail::min<Index>(count(0), c.batches()))) {
-      auto sum = zeros<f64>(block);
+      auto acc = zeros<f64>(block);
       for (const Index k : steps(a.cols(), 32)) {
         const auto rows = load<64, 32>(block, a.at(Position{at.batch, at.row, k}));
         const auto cols = load<64, 32>(block, transposed(b.at(Position{at.batch, k, at.col})));
-        mma(sum, share(left, rows), transposed(share(right, cols)));
+        mma(acc, share(left, rows), transposed(share(right, cols)));
       }
-      finish<Finish>(sum, 0.0, at, extras...);
-      store(c.at(at), sum);
+      apply_epilogue<Epilogue>(acc, 0.0, at, extras...);
+      store(c.at(at), acc);
     }
   }
 };

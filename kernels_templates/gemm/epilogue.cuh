@@ -1,7 +1,7 @@
-// What happens to a product's sums before they are stored.
+// The fused epilogue: what happens to a GEMM's accumulator before it is stored.
 //
-// The library writes a Finish for each epilogue: `apply(value, gate, batch, row, col, extras...)` gives one element,
-// `spreads` says how each extra lies over the output, and `swapped` that the kernel computes the transposed product.
+// The library writes a struct Epilogue for each: `apply(value, gate, batch, row, col, extras...)` gives one element,
+// `spreads` says how each extra is broadcast, and `swapped` that the kernel computes the transposed product.
 #pragma once
 
 #include "tile/tile.cuh"
@@ -10,15 +10,15 @@ namespace tilemint::kernels {
 
 using namespace tile;
 
-struct Unchanged {};
+struct NoEpilogue {};
 
 /// An `element` is a tensor with one value for each matrix.
 enum class Spread { scalar, element, row, column, matrix };
 
-/// The type in which an output's elements are finished.
+/// The type in which the epilogue of an output computes.
 template <class Out>
-using Finished = detail::conditional_t<detail::is_integer<Out> && sizeof(Out) < 8, i32,
-                                       detail::conditional_t<detail::is_same_v<Out, i64>, i64, SumOf<Out>>>;
+using EpilogueType = detail::conditional_t<detail::is_integer<Out> && sizeof(Out) < 8, i32,
+                                           detail::conditional_t<detail::is_same_v<Out, i64>, i64, SumOf<Out>>>;
 
 TILE_INLINE float fast_sigmoid(float x) {
 #if TILE_ON_GPU
@@ -68,32 +68,32 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   }
 }
 
-template <class Finish, class Sum, class Gate, int... I, class... Extras>
-TILE_INLINE Sum finish_all(const Sum& sum, const Gate& gate, Position at, detail::index_sequence<I...> /*numbers*/,
-                           const Extras&... extras) {
-  using Number = typename Sum::Element;
+template <class Epilogue, class Acc, class Gate, int... I, class... Extras>
+TILE_INLINE Acc apply_to_tile(const Acc& acc, const Gate& gate, Position at, detail::index_sequence<I...> /*numbers*/,
+                              const Extras&... extras) {
+  using Number = typename Acc::Element;
   const auto apply = [&](Number value, Number gate_value, int i, int j, auto... values) -> Number {
     const Index row = at.row + i;
     const Index col = at.col + j;
-    return Finish::apply(value, gate_value, at.batch, Finish::swapped ? col : row, Finish::swapped ? row : col,
-                         values...);
+    return Epilogue::apply(value, gate_value, at.batch, Epilogue::swapped ? col : row, Epilogue::swapped ? row : col,
+                           values...);
   };
-  const typename Sum::Block block;
-  return map(apply, sum, gate, row_indices<Sum::rows>(block), col_indices<Sum::cols>(block),
-             load_extra<Finish::spreads[I], Sum::rows, Sum::cols>(block, extras, at)...);
+  const typename Acc::Block block;
+  return map(apply, acc, gate, row_indices<Acc::rows>(block), col_indices<Acc::cols>(block),
+             load_extra<Epilogue::spreads[I], Acc::rows, Acc::cols>(block, extras, at)...);
 }
 
 /// Works through a wide tile a few columns at a time, since whole tiles of the extras would not fit in registers.
-template <class Finish, int first = 0, class Sum, class Gate, class... Extras>
-TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&... extras) {
+template <class Epilogue, int first = 0, class Acc, class Gate, class... Extras>
+TILE_INLINE void apply_epilogue(Acc& acc, const Gate& gate, Position at, const Extras&... extras) {
   using Numbers = detail::make_index_sequence<sizeof...(Extras)>;
-  if constexpr (detail::is_same_v<Finish, Unchanged>) {
+  if constexpr (detail::is_same_v<Epilogue, NoEpilogue>) {
     return;
-  } else if constexpr (Sum::Block::streaming) {
-    sum = finish_all<Finish>(sum, gate, at, Numbers{}, extras...);
-  } else if constexpr (first < Sum::cols) {
+  } else if constexpr (Acc::Block::streaming) {
+    acc = apply_to_tile<Epilogue>(acc, gate, at, Numbers{}, extras...);
+  } else if constexpr (first < Acc::cols) {
     constexpr int count =
-        detail::min(detail::max(Finish::columns_at_once, Sum::ColSide::Axis::span), Sum::cols - first);
+        detail::min(detail::max(Epilogue::columns_at_once, Acc::ColSide::Axis::span), Acc::cols - first);
     const auto part_of_gate = [&] {
       if constexpr (detail::is_tile<Gate>) {
         return columns<first, count>(gate);
@@ -102,22 +102,22 @@ TILE_INLINE void finish(Sum& sum, const Gate& gate, Position at, const Extras&..
       }
     };
     const Position corner{at.batch, at.row, at.col + first};
-    set_columns<first>(sum,
-                       finish_all<Finish>(columns<first, count>(sum), part_of_gate(), corner, Numbers{}, extras...));
-    finish<Finish, first + count>(sum, gate, at, extras...);
+    set_columns<first>(
+        acc, apply_to_tile<Epilogue>(columns<first, count>(acc), part_of_gate(), corner, Numbers{}, extras...));
+    apply_epilogue<Epilogue, first + count>(acc, gate, at, extras...);
   }
 }
 
-/// The first `cols` columns of some sums, finished. Any others are their gate.
-template <class Finish, int cols, class Sums, class... Extras>
-TILE_INLINE auto finished(Sums sums, Position at, const Extras&... extras) {
-  if constexpr (Sums::cols == cols) {
-    finish<Finish>(sums, 0.0F, at, extras...);
-    return sums;
+/// The epilogue's result for the first `cols` columns of an accumulator. Any others are their gate.
+template <class Epilogue, int cols, class Acc, class... Extras>
+TILE_INLINE auto epilogue(Acc acc, Position at, const Extras&... extras) {
+  if constexpr (Acc::cols == cols) {
+    apply_epilogue<Epilogue>(acc, 0.0F, at, extras...);
+    return acc;
   } else {
-    auto sum = columns<0, cols>(sums);
-    finish<Finish>(sum, columns<cols, cols>(sums), at, extras...);
-    return sum;
+    auto value = columns<0, cols>(acc);
+    apply_epilogue<Epilogue>(value, columns<cols, cols>(acc), at, extras...);
+    return value;
   }
 }
 

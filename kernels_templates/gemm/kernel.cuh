@@ -1,123 +1,154 @@
-// The matrix products: c = a * b for each matrix of a batch, or for each group of rows.
+// GEMM: c = epilogue(a * b), for each matrix of a batch or for each group of rows.
 #pragma once
 
 #include "gemm/epilogue.cuh"
 #include "gemm/operands.cuh"
-#include "gemm/outside.cuh"
+#include "gemm/scales.cuh"
+#include "gemm/schedule.cuh"
 
 namespace tilemint::kernels {
 
-/// Calls f(position, place in c) for each of this block's tiles. A `count` may limit the matrices.
-template <Layout layout, class C, class F, class... Count>
-TILE_INLINE void each_tile(auto block, const C& c, F f, const Count&... count) {
-  Index batches = c.batches();
-  ((batches = detail::min<Index>(batches, count(0))), ...);
-  for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
+/// accumulate() for i8 into i64. Tensor cores add in 32 bits; before those can overflow, the upper 16 are promoted to a
+/// second word.
+template <int tile_k, class Block, int rows, int cols>
+TILE_INLINE void accumulate_in_i64(Tile<Block, i64, rows, cols>& acc, auto& ring, const Steps& k_steps, auto loads) {
+  constexpr int interval = (1 << 16) / tile_k;
+  auto lows = zeros<i32, rows, cols>(Block{});
+  auto highs = lows;
+  TILE_NO_UNROLL
+  for (int done = 0; done < k_steps.count; done += interval) {
+    accumulate(lows, ring, Steps{k_steps[done], k_steps.stride, detail::min(interval, k_steps.count - done)}, loads);
+    highs = map([](i32 high, i32 low) { return high + (low >> 16); }, highs, lows);
+    lows = map([](i32 low) { return low & 0xFFFF; }, lows);
+  }
+  acc += map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, highs, lows);
 }
 
-/// Likewise for groups of rows, or of columns in a swapped kernel.
-template <Layout layout, class C, class F, class Offset>
-TILE_INLINE void each_tile(auto block, const C& c, F f, const Tensor<const Offset, 1>& offsets, bool zero_outside) {
-  // A tile also reads lines of the next group, but its sums for them are not stored.
-  for (const auto [at, end] : grouped_tiles<layout.swapped>(block, offsets, c.rows(), c.cols()))
-    f(at, c.slice(layout.swapped ? 2 : 1, 0, end).at(at));
-  if (zero_outside) zero_outside_groups(block, layout.swapped ? transposed(c.tensor[0]) : c.tensor[0], offsets);
-}
+/// The body of `gemm` and `gated_gemm`. Its last four arguments are Lists of parameter types.
+template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class Bs, class Extras, class BlockScales,
+          class ScheduleArguments = ArgumentsOf<layout.schedule>>
+struct Gemm;
 
-template <Schedule schedule>
-using GuideOf = detail::conditional_t<
-    schedule == Schedule::all, List<>,
-    detail::conditional_t<
-        schedule == Schedule::counted, List<Tensor<const i32, 1>>,
-        List<Tensor<const detail::conditional_t<schedule == Schedule::long_groups, i64, i32>, 1>, bool>>>;
-
-template <class T, class Out, Tiling tiling, Layout layout, class Finish, class Bs, class Extras, class Scales,
-          class Guide = GuideOf<layout.schedule>>
-struct AnyGemm;
-
-template <class T, class Out, Tiling tiling, Layout layout, class Finish, class... Bs, class... Extras, class... Scales,
-          class... Guide>
-struct AnyGemm<T, Out, tiling, layout, Finish, List<Bs...>, List<Extras...>, List<Scales...>, List<Guide...>>
-    : MainLoop<T, tiling, layout, List<Bs...>, List<Scales...>> {
-  using A = typename Inputs<T, tiling, layout>::A;
+template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class... Bs, class... Extras,
+          class... BlockScales, class... ScheduleArguments>
+struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List<BlockScales...>,
+            List<ScheduleArguments...>> : GemmTraits<tiling, layout> {
+  using A = OperandA<T, tiling, layout>;
   using AlignedC = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>;
   using C = detail::conditional_t<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
 
-  static void run(auto block, Ring<A, Bs...> ring, A a, Bs... bs, C c, Extras... extras, Scales... scales,
-                  Guide... guide) {
-    const auto compute = [&](Position at, const auto& to) {
-      const auto sums = AnyGemm::multiply(block, ring, at, steps(a.cols(), tiling.k), a, bs..., scales...);
-      store(to, finished<Finish, tiling.n>(cast<Finished<Out>>(sums), at, extras...));
+  static void run(auto block, Ring<A, Bs...> ring,
+                  A a,                              // [batch, m, k]
+                  Bs... bs,                         // [batch, k, n]: b, and perhaps a gate
+                  C c,                              // [batch, m, n]
+                  Extras... extras,                 // the epilogue's numbers and tensors
+                  BlockScales... scales,            // none, or a tensor for each operand
+                  ScheduleArguments... schedule) {  // none, the group offsets, or a count of matrices
+    const auto main_loop = [&](Position at) {
+      const Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
+      const auto loads = [&](Index k) {
+        return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
+      };
+      auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * sizeof...(Bs)>(block);
+      if constexpr (layout.long_sums) {
+        accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
+      } else if constexpr (layout.scaling != Scaling::none) {
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, scales...));
+      } else {
+        accumulate<layout.summing>(acc, ring, k_steps, loads);
+      }
+      combine(acc, ring);  // split-K across the cluster
+      return acc;
     };
-    each_tile<layout>(block, c, compute, guide...);
+    const auto compute_tile = [&](Position at, const auto& c_tile) {
+      const auto acc = main_loop(at);
+      store(c_tile, epilogue<Epilogue, tiling.n>(cast<EpilogueType<Out>>(acc), at, extras...));
+    };
+    for_each_tile<layout>(block, c, compute_tile, schedule...);
   }
 };
 
-/// An AnyGemm with a right operand for each of `Each`.
-template <class T, class Out, Tiling tiling, Layout layout, class Finish, class Extras, class... Each>
-using GemmWith = AnyGemm<T, Out, tiling, layout, Finish, List<typename Each::B...>, Extras,
-                         ScalesOf<Inputs<T, tiling, layout>, Each...>>;
-
-template <class T, class Out, Tiling tiling, Layout layout, class Finish = Unchanged, class... Extras>
-struct gemm : GemmWith<T, Out, tiling, layout, Finish, List<Extras...>, Inputs<T, tiling, layout>> {};
-
-/// Two products of one left operand, which Finish joins. `tiling.n` counts the columns of each.
-template <class T, class Out, Tiling tiling, Layout layout, class Finish, class... Extras>
-struct gated_gemm
-    : GemmWith<T, Out, tiling, layout, Finish, List<Extras...>, Inputs<T, tiling, layout>, Inputs<T, tiling, layout>> {
+template <class T, class Out, Tiling tiling, Layout layout, class Epilogue = NoEpilogue, class... Extras>
+struct gemm
+    : Gemm<T, Out, tiling, layout, Epilogue, List<OperandB<T, tiling, layout>>, List<Extras...>, ScaleTensors<layout>> {
 };
+
+/// a * b and a * gate, which the epilogue joins, as in SwiGLU. `tiling.n` counts the columns of each.
+template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class... Extras>
+struct gated_gemm
+    : Gemm<T, Out, tiling, layout, Epilogue, List<OperandB<T, tiling, layout>, OperandB<T, tiling, layout>>,
+           List<Extras...>, ScaleTensors<layout, true>> {};
 
 /// Every `count`-th step from number `index` on. The blocks that run together then read neighbouring bytes of a line.
 TILE_INLINE Steps interleaved(const Steps& all, u32 index, u32 count) {
   return {all[index], all.stride * count, static_cast<int>((all.count + count - 1 - index) / count)};
 }
 
-template <class T, Tiling tiling, Layout layout, class In = Inputs<T, tiling, layout>, class Scales = ScalesOf<In, In>>
-struct InParts;
+template <class T, Tiling tiling, Layout layout, class BlockScales>
+struct GemmSplitK;
 
-template <class T, Tiling tiling, Layout layout, class In, class... Scales>
-struct InParts<T, tiling, layout, In, List<Scales...>>
-    : MainLoop<T, tiling, layout, List<typename In::B>, List<Scales...>> {
-  using A = typename In::A;
-  using B = typename In::B;
-  using C = Output<typename InParts::MainLoop::Sum, tiling.m, tiling.n, layout.c, 3>;
+template <class T, Tiling tiling, Layout layout, class... BlockScales>
+struct GemmSplitK<T, tiling, layout, List<BlockScales...>> : GemmTraits<tiling, layout> {
+  using A = OperandA<T, tiling, layout>;
+  using B = OperandB<T, tiling, layout>;
+  using Partials = Output<Accumulator<T, layout>, tiling.m, tiling.n, layout.c, 3>;
 
-  static void run(auto block, Ring<A, B> ring, A a, B b, C c, u32 parts, Scales... scales) {
-    for (const Position at : tiles(block, c)) {
-      const Position in_product{static_cast<u32>(at.batch) / parts, at.row, at.col};
-      const Steps part = interleaved(steps(a.cols(), tiling.k), static_cast<u32>(at.batch) % parts, parts);
-      const auto sum = InParts::multiply(block, ring, in_product, part, a, b, scales...);
-      store(c.at(at), sum);
+  static void run(auto block, Ring<A, B> ring,
+                  A a,                // [batch, m, k]
+                  B b,                // [batch, k, n]
+                  Partials partials,  // [batch * parts, m, n]
+                  u32 parts, BlockScales... scales) {
+    const auto main_loop = [&](Position at, u32 part) {
+      const Steps k_steps = part_of(block, interleaved(steps(a.cols(), tiling.k), part, parts));
+      const auto loads = [&](Index k) {
+        return Loads{a.at(Position{at.batch, at.row, k}), b.at(Position{at.batch, k, at.col})};
+      };
+      auto acc = zeros<Accumulator<T, layout>>(block);
+      if constexpr (layout.scaling != Scaling::none) {
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, scales...));
+      } else {
+        accumulate<layout.summing>(acc, ring, k_steps, loads);
+      }
+      combine(acc, ring);
+      return acc;
+    };
+    for (const Position to : tiles(block, partials)) {
+      const auto number = static_cast<u32>(to.batch);
+      const auto acc = main_loop({number / parts, to.row, to.col}, number % parts);
+      store(partials.at(to), acc);
     }
   }
 };
 
-/// For a long k and few tiles: matrix `parts * i + p` of c gets part p of the k of product i. add_parts finishes.
+/// Split-K through scratch, for a long k and few tiles. reduce_split_k then adds the parts.
 template <class T, Tiling tiling, Layout layout>
-struct gemm_parts : InParts<T, tiling, layout> {};
+struct gemm_split_k : GemmSplitK<T, tiling, layout, ScaleTensors<layout>> {};
 
-/// Adds the parts in a fixed order, so that the bits are the same on every run. There is little data, and the time is
-/// that of waiting for it: so one warp takes only a piece of one row, and loads the parts as a tile's rows.
-/// `Sum` is the parts' type, or Mixed with the wider one of their total.
-template <class Sum, class Out, int rank, class Finish = Unchanged, class... Extras>
-struct add_parts {
+/// Adds the parts in a fixed order, so that the bits are the same on every run. There is little data, and latency sets
+/// the time: so one warp takes only a piece of one row, and loads the parts as a tile's rows.
+/// `Acc` is the parts' type, or Mixed with the wider one of their total.
+template <class Acc, class Out, int rank, class Epilogue = NoEpilogue, class... Extras>
+struct reduce_split_k {
   static constexpr Shape shape{1, 64};
-  static constexpr int at_once = 32;
-  using Part = typename Types<Sum>::Left;
-  using Total = typename Types<Sum>::Right;
+  static constexpr int parts_at_once = 32;
+  using Partial = typename ElementTypes<Acc>::A;
+  using Total = typename ElementTypes<Acc>::B;
 
-  static void run(auto block, Tensor<const Part, 3> from, u32 parts, Tensor<Out, rank> c, Extras... extras) {
+  static void run(auto block, Tensor<const Partial, 3> partials,  // [batch * parts, m, n]
+                  u32 parts, Tensor<Out, rank> c,                 // [batch, m, n]
+                  Extras... extras) {
     const auto rows = static_cast<u32>(c.rows());
     const auto across = static_cast<u32>(ceil_div(c.cols(), shape.cols));
     for (const Index item : items(block, c.batches() * rows * across)) {
-      const u32 line = static_cast<u32>(item) / across;
-      const Position at{line / rows, line % rows, static_cast<u32>(item) % across * Index{shape.cols}};
-      const auto mine = from.slice(0, at.batch * parts, (at.batch + 1) * parts).swapped(0, 1)[at.row];
-      auto sum = zeros<Total, 1>(block);
-      for (const Index first : steps(parts, at_once))
-        sum += col_sum(cast<Total>(load<at_once>(block, mine.at(first, at.col))));
-      auto value = cast<Finished<Out>>(sum);
-      finish<Finish>(value, 0.0F, at, extras...);
+      const u32 row = static_cast<u32>(item) / across;
+      const Position at{row / rows, row % rows, static_cast<u32>(item) % across * Index{shape.cols}};
+      const auto of_row =
+          partials.slice(0, at.batch * parts, (at.batch + 1) * parts).swapped(0, 1)[at.row];  // [parts, n]
+      auto acc = zeros<Total, 1>(block);
+      for (const Index first : steps(parts, parts_at_once))
+        acc += col_sum(cast<Total>(load<parts_at_once>(block, of_row.at(first, at.col))));
+      auto value = cast<EpilogueType<Out>>(acc);
+      apply_epilogue<Epilogue>(value, 0.0F, at, extras...);
       store(c.at(at), value);
     }
   }

@@ -95,7 +95,7 @@ TEST_CASE("gemm is right for each type and layout") {
   check_plain<f32, f32>(random, KERNEL(gemm<tf32, f32, Tiling{128, 64, 32}, Layout{}>), 0x1p-10);
 }
 
-TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and parted kernels") {
+TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and split-K kernels") {
   WITH_SEEDS(3);
   check_everything(random, false, [](auto& p, auto& /*gate*/, auto&&... extras) {
     KERNEL(gemm<bf16, f32, Tiling{64, 80, 32}, Layout{}, Everything, f32, Floats, Floats, Floats>)
@@ -108,8 +108,8 @@ TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and p
   check_everything(random, false, [&](auto& p, auto& /*gate*/, auto&&... extras) {
     const auto parts = pick(random, 2, 40);
     Array<f32, 3> sums({p.batch * parts, p.m, p.n});
-    KERNEL(gemm_parts<bf16, Tiling{64, 32, 16}, Layout{}>)(p.a, p.b, sums, parts);
-    KERNEL(add_parts<f32, f32, 3, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);
+    KERNEL(gemm_split_k<bf16, Tiling{64, 32, 16}, Layout{}>)(p.a, p.b, sums, parts);
+    KERNEL(reduce_split_k<f32, f32, 3, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);
   });
 }
 
@@ -129,17 +129,17 @@ TEST_CASE("gemm sums i8 exactly, and takes f64 and fp8") {
 TEST_CASE("a grouped product of quantized blocks stays within its groups, whatever their offsets") {
   WITH_SEEDS(2);
   constexpr std::int64_t m = 70, n = 130, k = 140;
-  Array<f32, 3> weights(random, {3, n, k}), squares({3, 2, 2}), scale_a({3, m, 2}, {0, 2, 1});
+  Array<f32, 3> weights(random, {3, n, k}), scales({3, 2, 2}), scale_a({3, m, 2}, {0, 2, 1});
   Array<e4m3, 3> a({3, m, k}, {0, k, 1}), narrow({3, n, k});
   a.randomize(random);
   scale_a.randomize(random);
-  KERNEL(quantize_squares<f32, e4m3>)(weights, narrow, squares);
+  KERNEL(quantize_blocks<f32, e4m3>)(weights, narrow, scales);
   check_elements(narrow, [&](const Sizes& at) {
-    const double exact = weights.get(at) / squares(at[0], at[1] / 128, at[2] / 128);
+    const double exact = weights.get(at) / scales(at[0], at[1] / 128, at[2] / 128);
     return Near{exact, std::abs(exact) * (0x1p-4 + 0x1p-22) + 0x1p-10};
   });
   auto b = narrow;
-  auto scale_b = squares;
+  auto scale_b = scales;
   for (AnyArray* array : std::initializer_list<AnyArray*>{&b, &scale_b}) {
     std::swap(array->extents[1], array->extents[2]);
     std::swap(array->strides[1], array->strides[2]);
@@ -193,7 +193,7 @@ TEST_CASE("parts of i8 are added beyond 32 bits") {
   Array<i32, 3> parts({40, 1, 2});
   parts.each([&](const Sizes& at) { parts.set(at, at[2] == 0 ? INT32_MAX : INT32_MIN); });
   Array<i64, 3> total({1, 1, 2});
-  KERNEL(add_parts<Mixed<i32, i64>, i64, 3>)(parts, 40, total);
+  KERNEL(reduce_split_k<Mixed<i32, i64>, i64, 3>)(parts, 40, total);
   check_elements(total, [](const Sizes& at) { return 40.0 * (at[2] == 0 ? INT32_MAX : INT32_MIN); });
 }
 
