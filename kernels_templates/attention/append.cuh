@@ -1,4 +1,4 @@
-// Writes the newest keys and values of each sequence into its cache.
+// Writes the newest keys and values of each sequence into its KV cache.
 #pragma once
 
 #include "attention/checks.cuh"
@@ -6,7 +6,7 @@
 namespace tilemint::kernels {
 
 /// The new tokens are [batch, head, token, dim], with a batch of 1 if there are offsets, and they are the last of
-/// their sequence's length. Without a table, entry i of a cache holds all of sequence i. Only bits are moved.
+/// their sequence's length. Without a page table, entry i of a cache holds all of sequence i. Only bits are moved.
 struct append_kv {
   static constexpr Shape shape{16, 128};
   using New = Tensor<const u16, 4>;
@@ -18,8 +18,8 @@ struct append_kv {
     u64 fault = 0;
   };
 
-  static void run(auto block, New k, New v, Counts offsets, Counts lengths, Tensor<const i32, 2> table, Cache k_cache,
-                  Cache v_cache, FaultWord faults) {
+  static void run(auto block, New k, New v, IndexArray offsets, IndexArray lengths, PageTables page_table,
+                  Cache k_cache, Cache v_cache, FaultWord faults) {
     const auto heads = static_cast<u32>(k.extent(1));
     const auto tokens = static_cast<int>(k.rows());
     const auto page_rows = static_cast<int>(k_cache.rows());
@@ -27,16 +27,16 @@ struct append_kv {
     const Tensor<u64, 2> faults_by_row{faults.data, {faults.cols(), 1}, {1, 1}};
     const auto slot_of = [&](u32 entry, int token) -> Slot {
       const auto start_of = [&](u32 i) { return static_cast<u32>(detail::max(offsets(i), 0)); };
-      const u32 sequence = offsets.cols() > 0 ? last_to_start_by(token, sequences, start_of) : entry;
+      const u32 sequence = offsets.cols() > 0 ? find_interval(token, sequences, start_of) : entry;
       if (sequence >= sequences) return {};
-      const Span span = span_of(offsets, sequence, tokens);
-      const int from_end = span.first + span.count - token;
-      if (token < span.first || from_end <= 0 || from_end > lengths(sequence)) return {};
+      const TokenRange range = token_range(offsets, sequence, tokens);
+      const int from_end = range.first + range.count - token;
+      if (token < range.first || from_end <= 0 || from_end > lengths(sequence)) return {};
       const int position = lengths(sequence) - from_end;
-      if (position >= (table.rows() == 0 ? 1 : table.cols()) * page_rows)
+      if (position >= (page_table.rows() == 0 ? 1 : page_table.cols()) * page_rows)
         return {.fault = Fault{Fault::appended_length, sequence, lengths(sequence)}.word()};
-      if (table.rows() == 0) return {static_cast<int>(sequence), position};
-      const int page = table(sequence, position / page_rows);
+      if (page_table.rows() == 0) return {static_cast<int>(sequence), position};
+      const int page = page_table(sequence, position / page_rows);
       if (page >= k_cache.extent(0)) return {.fault = Fault{Fault::appended_page, sequence, page}.word()};
       return {page, position % page_rows};
     };

@@ -1,14 +1,15 @@
-// Joins the results of attention over separate sets of keys, weighing each by its log-sum-exp.
+// The combine step of split-KV (flash-decoding). It joins the results of attention over separate sets of keys, weighing
+// each by its log-sum-exp.
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/scheduler.cuh"
 
 namespace tilemint::kernels {
 
 /// The parts are [part, batch, head, query, dim]. With `offsets`, only the queries that they span are merged. With
 /// `counts`, each query has that many parts, and one with a single part is done already.
-/// The rows of a `deep` kernel's tile are the parts of one query, since for few queries the time is that of waiting for
-/// each load. Otherwise they are queries.
+/// The rows of a `deep` kernel's tile are the parts of one query, since for few queries the latency of each load
+/// sets the time. Otherwise they are queries.
 template <class In, class Out, bool deep>
 struct merge_attention {
   static constexpr Shape shape{deep ? 32 : 16, 128};
@@ -24,7 +25,7 @@ struct merge_attention {
     }
   }
 
-  static void run(auto block, Tensor<const In, 5> outs, Tensor<const f32, 5> lses, Counts offsets,
+  static void run(auto block, Tensor<const In, 5> outs, Tensor<const f32, 5> lses, IndexArray offsets,
                   Tensor<const i32, 4> counts, Tensor<Out, 4> out, Tensor<f32, 4> lse) {
     const auto heads = static_cast<u32>(out.extent(1));
     const auto queries = static_cast<u32>(out.rows());
@@ -38,32 +39,32 @@ struct merge_attention {
       const auto head = number / queries % heads;
       auto query = map([&](u32 i) { return i >= begin && i < end ? i : queries; }, number % queries);
       auto count = full<queries_at_once, 1>(block, static_cast<i32>(outs.extent(0)));
-      Index most = outs.extent(0);
+      Index max_count = outs.extent(0);
       if (counts.cols() > 0) {
         count = load<1>(rows_at(counts, batch, head, query, 0));
         query = select(count > 1, query, queries);
-        most = detail::min<Index>(scalar(col_max(count)), most);
-        if (most <= 1) continue;
+        max_count = detail::min<Index>(scalar(col_max(count)), max_count);
+        if (max_count <= 1) continue;
       }
-      auto top = full<queries_at_once, 1>(block, -0x1.fffffep127F);
-      auto total = zeros<float, queries_at_once, 1>(block);
-      auto sum = zeros<float, queries_at_once>(block);
+      auto running_max = full<queries_at_once, 1>(block, -0x1.fffffep127F);
+      auto weight_sum = zeros<float, queries_at_once, 1>(block);
+      auto acc = zeros<float, queries_at_once>(block);
       TILE_NO_UNROLL
-      for (const Index first : steps(most, parts_at_once)) {
+      for (const Index first : steps(max_count, parts_at_once)) {
         const auto wanted = row_indices<parts_at_once>(block) + static_cast<int>(first);
         const auto part = select(wanted < count, wanted, -1);
         const auto given = load<1>(rows_at(lses, part, batch, head, query, 0), -infinity);
-        const auto logs = select(given == infinity, -infinity, given);  // some libraries mark an empty part so
+        const auto lse_tile = select(given == infinity, -infinity, given);  // some libraries mark an empty part so
         const auto values = load(rows_at(outs, part, batch, head, query, col));
-        const auto next = max(top, over_parts(logs, -infinity, detail::Max{}));
-        const auto weights = exp(logs - next);
-        const auto factor = exp(top - next);
-        top = next;
-        total = total * factor + over_parts(weights, 0, detail::Plus{});
-        sum = sum * factor + over_parts(select(logs == -infinity, 0.0F, weights * values), 0, detail::Plus{});
+        const auto new_max = max(running_max, over_parts(lse_tile, -infinity, detail::Max{}));
+        const auto weights = exp(lse_tile - new_max);
+        const auto correction = exp(running_max - new_max);
+        running_max = new_max;
+        weight_sum = weight_sum * correction + over_parts(weights, 0, detail::Plus{});
+        acc = acc * correction + over_parts(select(lse_tile == -infinity, 0.0F, weights * values), 0, detail::Plus{});
       }
-      store(rows_at(out, batch, head, query, col), sum * inverse_or_zero(total));
-      if (col == 0 && lse.cols() > 0) store(rows_at(lse, batch, head, query, 0), top + log(total));
+      store(rows_at(out, batch, head, query, col), acc * inverse_or_zero(weight_sum));
+      if (col == 0 && lse.cols() > 0) store(rows_at(lse, batch, head, query, 0), running_max + log(weight_sum));
     }
   }
 };

@@ -1,10 +1,10 @@
-// What happens to the products of queries and keys before the softmax.
+// What happens to S = Q K^T before the softmax: the soft cap, and a user's score_mod and mask_mod.
 //
 // The library writes a Rule for each Scoring of a user's. Its functions `score` and `mask` both take (score, batch,
 // head, query, key, query_length, key_length, extras...).
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/scheduler.cuh"
 
 namespace tilemint::kernels {
 
@@ -41,26 +41,26 @@ TILE_INLINE Lookup<T, rank> for_rule(const Tensor<const T, rank>& tensor) {
   return {tensor};
 }
 
-/// The last factor of the scores is left to the softmax, where it costs nothing.
+/// The scores' last factor is left to the softmax, where it costs nothing.
 template <bool capped, class Rule>
-struct Scorer {
+struct ScoreMod {
   static constexpr bool has_rule = !detail::is_same_v<Rule, NoRule>;
   float scale;  ///< With a cap, divided by it.
-  float cap;
+  float soft_cap;
 
-  TILE_INLINE float last_factor() const { return has_rule ? 1.0F : capped ? cap : scale; }
+  TILE_INLINE float softmax_scale() const { return has_rule ? 1.0F : capped ? soft_cap : scale; }
 
   template <class Scores, AttentionTiling tiling, class... Extras>
-  TILE_INLINE void apply(Scores& scores, const Work<tiling>& work, int first_key, const Extras&... extras) const {
+  TILE_INLINE void apply(Scores& scores, const WorkTile<tiling>& work, int first_key, const Extras&... extras) const {
     if constexpr (capped) scores = map([&](float product) { return approximate::tanh(product * scale); }, scores);
     if constexpr (has_rule) {
       const auto rule = [&](float given, int head, int query, int col, int distance) {
         const auto batch = static_cast<int>(work.sequence);
         const int key = first_key + col;
         // Score functions mostly use the distance, and masks the key. Rows then share the work on either.
-        const float score =
-            Rule::score(given * (capped ? cap : scale), batch, head, query, tiling.pack_gqa ? key : query + distance,
-                        work.queries.count, work.keys.count, for_rule(extras)...);
+        const float score = Rule::score(given * (capped ? soft_cap : scale), batch, head, query,
+                                        tiling.pack_gqa ? key : query + distance, work.queries.count, work.keys.count,
+                                        for_rule(extras)...);
         const bool is_seen =
             Rule::mask(score, batch, head, query, key, work.queries.count, work.keys.count, for_rule(extras)...);
         return is_seen ? score : -infinity;

@@ -1,7 +1,7 @@
-// The rows of ragged results that no sequence has.
+// The padding of ragged (varlen) results: the rows that no sequence has.
 #pragma once
 
-#include "attention/work.cuh"
+#include "attention/scheduler.cuh"
 
 namespace tilemint::kernels {
 
@@ -21,11 +21,11 @@ TILE_INLINE void fill_tokens(Block block, const Tensor<T, 4>& tensor, int begin,
   }
 }
 
-/// With bad offsets no row can be trusted to be written, so all get NaN. So does their first part in `part_lses`, which
-/// makes the merge give NaN too.
+/// With bad offsets no row can be trusted to be written, so all get NaN. So does their first part in `partial_lse`,
+/// which makes the merge give NaN too.
 template <class Block, class Out>
-TILE_INLINE void fill_unowned(Block block, const Counts& offsets, bool are_bad, u32 cleared, const Tensor<Out, 4>& out,
-                              const Tensor<f32, 4>& lse, const Tensor<f32, 5>& part_lses) {
+TILE_INLINE void fill_padding(Block block, const IndexArray& offsets, bool are_bad, u32 cleared,
+                              const Tensor<Out, 4>& out, const Tensor<f32, 4>& lse, const Tensor<f32, 5>& partial_lse) {
   if constexpr (Block::computes) {
     const auto rows = static_cast<int>(out.rows());
     const int first = are_bad ? rows : entry_of(offsets, 0);
@@ -39,7 +39,7 @@ TILE_INLINE void fill_unowned(Block block, const Counts& offsets, bool are_bad, 
       if (are_bad || (cleared & clears_lse) != 0)
         fill_tokens(block, lse, tokens.begin, tokens.end, are_bad ? nan : -infinity);
     }
-    if (are_bad) fill_tokens(block, part_lses[0], 0, rows, nan);
+    if (are_bad) fill_tokens(block, partial_lse[0], 0, rows, nan);
   }
 }
 
