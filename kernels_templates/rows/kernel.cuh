@@ -1,172 +1,143 @@
-// softmax, rms_norm and layer_norm. Each reads a row once, unless it is too long for the blocks that share it.
+// softmax, rms_norm and layer_norm, of x and out of [batch, rows, cols]. Each loads a row, reduces it and scales it.
+//
+// Mostly a block's slice of a row is one tile, which stays in registers. A kernel that `loops` has several, and loads
+// them a second time to scale them: from the last, which are likeliest to be in L2.
 #pragma once
 
-#include "rows/passes.cuh"
+#include "rows/math.cuh"
+#include "rows/moments.cuh"
+#include "rows/slice.cuh"
 
 namespace tilemint::kernels {
 
-template <class T>
-using Real = detail::conditional_t<detail::is_same_v<T, f64>, f64, f32>;
-
-TILE_INLINE f32 exponential(f32 x) { return approximate::exp2(x * 1.4426950409F); }
-TILE_INLINE f64 exponential(f64 x) { return ::exp(x); }
-TILE_INLINE f32 inverse(f32 x) { return approximate::inverse(x); }
-TILE_INLINE f64 inverse(f64 x) { return 1 / x; }
-
+/// The online softmax: each tile is exponentiated against its own maximum, and corrected once the row's is known.
 template <class T, class Out, RowTiling tiling>
-struct softmax : RowKernel<tiling> {
-  using Number = Real<T>;
-  struct Sum {
-    Number top;
-    Number weight;  ///< Relative to exp(top).
+struct softmax : RowTraits<tiling> {
+  using Number = ComputeType<T>;
+
+  struct Stats {
+    Number max;
+    Number sum;  ///< Of exp(x - max).
+  };
+
+  template <class Block>
+  struct Exponentials {
+    Tile<Block, Number, tiling.rows, tiling.cols> values;
+    Tile<Block, Stats, tiling.rows, 1> stats;
   };
 
   static void run(auto block, Tensor<Out, 3> out, Tensor<const T, 3> x, Index stride, Index ahead) {
-    const auto read = [&](Position /*at*/, const auto& given) {
+    const auto exponentiate = [](const auto& given) -> Exponentials<decltype(block)> {
       const auto scores = cast<Number>(given);
-      // A finite top gives no weight to a piece that is all minus infinity.
+      // A finite maximum gives no weight to a tile that is all minus infinity.
       const auto top = max(row_max(scores), sizeof(Number) == 8 ? Number(-0x1.fffffffffffffp1023) : -0x1.fffffep127F);
-      const auto weights = map([](Number score) { return exponential(score); }, scores - top);
-      return Piece{weights, map([](Number a, Number b) { return Sum{a, b}; }, top, row_sum(weights))};
+      const auto values = map([](Number score) { return exponential(score); }, scores - top);
+      return {values, map([](Number a, Number b) { return Stats{a, b}; }, top, row_sum(values))};
     };
-    const auto merge = [](Sum a, Sum b) {
-      const Number top = a.top < b.top ? b.top : a.top;
-      return Sum{top, a.weight * exponential(a.top - top) + b.weight * exponential(b.top - top)};
+    const auto merge = [](Stats a, Stats b) {
+      const Number top = a.max < b.max ? b.max : a.max;
+      return Stats{top, a.sum * exponential(a.max - top) + b.sum * exponential(b.max - top)};
     };
-    const auto finish = [&](Position /*at*/, const auto& piece, const auto& total) {
-      const auto factor = [](Sum own, Sum all) { return exponential(own.top - all.top) * inverse(all.weight); };
-      return piece.values * map(factor, piece.summary, total);
-    };
-    for (const Position row : softmax::rows_of(block, out, stride)) {
-      const auto share = softmax::share_of(block, out, row);
-      softmax::pass_twice(block, out, x, stride, ahead, share, read, merge, finish, -infinity);
+    const auto correction = [](Stats own, Stats all) { return exponential(own.max - all.max) * inverse(all.sum); };
+
+    for (const Position first : first_rows<tiling>(block, out, stride)) {
+      const RowSlice<tiling> slice(block, out, first);
+      for_each_row(block, slice, x, out, stride, ahead, -infinity, [&](auto row) {
+        const auto exps = exponentiate(row.load());
+        auto stats = exps.stats;
+        if constexpr (tiling.loops) {
+          for (int i = 1; i < row.tiles(); ++i) stats = map(merge, stats, exponentiate(row.load(i)).stats);
+        }
+        stats = row.reduce(stats, merge);
+        const auto normalise = [&](const auto& held) { row.store(held.values * map(correction, held.stats, stats)); };
+        if constexpr (tiling.loops) {
+          for (int i = row.tiles(); i-- > 0;) normalise(exponentiate(row.reload(i)));
+        } else {
+          normalise(exps);
+        }
+      });
     }
   }
 };
 
 /// With `adds`, it takes x + residual, rounded to T, in place of x, and writes that to `sum`, which may be empty.
 template <class T, class Out, class Weight, RowTiling tiling, bool adds>
-struct rms_norm : RowKernel<tiling> {
-  using Number = Real<T>;
+struct rms_norm : RowTraits<tiling> {
+  using Number = ComputeType<T>;
+
+  template <class Block>
+  struct Squared {
+    Tile<Block, T, tiling.rows, tiling.cols> input;
+    Tile<Block, decltype(Number{} * ComputeType<Weight>{}), tiling.rows, tiling.cols> weighted;
+    Tile<Block, Number, tiling.rows, 1> sum_of_squares;
+  };
 
   static void run(auto block, Tensor<Out, 3> out, Tensor<const T, 3> x, Index stride, Index ahead,
                   Tensor<const Weight, 1> weight, Number epsilon, Tensor<const T, 3> residual, Tensor<T, 3> sum) {
-    const auto finish = [&](Position at, const auto& piece, const auto& squares) {
-      if (adds && sum.cols() > 0) store(sum.at(at), piece.more);
-      return piece.values * rsqrt(squares * inverse(static_cast<Number>(x.cols())) + epsilon);
-    };
-    for (const Position row : rms_norm::rows_of(block, out, stride)) {
-      const auto share = rms_norm::share_of(block, out, row);
-      const auto weights = rms_norm::common(block, share, weight, 1);
-      const auto read = [&](Position at, auto values) {
-        if constexpr (adds) values += load(block, residual.at(at));
-        // The weights come first, so that nothing is left to wait for once the total is known.
-        const auto weighted = cast<Number>(values) * weights(at);
-        return Piece{weighted, row_sum(values * values), values};
+    for (const Position first : first_rows<tiling>(block, out, stride)) {
+      const RowSlice<tiling> slice(block, out, first);
+      const auto weights = slice.broadcast(block, weight, 1);
+      const auto square = [&](auto input, Position at) -> Squared<decltype(block)> {
+        if constexpr (adds) input += load(block, residual.at(at));
+        // The weights come first, so that nothing is left to wait for after the reduction.
+        return {input, cast<Number>(input) * weights(at), row_sum(input * input)};
       };
-      rms_norm::pass_twice(block, out, x, stride, ahead, share, read, detail::Plus{}, finish);
+      for_each_row(block, slice, x, out, stride, ahead, 0, [&](auto row) {
+        const auto squared = square(row.load(), row.at());
+        auto squares = squared.sum_of_squares;
+        if constexpr (tiling.loops) {
+          for (int i = 1; i < row.tiles(); ++i) squares += square(row.load(i), row.at(i)).sum_of_squares;
+        }
+        squares = row.reduce(squares, detail::Plus{});
+        const auto scale = [&](const auto& held, Position at) {
+          if (adds && sum.cols() > 0) store(sum.at(at), held.input);
+          row.store(held.weighted * rsqrt(squares * inverse(static_cast<Number>(x.cols())) + epsilon));
+        };
+        if constexpr (tiling.loops) {
+          for (int i = row.tiles(); i-- > 0;) scale(square(row.reload(i), row.at(i)), row.at(i));
+        } else {
+          scale(squared, row.at());
+        }
+      });
     }
   }
-};
-
-/// A mean in two parts, so that differences from it keep their digits when it dwarfs them.
-template <class Number>
-struct FineMean {
-  Number coarse;
-  Number rest;
-
-  TILE_INLINE FineMean operator+(Number step) const {
-    const Number moved = rest + step;
-    const Number nearest = coarse + moved;
-    return {nearest, (coarse - nearest) + moved};
-  }
-  TILE_INLINE Number operator-(FineMean other) const { return (coarse - other.coarse) + (rest - other.rest); }
 };
 
 template <class T, class Out, class Weight, RowTiling tiling>
-struct layer_norm : RowKernel<tiling> {
-  using Number = Real<T>;
-  /// Where the mean dwarfs the spread, the sum of a tile of bf16 is exact, and a 16-bit result needs no more.
-  static constexpr bool is_fine = !detail::is_same_v<T, tile::bf16> || sizeof(Out) > 2;
-  using Mean = detail::conditional_t<is_fine, FineMean<Number>, Number>;
-  struct Moments {
-    Number count;
-    Mean mean;
-    Number squares;  ///< Of the differences from the mean.
-  };
-
-  struct Sums {
-    Number plain;
-    Number squares;
-  };
-
-  TILE_INLINE static Mean mean_of(Number coarse, Number rest) {
-    if constexpr (is_fine) {
-      return {coarse, rest};
-    } else {
-      return coarse;
-    }
-  }
-
-  /// A Piece of a tile whose columns `cols` exist. Its values are those given, less `more`.
-  TILE_INLINE static auto summarise(const auto& given, Bounds cols) {
-    const auto count = static_cast<Number>(detail::min(cols.end, tiling.cols) - cols.begin);
-    const Number divisor = detail::max<Number>(count, 1);
-    const auto inside = [&](auto tile) {
-      if (cols.begin > 0) tile = keep_from(detail::opaque(cols.begin), tile, 0);
-      if (cols.end < tiling.cols) tile = keep_before(detail::opaque(cols.end), tile, 0);
-      return tile;
-    };
-    const auto moments = [&](Mean mean, Number squares) { return Moments{count, mean, squares}; };
-    const auto as_mean = [](Number coarse, Number rest = 0) { return mean_of(coarse, rest); };
-    const auto values = cast<Number>(given);
-    const auto centre = [&](const auto& coarse) {
-      auto centred = inside(values - coarse);
-      auto mean = map(as_mean, coarse);
-      if constexpr (is_fine) {
-        const auto rest = row_sum(centred) / divisor;
-        centred = inside(centred - rest);
-        mean = map(as_mean, coarse, rest);
-      }
-      return Piece{centred, map(moments, mean, row_sum(centred * centred)), mean};
-    };
-    if constexpr (tiling.rows == 1) {
-      // Unless the mean is large beside the spread, one reduction will do. The subtraction then costs a bit, or for a
-      // 16-bit result up to two and a half.
-      constexpr Number least_left = sizeof(Out) == 2 ? 0.2 : 0.5;
-      const auto add = [](Sums a, Sums b) { return Sums{a.plain + b.plain, a.squares + b.squares}; };
-      const auto sums = row_reduce(map([](Number value) { return Sums{value, value * value}; }, values), Sums{}, add);
-      const auto plain = map([](Sums all) { return all.plain; }, sums);
-      const auto coarse = plain * inverse(divisor);
-      const auto mean = map(as_mean, coarse);
-      const auto squares = scalar(sums).squares - plain * coarse;
-      if (scalar(squares) > scalar(sums).squares * least_left)
-        return Piece{values, map(moments, mean, squares), decltype(mean){}};
-      return centre(plain / divisor);
-    } else {
-      return centre(row_sum(values) / divisor);
-    }
-  }
+struct layer_norm : RowTraits<tiling> {
+  using Number = ComputeType<T>;
+  using Stats = Moments<T, Out>;
+  using Mean = typename Stats::Mean;
 
   static void run(auto block, Tensor<Out, 3> out, Tensor<const T, 3> x, Index stride, Index ahead,
                   Tensor<const Weight, 1> weight, Number epsilon, Tensor<const Weight, 1> bias) {
-    const auto read = [&](Position at, const auto& given) { return summarise(given, Bounds::from(at.col, x.cols())); };
-    const auto merge = [](Moments a, Moments b) {
-      const Mean from = a.count > 0 ? a.mean : b.mean;
-      const Number gap = b.mean - from;
-      const Number share = b.count * inverse(detail::max<Number>(a.count + b.count, 1));
-      return Moments{a.count + b.count, from + gap * share, a.squares + b.squares + gap * share * gap * a.count};
+    const auto centre = [&](const auto& input, Position at) {
+      return Stats::of_tile(input, Bounds::from(at.col, x.cols()));
     };
-    for (const Position row : layer_norm::rows_of(block, out, stride)) {
-      const auto share = layer_norm::share_of(block, out, row);
-      const auto weights = layer_norm::common(block, share, weight, 1);
-      const auto biases = layer_norm::common(block, share, bias, 0);
-      const auto finish = [&](Position at, const auto& piece, const auto& total) {
-        const auto factor = rsqrt(map([&](Moments all) { return all.squares * inverse(all.count) + epsilon; }, total));
-        const auto shift = map([](Mean taken, Moments all) { return taken - all.mean; }, piece.more, total);
-        return (piece.values * factor + shift * factor) * weights(at) + biases(at);
-      };
-      layer_norm::pass_twice(block, out, x, stride, ahead, share, read, merge, finish);
+    const auto merge = [](Stats a, Stats b) { return Stats::merge(a, b); };
+
+    for (const Position first : first_rows<tiling>(block, out, stride)) {
+      const RowSlice<tiling> slice(block, out, first);
+      const auto weights = slice.broadcast(block, weight, 1);
+      const auto biases = slice.broadcast(block, bias, 0);
+      for_each_row(block, slice, x, out, stride, ahead, 0, [&](auto row) {
+        const auto centred = centre(row.load(), row.at());
+        auto stats = centred.moments;
+        if constexpr (tiling.loops) {
+          for (int i = 1; i < row.tiles(); ++i) stats = map(merge, stats, centre(row.load(i), row.at(i)).moments);
+        }
+        stats = row.reduce(stats, merge);
+        const auto normalise = [&](const auto& held, Position at) {
+          const auto rstd = rsqrt(map([&](Stats all) { return all.variance() + epsilon; }, stats));
+          const auto shift = map([](Mean taken, Stats all) { return taken - all.mean; }, held.shift, stats);
+          row.store((held.values * rstd + shift * rstd) * weights(at) + biases(at));
+        };
+        if constexpr (tiling.loops) {
+          for (int i = row.tiles(); i-- > 0;) normalise(centre(row.reload(i), row.at(i)), row.at(i));
+        } else {
+          normalise(centred, row.at());
+        }
+      });
     }
   }
 };
