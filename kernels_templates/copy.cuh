@@ -1,5 +1,5 @@
-// Copies between two tensors of one shape, with any strides. It repacks the operands that a product cannot read in
-// place.
+// Copies between two tensors of one shape, with any strides. It repacks the operands that TMA and cp.async cannot read
+// in place.
 #pragma once
 
 #include "tile/tile.cuh"
@@ -8,7 +8,7 @@ namespace tilemint::kernels {
 
 using namespace tile;
 
-/// With `crosswise`, one tensor is contiguous down its columns, and a narrow tile gives a warp whole sectors of both.
+/// With `crosswise` it is a transpose: a narrow tile then gives a warp whole sectors of both tensors.
 template <class T, int rank, bool crosswise>
 struct copy {
   static constexpr Shape shape = crosswise ? Shape{256, 32 / sizeof(T)} : Shape{8, sizeof(T) == 1 ? 1024 : 512};

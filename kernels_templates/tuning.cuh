@@ -1,4 +1,4 @@
-// The tuner's own kernels.
+// The autotuner's own kernels.
 #pragma once
 
 #include "tile/tile.cuh"
@@ -29,7 +29,7 @@ __global__ void compare(const T* got, const T* reference, u64 count, bool measur
 
 /// Fills L2 with lines that nothing needs, and ends no sooner than `nanoseconds` after it began, so that the host can
 /// queue all that follows. The lines are only read: written ones would have to be written back during the timing.
-__global__ void chill(const u64* junk, u64 count, u64 nanoseconds) {
+__global__ void flush_l2(const u64* junk, u64 count, u64 nanoseconds) {
   const u64 start = ptx::nanoseconds();
   for (u64 i = u64{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += u64{gridDim.x} * blockDim.x)
     (void)*static_cast<const volatile u64*>(junk + i);

@@ -1,4 +1,4 @@
-// A user's expression, applied to each element of several tensors of one shape.
+// A fused elementwise kernel: a user's expression, applied to each element of several tensors of one shape.
 #pragma once
 
 #include "tile/tile.cuh"

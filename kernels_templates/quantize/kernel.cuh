@@ -1,4 +1,4 @@
-// PingPong floats into 8-bit values and their scales, and back.
+// Absmax quantization: turns floats into fp8 or int8 values and their scales, and back.
 #pragma once
 
 #include "tile/tile.cuh"
@@ -8,10 +8,10 @@ namespace tilemint::kernels {
 using namespace tile;
 
 /// The scale under which the greatest magnitude fills the range of Q. It is never so small that it has no inverse.
-template <class Q, class Scale, class Tops>
-TILE_INLINE auto scale_for(const Tops& tops) {
+template <class Q, class Scale, class Amax>
+TILE_INLINE auto scale_for(const Amax& amax) {
   constexpr float limit = detail::is_same_v<Q, i8> ? 127 : detail::is_same_v<Q, tile::e4m3> ? 448 : 57344;
-  return cast<Scale>(max(tops / limit, 0x1p-126F));
+  return cast<Scale>(max(amax / limit, 0x1p-126F));
 }
 
 template <class Q, class Values, class Scales>
@@ -24,7 +24,8 @@ TILE_INLINE void store_quantized(const Window<Q>& to, const Values& values, cons
   }
 }
 
-/// A scale for each row. If it `loops`, what of a row lies beyond the tile is read twice.
+/// Per-row (per-token) scales; or those of 1x128 and MX blocks, given as rows. If it `loops`, what of a row lies beyond
+/// the tile is read twice.
 template <class T, class Q, class Scale, int rows, int cols, bool loops>
 struct quantize_rows {
   static constexpr Shape shape{rows, cols};
@@ -34,9 +35,9 @@ struct quantize_rows {
     const Steps rest = steps(cols, loops ? x.cols() : 0, cols);
     for (const Position at : tiles(block, x.rows(), 1, x.batches())) {
       const auto values = load(block, x.at(at));
-      auto top = row_max(abs(values));
-      for (const Index col : rest) top = max(top, row_max(abs(load(block, x.at(at.batch, at.row, col)))));
-      const auto scale = scale_for<Q, Scale>(top);
+      auto amax = row_max(abs(values));
+      for (const Index col : rest) amax = max(amax, row_max(abs(load(block, x.at(at.batch, at.row, col)))));
+      const auto scale = scale_for<Q, Scale>(amax);
       store(scales.at(at), scale);
       store_quantized(out.at(at), values, scale);
       for (const Index col : rest)
@@ -47,7 +48,7 @@ struct quantize_rows {
 
 /// A scale for each block of 128 x 128.
 template <class T, class Q>
-struct quantize_squares {
+struct quantize_blocks {
   static constexpr Shape shape{128, 128};
 
   static void run(auto block, Tensor<const T, 3> x, Tensor<Q, 3> out, Tensor<f32, 3> scales) {
@@ -63,7 +64,7 @@ struct quantize_squares {
 /// A scale that many blocks share takes three passes.
 enum class Pass : int { clear, measure, apply };
 
-/// A scale for each column, or else for each matrix. Matrices may share theirs through a stride of 0.
+/// Per-column (per-channel) scales, or else per-tensor ones. Matrices may share theirs through a stride of 0.
 /// The scales come as bits, whose order is that of their values.
 template <class T, class Q, bool by_column>
 struct quantize_in_passes {
@@ -72,8 +73,8 @@ struct quantize_in_passes {
 
   static void run(auto block, Tensor<const T, 3> x, Tensor<Q, 3> out, Tensor<u32, 3> scales, int pass) {
     if (Pass{pass} == Pass::clear) {
-      const auto least = bits_of(scale_for<Q, f32>(zeros<f32, 1, width>(block)));
-      for (const Position at : tiles(block, scales)) store(scales.at(at), least);
+      const auto smallest = bits_of(scale_for<Q, f32>(zeros<f32, 1, width>(block)));
+      for (const Position at : tiles(block, scales)) store(scales.at(at), smallest);
       return;
     }
     for (const Position at : tiles(block, x)) {
@@ -97,7 +98,7 @@ struct quantize_in_passes {
 
 /// Multiplies MXFP8 by its scales. A bf16 holds each such product exactly, unless it is beyond that type's range.
 template <class Q, int rank>
-struct widen_mx {
+struct dequantize_mx {
   static constexpr Shape shape{16, 256};
   static constexpr int longest_run = 8;
 

@@ -8,8 +8,7 @@ enum class Order { row_major, column_major };
 inline constexpr Order row_major = Order::row_major;
 inline constexpr Order column_major = Order::column_major;
 
-/// Tensor cores keep only about 14 bits of a sum of fp8 products. An `accurate` one is promoted to float every 128 of
-/// k.
+/// Tensor cores keep only about 14 bits of a sum of fp8 products. `accurate` promotes it to float every 128 of k.
 enum class Summing { accurate, fast };
 
 }  // namespace tile

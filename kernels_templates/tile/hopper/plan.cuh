@@ -47,8 +47,7 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int warps = 4 * warpgroups;
   static constexpr int math_threads = 32 * warps;
   static constexpr int resident_blocks = Signature::resident_blocks;
-  // Only a whole warpgroup can give its registers away. One math warpgroup has enough without, and so must small
-  // blocks.
+  // Only a whole warpgroup can give its registers away. One math warpgroup has enough without; so must small blocks.
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
   // A loader needs more if it looks up pages, and with three warpgroups if it fetches a product's operands together.
   static constexpr int math_registers = warpgroups == 2               ? (Signature::has_pages ? 224 : 232)
