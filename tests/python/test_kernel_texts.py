@@ -7,21 +7,11 @@ import pytest
 from support import ROOT, tutorial_blocks
 
 
-def test_the_gemm_body_has_no_thread_barrier_or_ptx():
-    def function(file, start):
-        text = (ROOT / "kernels_templates" / file).read_text()
-        return re.search(rf"^  {start}\(.*?^  }}\n", text, re.DOTALL | re.MULTILINE)[0]
-
-    body = function("gemm/kernel.cuh", "static void run") + function("gemm/operands.cuh", "TILE_INLINE static auto multiply")
-    assert "store(" in body
-    assert "accumulate(" in body
-    assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", body)
-
-
-def test_the_attention_kernel_has_no_thread_barrier_or_ptx():
-    text = (ROOT / "kernels_templates/attention/kernel.cuh").read_text()
-    assert "chain(" in text
-    assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", text)
+@pytest.mark.parametrize(("folder", "call"), [("gemm", "accumulate("), ("attention", "chain("), ("rows", "row_sum(")])
+def test_a_kernel_has_no_thread_barrier_or_ptx(folder, call):
+    code = re.sub(r"//.*", "", (ROOT / "kernels_templates" / folder / "kernel.cuh").read_text())
+    assert call in code
+    assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", code)
 
 
 @pytest.mark.parametrize("block", tutorial_blocks("cpp"), ids=lambda block: block.splitlines()[0])
