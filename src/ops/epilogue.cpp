@@ -93,7 +93,7 @@ std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_
   }
   return source +
          fmt::format(
-             "#line 1 \"epilogue\"\nnamespace tilemint::kernels {{\nstruct Finish {{\nusing Number = {};\n"
+             "#line 1 \"epilogue\"\nnamespace tilemint::kernels {{\nstruct Epilogue {{\nusing Number = {};\n"
              "static constexpr bool swapped = {};\nstatic constexpr int columns_at_once = {};\n"
              "static constexpr Spread spreads[] = {{{}Spread::scalar}};\n"
              "TILE_INLINE static Number apply(Number value, Number gate, Index batch, Index row, Index col{}) {{\n"

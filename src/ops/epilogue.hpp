@@ -57,7 +57,7 @@ EpilogueShape parse_epilogue(const Fields& fields, DType out);
 /// Those fields, without the scales, each with a space before it.
 std::string epilogue_fields(const EpilogueShape& shape, DType out);
 
-/// The definition of `struct Finish` (see kernels_templates/epilogue.cuh).
+/// The definition of `struct Epilogue` (see kernels_templates/gemm/epilogue.cuh).
 std::string finish_source(const EpilogueShape& shape, bool swapped, int columns_at_once);
 /// The types of its extras, as template arguments.
 std::string finish_parameters(const EpilogueShape& shape, int rank);

@@ -58,12 +58,12 @@ struct MapProblem {
     if (batch == 0 || rows == 0 || cols == 0) return {};
     const auto [height, width] = tile();
     const std::string probe = probe_source(operands, out);
-    return {built_in_kernel(
-        "#include \"map.cuh\"\n" + operands.rule_source({}, "expression", operands.code->expressions[0], probe,
-                                                        probe.empty() ? "" : "using Probe = ::tilemint_probe;\n"),
-        fmt::format("map_elements<UserRule, {}, {}, {}, {}{}>", device_name_of(out), rank(), height, width,
-                    operands.arguments(rank())),
-        operands.code)};
+    return {built_in_kernel("#include \"map/kernel.cuh\"\n" +
+                                operands.rule_source({}, "expression", operands.code->expressions[0], probe,
+                                                     probe.empty() ? "" : "using Probe = ::tilemint_probe;\n"),
+                            fmt::format("map_elements<UserRule, {}, {}, {}, {}{}>", device_name_of(out), rank(), height,
+                                        width, operands.arguments(rank())),
+                            operands.code)};
   }
 
   static std::size_t scratch_bytes(const Target& /*target*/) { return 0; }
@@ -102,7 +102,7 @@ void fill_tiles(Folded& folded, std::int64_t tile_rows) {
   if (longest != 2 && 4 * folded.extent(2) <= tile_rows) folded.swap(2, longest);
 }
 
-/// The kernel tells by the type of its second parameter. See Narrowed in kernels_templates/map.cuh.
+/// The kernel tells by the type of its second parameter. See Narrowed in kernels_templates/map/kernel.cuh.
 void check_not_narrowed(const tile::abi::Description& kernel, DType out) {
   const tile::abi::Type narrowed = kernel.parameters[1].type;
   if (narrowed == tile::abi::Type::boolean) return;

@@ -46,7 +46,7 @@ def test_a_symbol_shows_the_configuration(tmp_path):
 def test_line_information_names_files_that_hold_the_templates_text(cache, tmp_path):
     files = {file.name: file for file in files_named_in(cubin_of(tmp_path, SOFTMAX, TILEMINT_LINE_INFO="on"))}
     assert all(file.is_relative_to(cache / "sources") and file.is_file() for file in files.values())
-    assert files["rows.cuh"].read_bytes() == (ROOT / "kernels_templates/rows.cuh").read_bytes()
+    assert files["kernel.cuh"].read_bytes() == (ROOT / "kernels_templates/rows/kernel.cuh").read_bytes()
     assert entries_in(cache) == []
     assert b".debug_line" not in cubin_of(tmp_path, SOFTMAX).read_bytes()
 

@@ -21,14 +21,16 @@ bool is_repacked(const AttentionProblem& problem, const AttentionPlan& plan, Ope
 
 const Kernel& main_kernel(const AttentionProblem& p, const AttentionPlan& plan) {
   const AttentionTiling& t = plan.tiling;
-  const std::string_view keys = p.page > 0 ? "paged" : p.ragged_queries || p.has_lengths_on_device() ? "cut" : "whole";
+  const std::string_view keys = p.page > 0                                      ? "paged"
+                                : p.ragged_queries || p.has_lengths_on_device() ? "varlen"
+                                                                                : "dense";
   const std::string name = fmt::format(
-      "attention<{}, {}, AttentionTiling{{.queries={}, .keys={}, .dim={}, .packed={}, .staged={}, .query_stages={}, "
-      ".resident={}}}, Keys::{}, {}{}>",
+      "attention<{}, {}, AttentionTiling{{.queries={}, .keys={}, .dim={}, .pack_gqa={}, .staged={}, .query_stages={}, "
+      ".resident={}}}, KvLayout::{}, {}{}>",
       device_name_of(p.dtype), device_name_of(p.out), t.queries, t.keys, tile_dim(p), t.packed,
       p.aligned[Operand::o] && !t.packed, t.query_stages, t.resident, keys, p.soft_cap() > 0,
       rule_arguments(p.scoring));
-  return built_in_kernel("#include \"attention.cuh\"\n" + rule_source(p.scoring), name, p.scoring.code);
+  return built_in_kernel("#include \"attention/kernel.cuh\"\n" + rule_source(p.scoring), name, p.scoring.code);
 }
 
 std::vector<Kernel> all_kernels(const AttentionProblem& problem, const AttentionPlan& plan) {

@@ -5,7 +5,7 @@
 
 namespace tilemint::ops {
 
-/// As in kernels_templates/attention/work.cuh, without what the problem decides.
+/// As in kernels_templates/attention/config.cuh, without what the problem decides.
 struct AttentionTiling {
   int queries = 0;
   int keys = 0;

@@ -28,7 +28,7 @@ ScoringShape parse_scoring(const Fields& fields);
 /// Those fields, each with a space before it.
 std::string scoring_fields(const ScoringShape& shape);
 
-/// The definition of `struct UserRule` (see kernels_templates/attention/scoring.cuh).
+/// The definition of `struct UserRule` (see kernels_templates/attention/score_mod.cuh).
 std::string rule_source(const ScoringShape& shape);
 /// That rule and the types of its extras as template arguments, each with a comma before it.
 std::string rule_arguments(const ScoringShape& shape);

@@ -54,7 +54,7 @@ const Kernel& finishing_kernel(std::string source, std::string name, const GemmP
   const EpilogueShape& epilogue = problem.epilogue;
   if (!epilogue.is_plain()) {
     const std::string parameters = finish_parameters(epilogue, problem.rank);
-    name += parameters.empty() ? ", tilemint::kernels::Finish" : ", tilemint::kernels::Finish, " + parameters;
+    name += parameters.empty() ? ", tilemint::kernels::Epilogue" : ", tilemint::kernels::Epilogue, " + parameters;
     source += finish_source(epilogue, swapped, columns);
   }
   return built_in_kernel(source, name + ">", epilogue.custom);
@@ -69,10 +69,10 @@ Routes routes_of(const GemmProblem& problem) {
 
 const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan) {
   const std::string source =
-      fmt::format("{}#include \"gemm.cuh\"\n", problem.is_portable() ? "#define TILE_PORTABLE\n" : "");
+      fmt::format("{}#include \"gemm/kernel.cuh\"\n", problem.is_portable() ? "#define TILE_PORTABLE\n" : "");
   const std::string types = input_types(problem, plan);
   const std::string arguments = tiling_and_layout(problem, plan);
-  if (plan.parts > 1) return built_in_kernel(source, fmt::format("gemm_parts<{}, {}>", types, arguments));
+  if (plan.parts > 1) return built_in_kernel(source, fmt::format("gemm_split_k<{}, {}>", types, arguments));
   return finishing_kernel(source,
                           fmt::format("{}<{}, {}, {}", problem.epilogue.gated ? "gated_gemm" : "gemm", types,
                                       device_name_of(problem.out), arguments),
@@ -82,13 +82,14 @@ const Kernel& main_kernel(const GemmProblem& problem, const GemmPlan& plan) {
 const Kernel& adding_kernel(const GemmProblem& problem) {
   const std::string_view sum =
       problem.has_long_sums() ? "Mixed<tile::i32, tile::i64>" : device_name_of(problem.sum_type());
-  return finishing_kernel("#include \"gemm.cuh\"\n",
-                          fmt::format("add_parts<{}, {}, {}", sum, device_name_of(problem.out), problem.rank), problem,
-                          problem.c.column_major, 0);
+  return finishing_kernel("#include \"gemm/kernel.cuh\"\n",
+                          fmt::format("reduce_split_k<{}, {}, {}", sum, device_name_of(problem.out), problem.rank),
+                          problem, problem.c.column_major, 0);
 }
 
 const Kernel& widening_kernel(DType dtype, int rank) {
-  return built_in_kernel("#include \"quantize.cuh\"\n", fmt::format("widen_mx<{}, {}>", device_name_of(dtype), rank));
+  return built_in_kernel("#include \"quantize/kernel.cuh\"\n",
+                         fmt::format("dequantize_mx<{}, {}>", device_name_of(dtype), rank));
 }
 
 std::vector<Kernel> all_kernels(const GemmProblem& problem, const GemmPlan& plan) {

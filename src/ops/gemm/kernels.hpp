@@ -20,7 +20,7 @@ struct Routes {
 
 Routes routes_of(const GemmProblem& problem);
 
-/// An instance of a template whose last parameters are a Finish and its extras. `name` lacks those, and its closing
+/// An instance of a template whose last parameters are an Epilogue and its extras. `name` lacks those, and its closing
 /// bracket. Like the kernels below, it stays valid for good.
 const Kernel& finishing_kernel(std::string source, std::string name, const GemmProblem& problem, bool swapped,
                                int columns);

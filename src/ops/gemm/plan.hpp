@@ -7,7 +7,7 @@
 
 namespace tilemint::ops {
 
-/// As in kernels_templates/gemm/operands.cuh.
+/// As in kernels_templates/gemm/config.cuh.
 struct Tiling {
   int m = 0;
   int n = 0;

@@ -13,7 +13,7 @@ struct Lie {
   bool aligned = true;  ///< It can be an Input or Output of that order as it is.
 };
 
-/// As in kernels_templates/gemm/operands.cuh. Scales that do not change along k are terms of the epilogue instead.
+/// As in kernels_templates/gemm/config.cuh. Scales that do not change along k are terms of the epilogue instead.
 enum class Scaling : std::uint8_t { none, blocks, lines, mx };
 enum class Schedule : std::uint8_t { all, groups, long_groups, counted };
 

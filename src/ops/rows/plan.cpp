@@ -186,7 +186,7 @@ std::string RowOp::spell(const RowPlan& plan) {
 
 std::vector<Kernel> RowOp::kernels(const RowProblem& p, const RowPlan& plan) {
   return {built_in_kernel(
-      "#include \"rows.cuh\"\n",
+      "#include \"rows/kernel.cuh\"\n",
       fmt::format("{}<{}, {}{}, RowTiling{{.rows={}, .cols={}, .warps={}, .resident={}, .splits={}, .loops={}, "
                   ".unaligned={}{}}}{}>",
                   call_of(p.kind), device_name_of(p.dtype), device_name_of(p.out),

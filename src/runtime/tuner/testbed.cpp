@@ -51,7 +51,7 @@ LaunchOptions everywhere(StreamRef stream) {
 }  // namespace
 
 void Testbed::prepare(Device device, std::optional<DType> written) {
-  (written ? comparer(*written) : own_kernel("chill")).prepare(device);
+  (written ? comparer(*written) : own_kernel("flush_l2")).prepare(device);
 }
 
 Testbed::Testbed(StreamRef stream, std::vector<Slot> slots, std::optional<double> tolerance)
@@ -173,8 +173,8 @@ double Testbed::time(const Launch& launch) {
     for (std::size_t copy = 0; copy < sets_.size(); ++copy) restore(copy);
     const double lead_us = std::min(1.5 * queueing_us_ + 50, 5000.0);
     const Stopwatch stopwatch;
-    own_kernel("chill").launch(stream_, everywhere(stream_), junk, junk.size(),
-                               static_cast<std::uint64_t>(1000 * lead_us));
+    own_kernel("flush_l2")
+        .launch(stream_, everywhere(stream_), junk, junk.size(), static_cast<std::uint64_t>(1000 * lead_us));
     start.record(stream_);
     for (const std::vector<Tensor>& tensors : sets_) launch(tensors);
     end.record(stream_);
