@@ -4,16 +4,23 @@
 namespace tilemint::kernels {
 
 inline constexpr int most_moduli = 20;
-/// A wide integer is held exactly in so many doubles of 40 bits each.
+/// A multiword integer is held exactly in so many doubles of 40 bits each.
 inline constexpr int limbs = 4;
+
+/// Pairwise coprime, and chosen greedily from 256 down.
+constexpr int modulus_at(int i) {
+  constexpr int moduli[most_moduli] = {256, 255, 253, 251, 247, 241, 239, 233, 229, 227,
+                                       223, 217, 211, 199, 197, 193, 191, 181, 179, 173};
+  return moduli[i];
+}
 
 /// It starts as zeros.
 struct Emulation {
-  int moduli;  ///< 0 if the product is left to the native kernel.
-  int native;  ///< The most matrices that this kernel is to compute: none, or all.
-  int bits;    ///< Each line of an operand becomes integers whose 2-norm is at most 2^bits.
-  int span;    ///< The most bits that any line needs to be exact. It is huge if a line is out of range, or not finite.
-  int spread;  ///< As the bits of a float: the greatest 2^exponent / 1-norm of any line.
+  int moduli;          ///< 0 if the product is left to the native kernel.
+  int native;          ///< The most matrices that this kernel is to compute: none, or all.
+  int bits;            ///< Each row of a and column of b becomes integers whose 2-norm is at most 2^bits.
+  int exact_bits;      ///< The most that any of them needs to be exact; huge if one is out of range, or not finite.
+  int max_norm_ratio;  ///< As the bits of a float: the greatest 2^exponent / 1-norm of any of them.
   int unused;
   int modulus[most_moduli];
   int inverse[most_moduli];  ///< 2^32 / modulus.
@@ -22,9 +29,9 @@ struct Emulation {
   double inverse_of_product;
 };
 
-/// A row of a, or a column of b.
-struct Line {
-  double unit;   ///< Multiplies its mean magnitude to 16. It is 0 for a line of zeros.
+/// Of a row of a, or a column of b.
+struct RowScale {
+  double unit;   ///< Multiplies its mean magnitude to 16. It is 0 if all are zeros.
   int exponent;  ///< Its 2-norm is at most 2 to this power.
 };
 

@@ -1,34 +1,35 @@
-// How the tiles of a scan pass on their totals within one launch.
+// The look-back by which a scan's tiles get their prefixes within one launch.
 //
-// The totals form a tree in which a node has 32 children, and is published by its last tile. A tile's prefix is the
-// fold of its earlier siblings at each level. No tile waits for another's prefix, so there is no chain; and the
-// grouping depends only on the tile's number, so float results are the same on every run.
+// Decoupled look-back stops at whichever inclusive prefix is ready, so its float results depend on timing. Here tiles
+// publish only aggregates. They form a tree in which a node has 32 children, and is published by its last tile. A
+// tile's prefix is the reduction of its earlier siblings at each level. No tile waits for another's prefix, so there is
+// no chain; and the grouping depends only on the tile's number, so results are the same on every run.
 //
 // A tile waits only for lower numbers, which the GPU starts first.
 #pragma once
 
-#include "threads/warp.cuh"
+#include "threads/collectives.cuh"
 
 namespace tilemint::kernels {
 
 template <class Op>
-struct Tree {
+struct LookBack {
   using Value = typename Op::Value;
-  /// A word has 32 bits of a value, and above them a bit that says so. All start as zeros.
+  /// A word has 32 bits of a value, and above them a flag that says it is ready. All start as zeros.
   static constexpr int node_words = sizeof(Value) / 4;
   static constexpr int levels = 7;
 
   u64* words;
 
-  /// The fold of the tiles from `first` to the one before this, where `first` holds the last head among them. `total`
-  /// is this tile's fold, from its last head on if it has one. Every thread of a block of 8 warps calls it.
-  TILE_INLINE Value exchange(u32 first, Carry<Value> total) const {
+  /// The reduction of the tiles from `first` to the one before this, where `first` holds the last head among them. It
+  /// also publishes this tile's aggregate. Every thread of a block of 8 warps calls it.
+  TILE_INLINE Value exclusive_prefix(u32 first, Flagged<Value> aggregate) const {
     __shared__ Value prefixes[levels];
     if (warp_index() < levels) {
-      const Value prefix = fold_siblings(warp_index(), first);
+      const Value prefix = reduce_siblings(warp_index(), first);
       if (lane_index() == 0) prefixes[warp_index()] = prefix;
     } else if (blockIdx.x + 1 < gridDim.x) {
-      publish(total.value, total.has_head ? blockIdx.x : first);
+      publish(aggregate.value, aggregate.has_head ? blockIdx.x : first);
     }
     __syncthreads();
     Value prefix = prefixes[levels - 1];
@@ -44,7 +45,7 @@ struct Tree {
   }
 
   /// The first lane gets it.
-  TILE_INLINE Value fold_siblings(int level, u32 first) const {
+  TILE_INLINE Value reduce_siblings(int level, u32 first) const {
     const u32 own = blockIdx.x >> 5 * level;
     const u32 sibling = own / 32 * 32 + lane_index();
     if (own == first >> 5 * level) return Op::identity();
@@ -57,7 +58,7 @@ struct Tree {
         value.at[i] = static_cast<u32>(word);
       }
     }
-    return fold_lanes<Op>(bit_cast<Value>(value));
+    return warp_reduce<Op>(bit_cast<Value>(value));
   }
 
   TILE_INLINE void publish(Value value, u32 first) const {
@@ -69,7 +70,7 @@ struct Tree {
         if (lane_index() == 0) ptx::store_relaxed(node(level, own) + i, u64{1} << 32 | halves.at[i]);
       }
       if (own % 32 != 31) return;
-      value = Op::combine(fold_siblings(level, first), value);
+      value = Op::combine(reduce_siblings(level, first), value);
     }
   }
 };

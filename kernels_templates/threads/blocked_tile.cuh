@@ -1,8 +1,8 @@
-// Brings a stretch of a tensor into shared memory, so that each thread gets neighbouring elements.
+// A tile of a tensor in shared memory, in the blocked arrangement: each thread has neighbouring elements. Global memory
+// is read and written warp-striped, so that the accesses coalesce.
 #pragma once
 
-#include "threads/warp.cuh"
-#include "tile/ptx/shared.cuh"
+#include "threads/collectives.cuh"
 
 namespace tilemint::kernels {
 
@@ -26,29 +26,29 @@ struct Flat {
 
 /// Each thread has a row of `items` elements of In, which it may turn into as many of Out. Each warp moves its own.
 template <class In, class Out>
-struct Stage {
+struct BlockedTile {
   static constexpr int threads = 256;
-  static constexpr int slot = detail::max(sizeof(In), sizeof(Out));
-  static constexpr int items = detail::min(128 / slot, 32);
+  static constexpr int item_bytes = detail::max(sizeof(In), sizeof(Out));
+  static constexpr int items = detail::min(128 / item_bytes, 32);
   static constexpr int size = threads * items;
 
-  /// It does not wait for the memory. Elements that do not exist are zero.
-  TILE_INLINE void start_filling(Flat<const In> from, Index first) {
+  /// Elements that do not exist are zero.
+  TILE_INLINE void load_async(Flat<const In> from, Index first) {
     first += warp_index() * 32 * items;
     if (from.has_vectors(first, 32 * items)) {
-      each_of_warp<16 / sizeof(In)>([&](int thread, int item, int i) {
+      warp_striped<16 / sizeof(In)>([&](int thread, int item, int i) {
         const auto to = static_cast<u32>(__cvta_generic_to_shared(inputs(thread) + item));
         ptx::copy_async(to, from.matrix.data + first + i);
       });
     } else {
-      each_of_warp<1>([&](int thread, int item, int i) {
+      warp_striped<1>([&](int thread, int item, int i) {
         inputs(thread)[item] = first + i >= 0 && first + i < from.size() ? from[first + i] : In{};
       });
     }
     ptx::copy_commit();
   }
 
-  /// Brings another block's stretch into L2.
+  /// Brings another block's tile into L2.
   TILE_INLINE static void prefetch(Flat<const In> from, Index first) {
     if (threadIdx.x == 0 && from.is_dense() && first + size <= from.size())
       ptx::prefetch_bytes(from.matrix.data + first, size * sizeof(In));
@@ -59,38 +59,38 @@ struct Stage {
     __syncwarp();
   }
 
-  /// Calls f(element, number) for this thread's items in their order. With `replaces`, f gives each one's output.
-  template <bool replaces, class F>
-  TILE_INLINE void walk(F f) {
+  /// Calls f(element, item) for this thread's items in their order. With `in_place`, f gives each one's output.
+  template <bool in_place, class F>
+  TILE_INLINE void for_each_item(F f) {
     constexpr int batch = 16 / detail::min(sizeof(In), sizeof(Out));
     using InWords = Vector<u32, batch * sizeof(In) / 4>;
     using OutWords = Vector<u32, batch * sizeof(Out) / 4>;
     TILE_UNROLL
     for (int first = 0; first < items; first += batch) {
-      const auto given = bit_cast<Vector<In, batch>>(*reinterpret_cast<const InWords*>(inputs(threadIdx.x) + first));
-      Vector<Out, batch> made;
+      const auto in = bit_cast<Vector<In, batch>>(*reinterpret_cast<const InWords*>(inputs(threadIdx.x) + first));
+      Vector<Out, batch> out;
       TILE_UNROLL
       for (int i = 0; i < batch; ++i) {
-        if constexpr (replaces) {
-          made.at[i] = f(given.at[i], first + i);
+        if constexpr (in_place) {
+          out.at[i] = f(in.at[i], first + i);
         } else {
-          f(given.at[i], first + i);
+          f(in.at[i], first + i);
         }
       }
-      if constexpr (replaces) *reinterpret_cast<OutWords*>(outputs(threadIdx.x) + first) = bit_cast<OutWords>(made);
+      if constexpr (in_place) *reinterpret_cast<OutWords*>(outputs(threadIdx.x) + first) = bit_cast<OutWords>(out);
     }
   }
 
-  TILE_INLINE void drain(Flat<Out> to, Index first) {
+  TILE_INLINE void store(Flat<Out> to, Index first) {
     using Words = Vector<u32, 4>;
     first += warp_index() * 32 * items;
     __syncwarp();
     if (to.has_vectors(first, 32 * items)) {
-      each_of_warp<16 / sizeof(Out)>([&](int thread, int item, int i) {
+      warp_striped<16 / sizeof(Out)>([&](int thread, int item, int i) {
         *reinterpret_cast<Words*>(to.matrix.data + first + i) = *reinterpret_cast<const Words*>(outputs(thread) + item);
       });
     } else {
-      each_of_warp<1>([&](int thread, int item, int i) {
+      warp_striped<1>([&](int thread, int item, int i) {
         if (first + i < to.size()) to[first + i] = outputs(thread)[item];
       });
     }
@@ -100,19 +100,21 @@ struct Stage {
 
  private:
   /// The inputs lie at the end of a row, so that wider outputs never overtake them.
-  TILE_INLINE In* inputs(u32 thread) { return reinterpret_cast<In*>(rows_[thread] + items * (slot - sizeof(In))); }
+  TILE_INLINE In* inputs(u32 thread) {
+    return reinterpret_cast<In*>(rows_[thread] + items * (item_bytes - sizeof(In)));
+  }
   TILE_INLINE Out* outputs(u32 thread) { return reinterpret_cast<Out*>(rows_[thread]); }
 
-  /// Calls f(its thread, its item, its number in the warp) for each run, with neighbouring lanes on neighbouring runs.
-  template <int run, class F>
-  TILE_INLINE static void each_of_warp(F f) {
-    const u32 own = lane_index() * run;
-#pragma unroll(run > 1 ? items : 4)
-    for (u32 first = 0; first < 32 * items; first += 32 * run)
+  /// Calls f(its thread, its item, its number in the warp) for each of this lane's vectors.
+  template <int vector, class F>
+  TILE_INLINE static void warp_striped(F f) {
+    const u32 own = lane_index() * vector;
+#pragma unroll(vector > 1 ? items : 4)
+    for (u32 first = 0; first < 32 * items; first += 32 * vector)
       f(warp_index() * 32 + first / items + own / items, own % items, first + own);
   }
 
-  alignas(16) u8 rows_[threads][items * slot + 16];  // the padding spreads a warp's rows over the banks
+  alignas(16) u8 rows_[threads][items * item_bytes + 16];  // the padding spreads a warp's rows over the banks
 };
 
 }  // namespace tilemint::kernels

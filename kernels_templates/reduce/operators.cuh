@@ -1,19 +1,18 @@
-// The operators of reduce and scan. Besides what warp.cuh needs, each has:
+// The operators of reduce and scan. Besides what threads/collectives.cuh needs, each has:
 //
-//   commutes               Whether the order of the elements is free.
+//   commutative            Whether the order of the elements is free.
 //   lift(x, index)         An element as a Value.
-//   result(value, first)   What is stored for a fold whose first element has that index.
-//   of_nothing<Out>()      What is stored for no elements.
+//   result(value, first)   What is stored for a reduction whose first element has that index.
+//   empty_result<Out>()    What is stored for no elements.
 #pragma once
 
-#include "threads/order.cuh"
+#include "reduce/config.cuh"
+#include "threads/keys.cuh"
 
 namespace tilemint::kernels {
 
-enum class Reduction { sum, min, max, argmin, argmax, own };
-
-/// The library writes a Rule for a user's code: apply(x, extras...), and for `own`, combine(a, b) and identity<V>().
-struct AsItIs {
+/// The library writes a Rule for a user's code: apply(x, extras...), and for `custom`, combine(a, b) and identity<V>().
+struct NoTransform {
   template <class T>
   TILE_INLINE static T apply(T x) {
     return x;
@@ -21,33 +20,33 @@ struct AsItIs {
 };
 
 /// Whether x is further towards one end than y. A NaN beats every number at both ends, so that it is never lost.
-template <bool greatest, class T>
+template <bool is_max, class T>
 TILE_INLINE bool beats(T x, T y) {
-  return !(greatest ? x <= y : x >= y) && y == y;
+  return !(is_max ? x <= y : x >= y) && y == y;
 }
 
-/// The value that beats no other.
-template <bool greatest, class T>
-TILE_INLINE T weakest() {
-  return greatest ? detail::lowest<T>() : detail::highest<T>();
+/// The identity of max or min, which beats no other value.
+template <bool is_max, class T>
+TILE_INLINE T extremum_identity() {
+  return is_max ? detail::lowest<T>() : detail::highest<T>();
 }
 
 template <Reduction kind, class Rule, class V>
 struct ValueOperator {
   using Value = V;
   // Zeros of either sign are equal, so even a minimum's bits depend on the order. But any one order is repeatable.
-  static constexpr bool commutes = kind != Reduction::own;
+  static constexpr bool commutative = kind != Reduction::custom;
 
   TILE_INLINE static V identity() {
-    if constexpr (kind == Reduction::own) {
+    if constexpr (kind == Reduction::custom) {
       return Rule::template identity<V>();
     } else {
-      return kind == Reduction::sum ? V{} : weakest<kind == Reduction::max, V>();
+      return kind == Reduction::sum ? V{} : extremum_identity<kind == Reduction::max, V>();
     }
   }
 
   TILE_INLINE static V combine(V a, V b) {
-    if constexpr (kind == Reduction::own) {
+    if constexpr (kind == Reduction::custom) {
       return Rule::combine(a, b);
     } else if constexpr (kind == Reduction::sum) {
       using Wrapping = conditional_t<detail::is_integer<V>, KeyOf<V>, V>;
@@ -60,35 +59,34 @@ struct ValueOperator {
   TILE_INLINE static V lift(auto x, Index /*index*/) { return detail::convert_to<V>(x); }
   TILE_INLINE static V result(V value, Index /*first*/) { return value; }
   template <class Out>
-  TILE_INLINE static Out of_nothing() {
+  TILE_INLINE static Out empty_result() {
     if constexpr (kind == Reduction::min || kind == Reduction::max) {
-      return detail::convert_to<Out>(weakest<kind == Reduction::max, Widened<Out>>());
+      return detail::convert_to<Out>(extremum_identity<kind == Reduction::max, Widened<Out>>());
     } else {
       return detail::convert_to<Out>(identity());
     }
   }
 };
 
-template <bool greatest, class V>
-struct PositionOperator {
+template <bool is_max, class V>
+struct ArgOperator {
   struct alignas(16) Value {
     Index index;
     V value;
   };
-  static constexpr bool commutes = true;
+  static constexpr bool commutative = true;
 
-  TILE_INLINE static Value identity() { return {detail::highest<Index>(), weakest<greatest, V>()}; }
+  TILE_INLINE static Value identity() { return {detail::highest<Index>(), extremum_identity<is_max, V>()}; }
 
   TILE_INLINE static Value combine(Value a, Value b) {
-    const bool takes_later =
-        beats<greatest>(b.value, a.value) || (!beats<greatest>(a.value, b.value) && b.index < a.index);
+    const bool takes_later = beats<is_max>(b.value, a.value) || (!beats<is_max>(a.value, b.value) && b.index < a.index);
     return {takes_later ? b.index : a.index, takes_later ? b.value : a.value};
   }
 
   TILE_INLINE static Value lift(V x, Index index) { return {index, x}; }
   TILE_INLINE static Index result(Value value, Index first) { return value.index - first; }
   template <class Out>
-  TILE_INLINE static Out of_nothing() {
+  TILE_INLINE static Out empty_result() {
     return static_cast<Out>(-1);
   }
 };
@@ -96,8 +94,8 @@ struct PositionOperator {
 template <class Rule, class T, class... Extras>
 using Transformed = decltype(+Rule::apply(Widened<T>{}, Extras{}...));
 
-/// The type in which Terms, made from elements of T, are folded. No term is narrowed to Out; only the result is.
-/// FoldProblem::value_bytes() in the library is at least its size.
+/// The type in which Terms, made from elements of T, are accumulated. No term is narrowed to Out; only the result is.
+/// The library sizes scratch by an upper bound on its size.
 template <Reduction kind, class T, class Term, class Out>
 TILE_INLINE auto accumulator() {
   using detail::is_integer;
@@ -111,7 +109,7 @@ TILE_INLINE auto accumulator() {
     return conditional_t<is_integer<Out>, Out, conditional_t<sizeof(Term) == 8, f64, i64>>{};
   } else if constexpr (!is_integer<Out>) {
     return Widened<Out>{};  // rounding keeps the order
-  } else if constexpr (kind == Reduction::own) {
+  } else if constexpr (kind == Reduction::custom) {
     return conditional_t<(sizeof(Term) > sizeof(Out)), Term, Out>{};
   } else {
     constexpr bool out_holds_terms = sizeof(Out) > sizeof(Term) && (Out(-1) < Out(0) || Term(-1) > Term(0));
@@ -121,20 +119,20 @@ TILE_INLINE auto accumulator() {
 
 /// An operator on elements of T, which the rule transforms first.
 template <Reduction kind, class Rule, class T, class Out, class... Extras>
-struct Folding
+struct Operator
     : conditional_t<kind == Reduction::argmin || kind == Reduction::argmax,
-                    PositionOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
+                    ArgOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
                     ValueOperator<kind, Rule, decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, Out>())>> {
   using Element = T;
   using Result = Out;
   /// A kernel has an unused parameter of this type, from which the library learns whether the transform gives floats.
   using TermKind = conditional_t<detail::is_integer<Transformed<Rule, T, Extras...>>, i32, f32>;
 
-  TILE_INLINE static auto take(T x, Index index, Extras... extras) {
-    return Folding::lift(Rule::apply(detail::widen(x), extras...), index);
+  TILE_INLINE static auto transform(T x, Index index, Extras... extras) {
+    return Operator::lift(Rule::apply(detail::widen(x), extras...), index);
   }
-  TILE_INLINE static Out finish(auto value, Index first, bool is_empty) {
-    return is_empty ? Folding::template of_nothing<Out>() : detail::convert_to<Out>(Folding::result(value, first));
+  TILE_INLINE static Out finalize(auto value, Index first, bool is_empty) {
+    return is_empty ? Operator::template empty_result<Out>() : detail::convert_to<Out>(Operator::result(value, first));
   }
 };
 

@@ -1,7 +1,7 @@
-// The order of sorts and searches: zeros are equal, and NaN is the greatest.
+// Radix keys, in the order of sorts and searches: zeros are equal, and NaN is the greatest.
 #pragma once
 
-#include "threads/warp.cuh"
+#include "threads/collectives.cuh"
 
 namespace tilemint::kernels {
 
@@ -10,27 +10,22 @@ using KeyOf = conditional_t<sizeof(T) == 8, u64, u32>;
 
 /// The bits of T, all ones.
 template <class T>
-inline constexpr KeyOf<T> last_key = ~KeyOf<T>{0} >> 8 * (sizeof(KeyOf<T>) - sizeof(T));
+inline constexpr KeyOf<T> max_key = ~KeyOf<T>{0} >> 8 * (sizeof(KeyOf<T>) - sizeof(T));
 
 /// An unsigned integer of as many bits, which compares as the value does.
 template <class T>
 TILE_INLINE KeyOf<T> key_of(T value) {
   using Key = KeyOf<T>;
-  constexpr Key sign = last_key<T> / 2 + 1;
+  constexpr Key sign = max_key<T> / 2 + 1;
   const Key bits = bit_cast<conditional_t<sizeof(T) == 2, u16, Key>>(value);
   if constexpr (detail::is_integer<T>) {
     return T(-1) < T(0) ? bits ^ sign : bits;
   } else {
     constexpr int fraction = sizeof(T) == 8 ? 52 : sizeof(T) == 4 ? 23 : detail::is_same_v<T, f16> ? 10 : 7;
-    const Key size = bits & (sign - 1);
-    return size > (sign - 1) >> fraction << fraction ? last_key<T> : bits < sign ? sign + size : sign - size;
+    const Key magnitude = bits & (sign - 1);
+    const bool is_nan = magnitude > (sign - 1) >> fraction << fraction;
+    return is_nan ? max_key<T> : bits < sign ? sign + magnitude : sign - magnitude;
   }
-}
-
-/// The same order, for types that have arithmetic.
-template <class T>
-TILE_INLINE bool comes_before(T a, T b) {
-  return !(a >= b) && a == a;
 }
 
 }  // namespace tilemint::kernels
