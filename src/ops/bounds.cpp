@@ -67,11 +67,11 @@ struct BoundsProblem {
 
   [[nodiscard]] std::vector<Kernel> kernels(const Target& target) const {
     if (values == 0) return {};
-    const std::string source = "#include \"search.cuh\"\n";
+    const std::string source = "#include \"search/bounds.cuh\"\n";
     std::vector all{built_in_kernel(source, fmt::format("find_bounds<{}, {}, {}, {}>", device_name_of(dtype),
                                                         device_name_of(out), depth(target), resident_blocks(target)))};
     if (marks(target) > 0)
-      all.push_back(built_in_kernel(source, fmt::format("gather_marks<{}>", device_name_of(dtype))));
+      all.push_back(built_in_kernel(source, fmt::format("gather_fence_keys<{}>", device_name_of(dtype))));
     return all;
   }
 

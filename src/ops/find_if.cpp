@@ -46,10 +46,10 @@ struct FindProblem {
     const std::string rule = predicate.rule_source({fmt::format("{} x", widened_name_of(dtype)), "tile::i64 index"},
                                                    "predicate", predicate.code->expressions[0]);
     return {built_in_kernel(
-                "#include \"search.cuh\"\n" + rule,
-                fmt::format("find_first<UserRule, {}, {}{}>", device_name_of(dtype), aligned, predicate.arguments()),
+                "#include \"search/find_if.cuh\"\n" + rule,
+                fmt::format("find_if<UserRule, {}, {}{}>", device_name_of(dtype), aligned, predicate.arguments()),
                 predicate.code),
-            built_in_kernel("#include \"search.cuh\"\n", "set_one<Index>")};
+            built_in_kernel("#include \"search/find_if.cuh\"\n", "set_value<Index>")};
   }
 
   static std::size_t scratch_bytes(const Target& /*target*/) { return 0; }

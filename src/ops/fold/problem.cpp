@@ -11,7 +11,7 @@
 namespace tilemint {
 namespace {
 
-constexpr std::array<std::string_view, 6> kind_names{"sum", "min", "max", "argmin", "argmax", "own"};
+constexpr std::array<std::string_view, 6> kind_names{"sum", "min", "max", "argmin", "argmax", "custom"};
 constexpr std::size_t built_in_kinds = 5;
 
 std::size_t kind_of(std::string_view name) {
@@ -154,17 +154,17 @@ const Kernel& FoldProblem::kernel(std::string_view header, std::string_view name
     source += op.rule_source({fmt::format("{} x", widened_name_of(dtype))}, "transform",
                              texts[2].empty() ? "x" : texts[2], is_own ? functions : "", is_own ? members : "");
   }
-  return built_in_kernel(
-      source,
-      fmt::format("{}<Folding<Reduction::{}, {}, {}, {}{}>{}{}>", name, kind_names.at(static_cast<std::size_t>(kind())),
-                  has_rule ? "UserRule" : "AsItIs", device_name_of(dtype), device_name_of(out), op.arguments(),
-                  arguments, takes_extras ? op.arguments() : ""),
-      op.code);
+  return built_in_kernel(source,
+                         fmt::format("{}<Operator<Reduction::{}, {}, {}, {}{}>{}{}>", name,
+                                     kind_names.at(static_cast<std::size_t>(kind())),
+                                     has_rule ? "UserRule" : "NoTransform", device_name_of(dtype), device_name_of(out),
+                                     op.arguments(), arguments, takes_extras ? op.arguments() : ""),
+                         op.code);
 }
 
 const Kernel& FoldProblem::bounds_kernel() const {
   return built_in_kernel("#include \"threads/offsets.cuh\"\n",
-                         fmt::format("find_first_bounds<{}>", device_name_of(offsets)));
+                         fmt::format("partition_offsets<{}>", device_name_of(offsets)));
 }
 
 }  // namespace ops

@@ -47,7 +47,7 @@ struct FoldProblem {
   [[nodiscard]] const Kernel& bounds_kernel() const;
 };
 
-/// The elements of a Stage (kernels_templates/threads/stage.cuh) whose wider type has so many bytes.
+/// The elements of a BlockedTile (kernels_templates/threads/blocked_tile.cuh) whose wider type has so many bytes.
 constexpr std::int64_t stage_size(std::int64_t bytes) { return 256 * std::min<std::int64_t>(128 / bytes, 32); }
 
 Problem parse_reduce(const Fields& fields);

@@ -84,13 +84,13 @@ struct ReduceProblem : FoldProblem {
     if (has_offsets()) {
       const std::string type = fmt::format(", {}", device_name_of(offsets));
       return {kernel("reduce/segments.cuh", "reduce_segments", type, true), bounds_kernel(),
-              kernel("reduce/segments.cuh", "join_segments", type, true)};
+              kernel("reduce/segments.cuh", "fix_up_segments", type, true)};
     }
     const RowsPlan plan(*this, target);
     const std::string tiling =
         fmt::format(", ReduceTiling{{{}, {}, {}, {}, {}}}", plan.lanes, plan.warps, plan.run, plan.steps, plan.rows);
     std::vector all{kernel("reduce/rows.cuh", "reduce_rows", tiling, true)};
-    if (plan.pieces > 1) all.push_back(kernel("reduce/rows.cuh", "join_pieces", "", false));
+    if (plan.pieces > 1) all.push_back(kernel("reduce/rows.cuh", "reduce_partials", "", false));
     return all;
   }
 

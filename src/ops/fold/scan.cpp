@@ -32,7 +32,7 @@ struct ScanProblem : FoldProblem {
   [[nodiscard]] std::vector<Kernel> kernels(const Target& /*target*/) const {
     if (tiles() == 0) return {};
     const std::string_view kind = has_offsets() ? "by_offsets" : rows > 1 ? "fixed" : "one";
-    std::vector all{kernel("scan.cuh", "scan",
+    std::vector all{kernel("scan/kernel.cuh", "scan",
                            fmt::format(", Segments::{}, {}, {}", kind, exclusive, device_name_of(offsets)), true)};
     if (has_offsets()) all.push_back(bounds_kernel());
     return all;

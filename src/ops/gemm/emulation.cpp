@@ -42,7 +42,7 @@ Piece Emulated::piece() const {
 
 std::vector<Kernel> Emulated::kernels(const Target& target) const {
   if (p.is_empty()) return {};
-  const std::string splitting = "#include \"emulation/split.cuh\"\n";
+  const std::string splitting = "#include \"emulation/residues.cuh\"\n";
   const std::string products = "#include \"emulation/products.cuh\"\n";
   const std::string portable = "#define TILE_PORTABLE\n" + products;
   const std::string_view tiling = runtime::uses_hopper(target) ? "Tiling{128, 256, 128, 2}" : "Tiling{128, 128, 128}";
@@ -50,10 +50,10 @@ std::vector<Kernel> Emulated::kernels(const Target& target) const {
   return {built_in_kernel(products, fmt::format("gemm<tile::i8, tile::i8, {}, Layout{{.schedule = Schedule::counted}}, "
                                                 "ToResidue, tile::Tensor<const int, 3>, tile::Tensor<const int, 3>{}>",
                                                 tiling, piece().k < p.k ? ", tile::Tensor<const tile::i8, 3>" : "")),
-          built_in_kernel(splitting, "measure_lines"),
+          built_in_kernel("#include \"emulation/measure.cuh\"\n", "measure_rows"),
           built_in_kernel(splitting, "fill_planes<false>"),
           built_in_kernel(products, fmt::format("least_product<{}>", tiling)),
-          built_in_kernel(splitting, "choose_moduli"),
+          built_in_kernel("#include \"emulation/moduli.cuh\"\n", "choose_moduli"),
           built_in_kernel(splitting, "fill_planes<true>"),
           finishing_kernel(products, fmt::format("rebuild<{}", p.rank), p, false, 0),
           falls_back_in_place() ? main_kernel(native, plan_gemm(native, target))

@@ -44,14 +44,14 @@ class Steps {
   }
 
  private:
-  /// Some lines of one operand over a part of k, and where their Lines are.
+  /// Some lines of one operand over a part of k, and where their RowScales are.
   struct Part {
     Tensor values;
     Tensor lines;
 
     [[nodiscard]] std::int64_t count() const { return values.extent(0); }
     [[nodiscard]] Tensor exponents() const {
-      return {bytes_at(lines, offsetof(Line, exponent)), DType::i32, {count()}, {sizeof(Line) / 4}};
+      return {bytes_at(lines, offsetof(RowScale, exponent)), DType::i32, {count()}, {sizeof(RowScale) / 4}};
     }
   };
 
@@ -68,7 +68,7 @@ class Steps {
     std::int64_t rest = batch;
     for (int d = all.rank() - 3; d >= 0; rest /= all.extent(d--)) offset += rest % all.extent(d) * all.stride(d);
     const std::int64_t count = std::min(is_a ? piece.m : piece.n, all.extent(-2) - first);
-    const std::int64_t line = (batch * (p_.m + p_.n) + (is_a ? 0 : p_.m) + first) * std::int64_t{sizeof(Line)};
+    const std::int64_t line = (batch * (p_.m + p_.n) + (is_a ? 0 : p_.m) + first) * std::int64_t{sizeof(RowScale)};
     return {{bytes_at(all, p_.k == 0 ? 0 : 8 * offset),
              DType::f64,
              {count, std::min(piece.k, p_.k - k)},

@@ -10,8 +10,8 @@
 namespace tilemint::ops::emulation {
 
 using kernels::Emulation;
-using kernels::Line;
 using kernels::most_moduli;
+using kernels::RowScale;
 
 inline constexpr std::int64_t least_depth = 1024;
 
@@ -40,7 +40,7 @@ struct Emulated {
   [[nodiscard]] std::int64_t lines() const { return p.batch * (p.m + p.n); }
   /// The state, a shortfall for each part of k, the lines, and the planes.
   [[nodiscard]] ScratchParts<4> parts(std::int64_t plane_bytes) const {
-    return {sizeof(Emulation), 4 * ceil_div(p.k, least_depth), lines() * std::int64_t{sizeof(Line)}, plane_bytes};
+    return {sizeof(Emulation), 4 * ceil_div(p.k, least_depth), lines() * std::int64_t{sizeof(RowScale)}, plane_bytes};
   }
   [[nodiscard]] Piece piece() const;
   [[nodiscard]] bool falls_back_in_place() const { return p.k == 0 || (p.a.aligned && p.b.aligned); }

@@ -79,19 +79,21 @@ std::vector<Kernel> TopProblem::kernels(const Target& target) const {
   if (rows == 0 || k == 0) return {};
   const TopPlan plan(*this, target);
   const auto kernel = [&](std::string_view name, const std::string& more = "") {
-    return built_in_kernel(plan.way == TopPlan::many ? "#include \"top_k/many.cuh\"\n" : "#include \"top_k/few.cuh\"\n",
-                           fmt::format("{}<Ranking<{}, {}, {}>{}>", name, device_name_of(dtype), device_name_of(index),
+    return built_in_kernel(plan.way == TopPlan::many
+                               ? "#include \"top_k/grid_select.cuh\"\n#include \"top_k/sort.cuh\"\n"
+                               : "#include \"top_k/block_select.cuh\"\n",
+                           fmt::format("{}<KeyedRow<{}, {}, {}>{}>", name, device_name_of(dtype), device_name_of(index),
                                        is_huge(*this), more),
                            nullptr, {"--device-int128"});
   };
   if (plan.way == TopPlan::many && sorted)
-    return {kernel("tally_top"), kernel("gather_top"), kernel("sort_runs"), kernel("merge_runs")};
-  if (plan.way == TopPlan::many) return {kernel("tally_top"), kernel("gather_top")};
-  const Kernel chooser = kernel("choose_top", fmt::format(", {}", plan.threads));
+    return {kernel("radix_histogram"), kernel("gather_selected"), kernel("sort_runs"), kernel("merge_runs")};
+  if (plan.way == TopPlan::many) return {kernel("radix_histogram"), kernel("gather_selected")};
+  const Kernel chooser = kernel("block_select", fmt::format(", {}", plan.threads));
   if (plan.way == TopPlan::direct) return {chooser};
-  std::vector all{kernel("filter_top", fmt::format(", {}", aligned)),
-                  kernel("sample_top", fmt::format(", {}", plan.surveys)), chooser};
-  if (plan.surveys) all.push_back(kernel("survey_top"));
+  std::vector all{kernel("filter_candidates", fmt::format(", {}", aligned)),
+                  kernel("choose_threshold", fmt::format(", {}", plan.surveys)), chooser};
+  if (plan.surveys) all.push_back(kernel("presample"));
   return all;
 }
 
