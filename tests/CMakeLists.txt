@@ -15,6 +15,19 @@ target_link_libraries(host_tests PRIVATE test_main)
 target_compile_options(host_tests PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all -O0 -g1)
 target_link_options(host_tests PRIVATE -fsanitize=address,undefined)
 
+# The thread-level kernels on the CPU. simt/ comes first in the include path, since it replaces threads/ptx.cuh.
+file(GLOB simt_sources CONFIGURE_DEPENDS simt/*.cpp)
+add_executable(simt_tests ${simt_sources})
+target_include_directories(simt_tests PRIVATE simt)
+target_link_libraries(simt_tests PRIVATE test_main)
+target_compile_options(simt_tests PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all -O0 -g1
+  -fno-strict-aliasing -Wno-pedantic -Wno-sign-compare -Wno-unknown-pragmas) # as NVRTC takes the kernels
+target_link_options(simt_tests PRIVATE -fsanitize=address,undefined)
+# Not the kernels' headers: GCC 12 gets is_same_v<T, f16> wrong if they are precompiled.
+target_precompile_headers(simt_tests PRIVATE support/catch.hpp)
+set_source_files_properties(simt/scheduler.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2"
+  SKIP_PRECOMPILE_HEADERS ON)
+
 # The tests in resources/ run on a GPU and on the stand-in driver alike. CUDA 13 has its mdspan in a folder of its own.
 file(GLOB resource_tests CONFIGURE_DEPENDS resources/*.cpp)
 list(APPEND resource_tests support/operations.cpp)
@@ -109,10 +122,11 @@ function(tilemint_add_test name)
   endif()
 endfunction()
 
-foreach(program unit_tests spill_tests host_tests example_host client_on_host)
+foreach(program unit_tests spill_tests host_tests simt_tests example_host client_on_host)
   tilemint_add_test(${program} COMMAND ${program})
 endforeach()
 set_tests_properties(host_tests PROPERTIES COST 1000) # the longest that uses one core starts first
+set_tests_properties(simt_tests PROPERTIES COST 100 TIMEOUT 600) # its scheduler cannot stop a loop that never waits
 foreach(version 12040 12080 13000)
   tilemint_add_test(driver_${version} COMMAND unit_tests "[versions]" ENVIRONMENT STANDIN_VERSION=${version})
 endforeach()
