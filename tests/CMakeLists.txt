@@ -6,11 +6,13 @@ target_link_libraries(test_main PUBLIC Catch2::Catch2 tilemint::tile)
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_compile_options(-O1)  # tests spend their time compiling, not running
 
+# These run on a GPU too.
 set(language_tests
   language/edges_test.cpp language/examples_test.cpp language/products_test.cpp language/streaming_test.cpp)
 
 # The real kernel templates on the host lowering.
-add_executable(host_tests ${language_tests} language/attention_test.cpp language/builtin_test.cpp language/rows_test.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS language/*.cpp)
+add_executable(host_tests ${host_sources})
 target_link_libraries(host_tests PRIVATE test_main)
 target_compile_options(host_tests PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all -O0 -g1)
 target_link_options(host_tests PRIVATE -fsanitize=address,undefined)
@@ -122,11 +124,20 @@ function(tilemint_add_test name)
   endif()
 endfunction()
 
-foreach(program unit_tests spill_tests host_tests simt_tests example_host client_on_host)
+foreach(program unit_tests spill_tests simt_tests example_host client_on_host)
   tilemint_add_test(${program} COMMAND ${program})
 endforeach()
-set_tests_properties(host_tests PROPERTIES COST 1000) # the longest that uses one core starts first
+set_tests_properties(unit_tests spill_tests PROPERTIES COST 1000) # the longest start first
 set_tests_properties(simt_tests PROPERTIES COST 100 TIMEOUT 600) # its scheduler cannot stop a loop that never waits
+# An entry for each file of host_tests, so that they run side by side.
+foreach(source IN LISTS host_sources)
+  cmake_path(GET source STEM name)
+  tilemint_add_test(host_${name} COMMAND host_tests --filenames-as-tags "[#${name}]")
+  set_tests_properties(host_${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
+  if(name MATCHES "^(attention|builtin|products)_")
+    set_tests_properties(host_${name} PROPERTIES COST 200)
+  endif()
+endforeach()
 foreach(version 12040 12080 13000)
   tilemint_add_test(driver_${version} COMMAND unit_tests "[versions]" ENVIRONMENT STANDIN_VERSION=${version})
 endforeach()
