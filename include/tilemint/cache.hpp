@@ -34,7 +34,7 @@ struct Contents {
   std::uint64_t bytes = 0;  ///< Of all but the tuning records.
   std::uint64_t tuning_records = 0;
   std::uint64_t problems = 0;       ///< Only a bundle's are counted.
-  std::uint64_t stale_kernels = 0;  ///< Those of a bundle that another version of the library made.
+  std::uint64_t stale_kernels = 0;  ///< Those of a bundle whose templates differ in this library; not among `kernels`.
 };
 
 // These work on the writable cache, and other processes may be using it meanwhile. Without one, they are refused.

@@ -12,7 +12,7 @@ inline constexpr std::uint64_t max_bundle_bytes = std::uint64_t{1} << 32;
 
 struct Bundle {
   std::string version;    ///< Of the library that made it.
-  std::string templates;  ///< A hash of that library's templates, without which its cubins match no key.
+  std::string templates;  ///< A hash of all that library's templates. Where it differs, some entries may be stale.
   std::string problems;
   std::vector<Record> records;
   std::vector<Entry> entries;

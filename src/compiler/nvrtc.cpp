@@ -7,7 +7,6 @@
 #include "base/log.hpp"
 #include "base/once_table.hpp"
 #include "compiler/assembler.hpp"
-#include "compiler/embedded.hpp"
 #include "compiler/helpers.hpp"
 #include "tilemint/info.hpp"
 
@@ -83,14 +82,20 @@ CompileRequest request_for(const Toolkit& toolkit, const Job& job) {
     request.header_names.push_back(file.include_name);
     request.header_texts.push_back(text_for(job, file));
   }
-  for (const EmbeddedFile& file : embedded_files()) {
-    request.header_names.emplace_back(file.name);
-    request.header_texts.push_back(text_for(job, file));
+  for (const EmbeddedFile* file : headers_of(job).files()) {
+    request.header_names.emplace_back(file->name);
+    request.header_texts.push_back(text_for(job, *file));
   }
   return request;
 }
 
 }  // namespace
+
+BuiltinHeaders headers_of(const Job& job) {
+  BuiltinHeaders headers = job.sources->headers;
+  headers.add_includes_of(job.text);
+  return headers;
+}
 
 std::string task_of(std::string_view verb, const Job& job) {
   return fmt::format("{} {} for {}", verb, job.name, job.target.name());

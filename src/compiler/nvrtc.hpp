@@ -10,7 +10,7 @@ namespace tilemint::compiler {
 struct Job {
   std::string name;  ///< For messages.
   std::string text;
-  const Sources* sources = nullptr;  ///< What `text` may include, besides the embedded files.
+  const Sources* sources = nullptr;  ///< What `text` may include, besides the built-in headers.
   Target target;
   std::vector<std::string> options;
   std::string name_expression;  ///< An expression whose symbol is wanted, if any.
@@ -18,6 +18,9 @@ struct Job {
   std::string controls{};       ///< The bytes of a control file for ptxas, if any.
   fs::path source_folder{};     ///< Unless it is empty, sources that have no file get one there, for line information.
 };
+
+/// The only built-in headers that the compiler sees.
+BuiltinHeaders headers_of(const Job& job);
 
 /// Such as "compile k for sm_80".
 std::string task_of(std::string_view verb, const Job& job);

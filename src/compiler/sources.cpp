@@ -5,34 +5,13 @@
 #include <set>
 
 #include "base/fail.hpp"
-#include "base/text.hpp"
-#include "compiler/embedded.hpp"
 
 namespace tilemint::compiler {
 namespace {
 
-struct Include {
-  std::string_view name;  ///< A part of the text that was searched.
-  bool quoted;
-};
-
-std::vector<Include> includes_of(std::string_view text) {
-  std::vector<Include> includes;
-  for (std::string_view line : split(text, "\n")) {
-    line = trim(line);
-    if (!line.starts_with('#') || !(line = trim(line.substr(1))).starts_with("include")) continue;
-    line = trim(line.substr(7));
-    const bool quoted = line.starts_with('"');
-    const std::size_t end = line.find(quoted ? '"' : '>', 1);
-    if ((quoted || line.starts_with('<')) && end != std::string_view::npos) {
-      includes.push_back({line.substr(1, end - 1), quoted});
-    }
-  }
-  return includes;
-}
-
 /// Empty if there is no such file.
 fs::path resolve(const Include& include, const fs::path& includer, const std::vector<fs::path>& folders) {
+  if (include.name == any_header) return {};
   const fs::path name(include.name);
   std::vector<fs::path> candidates;
   if (name.is_absolute() || (include.quoted && !includer.empty())) candidates.push_back(includer.parent_path() / name);
@@ -44,12 +23,6 @@ fs::path resolve(const Include& include, const fs::path& includer, const std::ve
 fs::path identity_of(const fs::path& path) {
   std::error_code error;
   return fs::canonical(path, error);
-}
-
-const EmbeddedFile* find_embedded(std::string_view name) {
-  const auto files = embedded_files();
-  const auto found = std::ranges::find(files, name, &EmbeddedFile::name);
-  return found == files.end() ? nullptr : &*found;
 }
 
 bool is_of_language(std::string_view name) { return name.starts_with("tile/") && find_embedded(name) != nullptr; }
@@ -83,6 +56,7 @@ class Collector {
     for (const Include& include : includes_of(text)) {
       const fs::path found = resolve(include, path, folders_);
       if (found.empty() || is_copy_of_language(found, include.name)) {
+        sources_.headers.add(include.name);
         add_other(include.name);
         continue;
       }
@@ -97,7 +71,7 @@ class Collector {
 
   Sources finish() {
     Hasher hasher;
-    hasher.add(embedded_digest());
+    hasher.add(sources_.headers.digest());
     for (const SourceFile& file : sources_.files) hasher.add(file.text);
     sources_.digest = hasher.digest();
     return std::move(sources_);
@@ -105,7 +79,7 @@ class Collector {
 
  private:
   void add_other(std::string_view name) {
-    if (!others_.emplace(name).second) return;
+    if (name == any_header || !others_.emplace(name).second) return;
     if (is_of_language(name)) {
       sources_.uses_language = true;
     } else if (const EmbeddedFile* file = find_embedded(name)) {
@@ -131,15 +105,6 @@ void hash_header(const fs::path& path, const std::vector<fs::path>& folders, std
 }
 
 }  // namespace
-
-const Digest& embedded_digest() {
-  static const Digest digest = [] {
-    Hasher hasher;
-    for (const EmbeddedFile& file : embedded_files()) hasher.add(file.name).add(file.text);
-    return hasher.digest();
-  }();
-  return digest;
-}
 
 Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,
                  const std::vector<fs::path>& folders) {

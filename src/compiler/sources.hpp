@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "base/hash.hpp"
 #include "base/os/filesystem.hpp"
+#include "compiler/includes.hpp"
 
 namespace tilemint::compiler {
 
@@ -23,12 +23,10 @@ struct Sources {
   std::vector<SourceFile> files;          ///< The user's own; the first includes the rest.
   std::vector<std::string_view> builtin;  ///< The texts of the built-in kernels' headers that they include.
   std::vector<std::string> outside;       ///< Includes that were not found, and so are left to the toolkit.
+  BuiltinHeaders headers;
   bool uses_language = false;
-  Digest digest;
+  Digest digest;  ///< Of the files and the headers.
 };
-
-/// Of the language and all the built-in templates. It is part of the digest of any Sources.
-const Digest& embedded_digest();
 
 /// `text` is clean_text. `path` is empty if it came from no file.
 Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,

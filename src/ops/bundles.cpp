@@ -19,9 +19,9 @@ namespace tilemint {
 namespace {
 
 Contents contents_of(const cache::Bundle& bundle) {
-  Contents contents{.tuning_records = bundle.records.size(),
+  Contents contents{.kernels = bundle.entries.size(),
+                    .tuning_records = bundle.records.size(),
                     .problems = static_cast<std::uint64_t>(std::ranges::count(bundle.problems, '\n'))};
-  (bundle.templates == runtime::templates_hash() ? contents.kernels : contents.stale_kernels) = bundle.entries.size();
   for (const cache::Entry& entry : bundle.entries) contents.bytes += cache::encoded_bytes(entry);
   return contents;
 }
@@ -126,8 +126,9 @@ Contents export_bundle(const fs::path& path, const std::vector<Problem>& problem
 
 Contents import_bundle(const fs::path& path) {
   cache::Bundle bundle = ops::open_bundle(path);
-  const Contents contents = contents_of(bundle);
-  if (runtime::report_if_stale(bundle, path)) bundle.entries.clear();
+  const std::size_t stale_kernels = runtime::drop_stale_kernels(bundle, path);
+  Contents contents = contents_of(bundle);
+  contents.stale_kernels = stale_kernels;
   if (!bundle.problems.empty()) bundle.entries.push_back(runtime::list_entry(bundle.problems));
   std::uint64_t bytes = 0;
   for (const cache::Entry& entry : bundle.entries) bytes += cache::encoded_bytes(entry);

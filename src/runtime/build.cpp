@@ -56,9 +56,15 @@ compiler::Job job_for(const KernelState& kernel, const Target& target, Variant v
   return job;
 }
 
+std::string stamp_of(const KernelState& kernel, const compiler::Job& job) {
+  compiler::BuiltinHeaders headers = compiler::headers_of(job);
+  for (const compiler::Sources& sources : kernel.linked_sources) headers.add(sources.headers);
+  return templates_stamp(headers);
+}
+
 Digest hash_content(const KernelState& kernel, const compiler::Job& job) {
   Hasher hasher;
-  hasher.add(templates_hash())
+  hasher.add(stamp_of(kernel, job))
       .add(job.sources->digest)
       .add(job.text)
       .add(job.target.name())
@@ -102,6 +108,7 @@ Built compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const
   dump.write("log", built.log);
   dump.write("cubin", built.cubin);
   built.key = key;
+  built.templates = stamp_of(kernel, job);
   if (present_purpose != nullptr) built.problem = present_purpose->problem;
   log(LogLevel::info, "compiled {} for {} in {:.0f} ms: {} registers, {} bytes spilled", job.name, job.target.name(),
       stopwatch.milliseconds(), built.usage.registers, built.usage.spill_bytes);

@@ -3,6 +3,7 @@
 
 #include "cache/entry.hpp"
 #include "compiler/cubin.hpp"
+#include "compiler/includes.hpp"
 #include "tile/core/description.cuh"
 
 namespace tilemint::runtime {
@@ -12,16 +13,22 @@ struct Built {
   tile::abi::Description description{};
   compiler::Usage usage;
   std::string symbol;
-  std::string problem;  ///< The line of the call that first needed it, if any.
+  std::string problem;    ///< The line of the call that first needed it, if any.
+  std::string templates;  ///< Its templates_stamp.
   std::string log;
   std::string cubin;
 };
 
-/// A hash of what every key of this library covers. A cubin that was made with another can match none.
+/// A hash of all this library's templates, which identifies them in tuning records and bundles.
 const std::string& templates_hash();
 
+/// A hash of these headers, and then the names of their roots, so that any later library can hash its own and compare.
+std::string templates_stamp(const compiler::BuiltinHeaders& headers);
+/// Whether it is anything but a kernel whose built-in headers are the same in this library. If so, it matches no key.
+bool is_stale(const cache::Entry& entry);
+
 cache::Entry to_entry(const Built& built);
-/// Null unless it is a kernel made with this library's templates.
+/// Null if it is stale.
 std::optional<Built> from_entry(std::optional<cache::Entry> entry);
 
 /// An entry that holds problem lines instead of a kernel, so that a bundle made from the cache can be rebuilt.

@@ -20,7 +20,7 @@ Layer open_layer(const fs::path& path) {
   }
   try {
     cache::Bundle bundle = cache::read_bundle(path);
-    if (report_if_stale(bundle, path)) bundle.entries.clear();
+    drop_stale_kernels(bundle, path);
     for (cache::Entry& entry : bundle.entries) layer.entries[entry.key.content] = std::move(entry);
     for (cache::Record& record : bundle.records) layer.records[record.file_name()] = std::move(record);
   } catch (const cache::Unreadable& why) {
@@ -68,15 +68,17 @@ std::optional<cache::Entry> find_entry(const cache::Key& key, bool any_compiler)
   return std::nullopt;
 }
 
-bool report_if_stale(const cache::Bundle& bundle, const fs::path& path) {
-  if (bundle.templates == templates_hash() || bundle.entries.empty()) return false;
-  warn_once(
-      path,
-      fmt::format(
-          "the {0} kernels of the bundle {1} are stale: tilemint {2} made them from other templates than this "
-          "library ({3}) has. Its tuning results still serve. To rebuild it: tilemint cache export NEW --list {4}",
-          bundle.entries.size(), path.string(), bundle.version, version(), shell_quoted(path.native())));
-  return true;
+std::size_t drop_stale_kernels(cache::Bundle& bundle, const fs::path& path) {
+  const std::size_t all = bundle.entries.size();
+  const std::size_t stale = bundle.templates == templates_hash() ? 0 : std::erase_if(bundle.entries, is_stale);
+  if (stale == 0) return 0;
+  warn_once(path,
+            fmt::format("{} of the {} kernels of the bundle {} are stale: tilemint {} made them from other templates "
+                        "than this library ({}) has. Its {}tuning results still serve. To rebuild it: tilemint cache "
+                        "export NEW --list {}",
+                        stale, all, path.string(), bundle.version, version(), stale < all ? "other kernels and " : "",
+                        shell_quoted(path.native())));
+  return stale;
 }
 
 }  // namespace tilemint::runtime

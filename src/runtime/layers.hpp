@@ -22,7 +22,7 @@ const std::vector<const Layer*>& read_only_layers();
 /// A bundle's entries serve whichever compiler made them, and with `any_compiler` so do those of the folders.
 std::optional<cache::Entry> find_entry(const cache::Key& key, bool any_compiler);
 
-/// Whether its kernels are of no use to this library. If so, it warns.
-bool report_if_stale(const cache::Bundle& bundle, const fs::path& path);
+/// Removes the kernels that include a template which has changed, with a warning, and gives their number.
+std::size_t drop_stale_kernels(cache::Bundle& bundle, const fs::path& path);
 
 }  // namespace tilemint::runtime

@@ -150,6 +150,15 @@ TEST_CASE("source files compile to the same kernel however they were saved", "[c
   CHECK(keys.size() == 1);
 }
 
+TEST_CASE("no built-in header has an include that puts all the others into its kernels' keys", "[compiler]") {
+  for (const compiler::EmbeddedFile& file : compiler::embedded_files()) {
+    CAPTURE(file.name);
+    compiler::BuiltinHeaders headers;
+    headers.add(file.name);
+    CHECK(headers.files().size() < compiler::embedded_files().size());
+  }
+}
+
 TEST_CASE("plain CUDA can include the toolkit's headers, or is told which one is missing", "[compiler]") {
   const Kernel kernel =
       Template::from_source("#include <cuda_fp16.h>\n__global__ void halve(__half* x) { *x = __hmul(*x, *x); }")
