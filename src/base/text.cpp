@@ -1,7 +1,9 @@
 #include "base/text.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
-#include <bit>
+#include <cerrno>
 #include <charconv>
 
 #include "base/fail.hpp"
@@ -9,33 +11,21 @@
 namespace tilemint {
 namespace {
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  const int tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(tail == 0 ? code : (0xFF80U >> tail | code >> 6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) {
-    const std::uint32_t first = static_cast<unsigned char>(bytes[at]);
-    const std::uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    std::uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size()) code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at += 2) & 0x3FF));
-    append_utf8(text, code);
-  }
+/// A code unit that is no part of a character becomes U+FFFD.
+std::string from_utf16(std::string_view bytes, const char* encoding, std::string_view name) {
+  std::string text(2 * bytes.size(), '\0');
+  iconv_t converter = ::iconv_open("UTF-8", encoding);
+  if (converter == reinterpret_cast<iconv_t>(-1))
+    refuse("{} is in {}, which this system's iconv cannot read; save it as UTF-8", name, encoding);
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  std::size_t left = bytes.size();
+  std::size_t room = text.size();
+  for (; ::iconv(converter, &from, &left, &to, &room) == SIZE_MAX && errno == EILSEQ; from += 2, left -= 2, room -= 3)
+    to = std::copy_n("\xEF\xBF\xBD", 3, to);
+  ::iconv_close(converter);
+  text.resize(text.size() - room);
   return text;
-}
-
-/// The length of the multi-byte UTF-8 character at the start of `bytes`, or 0 if there is none.
-std::size_t utf8_length(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (lead < 0xC2 || lead > 0xF4 || length > bytes.size()) return 0;
-  return std::all_of(bytes.begin() + 1, bytes.begin() + length, [](char c) { return (c & 0xC0) == 0x80; }) ? length : 0;
 }
 
 }  // namespace
@@ -115,30 +105,22 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 }
 
 std::string clean_text(std::string_view bytes, std::string_view name) {
-  std::string converted;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    converted = from_utf16(bytes, bytes.starts_with('\xFE'));
-    bytes = converted;
-  }
+  const char* const encoding = bytes.starts_with("\xFF\xFE")   ? "UTF-16LE"
+                               : bytes.starts_with("\xFE\xFF") ? "UTF-16BE"
+                                                               : nullptr;
+  const std::string converted = encoding == nullptr ? "" : from_utf16(bytes, encoding, name);
+  if (encoding != nullptr) bytes = converted;
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
 
   std::string text;
   text.reserve(bytes.size() + 1);
-  while (!bytes.empty()) {
-    const auto byte = static_cast<unsigned char>(bytes[0]);
-    std::size_t taken = 1;
-    if (byte == 0) {
-      refuse("{} is not text: line {} holds a zero byte", name, std::ranges::count(text, '\n') + 1);
-    } else if (byte == '\r') {
-      text += '\n';
-      taken = bytes.starts_with("\r\n") ? 2 : 1;
-    } else if (const std::size_t length = utf8_length(bytes); length > 0) {
-      text += bytes.substr(0, taken = length);
-    } else {
-      append_utf8(text, byte);
-    }
-    bytes.remove_prefix(taken);
+  for (std::size_t end = 0; (end = bytes.find('\r')) != std::string_view::npos;) {
+    text.append(bytes.substr(0, end)) += '\n';
+    bytes.remove_prefix(end + (bytes.substr(end).starts_with("\r\n") ? 2 : 1));
   }
+  text += bytes;
+  if (const std::string_view start = text.c_str(); start.size() < text.size())
+    refuse("{} is not text: line {} holds a zero byte", name, std::ranges::count(start, '\n') + 1);
   if (!text.ends_with('\n')) text += '\n';
   return text;
 }

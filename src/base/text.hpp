@@ -34,8 +34,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to);
 /// A decimal integer and nothing else.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-/// Text as an editor saved it (UTF-8, UTF-16 with a byte-order mark, or Latin-1; any line ends) as UTF-8 whose
-/// lines all end in '\n'. Refuses binary data, calling it `name`.
+/// Text without its byte order mark, and with lines that all end in '\n'. UTF-16, known by that mark alone, becomes
+/// UTF-8; any other bytes stay as they are, valid UTF-8 or not. Refuses binary data, calling it `name`.
 std::string clean_text(std::string_view bytes, std::string_view name);
 
 }  // namespace tilemint

@@ -6,6 +6,7 @@
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "base/once_table.hpp"
+#include "base/text.hpp"
 #include "compiler/assembler.hpp"
 #include "compiler/helpers.hpp"
 #include "tilemint/info.hpp"
@@ -22,7 +23,12 @@ std::string under_name(std::string_view name, std::string_view text) {
     if (c == '"' || c == '\\') named += '\\';
     named += c == '\n' || c == '\r' ? ' ' : c;
   }
-  return named.append("\"\n").append(text);
+  named.append("\"\n");
+  // NVRTC takes the byte FF, a letter in Latin-1 and CP1251, for the end of the file. In a literal this is the same
+  // byte.
+  for (const std::string_view piece : split(text, "\xFF"))
+    named.append(piece.data() == text.data() ? "" : "\\377").append(piece);
+  return named;
 }
 
 /// The same, as a file in the job's folder that a profiler can open. `digest` covers the text.

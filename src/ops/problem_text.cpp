@@ -132,11 +132,18 @@ void each_line(std::string_view text, const std::string& file, F f) {
   }
 }
 
-/// A no-break space looks like any other, and comes with text from a web page.
+/// A no-break space looks like any other, and comes with text from a web page. It is C2 A0 in UTF-8, and in Latin-1 an
+/// A0 that continues no character.
 std::string with_plain_spaces(std::string_view text) {
   std::string plain;
-  for (std::size_t at = 0; (at = text.find("\xC2\xA0")) != std::string_view::npos; text.remove_prefix(at + 2))
-    plain.append(text.substr(0, at)) += ' ';
+  for (std::size_t at = 0; (at = text.find('\xA0')) != std::string_view::npos; text.remove_prefix(at + 1)) {
+    plain += text.substr(0, at);
+    if (plain.ends_with('\xC2')) {
+      plain.back() = ' ';
+    } else {
+      plain += plain.empty() || (plain.back() & 0x80) == 0 ? ' ' : '\xA0';
+    }
+  }
   return plain.append(text);
 }
 

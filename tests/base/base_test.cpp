@@ -64,15 +64,28 @@ std::set<const char*> bytes_of(const Tensor& tensor) {
 
 }  // namespace
 
-TEST_CASE("text in any usual encoding and with any line ends becomes the same UTF-8", "[base]") {
-  const std::string_view saved =
-      GENERATE("a\n\xC3\xA9\n"sv, "\xEF\xBB\xBF\x61\n\xC3\xA9\n"sv, "a\r\n\xC3\xA9\r\n"sv, "a\r\xC3\xA9"sv, "a\n\xE9"sv,
-               "\xFF\xFE\x61\0\r\0\n\0\xE9\0"sv, "\xFE\xFF\0a\0\n\0\xE9"sv);
+TEST_CASE("UTF-8 and UTF-16 with any line ends become the same text", "[base]") {
+  const std::string_view saved = GENERATE("a\n\xC3\xA9\n"sv, "\xEF\xBB\xBF\x61\n\xC3\xA9\n"sv, "a\r\n\xC3\xA9\r\n"sv,
+                                          "a\r\xC3\xA9"sv, "\xFF\xFE\x61\0\r\0\n\0\xE9\0"sv, "\xFE\xFF\0a\0\n\0\xE9"sv);
   CHECK(clean_text(saved, "file") == "a\n\xC3\xA9\n");
 }
 
 TEST_CASE("a surrogate pair of UTF-16 becomes one character", "[base]") {
   CHECK(clean_text("\xFF\xFE\x3D\xD8\x00\xDE"sv, "file") == "\xF0\x9F\x98\x80\n");
+}
+
+TEST_CASE("UTF-16 with a lone surrogate, or cut short, still opens", "[base]") {
+  CHECK(clean_text("\xFF\xFEx\0\x3D\xD8y\0\x00\xDEz\0"sv, "file") == "x\xEF\xBF\xBDy\xEF\xBF\xBDz\n");
+  CHECK(clean_text("\xFE\xFF\0x\0"sv, "file") == "x\n");
+  CHECK(clean_text("\xFE\xFF\0x\xD8\x3D"sv, "file") == "x\n");
+  CHECK(clean_text("\xFF\xFE"sv, "file") == "\n");
+}
+
+TEST_CASE("without a byte order mark, bytes pass through untouched", "[base]") {
+  std::string bytes;
+  for (int byte = 1; byte < 256; ++byte) bytes += byte == '\r' ? '\n' : static_cast<char>(byte);
+  CHECK(clean_text(bytes, "file") == bytes + "\n");
+  CHECK_FAILS(clean_text("x\0y\0"sv, "unmarked.txt"), "unmarked.txt", "zero byte");
 }
 
 TEST_CASE("binary data is refused as text, with its name and line", "[base]") {

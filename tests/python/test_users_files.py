@@ -121,6 +121,28 @@ def test_a_damaged_bundle_that_memory_cannot_hold_is_refused_as_damaged(bundle, 
     assert re.search(f"cannot use the bundle {bundle}: .*{cause}", message)
 
 
+def test_latin_1_in_a_kernel_reaches_the_compiler_as_it_is(tmp_path):
+    source = tmp_path / "kernel.cu"
+    lines = (f'static_assert("{chr(n)}"[0] == char({n}));  /*{chr(n)}*/ // {chr(n)}\n' for n in range(128, 256))
+    source.write_text("".join(lines) + "__global__ void k() {}", encoding="latin-1")
+    assert tilemint.Template.from_file(source).instantiate("k").compile("sm_80").cubin
+    source.write_text("__global__ void k() { unknown(); }  // é", encoding="latin-1")
+    with pytest.raises(tilemint.CompileError, match=r"unknown.*// \N{REPLACEMENT CHARACTER}"):
+        tilemint.Template.from_file(source).instantiate("k").compile("sm_80")
+
+
+def test_a_list_in_latin_1_opens_with_its_comments_and_no_break_spaces(cache, tmp_path):
+    listed = tmp_path / "list.txt"
+    text = "# modèle\n\xa0map\xa0\xa0rows=1\xa0cols=8 dtype=f32 extras=a expression=a+sizeof('é')  # à"
+    listed.write_text(text, encoding="latin-1")
+    assert json.loads(program("compile", "--json", "--target", "sm_80", "--list", listed).stdout)["from"] == "compiler"
+    program("cache", "export", tmp_path / "bundle")
+    assert b"a+sizeof('%E9')" in (tmp_path / "bundle").read_bytes()
+    listed.write_text("modèle m=1", encoding="latin-1")
+    with refused("'mod\N{REPLACEMENT CHARACTER}le' is not an operation"):
+        tilemint.compile(listed, "sm_80")
+
+
 def test_the_suggested_command_makes_the_missing_kernel_whatever_its_expression(cache):
     expression = "a + 'x' + sizeof(\"$(b) `c` \\\\\")"
     code = f"import tilemint; tilemint.map({expression!r}, a=tilemint.Buffer(8, 'f32'))"
