@@ -9,7 +9,7 @@ namespace tilemint {
 
 /// Where calls get the scratch that their caller did not lend them. Any thread that makes a call may run both.
 struct Allocator {
-  /// Gives memory of the stream's device, aligned to 256 bytes, for work that is queued next on that stream.
+  /// Returns memory of the stream's device, aligned to 256 bytes, for work that is queued next on that stream.
   /// Null leaves this request to the library's own pool.
   std::function<void*(StreamRef stream, std::size_t bytes)> allocate;
   /// Comes once that work is queued, not once it is done: the memory is free in the stream's order. If the host

@@ -74,8 +74,8 @@ class Buffer {
   RawBuffer raw_;
 };
 
-/// Device memory that the caller lends to one call, aligned to 256 bytes. It is in use until the stream has passed
-/// that call. Without it, a call that needs scratch takes it from the Allocator, or else the library's own pool.
+/// Workspace: device memory that the caller lends to one call, aligned to 256 bytes. It is in use until the stream has
+/// passed that call. Without it, a call that needs scratch takes it from the Allocator, or else the library's own pool.
 struct Scratch {
   void* data = nullptr;
   std::size_t bytes = 0;

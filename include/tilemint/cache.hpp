@@ -18,9 +18,9 @@ struct Counters {
   double wait_seconds = 0;     ///< For other processes' compiles.
   std::uint64_t evictions = 0;
   std::uint64_t faults = 0;     ///< Damaged files, and failed writes.
-  std::uint64_t stand_ins = 0;  ///< Calls that ran another kernel while theirs was compiled in the background.
+  std::uint64_t stand_ins = 0;  ///< Calls that ran a fallback kernel while theirs compiled in the background.
   std::uint64_t pending = 0;    ///< Kernels that the background threads have yet to load.
-  std::uint64_t tunings = 0;    ///< Searches of the tuner.
+  std::uint64_t tunings = 0;    ///< Searches of the autotuner.
 };
 
 TILEMINT_API Counters counters();
@@ -40,9 +40,10 @@ struct Contents {
 // These work on the writable cache, and other processes may be using it meanwhile. Without one, they are refused.
 
 TILEMINT_API Contents cache_contents();
-/// Reads every file. Each damaged one is a warning; an entry is then removed, and a tuning record renamed. Gives those.
+/// Reads every file. Each damaged one is a warning; an entry is then removed, and a tuning record renamed. Returns
+/// those.
 TILEMINT_API Contents verify_cache();
-/// Removes the least recently used kernels until `bytes` are left, or what the settings allow. Gives those.
+/// Removes the least recently used kernels until `bytes` are left, or what the settings allow. Returns those.
 TILEMINT_API Contents prune_cache(std::optional<std::uint64_t> bytes = {});
 TILEMINT_API Contents clear_cache(bool with_tuning_records = false);
 

@@ -1,4 +1,4 @@
-// Parts of a graph that run or repeat by a flag on the device. See docs/graphs.md.
+// Conditional nodes: parts of a graph that run or repeat by a flag on the device. See docs/graphs.md.
 #pragma once
 
 #include <memory>

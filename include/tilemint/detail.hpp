@@ -8,7 +8,7 @@ class AnyProblem;
 struct ConditionalState;
 struct KernelState;
 class Lease;
-class Recording;
+class CaptureSession;
 struct TemplateState;
 struct UserCode;
 

@@ -29,7 +29,7 @@ class TILEMINT_API Event {
   void synchronize() const;
   [[nodiscard]] bool is_done() const;
 
-  /// Waits for both events, and gives the GPU's time from `start` to this one.
+  /// Waits for both events, and returns the GPU's time from `start` to this one.
   [[nodiscard]] std::chrono::duration<double, std::milli> since(const Event& start) const;
 
  private:

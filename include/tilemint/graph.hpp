@@ -1,4 +1,4 @@
-// Work that is recorded once and launched as a whole. See docs/graphs.md.
+// CUDA graphs: work that is captured once and launched as a whole. See docs/graphs.md.
 #pragma once
 
 #include <memory>
@@ -65,7 +65,7 @@ class TILEMINT_API Graph : public GraphRef {
   explicit Graph(GraphRef adopted) : GraphRef(adopted) {}
 };
 
-/// Owns a graph's runnable form, which does not need the graph any more. Launches under way outlive it.
+/// Owns an instantiated graph (a CUgraphExec), which does not need the graph any more. Launches under way outlive it.
 class TILEMINT_API Executable {
  public:
   explicit Executable(GraphRef graph);
@@ -88,7 +88,7 @@ class TILEMINT_API Executable {
   std::unique_ptr<detail::Lease> lease_;
 };
 
-/// Until finish(), work on the stream is recorded and does not run. Another stream forks from it by waiting for it,
+/// Until finish(), work on the stream is captured and does not run. Another stream forks from it by waiting for it,
 /// and must be joined by being waited for. Without finish(), the work is dropped.
 class TILEMINT_API Capture {
  public:
@@ -101,7 +101,7 @@ class TILEMINT_API Capture {
   [[nodiscard]] Graph finish();
 
  private:
-  std::unique_ptr<detail::Recording> recording_;
+  std::unique_ptr<detail::CaptureSession> session_;
 };
 
 /// The graph of what `queue()` does on the stream.

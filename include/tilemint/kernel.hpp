@@ -54,7 +54,7 @@ struct LaunchOptions {
   Dim3 grid{};                   ///< Plain CUDA and CUDA Tile need it. A kernel of our language may be given x.
   Dim3 block{};                  ///< For plain CUDA kernels only.
   std::size_t shared_bytes = 0;  ///< Likewise.
-  int split = 1;                 ///< For a tile kernel that splits: how many blocks may share a tile, up to 8.
+  int split = 1;                 ///< Split-K in a cluster: how many blocks may share a tile, up to 8.
   Scratch scratch{};
 };
 

@@ -10,7 +10,7 @@ namespace tilemint {
 
 /// Some of a GPU's multiprocessors: a green context. Work on its streams runs only there, and is planned for them.
 /// It shares memory, events and kernels with the whole device. It lasts as long as the process, and an equal split
-/// gives it again.
+/// returns it again.
 class TILEMINT_API Partition {
  public:
   /// A part with at least `sm_count` multiprocessors, and the rest. The driver rounds up, from sm_90 on to a multiple

@@ -8,8 +8,8 @@
 
 namespace tilemint {
 
-/// Owns page-locked host memory, which copies on any device reach without staging. It must outlive those copies.
-/// Making and freeing one is slow, and freeing may wait for the device.
+/// Owns pinned (page-locked) host memory, which copies on any device reach without staging. It must outlive those
+/// copies. Making and freeing one is slow, and freeing may wait for the device.
 class TILEMINT_API RawPinnedBuffer {
  public:
   /// The memory is not initialised. With no bytes, data() is null.

@@ -12,7 +12,7 @@ struct TILEMINT_API Target {
   int capability = 0;      ///< 90 for compute capability 9.0.
   int sm_count = 0;        ///< The multiprocessors that the work may use.
   int shared_bytes = 0;    ///< The most shared memory that one block can have.
-  int cluster_blocks = 8;  ///< The widest cluster, where there are clusters. It is less on some partitions.
+  int cluster_blocks = 8;  ///< The largest cluster size, where there are clusters. It is less on some partitions.
 
   /// "sm_80", "sm_90a" and so on, standing for the best-known card of that kind. "sm_90a:114" is such a card
   /// with 114 multiprocessors.

@@ -1,4 +1,4 @@
-// The tuner. See docs/tuning.md.
+// Autotuning. See docs/tuning.md.
 #pragma once
 
 #include <optional>
@@ -44,7 +44,7 @@ struct TunedKernel {
 };
 
 /// Finds the fastest of a template's configurations for these arguments. The first is the default, and its results are
-/// the right ones. Tensors that the kernel can write are copied, so none of the caller's changes.
+/// the reference. Tensors that the kernel can write are copied, so none of the caller's changes.
 TILEMINT_API TunedKernel tune(StreamRef stream, const Template& source, std::string_view name,
                               const std::vector<Configuration>& space, std::span<const Argument> arguments,
                               const TuneOptions& options = {});

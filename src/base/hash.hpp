@@ -14,7 +14,7 @@ struct Digest {
   std::array<std::uint8_t, 16> bytes{};
 
   static Digest of(std::string_view data);
-  /// Of all that next() gives, up to its first empty piece.
+  /// Of all that next() returns, up to its first empty piece.
   static Digest of_pieces(const std::function<std::string()>& next);
 
   [[nodiscard]] std::string hex() const;

@@ -10,7 +10,7 @@ constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t unit) { return 
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) { return ceil_div(value, unit) * unit; }
 
 template <std::signed_integral T>
-constexpr T power_of_two_from(T value) {
+constexpr T next_power_of_two(T value) {
   return static_cast<T>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 

@@ -75,7 +75,7 @@ std::string default_cache_dir() {
 struct Rule {
   std::string_view name;
   const char* variable;
-  const char* fallback;  ///< Null for default_cache_dir().
+  const char* default_value;  ///< Null for default_cache_dir().
   void (*apply)(Settings&, std::string_view);
 };
 
@@ -135,7 +135,7 @@ const Rule& rule_for(std::string_view name) {
   refuse("'{}' is not a setting; the settings are {}", name, join(names, ", "));
 }
 
-/// Applies a value, and gives what is wrong with it, if anything.
+/// Applies a value, and returns what is wrong with it, if anything.
 std::string apply(const Rule& rule, Settings& settings, std::string_view name, std::string_view value) {
   try {
     rule.apply(settings, value);
@@ -158,7 +158,7 @@ struct Registry {
         setting.value = given->second;
         setting.origin = "api";
       } else if (trim(setting.value).empty()) {
-        setting.value = rule.fallback == nullptr ? default_cache_dir() : rule.fallback;
+        setting.value = rule.default_value == nullptr ? default_cache_dir() : rule.default_value;
         setting.origin = "default";
       }
       setting.problem = apply(rule, settings, setting.origin == "api" ? rule.name : rule.variable, setting.value);
@@ -215,7 +215,7 @@ void renew_settings() {
 }
 
 void set_setting(std::string_view name, std::string_view value) {
-  if (trim(value).empty() && rule_for(name).fallback != nullptr) value = rule_for(name).fallback;
+  if (trim(value).empty() && rule_for(name).default_value != nullptr) value = rule_for(name).default_value;
   const Rule& rule = rule_for(name);
   Settings trial;
   if (const std::string problem = apply(rule, trial, rule.name, value); !problem.empty()) refuse("{}", problem);

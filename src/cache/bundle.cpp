@@ -73,7 +73,7 @@ void add_section(Bundle& bundle, Section kind, std::string_view bytes) {
   }
 }
 
-/// Gives at most `count` bytes of a bundle from `offset` on.
+/// Returns at most `count` bytes of a bundle from `offset` on.
 using Source = std::function<std::string(std::uint64_t offset, std::uint64_t count)>;
 
 /// Calls visit(kind, offset, bytes) for each.
@@ -145,7 +145,7 @@ Bundle read_bundle(const std::filesystem::path& path) {
     const struct stat status = file.status();
     if (!S_ISREG(status.st_mode)) throw Unreadable("it is not a file");
     const Header header = check_header(file.read(0, sizeof(Header)), static_cast<std::uint64_t>(status.st_size));
-    if (is_open_to_all(status)) throw Unreadable("any user can write to it; if you trust it, run chmod o-w on it");
+    if (is_world_writable(status)) throw Unreadable("any user can write to it; if you trust it, run chmod o-w on it");
     return decode_from([&](std::uint64_t offset, std::uint64_t count) { return file.read(offset, count); }, header);
   } catch (const std::system_error& error) {
     throw Unreadable(error.code().message());

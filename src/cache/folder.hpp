@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "base/os/file_handle.hpp"
-#include "cache/claim.hpp"
 #include "cache/entry.hpp"
+#include "cache/process_lock.hpp"
 
 namespace tilemint::cache {
 
 /// Whether any user can write to it.
-inline bool is_open_to_all(const struct stat& status) { return (status.st_mode & S_IWOTH) != 0; }
+inline bool is_world_writable(const struct stat& status) { return (status.st_mode & S_IWOTH) != 0; }
 
 /// Failures are std::system_error.
 class Folder {
@@ -26,12 +26,12 @@ class Folder {
   [[nodiscard]] bool trusts(const fs::path& subfolder) const;
 
   /// The lock for work on one thing, such as compiling a kernel. It throws only an interrupt.
-  [[nodiscard]] Claim claim(const Digest& topic, Seconds patience) const;
+  [[nodiscard]] ProcessLock lock_for(const Digest& topic, Seconds timeout) const;
 
   /// The lock for changing any file. It creates the folder, removes what killed writers left, and throws if the lock
-  /// stays busy. Its file keeps the count of bytes. With `passes_stopped`, the caller goes on without the lock if its
-  /// holder is stopped.
-  [[nodiscard]] Claim lock_for_writing(bool passes_stopped = false) const;
+  /// stays busy. Its file keeps the count of bytes. With `ignores_stopped_holder`, the caller goes on without the lock
+  /// if its holder is stopped.
+  [[nodiscard]] ProcessLock lock_for_writing(bool ignores_stopped_holder = false) const;
 
   /// Readers see the old file or the whole new one. The caller has the lock for writing.
   void write(const fs::path& path, std::string_view bytes) const;
@@ -39,7 +39,7 @@ class Folder {
  private:
   [[nodiscard]] std::unique_ptr<File> open_locks() const;
   [[nodiscard]] mode_t make(const fs::path& subfolder) const;
-  void remove_leftovers(bool all) const;
+  void remove_temporary_files(bool all) const;
 
   fs::path root_;
 };

@@ -41,8 +41,8 @@ Json to_json(const Run& run) {
                         ? Json{{"us", rounded(timing.microseconds)}, {"noise_us", rounded(timing.noise)}}
                         : Json{{"rejected", timing.rejected}};
   }
-  return {{"gpu", run.gpu},       {"template", run.source}, {"compiler", run.compiler}, {"time_ms", run.time},
-          {"default", run.usual}, {"best", run.best},       {"timings", timings}};
+  return {{"gpu", run.gpu},          {"template", run.source}, {"compiler", run.compiler}, {"time_ms", run.time},
+          {"default", run.baseline}, {"best", run.best},       {"timings", timings}};
 }
 
 std::int64_t integer_at(const nlohmann::json& json, const char* name) {

@@ -23,8 +23,8 @@ struct Run {
   std::string gpu;
   std::string source;
   std::string compiler;
-  std::int64_t time = 0;  ///< Of the last search, in milliseconds since 1970.
-  std::string usual{};    ///< The candidate that is used without tuning.
+  std::int64_t time = 0;   ///< Of the last search, in milliseconds since 1970.
+  std::string baseline{};  ///< The candidate that is used without tuning.
   std::string best{};
   std::map<std::string, Timing> timings{};
 

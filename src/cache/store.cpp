@@ -19,13 +19,13 @@ constexpr std::time_t hour = 3600;
 
 /// The lock file's content. It rises before an entry is written, so a killed writer leaves it too high and never too
 /// low. Listing the folder corrects it, and is also due daily, since files may be copied in by hand.
-struct Count {
+struct SizeCounter {
   std::uint64_t bytes = 0;
   std::int64_t listed_at = 0;
   std::uint64_t check = 0;
 
-  static std::optional<Count> read(const File& file) {
-    Count count;
+  static std::optional<SizeCounter> read(const File& file) {
+    SizeCounter count;
     if (::pread(file.number(), &count, sizeof count, 0) != sizeof count) return std::nullopt;
     const bool is_recent = count.check == count.mixed() && std::abs(std::time(nullptr) - count.listed_at) < 24 * hour;
     return is_recent ? std::optional(count) : std::nullopt;
@@ -53,8 +53,8 @@ std::optional<Entry> Store::read(const fs::path& path, std::string& fault, bool 
     const File file(path, O_RDONLY | O_NONBLOCK);
     const struct stat status = file.status();
     if (!S_ISREG(status.st_mode) || static_cast<std::uint64_t>(status.st_size) > max_entry_bytes ||
-        is_open_to_all(status)) {
-      fault = is_open_to_all(status) ? "any user can write to it" : "it is not a cache entry";
+        is_world_writable(status)) {
+      fault = is_world_writable(status) ? "any user can write to it" : "it is not a cache entry";
       return std::nullopt;
     }
     std::optional<Entry> entry = decode(file.read(), fault);
@@ -119,13 +119,13 @@ void Store::put_or_throw(const Entry& entry) const {
         fmt::format("an entry of {} bytes does not fit a TILEMINT_CACHE_SIZE of {}", bytes.size(), limit));
   }
   // Entries are renamed into place, so without the lock only the count can go wrong, until the next listing.
-  const Claim lock = folder_.lock_for_writing(true);
+  const ProcessLock lock = folder_.lock_for_writing(true);
   const std::uint64_t room = limit - bytes.size();
-  std::optional<Count> count = Count::read(*lock.file);
+  std::optional<SizeCounter> count = SizeCounter::read(*lock.file);
   if (!count || count->bytes > room) {
     // Freeing a tenth at a time keeps the mean cost of an insert the same, however many entries must be listed.
     std::vector<Listed> removed;
-    count = Count{evict(room, std::min(room, limit - limit / 10), removed), std::time(nullptr)};
+    count = SizeCounter{evict(room, std::min(room, limit - limit / 10), removed), std::time(nullptr)};
     live_counters.evictions += removed.size();
   }
   count->bytes += bytes.size();
@@ -154,7 +154,7 @@ std::vector<Store::Listed> Store::list() const {
   return entries;
 }
 
-/// If there are more than `limit` bytes, goes down to `goal`. Gives what is left.
+/// If there are more than `limit` bytes, goes down to `goal`. Returns what is left.
 std::uint64_t Store::evict(std::uint64_t limit, std::uint64_t goal, std::vector<Listed>& removed) const {
   std::vector<Listed> entries = list();
   std::uint64_t total = 0;
@@ -173,8 +173,8 @@ std::uint64_t Store::evict(std::uint64_t limit, std::uint64_t goal, std::vector<
 std::vector<Store::Listed> Store::shrink_to(std::uint64_t bytes) const {
   std::vector<Listed> removed;
   if (!folder_.trusts(folder_.root())) return removed;
-  const Claim lock = folder_.lock_for_writing();
-  Count{evict(bytes, bytes, removed), std::time(nullptr)}.write(*lock.file, folder_.root());
+  const ProcessLock lock = folder_.lock_for_writing();
+  SizeCounter{evict(bytes, bytes, removed), std::time(nullptr)}.write(*lock.file, folder_.root());
   return removed;
 }
 

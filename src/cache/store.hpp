@@ -35,7 +35,7 @@ class Store {
   /// Every file that has the name and place of an entry.
   [[nodiscard]] std::vector<Listed> list() const;
 
-  /// Removes the oldest entries until the rest fit, and gives those. A failure is a std::system_error.
+  /// Removes the oldest entries until the rest fit, and returns those. A failure is a std::system_error.
   std::vector<Listed> shrink_to(std::uint64_t bytes) const;  // NOLINT(modernize-use-nodiscard)
 
   /// Null, with the reason in `fault`, if the file is not a sound entry of its name; and with none, if it is gone.

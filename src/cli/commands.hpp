@@ -1,4 +1,4 @@
-// The program's commands. Each gives its exit status, or throws.
+// The program's commands. Each returns its exit status, or throws.
 #pragma once
 
 #include <stdexcept>
@@ -14,7 +14,7 @@ struct BadUsage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Gives f(), with a refused argument counted as bad usage.
+/// Returns f(), with a refused argument counted as bad usage.
 template <class F>
 auto from_command_line(F f) {
   try {

@@ -12,34 +12,35 @@
 namespace tilemint::compiler {
 namespace {
 
-Output assemble_in(const Workshop& workshop, const fs::path& program, const Job& job, std::string_view tile_ir) {
-  replace_file(workshop.path() / "kernel.tilebc", tile_ir);
+Output assemble_in(const TemporaryFolder& temporary_folder, const fs::path& program, const Job& job,
+                   std::string_view tile_ir) {
+  replace_file(temporary_folder.path() / "kernel.tilebc", tile_ir);
   std::vector<std::string> arguments{"kernel.tilebc", "--output-file=kernel.cubin",
                                      fmt::format("--gpu-name=sm_{}", job.target.capability)};
   for (const std::string& option : job.options) {
     if (option.starts_with(assembler_prefix)) arguments.push_back(option.substr(assembler_prefix.size()));
   }
   if (!job.controls.empty()) {
-    replace_file(workshop.path() / "controls.acf", job.controls);
+    replace_file(temporary_folder.path() / "controls.acf", job.controls);
     arguments.emplace_back("--apply-controls=controls.acf");
   }
-  Output output =
-      submit(ToolRequest{fs::absolute(program), std::move(arguments), workshop.path()}, task_of("compile", job));
+  Output output = submit(ToolRequest{fs::absolute(program), std::move(arguments), temporary_folder.path()},
+                         task_of("compile", job));
   output.log = shorten_log(output.log);
   std::string fault = output.fault;
-  if (fault.empty() && !is_file(workshop.path() / "kernel.cubin")) fault = "made no cubin";
+  if (fault.empty() && !is_file(temporary_folder.path() / "kernel.cubin")) fault = "made no cubin";
   if (!fault.empty()) {
     fail(Status::compile_failed, "cannot compile {} for {}: {} {}{}{}", job.name, job.target.name(), program.string(),
          fault, trim(output.log).empty() ? "" : ":\n", trim(output.log));
   }
-  output.code = read_file(workshop.path() / "kernel.cubin");
+  output.code = read_file(temporary_folder.path() / "kernel.cubin");
   return output;
 }
 
 std::string version_of(const fs::path& program) {
-  const Workshop workshop;
+  const TemporaryFolder temporary_folder;
   const Output result =
-      submit(ToolRequest{fs::absolute(program), {"--version"}, workshop.path()}, "run " + program.string());
+      submit(ToolRequest{fs::absolute(program), {"--version"}, temporary_folder.path()}, "run " + program.string());
   constexpr std::string_view before = "release ";
   const std::size_t at = result.log.find(before);
   if (at == std::string::npos)
@@ -68,7 +69,7 @@ std::string host_option() {
 
 Output assemble(const Toolkit& toolkit, const Job& job, std::string_view tile_ir) {
   try {
-    return assemble_in(Workshop(), toolkit.require_assembler().path, job, tile_ir);
+    return assemble_in(TemporaryFolder(), toolkit.require_assembler().path, job, tile_ir);
   } catch (const std::system_error& error) {
     fail(Status::compile_failed, "cannot compile {}, since tileiras cannot be run in a temporary folder: {}", job.name,
          error.what());

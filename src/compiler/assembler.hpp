@@ -14,7 +14,7 @@ void check_assembler_option(std::string_view option);
 /// Its cubins hold host code for the driver, so they serve only machines like this one.
 std::string host_option();
 
-/// Gives the code and the log.
+/// Returns the code and the log.
 Output assemble(const Toolkit& toolkit, const Job& job, std::string_view tile_ir);
 
 }  // namespace tilemint::compiler

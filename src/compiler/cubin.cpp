@@ -127,12 +127,12 @@ void drop_unused_constants(std::string& cubin, std::string_view ptx) {
   for (std::size_t index = 0; index < elf.header.e_shnum; ++index) drop_relocations(cubin, index, dropped);
 }
 
-Usage read_usage(std::string_view log, const std::string& symbol) {
+ResourceUsage read_usage(std::string_view log, const std::string& symbol) {
   const std::size_t from = log.find("Compiling entry function '" + symbol + "'");
   return {number_before(log, from, " registers"), number_before(log, from, " bytes spill stores")};
 }
 
-std::optional<Usage> usage_in_cubin(std::string_view cubin, std::string_view symbol) {
+std::optional<ResourceUsage> usage_in_cubin(std::string_view cubin, std::string_view symbol) {
   struct Attribute {
     std::uint8_t format, kind;
     std::uint16_t bytes;  ///< In the sized format, of what follows.
@@ -144,7 +144,7 @@ std::optional<Usage> usage_in_cubin(std::string_view cubin, std::string_view sym
     if (name == symbol) kernel = number;
   });
   if (!kernel) return std::nullopt;
-  Usage usage;
+  ResourceUsage usage;
   for (std::size_t index = 0; index < elf.header.e_shnum; ++index) {
     const std::string_view list = elf.name_of(index) == ".nv.info" ? elf.contents(index) : "";
     for (std::size_t at = 0; at < list.size();) {

@@ -14,13 +14,13 @@ std::optional<std::string_view> read_variable(std::string_view cubin, std::strin
 /// all, and the driver holds up every launch while it sets them up. This drops those that the PTX only defines.
 void drop_unused_constants(std::string& cubin, std::string_view ptx);
 
-struct Usage {
+struct ResourceUsage {
   int registers = 0;
   int spill_bytes = 0;  ///< Stored, by each thread.
 };
 
-Usage read_usage(std::string_view log, const std::string& symbol);
+ResourceUsage read_usage(std::string_view log, const std::string& symbol);
 /// For a cubin that comes without a report. The kernel's whole stack frame counts as spilled. Null if it is not there.
-std::optional<Usage> usage_in_cubin(std::string_view cubin, std::string_view symbol);
+std::optional<ResourceUsage> usage_in_cubin(std::string_view cubin, std::string_view symbol);
 
 }  // namespace tilemint::compiler

@@ -23,7 +23,7 @@ Tokens take_group(Tokens& tokens, Token opener, Token closer) {
 TemplateParameter read_parameter(Tokens tokens) {
   TemplateParameter parameter;
   const auto equals = static_cast<std::size_t>(std::ranges::find(tokens, "=") - tokens.begin());
-  if (equals < tokens.size()) parameter.fallback = spell(tokens.subspan(equals + 1));
+  if (equals < tokens.size()) parameter.default_value = spell(tokens.subspan(equals + 1));
   Tokens head = tokens.first(equals);
   if (head.size() > 1 && is_identifier(head.back()) && head[head.size() - 2] != "::") {
     parameter.name = head.back();

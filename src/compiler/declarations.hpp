@@ -14,8 +14,8 @@ struct TemplateParameter {
 
   Kind kind = Kind::value;
   std::string name;
-  std::string type;      ///< Of a value.
-  std::string fallback;  ///< The default, if any.
+  std::string type;           ///< Of a value.
+  std::string default_value;  ///< The default, if any.
   bool is_pack = false;
 };
 

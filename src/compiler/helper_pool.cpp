@@ -35,7 +35,7 @@ class IdleHelpers {
     const std::lock_guard entry(entry_);
     const std::lock_guard lock(mutex_);
     if (!is_reaping_) {
-      reaper_ = start_quiet_thread([this] { reap(); });
+      reaper_ = start_thread_without_signals([this] { reap(); });
       is_reaping_ = reaper_.joinable();
     }
     if (is_reaping_) idle_.push_back({std::move(helper), memory_limit, Clock::now() + std::chrono::seconds(2)});

@@ -21,7 +21,7 @@ namespace tilemint::compiler {
 namespace {
 
 /// Throws at an interrupt, and once the time is up.
-Channel::Poll watch_over(const Request& request, std::string_view task) {
+Channel::Poll poll_with_timeout(const Request& request, std::string_view task) {
   const Settings& now = settings();
   const bool is_tools = std::holds_alternative<ToolRequest>(request) && now.tileiras_time < now.compile_time;
   const double limit = is_tools ? now.tileiras_time : now.compile_time;
@@ -44,19 +44,19 @@ MemoryLimit memory_limit_for(std::string_view task) {
                       task, static_cast<double>(bytes) / 0x1p20)};
 }
 
-/// Null, with the reason in `obstacle`, if it cannot.
-Helper start_helper(const Channel::Poll& poll, std::string& obstacle) {
-  fs::path program = own_folder() / "tilemint-compiler";
+/// Null, with the reason in `why_not`, if it cannot.
+Helper start_helper(const Channel::Poll& poll, std::string& why_not) {
+  fs::path program = library_folder() / "tilemint-compiler";
   // For a program with the library inside.
-  if (const fs::path other = own_folder() / "../lib/tilemint-compiler"; !is_file(program) && is_file(other))
+  if (const fs::path other = library_folder() / "../lib/tilemint-compiler"; !is_file(program) && is_file(other))
     program = other;
   try {
     auto helper = std::make_unique<Child>(program, std::vector{std::to_string(::getpid())});
     const auto greeting = helper->channel().receive(poll);
     if (greeting == Channel::Message{std::string(helper_greeting)}) return helper;
-    obstacle = program.string() + (greeting ? " is of another version" : " ended at once");
+    why_not = program.string() + (greeting ? " is of another version" : " ended at once");
   } catch (const std::system_error& error) {
-    obstacle = error.what();
+    why_not = error.what();
   }
   return nullptr;
 }
@@ -70,11 +70,12 @@ Output perform_in_thread(const Request& request, const Channel::Poll& poll) {
     return perform(request, Spawn::Group::own);
   });
   std::future<Output> result = work->get_future();
-  std::jthread thread = start_quiet_thread([work, is_abandoned, is_background = ExitGate::is_background_thread()] {
-    if (is_background) ExitGate::mark_background_thread();
-    set_interrupt_check([=] { return *is_abandoned || (is_background && ExitGate::is_exiting()); });
-    (*work)();
-  });
+  std::jthread thread =
+      start_thread_without_signals([work, is_abandoned, is_background = ExitGate::is_background_thread()] {
+        if (is_background) ExitGate::mark_background_thread();
+        set_interrupt_check([=] { return *is_abandoned || (is_background && ExitGate::is_exiting()); });
+        (*work)();
+      });
   if (!thread.joinable()) (*work)();
   try {
     while (result.wait_for(poll_interval) != std::future_status::ready) poll();
@@ -89,17 +90,17 @@ Output perform_in_thread(const Request& request, const Channel::Poll& poll) {
 }  // namespace
 
 Output submit(const Request& request, std::string_view task) {
-  const Channel::Poll poll = watch_over(request, task);
+  const Channel::Poll poll = poll_with_timeout(request, task);
   check_interrupt();
   const MemoryLimit limit = memory_limit_for(task);
   const Channel::Message message = to_message(request, limit);
-  std::string obstacle;
+  std::string why_not;
   int signal = 0;
   int deaths = 0;
   // One that was killed from outside deserves a second try.
   for (int attempt = 0; attempt < 2; ++attempt) {
     Helper helper = attempt == 0 ? take_idle_helper(limit.bytes) : nullptr;
-    if (!helper) helper = start_helper(poll, obstacle);
+    if (!helper) helper = start_helper(poll, why_not);
     if (!helper) continue;
     const Channel& channel = helper->channel();
     if (auto reply = channel.send(message, poll) ? channel.receive(poll) : std::nullopt) {
@@ -115,7 +116,7 @@ Output submit(const Request& request, std::string_view task) {
     fail(Status::compile_failed, "cannot {}: the compiler's process ended{}{}", task, deaths > 1 ? " twice" : "",
          signal == 0 ? "" : fmt::format(", by signal {}", signal));
   }
-  warn_once("helper", "compiling in this process, where TILEMINT_COMPILE_MEMORY cannot apply: " + obstacle);
+  warn_once("helper", "compiling in this process, where TILEMINT_COMPILE_MEMORY cannot apply: " + why_not);
   return perform_in_thread(request, poll);
 }
 

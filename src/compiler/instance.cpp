@@ -61,7 +61,7 @@ std::vector<std::string> assign(const Declaration& declaration, const std::vecto
     next = parameter.is_pack ? index : index + 1;
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i].empty() && parameters[i].fallback.empty() && !parameters[i].is_pack) {
+    if (values[i].empty() && parameters[i].default_value.empty() && !parameters[i].is_pack) {
       refuse("{}: the template argument {} is missing, and has no default", declaration.name, parameters[i].name);
     }
   }
@@ -89,18 +89,19 @@ std::string define(const Declaration& declaration, const TemplateParameter& para
                    : fmt::format("constexpr {} {} = {};\n", parameter.type, name, value);
 }
 
-/// CUDA Tile takes only NVIDIA's own narrow floats. Gives any other value back, and notes the header of such a type.
+/// CUDA Tile takes only NVIDIA's own narrow floats. Returns any other value as it is, and notes the header of such a
+/// type.
 std::string for_cuda_tile(const std::string& value, std::vector<std::string>& headers) {
-  struct Twin {
+  struct TypePair {
     std::string_view ours, theirs, header;
   };
-  constexpr std::array<Twin, 6> twins{{{"f16", "__half", "cuda_fp16.h"},
-                                       {"bf16", "__nv_bfloat16", "cuda_bf16.h"},
-                                       {"tf32", "__nv_tf32", "cuda_tf32.h"},
-                                       {"e4m3", "__nv_fp8_e4m3", "cuda_fp8.h"},
-                                       {"e5m2", "__nv_fp8_e5m2", "cuda_fp8.h"},
-                                       {"e8m0", "__nv_fp8_e8m0", "cuda_fp8.h"}}};
-  for (const auto& [ours, theirs, header] : twins) {
+  constexpr std::array<TypePair, 6> pairs{{{"f16", "__half", "cuda_fp16.h"},
+                                           {"bf16", "__nv_bfloat16", "cuda_bf16.h"},
+                                           {"tf32", "__nv_tf32", "cuda_tf32.h"},
+                                           {"e4m3", "__nv_fp8_e4m3", "cuda_fp8.h"},
+                                           {"e5m2", "__nv_fp8_e5m2", "cuda_fp8.h"},
+                                           {"e8m0", "__nv_fp8_e8m0", "cuda_fp8.h"}}};
+  for (const auto& [ours, theirs, header] : pairs) {
     if (value != theirs && value != fmt::format("{}::{}", language, ours) && !(ours == "tf32" && value == ours))
       continue;
     headers.emplace_back(header);
@@ -152,7 +153,8 @@ Declaration Instantiator::find(const std::string& name) const {
     if (other.scope != found.scope || other.parameters.size() != found.parameters.size()) continue;
     for (std::size_t i = 0; i < found.parameters.size(); ++i) {
       if (found.parameters[i].name.empty()) found.parameters[i].name = other.parameters[i].name;
-      if (found.parameters[i].fallback.empty()) found.parameters[i].fallback = other.parameters[i].fallback;
+      if (found.parameters[i].default_value.empty())
+        found.parameters[i].default_value = other.parameters[i].default_value;
     }
   }
   return found;
@@ -184,7 +186,7 @@ Instance Instantiator::instantiate(std::string_view name, std::vector<TemplateAr
   for (std::size_t i = 0; i < values.size(); ++i) {
     const TemplateParameter& parameter = declaration.parameters[i];
     const std::string alias = parameter.name.empty() ? fmt::format("unnamed_{}", i) : parameter.name;
-    std::string value = values[i].empty() ? parameter.fallback : spell_argument(values[i], is_plain);
+    std::string value = values[i].empty() ? parameter.default_value : spell_argument(values[i], is_plain);
     if (declaration.is_cuda_tile) value = for_cuda_tile(value, headers);
     if (parameter.kind != Kind::verbatim) definitions += define(declaration, parameter, alias, value);
     passed.push_back(parameter.kind == Kind::verbatim ? value : fmt::format("::{}::{}", scope, alias));

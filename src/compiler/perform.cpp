@@ -15,7 +15,7 @@ Output perform(const Request& request, Spawn::Group group) {
     return {.version = of->linker.empty() ? nvrtc_version_here(of->nvrtc) : linker_version_here(of->linker)};
   const auto& tool = std::get<ToolRequest>(request);
   try {
-    ToolResult result = run_tool(tool.program, tool.arguments, tool.workshop, group);
+    ToolResult result = run_tool(tool.program, tool.arguments, tool.temporary_folder, group);
     return {.log = std::move(result.messages), .fault = std::move(result.fault)};
   } catch (const std::system_error& error) {
     return {.fault = "cannot be run: " + error.code().message()};

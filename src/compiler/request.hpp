@@ -56,9 +56,9 @@ struct LinkRequest {
 struct ToolRequest {
   fs::path program;
   std::vector<std::string> arguments;
-  fs::path workshop;
+  fs::path temporary_folder;
 
-  static auto fields(auto& r) { return std::tie(r.program, r.arguments, r.workshop); }
+  static auto fields(auto& r) { return std::tie(r.program, r.arguments, r.temporary_folder); }
 };
 
 /// The version of nvJitLink if `linker` names it, and otherwise NVRTC's.
@@ -74,9 +74,9 @@ using Request = std::variant<CompileRequest, LinkRequest, ToolRequest, VersionRe
 /// What a helper may take for one request.
 struct MemoryLimit {
   std::uint64_t bytes = 0;  ///< Resident, with those of the programs that it runs.
-  std::string complaint;    ///< The message of the Error beyond that.
+  std::string message;      ///< Of the Error beyond that.
 
-  static auto fields(auto& r) { return std::tie(r.bytes, r.complaint); }
+  static auto fields(auto& r) { return std::tie(r.bytes, r.message); }
 };
 
 struct Output {

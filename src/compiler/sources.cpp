@@ -40,7 +40,7 @@ class Collector {
  public:
   explicit Collector(const std::vector<fs::path>& folders) : folders_(folders) {}
 
-  /// Gives the name under which the file is included.
+  /// Returns the name under which the file is included.
   std::string add(const std::string& text, std::string shown_name, const fs::path& path) {
     const std::size_t number = sources_.files.size();
     if ((bytes_ += text.size()) > max_source_bytes || number == max_source_files) {

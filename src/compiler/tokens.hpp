@@ -24,7 +24,7 @@ void check_fragment(std::string_view text, std::string_view what);
 std::string spell(Tokens tokens);
 
 /// Splits the list that `tokens` begins with, from its '<' to the matching '>', at its own commas, and moves `tokens`
-/// past it. Gives false if the list does not end.
+/// past it. Returns false if the list does not end.
 bool take_angle_list(Tokens& tokens, std::vector<Tokens>& items);
 
 }  // namespace tilemint::compiler

@@ -32,7 +32,7 @@ std::vector<fs::path> roots_to_search() {
       if (entry.starts_with('/')) roots.emplace_back(entry);
     }
   }
-  roots.push_back(own_folder().parent_path() / "toolkit");
+  roots.push_back(library_folder().parent_path() / "toolkit");
   roots.emplace_back("/usr/local/cuda");
   const std::vector<fs::path> versioned = list_folder("/usr/local", "cuda-");
   roots.insert(roots.end(), versioned.rbegin(), versioned.rend());

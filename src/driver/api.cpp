@@ -20,7 +20,7 @@ constexpr std::string_view after_fork =
 std::atomic<const Api*> ready = nullptr;
 std::atomic<bool> forked = false;
 
-struct Opener {
+struct DriverLoader {
   std::mutex mutex;
   Api api;
 };
@@ -80,11 +80,11 @@ void open(Api& api) {
 const Api& api() {
   if (const Api* known = ready.load(std::memory_order_acquire)) return *known;
   if (forked) fail(Status::no_device, "{}", after_fork);
-  auto& opener = immortal<Opener>();
-  const std::lock_guard lock(opener.mutex);
-  if (ready.load() == nullptr) open(opener.api);
-  ready = &opener.api;
-  return opener.api;
+  auto& loader = immortal<DriverLoader>();
+  const std::lock_guard lock(loader.mutex);
+  if (ready.load() == nullptr) open(loader.api);
+  ready = &loader.api;
+  return loader.api;
 }
 
 void fail_in_driver(CUresult result, std::string_view action) {

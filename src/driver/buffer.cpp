@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "driver/capture.hpp"
-#include "driver/earlier_work.hpp"
 #include "driver/memory.hpp"
+#include "driver/pre_capture_work.hpp"
 
 namespace tilemint {
 namespace {
@@ -34,7 +34,7 @@ RawBuffer::RawBuffer(StreamRef stream, PoolRef pool, std::size_t count, std::siz
   const driver::ContextGuard guard(stream.device());
   const driver::CaptureState capture(stream);
   if (driver::is_special(stream.handle())) context_ = driver::watch_current_context(stream.device());
-  driver::EarlierWork::mark_on(stream);
+  driver::PreCaptureWork::mark_on(stream);
   is_node_ = capture.is_active() && !capture.is_own();
   data_ = capture.is_own() ? driver::allocate_now(pool, bytes_) : driver::allocate(pool, stream.handle(), bytes_);
 }

@@ -15,7 +15,7 @@ CaptureState::CaptureState(StreamRef stream) : stream_(stream) {
   if (!is_active()) return;
   auto& registry = immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
-  // A spoiled capture gives no id.
+  // An invalidated capture has no id.
   const auto own = std::ranges::find_if(registry.by_capture, [&](const auto& one) {
     return status_ == CU_STREAM_CAPTURE_STATUS_ACTIVE ? one.first == id_ : one.second.first_stream == stream.handle();
   });
@@ -24,7 +24,7 @@ CaptureState::CaptureState(StreamRef stream) : stream_(stream) {
   began_here_ = own->second.first_stream == stream.handle();
 }
 
-bool CaptureState::is_stranded() const { return is_own() && memory_->is_stranded; }
+bool CaptureState::must_stay_open() const { return is_own() && memory_->must_stay_open; }
 
 void* CaptureState::take_scratch(std::size_t bytes) const {
   const std::lock_guard lock(memory_->mutex);
@@ -52,24 +52,24 @@ void CaptureState::free_with_graph(void* data) const {
   const std::lock_guard lock(memory->mutex);
   auto& earlier = memory->held().earlier;
   // A conditional's body begins on a new stream.
-  if (!began_here_ && std::ranges::count(earlier, stream_.handle(), &EarlierWork::stream) == 0)
-    earlier.push_back(EarlierWork::of(stream_));
+  if (!began_here_ && std::ranges::count(earlier, stream_.handle(), &PreCaptureWork::stream) == 0)
+    earlier.push_back(PreCaptureWork::of(stream_));
   memory->held().blocks.push_back({data});
 }
 
-void CaptureState::free_after(std::shared_ptr<EarlierWork> work) const {
+void CaptureState::free_after(std::shared_ptr<PreCaptureWork> work) const {
   if (!is_own()) return;
   const std::lock_guard lock(memory_->mutex);
   memory_->held().earlier.push_back(std::move(work));
 }
 
-bool is_recording_anywhere() { return recordings.load(std::memory_order_relaxed) > 0; }
+bool has_capture_session() { return capture_sessions.load(std::memory_order_relaxed) > 0; }
 
-bool is_recording_on(Device device) {
+bool has_capture_session_on(Device device) {
   auto& registry = immortal<Registry>();
   const std::lock_guard lock(registry.mutex);
   return std::ranges::any_of(registry.by_capture, [&](const auto& one) {
-    return one.second.memory->device == device && !one.second.memory->is_stranded;
+    return one.second.memory->device == device && !one.second.memory->must_stay_open;
   });
 }
 

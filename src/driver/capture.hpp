@@ -1,6 +1,6 @@
-// The memory that lives as long as a graph does.
+// Graph-owned memory: allocations that live as long as a graph does.
 //
-// The driver's own way, nodes that allocate and free, costs microseconds at each launch, is not allowed in the body of
+// The driver's own way, graph memory nodes, costs microseconds at each launch, is not allowed in the body of
 // a conditional node, and lets a graph be instantiated only once. So in the library's own captures memory is allocated
 // at once, and what is freed passes to the graph.
 #pragma once
@@ -13,7 +13,7 @@
 
 namespace tilemint::driver {
 
-class EarlierWork;
+class PreCaptureWork;
 class GraphMemory;
 
 /// What a stream's capture, if it has one, means for memory.
@@ -23,12 +23,12 @@ class CaptureState {
   explicit CaptureState(StreamRef stream);
 
   [[nodiscard]] bool is_active() const { return status_ != CU_STREAM_CAPTURE_STATUS_NONE; }
-  /// Whether a Recording began it.
+  /// Whether a CaptureSession began it.
   [[nodiscard]] bool is_own() const { return memory_ != nullptr; }
 
   /// Whether it must never be ended, not even by destroying a stream. Once the end of a conditional's body has failed,
   /// the driver has freed that body, and crashes at the end of any capture around it.
-  [[nodiscard]] bool is_stranded() const;
+  [[nodiscard]] bool must_stay_open() const;
 
   /// In an own capture: memory for the next work on this stream. Later work may use it again if the capture began on
   /// this stream; the handle of any other may pass to a new stream on a parallel branch.
@@ -38,10 +38,10 @@ class CaptureState {
   /// In any capture: frees this memory once the graph, its executables and their launches are gone.
   void free_with_graph(void* data) const;
   /// In an own capture: keeps the graph's memory until that work has ended too.
-  void free_after(std::shared_ptr<EarlierWork> work) const;
+  void free_after(std::shared_ptr<PreCaptureWork> work) const;
 
  private:
-  friend class detail::Recording;
+  friend class detail::CaptureSession;
 
   StreamRef stream_;
   CUstreamCaptureStatus status_ = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -51,11 +51,11 @@ class CaptureState {
   bool began_here_ = false;
 };
 
-/// Whether any Recording is under way. It takes no lock.
-bool is_recording_anywhere();
-bool is_recording_on(Device device);
+/// Whether any CaptureSession is under way. It takes no lock.
+bool has_capture_session();
+bool has_capture_session_on(Device device);
 
-/// Frees what graphs that are gone have left, once their launches and the work from before them have ended.
-void free_what_graphs_left() noexcept;
+/// Frees the memory of destroyed graphs, once their launches and the work from before them have ended.
+void run_deferred_frees() noexcept;
 
 }  // namespace tilemint::driver

@@ -6,13 +6,14 @@ namespace {
 constexpr std::string_view action = "add a conditional node";
 
 /// What the next node of a capture will follow. The lists last until the next call on the stream.
-struct Frontier {
-  explicit Frontier(StreamRef stream) {
+struct CaptureDependencies {
+  explicit CaptureDependencies(StreamRef stream) {
     CUstreamCaptureStatus status{};
     check(api().cuStreamGetCaptureInfo_v3(stream.handle(), &status, nullptr, &graph, &nodes, &edges, &count), action);
     if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
-      refuse("a conditional needs a stream that is being captured, and {}",
-             status == CU_STREAM_CAPTURE_STATUS_NONE ? "this one is not" : "an earlier call has spoiled this capture");
+      refuse(
+          "a conditional needs a stream that is being captured, and {}",
+          status == CU_STREAM_CAPTURE_STATUS_NONE ? "this one is not" : "an earlier call has invalidated this capture");
     }
   }
 
@@ -26,14 +27,14 @@ struct Frontier {
 
 void ConditionalNode::Destroy::operator()(CUstream stream) const noexcept {
   release_quietly(device, [&](const Api& cuda) {
-    if (!CaptureState(StreamRef(device, stream)).is_stranded()) cuda.cuStreamDestroy(stream);
+    if (!CaptureState(StreamRef(device, stream)).must_stay_open()) cuda.cuStreamDestroy(stream);
   });
 }
 
-ConditionalNode::ConditionalNode(StreamRef outer, bool loops, const Decide& decide)
+ConditionalNode::ConditionalNode(StreamRef outer, bool loops, const SetCondition& set_condition)
     : stream_(nullptr, Destroy{outer.device()}) {
   const ContextGuard guard(outer.device());
-  CUgraph graph = Frontier(outer).graph;
+  CUgraph graph = CaptureDependencies(outer).graph;
 
   // The handle, the node and every kernel of the body must be of one context, which on a partition is its own.
   CUcontext context = context_of(outer.handle());
@@ -46,7 +47,7 @@ ConditionalNode::ConditionalNode(StreamRef outer, bool loops, const Decide& deci
   }
   const StreamRef inner(outer.device(), stream_.get());
   check(api().cuGraphConditionalHandleCreate(&handle_, graph, context, 0, 0), action);
-  decide(outer, handle_);
+  set_condition(outer, handle_);
 
   CUgraphNodeParams parameters{};
   parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
@@ -54,18 +55,18 @@ ConditionalNode::ConditionalNode(StreamRef outer, bool loops, const Decide& deci
   parameters.conditional.type = loops ? CU_GRAPH_COND_TYPE_WHILE : CU_GRAPH_COND_TYPE_IF;
   parameters.conditional.size = 1;
   parameters.conditional.ctx = context;
-  const Frontier last(outer);
+  const CaptureDependencies last(outer);
   CUgraphNode node = nullptr;
   check(api().cuGraphAddNode_v2(&node, graph, last.nodes, last.edges, last.count, &parameters), action);
   check(
       api().cuStreamUpdateCaptureDependencies_v2(outer.handle(), &node, nullptr, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES),
       action);
-  recording_ = std::make_unique<detail::Recording>(inner, parameters.conditional.phGraph_out[0], outer);
+  session_ = std::make_unique<detail::CaptureSession>(inner, parameters.conditional.phGraph_out[0], outer);
 }
 
 bool ConditionalNode::is_empty() const {
-  const ContextGuard guard(recording_->stream().device());
-  return Frontier(recording_->stream()).count == 0;
+  const ContextGuard guard(session_->stream().device());
+  return CaptureDependencies(session_->stream()).count == 0;
 }
 
 }  // namespace tilemint::driver

@@ -12,7 +12,7 @@ namespace {
 
 /// The driver says what fits only of a kernel, though the answer is the same for all. So it is asked about an empty
 /// one. Where it cannot load PTX, what remains is its promise of room for pairs.
-int widest_cluster_in_current_context() {
+int max_cluster_size_in_current_context() {
   constexpr int promised = 2;
   static auto* const empty = [] {
     constexpr const char* ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }";
@@ -42,20 +42,20 @@ Target describe_context(Device device, CUcontext context) {
   if (api().cuCtxGetDevResource(context, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS)
     target.sm_count = static_cast<int>(resource.sm.smCount);
   if (target.capability >= 90 && target != device.target())
-    target.cluster_blocks = std::min(target.cluster_blocks, widest_cluster_in_current_context());
+    target.cluster_blocks = std::min(target.cluster_blocks, max_cluster_size_in_current_context());
   return target;
 }
 
 /// A destroyed context refuses calls, but the handle of a green one dangles. Its streams refuse them, so each green one
-/// gets a stream to be asked in its place.
-struct Witnesses {
-  struct Witness {
+/// gets a stream to probe in its place.
+struct ContextProbes {
+  struct Probe {
     unsigned long long context_id = 0;
     CUstream stream = nullptr;
   };
 
   std::mutex mutex;
-  std::map<CUcontext, Witness> by_context;
+  std::map<CUcontext, Probe> by_context;
 };
 
 }  // namespace
@@ -71,11 +71,11 @@ CUcontext current_context(Device device) {
 CUcontext watch_current_context(Device device) {
   CUcontext context = current_context(device);
   if (context == primary_context(device)) return context;
-  Witnesses::Witness fresh;
+  ContextProbes::Probe fresh;
   check(api().cuCtxGetId(context, &fresh.context_id), "identify the current context");
-  auto& witnesses = immortal<Witnesses>();
-  const std::lock_guard lock(witnesses.mutex);
-  Witnesses::Witness& known = witnesses.by_context[context];
+  auto& probes = immortal<ContextProbes>();
+  const std::lock_guard lock(probes.mutex);
+  ContextProbes::Probe& known = probes.by_context[context];
   if (known.context_id == fresh.context_id) return context;
   const RelaxedCapture relaxed;
   if (parent_context_of(nullptr) != context)
@@ -85,14 +85,14 @@ CUcontext watch_current_context(Device device) {
 }
 
 bool still_exists(CUcontext watched) {
-  auto& witnesses = immortal<Witnesses>();
-  const std::lock_guard lock(witnesses.mutex);
-  const auto found = witnesses.by_context.find(watched);
-  if (found == witnesses.by_context.end()) return true;
+  auto& probes = immortal<ContextProbes>();
+  const std::lock_guard lock(probes.mutex);
+  const auto found = probes.by_context.find(watched);
+  if (found == probes.by_context.end()) return true;
   const RelaxedCapture relaxed;
   unsigned long long id = 0;
-  CUstream witness = found->second.stream;
-  return (witness != nullptr ? api().cuStreamSynchronize(witness) : api().cuCtxGetId(watched, &id)) == CUDA_SUCCESS;
+  CUstream probe = found->second.stream;
+  return (probe != nullptr ? api().cuStreamSynchronize(probe) : api().cuCtxGetId(watched, &id)) == CUDA_SUCCESS;
 }
 
 CUcontext context_of(CUstream stream) {

@@ -50,7 +50,7 @@ class ContextGuard {
   bool pushed_ = false;
 };
 
-/// Lets this thread do one-time set-up while a stream is being captured, without spoiling the capture.
+/// Lets this thread do one-time set-up while a stream is being captured, without invalidating the capture.
 class RelaxedCapture {
  public:
   RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }

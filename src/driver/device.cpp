@@ -7,7 +7,7 @@
 #include "base/immortal.hpp"
 #include "driver/capture.hpp"
 #include "driver/device_fault.hpp"
-#include "driver/earlier_work.hpp"
+#include "driver/pre_capture_work.hpp"
 #include "tilemint/pool.hpp"
 #include "tilemint/stream.hpp"
 
@@ -87,12 +87,12 @@ const Target& Device::target() const { return state_of(index_).target; }
 std::size_t Device::memory_bytes() const { return state_of(index_).memory_bytes; }
 
 void Device::synchronize() const {
-  if (driver::is_recording_on(*this))
+  if (driver::has_capture_session_on(*this))
     refuse("the host cannot wait for a device while a stream of it is being captured");
   const driver::CallScope call(*this, driver::CallScope::waits);
   const auto wait_for = [](CUcontext context) {
     const driver::ContextGuard guard(context);
-    const auto awaited = driver::EarlierWork::unmarked_in(context);
+    const auto awaited = driver::PreCaptureWork::unmarked_in(context);
     check(api().cuCtxSynchronize(), "wait for the device");
     for (const auto& work : awaited) work->set_done();
   };

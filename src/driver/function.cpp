@@ -20,7 +20,7 @@ struct Configuration : CUlaunchConfig {
     hStream = stream;
     attrs = attributes.data();
     if (shape.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {shape.cluster, 1, 1};
-    if (shape.overlaps_previous) {
+    if (shape.dependent_launch) {
       add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
     }
   }

@@ -16,7 +16,7 @@ struct LaunchShape {
   Dim3 block;
   unsigned shared_bytes = 0;
   unsigned cluster = 1;
-  bool overlaps_previous = false;
+  bool dependent_launch = false;  ///< Programmatic dependent launch: it may start before the previous kernel ends.
 };
 
 /// A kernel loaded on one device. It stays loaded, since a captured graph may replay it at any time.

@@ -1,8 +1,8 @@
 #include "tilemint/graph.hpp"
 
+#include "driver/capture_session.hpp"
 #include "driver/device_fault.hpp"
 #include "driver/lease.hpp"
-#include "driver/recording.hpp"
 
 namespace tilemint {
 namespace {
@@ -63,7 +63,7 @@ Executable::~Executable() {
     const driver::RelaxedCapture relaxed;
     cuda.cuGraphExecDestroy(handle_);
     lease_.reset();
-    driver::free_what_graphs_left();
+    driver::run_deferred_frees();
   });
 }
 
@@ -73,11 +73,11 @@ void Executable::launch(StreamRef stream) const {
            stream.device().index());
   }
   const driver::CallScope call(device_);
-  if (driver::is_recording_anywhere() && stream.is_capturing())
+  if (driver::has_capture_session() && stream.is_capturing())
     refuse("a graph cannot be launched on a stream that is being captured; capture its work instead");
   const auto launch = [&] { check(api().cuGraphLaunch(handle_, stream.handle()), "launch the graph"); };
   if (lease_ == nullptr) return launch();
-  lease_->launch_in_turn(stream, launch);
+  lease_->launch_serialized(stream, launch);
 }
 
 void Executable::update(GraphRef graph) {
@@ -92,12 +92,12 @@ void Executable::update(GraphRef graph) {
       refuse("this graph cannot update the executable, since {}; make a new one from it", explain(outcome.result));
     check(result, "update the executable");
   });
-  driver::free_what_graphs_left();
+  driver::run_deferred_frees();
 }
 
-Capture::Capture(StreamRef stream) : recording_(std::make_unique<detail::Recording>(stream)) {}
+Capture::Capture(StreamRef stream) : session_(std::make_unique<detail::CaptureSession>(stream)) {}
 Capture::~Capture() = default;
 
-Graph Capture::finish() { return Graph(GraphRef(recording_->stream().device(), recording_->finish())); }
+Graph Capture::finish() { return Graph(GraphRef(session_->stream().device(), session_->finish())); }
 
 }  // namespace tilemint

@@ -18,14 +18,14 @@ void defer(std::list<DeferredFree>& frees) noexcept {
   deferred.all.splice(deferred.all.end(), frees);
 }
 
-/// Gives whether it is done with.
+/// Returns whether nothing is left to free.
 bool free_if_idle(const DeferredFree& held) noexcept {
   bool is_idle = true;
   if (held.blocks.empty()) return true;
   release_quietly(held.device, [&](const Api& cuda) {
     const RelaxedCapture relaxed;
     is_idle = false;
-    EarlierWork::mark_on_own_streams();
+    PreCaptureWork::mark_on_own_streams();
     is_idle = (!held.last_launch || has_ended(*held.last_launch)) &&
               std::ranges::all_of(held.earlier, [](const auto& work) { return work->is_done(); });
     if (!is_idle) return;
@@ -38,7 +38,7 @@ bool free_if_idle(const DeferredFree& held) noexcept {
 
 GraphMemory::~GraphMemory() { defer(held_); }
 
-void free_what_graphs_left() noexcept {
+void run_deferred_frees() noexcept {
   std::list<DeferredFree> left;
   {
     auto& deferred = immortal<DeferredFrees>();
@@ -51,7 +51,7 @@ void free_what_graphs_left() noexcept {
 
 CUuserObject attach(const std::shared_ptr<GraphMemory>& memory, CUgraph graph) {
   using Owner = std::shared_ptr<GraphMemory>;
-  constexpr std::string_view action = "tie memory to a graph";
+  constexpr std::string_view action = "attach memory to a graph";
   auto owner = std::make_unique<Owner>(memory);
   const auto release = [](void* given) { delete static_cast<Owner*>(given); };
   CUuserObject object = nullptr;

@@ -1,4 +1,4 @@
-// What graphs own, and which captures are under way. Only capture.cpp, lease.cpp and recording.cpp need it.
+// Graph-owned memory, and which captures are under way. Only capture.cpp, lease.cpp and capture_session.cpp need it.
 #pragma once
 
 #include <atomic>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "driver/capture.hpp"
-#include "driver/earlier_work.hpp"
 #include "driver/memory.hpp"
+#include "driver/pre_capture_work.hpp"
 
 namespace tilemint::driver {
 
@@ -25,12 +25,12 @@ struct DeferredFree {
 
   Device device;
   std::vector<Block> blocks{};
-  std::vector<std::shared_ptr<EarlierWork>> earlier{};
+  std::vector<std::shared_ptr<PreCaptureWork>> earlier{};
   std::optional<Event> last_launch{};  ///< Of the library's executables. The driver follows those of the host program.
 };
 
 /// The memory of one graph, the bodies of its conditional nodes included. Its last owner may be a thread of the
-/// driver's, which may not call the driver, so the destructor leaves the memory to free_what_graphs_left().
+/// driver's, which may not call the driver, so the destructor leaves the memory to run_deferred_frees().
 class GraphMemory {
  public:
   explicit GraphMemory(Device device) : device(device) { held_.push_back({device}); }
@@ -41,10 +41,10 @@ class GraphMemory {
   DeferredFree& held() { return held_.front(); }
 
   Device device;
-  std::atomic<bool> is_condemned = false;
-  std::atomic<bool> is_stranded = false;
+  std::atomic<bool> has_failed_body = false;
+  std::atomic<bool> must_stay_open = false;
   std::mutex mutex;
-  CUuserObject tie = nullptr;  ///< To the library's own graph, if any.
+  CUuserObject user_object = nullptr;  ///< Attached to the library's own graph, if any.
   const void* last_launcher = nullptr;
 
  private:
@@ -59,11 +59,11 @@ struct OwnCapture {
 struct Registry {
   std::mutex mutex;
   std::map<cuuint64_t, OwnCapture> by_capture;               ///< Stranded ones stay for good.
-  std::map<detail::Recording*, cuuint64_t> bodies;           ///< The open ones, with the capture around each.
+  std::map<detail::CaptureSession*, cuuint64_t> bodies;      ///< The open ones, with the capture around each.
   std::map<CUgraph, std::shared_ptr<GraphMemory>> by_graph;  ///< The library's own graphs that have memory.
 };
 
-inline std::atomic<int> recordings = 0;
+inline std::atomic<int> capture_sessions = 0;
 
 /// The driver counts the graph, its executables and their launches as owners.
 CUuserObject attach(const std::shared_ptr<GraphMemory>& memory, CUgraph graph);

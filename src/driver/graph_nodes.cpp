@@ -106,7 +106,7 @@ std::vector<Node> GraphRef::nodes() const {
     nodes.push_back(read_node(handle));
   }
 
-  // The edges of overlapped launches carry data, and the driver refuses a query that would lose it.
+  // The edges of programmatic dependent launches carry data, and the driver refuses a query that would lose it.
   check(api().cuGraphGetEdges_v2(handle_, nullptr, nullptr, nullptr, &count), action);
   std::vector<CUgraphNode> from(count);
   std::vector<CUgraphNode> to(count);

@@ -6,17 +6,18 @@ namespace tilemint::driver {
 namespace {
 
 /// Takes the user object off a graph until it leaves scope.
-class Untied {
+class DetachedUserObject {
  public:
-  Untied(CUgraph graph, std::shared_ptr<GraphMemory> memory) : graph_(graph), memory_(std::move(memory)) {
-    if (memory_->tie != nullptr) check(api().cuGraphReleaseUserObject(graph, memory_->tie, 1), "read the graph");
-    memory_->tie = nullptr;
+  DetachedUserObject(CUgraph graph, std::shared_ptr<GraphMemory> memory) : graph_(graph), memory_(std::move(memory)) {
+    if (memory_->user_object != nullptr)
+      check(api().cuGraphReleaseUserObject(graph, memory_->user_object, 1), "read the graph");
+    memory_->user_object = nullptr;
   }
-  Untied(const Untied&) = delete;
-  Untied& operator=(const Untied&) = delete;
+  DetachedUserObject(const DetachedUserObject&) = delete;
+  DetachedUserObject& operator=(const DetachedUserObject&) = delete;
 
-  ~Untied() {
-    release_quietly(memory_->device, [&](const Api&) { memory_->tie = attach(memory_, graph_); });
+  ~DetachedUserObject() {
+    release_quietly(memory_->device, [&](const Api&) { memory_->user_object = attach(memory_, graph_); });
   }
 
  private:
@@ -34,10 +35,10 @@ std::shared_ptr<GraphMemory> memory_of(CUgraph graph) {
 
 }  // namespace
 
-void give_memory(CUgraph graph, const std::shared_ptr<GraphMemory>& memory) {
+void attach_to_new_graph(CUgraph graph, const std::shared_ptr<GraphMemory>& memory) {
   if (memory->held().blocks.empty()) return;
   try {
-    memory->tie = attach(memory, graph);
+    memory->user_object = attach(memory, graph);
     auto& registry = immortal<Registry>();
     const std::lock_guard lock(registry.mutex);
     registry.by_graph[graph] = memory;
@@ -54,7 +55,7 @@ void destroy_graph(Device device, CUgraph graph) noexcept {
     registry.by_graph.erase(graph);
     lock.unlock();
     cuda.cuGraphDestroy(graph);
-    free_what_graphs_left();
+    run_deferred_frees();
   });
 }
 
@@ -69,12 +70,12 @@ std::unique_ptr<Lease> Lease::take(CUgraph graph, const std::function<void()>& c
     return nullptr;
   }
   auto lease = std::make_unique<Lease>(memory);
-  const driver::Untied untied(graph, memory);
+  const driver::DetachedUserObject detached(graph, memory);
   copy();
   return lease;
 }
 
-void Lease::launch_in_turn(StreamRef stream, const std::function<void()>& launch) {
+void Lease::launch_serialized(StreamRef stream, const std::function<void()>& launch) {
   const std::lock_guard lock(memory_->mutex);
   auto& last = memory_->held().last_launch;
   // The driver orders the launches of one executable by itself.

@@ -11,7 +11,7 @@
 namespace tilemint::driver {
 
 /// Gives a new graph the memory of its capture. If that fails, the graph is destroyed.
-void give_memory(CUgraph graph, const std::shared_ptr<GraphMemory>& memory);
+void attach_to_new_graph(CUgraph graph, const std::shared_ptr<GraphMemory>& memory);
 void destroy_graph(Device device, CUgraph graph) noexcept;
 
 }  // namespace tilemint::driver
@@ -30,7 +30,7 @@ class Lease {
   ~Lease();
 
   /// Executables of one graph share its memory, so each launch follows the last of any of them.
-  void launch_in_turn(StreamRef stream, const std::function<void()>& launch);
+  void launch_serialized(StreamRef stream, const std::function<void()>& launch);
 
  private:
   std::shared_ptr<driver::GraphMemory> memory_;

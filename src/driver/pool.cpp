@@ -87,7 +87,7 @@ PoolProperties PoolRef::properties() const {
 
 PoolUsage PoolRef::usage() const {
   const driver::RelaxedCapture relaxed;
-  driver::free_what_graphs_left();
+  driver::run_deferred_frees();
   return {read<cuuint64_t>(handle_, CU_MEMPOOL_ATTR_USED_MEM_CURRENT),
           read<cuuint64_t>(handle_, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT),
           read<cuuint64_t>(handle_, CU_MEMPOOL_ATTR_USED_MEM_HIGH),
@@ -102,7 +102,7 @@ void PoolRef::set_release_threshold(std::size_t bytes) const {
 void PoolRef::trim(std::size_t kept_bytes) const {
   const driver::ContextGuard guard(device_);
   const driver::RelaxedCapture relaxed;
-  driver::free_what_graphs_left();
+  driver::run_deferred_frees();
   // The driver releases only what the host has seen to be free.
   check(api().cuStreamSynchronize(driver::side_stream(device_)), "wait for the memory of graphs");
   check(api().cuMemPoolTrimTo(handle_, kept_bytes), "trim a memory pool");

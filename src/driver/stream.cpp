@@ -4,7 +4,7 @@
 
 #include "driver/capture.hpp"
 #include "driver/device_fault.hpp"
-#include "driver/earlier_work.hpp"
+#include "driver/pre_capture_work.hpp"
 #include "tilemint/event.hpp"
 
 namespace tilemint {
@@ -30,18 +30,18 @@ const Target& StreamRef::target() const noexcept {
 
 void StreamRef::synchronize() const {
   const driver::CallScope call(device_, driver::CallScope::waits);
-  if (driver::is_recording_anywhere() && is_capturing())
+  if (driver::has_capture_session() && is_capturing())
     refuse("the host cannot wait for a stream that is being captured, since its work runs only in the graph");
   check(api().cuStreamSynchronize(handle_), "wait for the stream");
-  driver::EarlierWork::mark_on(*this);
+  driver::PreCaptureWork::mark_on(*this);
   call.raise_fault();
 }
 
 void StreamRef::wait(const Event& event) const {
   const ContextGuard guard(device_);
   // This may fork a capture, and then it is the last chance to mark what the stream has queued outside it.
-  const bool may_fork = driver::is_recording_anywhere() && !driver::is_legacy(handle_) && !is_capturing();
-  const auto earlier = may_fork ? driver::EarlierWork::of(*this) : nullptr;
+  const bool may_fork = driver::has_capture_session() && !driver::is_legacy(handle_) && !is_capturing();
+  const auto earlier = may_fork ? driver::PreCaptureWork::of(*this) : nullptr;
   check(api().cuStreamWaitEvent(handle_, event.handle(), 0), "make the stream wait for an event");
   if (earlier != nullptr) driver::CaptureState(*this).free_after(earlier);
 }
@@ -62,7 +62,7 @@ bool StreamRef::is_capturing() const {
 Stream::Stream(Device device) : StreamRef(device) {
   const ContextGuard guard(driver::primary_context(device));
   check(api().cuStreamCreate(&handle_, CU_STREAM_NON_BLOCKING), "create a stream");
-  driver::EarlierWork::add_own_stream(handle_);
+  driver::PreCaptureWork::add_own_stream(handle_);
 }
 
 Stream::Stream(const Partition& partition) : StreamRef(partition.device()) {
@@ -71,7 +71,7 @@ Stream::Stream(const Partition& partition) : StreamRef(partition.device()) {
   check(api().cuCtxFromGreenCtx(&context, partition.handle()), "create a stream");
   target_ = driver::target_of(device_, context);
   check(api().cuGreenCtxStreamCreate(&handle_, partition.handle(), CU_STREAM_NON_BLOCKING, 0), "create a stream");
-  driver::EarlierWork::add_own_stream(handle_);
+  driver::PreCaptureWork::add_own_stream(handle_);
 }
 
 Stream::Stream(Stream&& other) noexcept : StreamRef(other) { other.handle_ = nullptr; }
@@ -85,7 +85,7 @@ Stream::~Stream() {
   if (handle_ == nullptr) return;
   driver::release_quietly(device_, [&](const driver::Api&) {
     const driver::RelaxedCapture relaxed;
-    if (!driver::CaptureState(*this).is_stranded()) driver::EarlierWork::destroy_own_stream(*this);
+    if (!driver::CaptureState(*this).must_stay_open()) driver::PreCaptureWork::destroy_own_stream(*this);
   });
 }
 

@@ -22,14 +22,14 @@ void encode_tensor_map(void* map, const TensorMapShape& shape) {
                                      shape.stride_bytes.data() + 1, shape.box.data(), every_element.data(),
                                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe a tensor to the copy engine");
+        "describe a tensor to TMA");
   std::memcpy(map, &aligned, sizeof aligned);
 }
 
-void move_tensor_map(void* map, void* data) {
+void replace_tensor_map_address(void* map, void* data) {
   CUtensorMap aligned;
   std::memcpy(&aligned, map, sizeof aligned);
-  check(api().cuTensorMapReplaceAddress(&aligned, data), "describe a tensor to the copy engine");
+  check(api().cuTensorMapReplaceAddress(&aligned, data), "describe a tensor to TMA");
   std::memcpy(map, &aligned, sizeof aligned);
 }
 

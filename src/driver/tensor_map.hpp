@@ -5,7 +5,7 @@
 
 namespace tilemint::driver {
 
-/// A tensor and a box as the copy engine sees them, from the contiguous dimension outwards.
+/// A tensor and a box as TMA sees them, from the contiguous dimension outwards.
 struct TensorMapShape {
   void* data = nullptr;
   unsigned element_bytes = 0;
@@ -20,6 +20,6 @@ struct TensorMapShape {
 void encode_tensor_map(void* map, const TensorMapShape& shape);
 
 /// Points an encoded map at another tensor of the same shape and strides.
-void move_tensor_map(void* map, void* data);
+void replace_tensor_map_address(void* map, void* data);
 
 }  // namespace tilemint::driver

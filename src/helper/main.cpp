@@ -42,7 +42,7 @@ int main(int count, char** words) {
 
   const Channel channel(STDIN_FILENO);
   helper::Watchdog watchdog(channel, static_cast<pid_t>(*host));
-  const std::jthread watching = start_quiet_thread([&] { watchdog.watch(); });
+  const std::jthread watching = start_thread_without_signals([&] { watchdog.watch(); });
   bool goes_on = watching.joinable() && channel.send({std::string(compiler::helper_greeting)});
   while (auto message = goes_on ? channel.receive() : std::nullopt) {
     const Channel::Message reply = answer(std::move(*message), watchdog);

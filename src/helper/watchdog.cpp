@@ -33,7 +33,7 @@ std::uint64_t resident_bytes_of_group() {
 void Watchdog::begin(const compiler::Request& request, compiler::MemoryLimit limit) {
   const std::lock_guard lock(mutex_);
   const auto* const tool = std::get_if<compiler::ToolRequest>(&request);
-  workshop_ = tool == nullptr ? fs::path() : tool->workshop;
+  temporary_folder_ = tool == nullptr ? fs::path() : tool->temporary_folder;
   limit_ = std::move(limit);
 }
 
@@ -46,9 +46,10 @@ void Watchdog::watch() {
   // A child that the host program has forked keeps the channel open.
   while (!channel_.wait_for_hang_up(poll_interval) && ::getppid() == host_) {
     const std::lock_guard lock(mutex_);
-    if (!limit_ || (workshop_.empty() ? resident_bytes("/proc/self") : resident_bytes_of_group()) <= limit_->bytes)
+    if (!limit_ ||
+        (temporary_folder_.empty() ? resident_bytes("/proc/self") : resident_bytes_of_group()) <= limit_->bytes)
       continue;
-    (void)channel_.send(compiler::to_message(Error(Status::compile_failed, limit_->complaint)));
+    (void)channel_.send(compiler::to_message(Error(Status::compile_failed, limit_->message)));
     ::kill(-::getpid(), SIGKILL);
   }
   end_process();
@@ -58,7 +59,8 @@ void Watchdog::end_process() {
   const std::lock_guard lock(mutex_);
   // The host program cannot remove the folder any more. Until it is gone, the program in it may add files.
   std::error_code error;
-  for (int attempt = 0; attempt < 10 && fs::exists(workshop_, error); ++attempt) fs::remove_all(workshop_, error);
+  for (int attempt = 0; attempt < 10 && fs::exists(temporary_folder_, error); ++attempt)
+    fs::remove_all(temporary_folder_, error);
   ::kill(-::getpid(), SIGKILL);
   ::_exit(0);
 }

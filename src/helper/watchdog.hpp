@@ -26,7 +26,7 @@ class Watchdog {
   pid_t host_;
   std::mutex mutex_;
   std::optional<compiler::MemoryLimit> limit_;  ///< Of the request that is under way.
-  fs::path workshop_;                           ///< Of the last request, if it runs a program.
+  fs::path temporary_folder_;                   ///< Of the last request, if it runs a program.
 };
 
 }  // namespace tilemint::helper

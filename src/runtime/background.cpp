@@ -58,7 +58,7 @@ class Workers {
   };
 
   bool start_thread() {
-    std::jthread thread = start_quiet_thread([this] { serve(); });
+    std::jthread thread = start_thread_without_signals([this] { serve(); });
     if (!thread.joinable()) return false;
     thread.detach();
     ++threads_;
@@ -76,7 +76,7 @@ class Workers {
 
   static bool run(const Job& job) {
     try {
-      const Purpose purpose(job.problem);
+      const ProblemScope problem_scope(job.problem);
       load(job.kernel, job.device);
       return true;
     } catch (const std::exception& error) {

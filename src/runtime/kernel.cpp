@@ -15,20 +15,21 @@ namespace tilemint {
 namespace runtime {
 namespace {
 
-Loaded load_built(const compiler::Instance& instance, const Built& built, Device device) {
+Loaded load_cubin(const compiler::Instance& instance, const CompiledKernel& kernel_code, Device device) {
   const std::string& name = instance.shown_name;
   const ProfilerRange range("load " + name);
-  const tile::abi::Description& description = built.description;
+  const tile::abi::Description& description = kernel_code.description;
   if (description.argument_bytes > max_argument_bytes) {
     refuse("{} has {} bytes of parameters; the limit is {}", name, description.argument_bytes, max_argument_bytes);
   }
   const ExitGate gate;
-  Loaded loaded{name, description, driver::Function(device, built.cubin, built.symbol, !instance.is_cuda_tile),
+  Loaded loaded{name, description,
+                driver::Function(device, kernel_code.cubin, kernel_code.symbol, !instance.is_cuda_tile),
                 driver::LaunchShape{.grid = {static_cast<unsigned>(description.cluster)},
                                     .block = {static_cast<unsigned>(description.threads)},
                                     .shared_bytes = static_cast<unsigned>(description.shared_bytes),
                                     .cluster = static_cast<unsigned>(description.cluster),
-                                    .overlaps_previous = description.overlaps_launch != 0},
+                                    .dependent_launch = description.overlaps_launch != 0},
                 instance.is_cuda_tile};
   if (description.threads > 0) {
     loaded.shape.grid.x =
@@ -39,12 +40,12 @@ Loaded load_built(const compiler::Instance& instance, const Built& built, Device
 
 /// A launch waits while the driver loads a cubin. In the background they are loaded one at a time and with a pause
 /// between, so that it never waits for more than one.
-std::unique_lock<std::mutex> take_turn_to_load() {
+std::unique_lock<std::mutex> throttle_background_load() {
   if (!ExitGate::is_background_thread()) return {};
-  struct Turn : std::mutex {};
-  std::unique_lock<std::mutex> turn(immortal<Turn>());
+  struct LoadMutex : std::mutex {};
+  std::unique_lock<std::mutex> lock(immortal<LoadMutex>());
   std::this_thread::sleep_for(std::chrono::milliseconds(3));
-  return turn;
+  return lock;
 }
 
 auto& slot_of(const detail::KernelState& state, Device device, Variant variant) {
@@ -64,10 +65,10 @@ const Loaded& load(const Kernel& kernel, Device device) {
   if (const Loaded* known = slot.load(std::memory_order_acquire)) return *known;
 
   bool compiled = false;
-  const Built& built = build(state, device.target(), variant, compiled);
-  const std::unique_lock turn = take_turn_to_load();
-  const Loaded& loaded = immortal<OnceTable<std::pair<const Built*, int>, Loaded>>().get(
-      {&built, device.index()}, [&] { return load_built(state.instance, built, device); });
+  const CompiledKernel& kernel_code = get_or_compile(state, device.target(), variant, compiled);
+  const std::unique_lock lock = throttle_background_load();
+  const Loaded& loaded = immortal<OnceTable<std::pair<const CompiledKernel*, int>, Loaded>>().get(
+      {&kernel_code, device.index()}, [&] { return load_cubin(state.instance, kernel_code, device); });
   slot = &loaded;
   return loaded;
 }
@@ -79,17 +80,18 @@ const std::string& Kernel::name() const { return state_->instance.shown_name; }
 Binary Kernel::compile(const Target& target) const {
   const Stopwatch stopwatch;
   bool compiled = false;
-  const runtime::Built& built = runtime::build(*state_, target, runtime::variant_of(*state_), compiled);
+  const runtime::CompiledKernel& kernel_code =
+      runtime::get_or_compile(*state_, target, runtime::variant_of(*state_), compiled);
   return {.kernel = name(),
           .target = target.name(),
-          .key = built.key.text(),
+          .key = kernel_code.key.text(),
           .from_cache = !compiled,
           .milliseconds = stopwatch.milliseconds(),
-          .registers = built.usage.registers,
-          .spill_bytes = built.usage.spill_bytes,
-          .shared_bytes = built.description.shared_bytes,
-          .log = built.log,
-          .cubin = built.cubin};
+          .registers = kernel_code.usage.registers,
+          .spill_bytes = kernel_code.usage.spill_bytes,
+          .shared_bytes = kernel_code.description.shared_bytes,
+          .log = kernel_code.log,
+          .cubin = kernel_code.cubin};
 }
 
 void Kernel::prepare(Device device) const { runtime::load(*this, device); }

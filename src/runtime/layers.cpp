@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "base/once_table.hpp"
 #include "base/text.hpp"
-#include "runtime/built.hpp"
+#include "runtime/compiled_kernel.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::runtime {

@@ -22,7 +22,7 @@ const std::vector<const Layer*>& read_only_layers();
 /// A bundle's entries serve whichever compiler made them, and with `any_compiler` so do those of the folders.
 std::optional<cache::Entry> find_entry(const cache::Key& key, bool any_compiler);
 
-/// Removes the kernels that include a template which has changed, with a warning, and gives their number.
+/// Removes the kernels that include a template which has changed, with a warning, and returns their number.
 std::size_t drop_stale_kernels(cache::Bundle& bundle, const fs::path& path);
 
 }  // namespace tilemint::runtime

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "driver/function.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::runtime {
 

@@ -17,7 +17,7 @@
 namespace tilemint::runtime {
 namespace {
 
-class Recording {
+class ProblemList {
  public:
   void add(const fs::path& path, const std::string& line) {
     const Digest digest = Digest::of(line);
@@ -28,7 +28,7 @@ class Recording {
     const bool is_alone =
         file.lock(0, std::chrono::milliseconds(settings().jit == Jit::background ? 1 : 200)) != File::Lock::busy;
     const struct stat status = file.status();
-    if (S_ISREG(status.st_mode)) catch_up(file, static_cast<std::uint64_t>(status.st_size), path);
+    if (S_ISREG(status.st_mode)) read_new_lines(file, static_cast<std::uint64_t>(status.st_size), path);
     if (lines_.contains(digest)) return;
     try {
       file.write((is_open_ended_ ? "\n" : "") + line + "\n");
@@ -41,7 +41,7 @@ class Recording {
   }
 
  private:
-  void catch_up(const File& file, std::uint64_t size, const fs::path& path) {
+  void read_new_lines(const File& file, std::uint64_t size, const fs::path& path) {
     if (size < read_) read_ = 0;
     if (size - read_ > std::uint64_t{256} << 20)
       throw std::system_error(std::make_error_code(std::errc::file_too_large),
@@ -61,15 +61,15 @@ class Recording {
   bool is_open_ended_ = false;
 };
 
-struct Recordings {
+struct ProblemLists {
   std::mutex mutex;
-  std::map<fs::path, Recording> by_path;
+  std::map<fs::path, ProblemList> by_path;
 };
 
 }  // namespace
 
 void record_line(const fs::path& path, const std::string& line) {
-  auto& all = immortal<Recordings>();
+  auto& all = immortal<ProblemLists>();
   try {
     const std::lock_guard lock(all.mutex);
     all.by_path[path].add(path, line);

@@ -80,8 +80,8 @@ TEST_CASE("declarations are found with their scopes, parameters and defaults", "
   CHECK(parameters[0].kind == Kind::type);
   CHECK(parameters[1].name == "n");
   CHECK(parameters[1].type == "int");
-  CHECK(parameters[1].fallback == "(3 > 2)");
-  CHECK(parameters[2].fallback == "pair<T, box<int>>");
+  CHECK(parameters[1].default_value == "(3 > 2)");
+  CHECK(parameters[2].default_value == "pair<T, box<int>>");
   CHECK(parameters[3].is_pack);
   CHECK(found[1].full_name() == "plain");
   CHECK(found[1].looks_like_kernel);

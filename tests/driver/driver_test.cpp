@@ -192,7 +192,7 @@ TEST_CASE("only recorded events with timing have a time", "[driver]") {
   CHECK(end.since(start).count() >= 2);
 }
 
-TEST_CASE("a tensor map that breaks the copy engine's rules is an error", "[driver]") {
+TEST_CASE("a tensor map that breaks TMA's rules is an error", "[driver]") {
   const Stream stream{Device(0)};
   const RawBuffer memory(stream, 8192);
   const Current current(0);
@@ -205,7 +205,7 @@ TEST_CASE("a tensor map that breaks the copy engine's rules is an error", "[driv
                                .box = {64, 64}};
   CHECK_NOTHROW(driver::encode_tensor_map(map.data(), shape));
   shape.stride_bytes[1] = 130;
-  CHECK_FAILS(driver::encode_tensor_map(map.data(), shape), "copy engine", "CUDA_ERROR_INVALID_VALUE");
+  CHECK_FAILS(driver::encode_tensor_map(map.data(), shape), "to TMA", "CUDA_ERROR_INVALID_VALUE");
 }
 
 TEST_CASE("a child that is forked after the first use gets an error and does not hang", "[driver]") {

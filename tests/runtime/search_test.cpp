@@ -12,13 +12,13 @@ using namespace tilemint;
 using namespace tilemint::runtime;
 
 /// A configuration's name is its time, or what is wrong with it.
-struct Scripted : Judge {
+struct Scripted : Evaluator {
   void prepare(Candidate one) override {
     std::this_thread::sleep_for(compile_time);
     if (name(one) == "broken") fail(Status::compile_failed, "it does not compile");
   }
   std::string check(Candidate one) override { return name(one) == "wrong" ? "is wrong" : ""; }
-  std::string confirm(Candidate one) override { return name(one) == "1" ? "is subtly wrong" : ""; }
+  std::string verify(Candidate one) override { return name(one) == "1" ? "is subtly wrong" : ""; }
   double time(Candidate one) override {
     const double swing = noise * (++calls[space.name(one)] % 3 - 1);
     return (std::stod(name(one)) + swing) * (one.flags == 1 ? with_flag : 1);
@@ -31,7 +31,7 @@ struct Scripted : Judge {
     return search(space, *this, run, seconds);
   }
 
-  Space space{{}, {{}, {"flag"}}};
+  SearchSpace space{{}, {{}, {"flag"}}};
   cache::Run run{"", "", ""};
   std::map<std::string, int> calls;
   std::chrono::milliseconds compile_time{};
@@ -43,7 +43,7 @@ struct Scripted : Judge {
 
 TEST_CASE_METHOD(Scripted, "the search takes the fastest candidate that compiles and passes both checks", "[runtime]") {
   const Tuning counts = go({"100", "wrong", "broken", "1", "80", "90"});
-  CHECK((run.usual == "100" && run.best == "80"));
+  CHECK((run.baseline == "100" && run.best == "80"));
   CHECK(counts.rejected == 4);  // the subtly wrong one with and without the flag
   CHECK(run.timings.at("broken").rejected == "it does not compile");
   CHECK_FALSE(calls.contains("wrong"));

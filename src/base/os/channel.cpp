@@ -59,9 +59,9 @@ std::optional<Channel::Message> Channel::receive(const Poll& poll) const {
 
 void Channel::hang_up() const { ::shutdown(socket_, SHUT_RDWR); }
 
-bool Channel::wait_for_hang_up(std::chrono::milliseconds patience) const {
+bool Channel::wait_for_hang_up(std::chrono::milliseconds timeout) const {
   pollfd watched{socket_, POLLRDHUP, 0};
-  return ::poll(&watched, 1, static_cast<int>(patience.count())) > 0;
+  return ::poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
 }
 
 }  // namespace tilemint

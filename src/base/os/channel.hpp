@@ -28,7 +28,7 @@ class Channel {
   /// The other end notices, even if a forked child has a copy of this one.
   void hang_up() const;
   /// False if the time ran out first.
-  [[nodiscard]] bool wait_for_hang_up(std::chrono::milliseconds patience) const;
+  [[nodiscard]] bool wait_for_hang_up(std::chrono::milliseconds timeout) const;
 
  private:
   [[nodiscard]] bool read(void* bytes, std::size_t count, const Poll& poll) const;

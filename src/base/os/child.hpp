@@ -21,7 +21,7 @@ class Child {
 
   /// Kills it and whatever it has started, without waiting.
   void kill() const;
-  /// Kills it and waits. Gives the signal that ended it, or 0.
+  /// Kills it and waits. Returns the signal that ended it, or 0.
   int finish();
 
  private:

@@ -82,9 +82,9 @@ void File::close() {
   if (::close(std::exchange(number_, -1)) != 0) fail_on("write", path_);
 }
 
-File::Lock File::lock(std::uint64_t slot, std::chrono::duration<double> patience) {
+File::Lock File::lock(std::uint64_t slot, std::chrono::duration<double> timeout) {
   using namespace std::chrono_literals;
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   for (auto pause = 50us;; pause = std::min(2 * pause, 10000us)) {
     const Lock state = try_lock(slot, 1);
     if (state != Lock::busy || std::chrono::steady_clock::now() >= deadline) return state;

@@ -37,7 +37,7 @@ class File {
   void close();
 
   /// Takes one of the file's 2^62 locks, which the system releases when the file is closed or the process ends.
-  Lock lock(std::uint64_t slot, std::chrono::duration<double> patience);
+  Lock lock(std::uint64_t slot, std::chrono::duration<double> timeout);
   /// The same for `length` of them from `slot` on, without waiting. Their holder may lengthen them.
   Lock try_lock(std::uint64_t slot, std::uint64_t length);
   /// The length of another holder's lock on this slot, or 0.

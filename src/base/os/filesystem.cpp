@@ -16,11 +16,11 @@
 namespace tilemint {
 namespace {
 
-void write_and_rename(const fs::path& path, const fs::path& workshop, mode_t mode,
+void write_and_rename(const fs::path& path, const fs::path& temporary_folder, mode_t mode,
                       const std::function<void(const File&)>& fill) {
   std::random_device random;  // process numbers repeat across the machines and containers that share a folder
   const std::string name = fmt::format("{:08x}{:08x}.tmp", random(), random());
-  const fs::path temporary = workshop.empty() ? fs::path(path.string() + "." + name) : workshop / name;
+  const fs::path temporary = temporary_folder.empty() ? fs::path(path.string() + "." + name) : temporary_folder / name;
   File file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
   try {
     fill(file);
@@ -72,8 +72,8 @@ std::string read_text(const fs::path& path, std::size_t most_mib) {
   return clean_text(read_users_file(path, most_mib), path.string());
 }
 
-void replace_file(const fs::path& path, std::string_view bytes, const fs::path& workshop, mode_t exact_mode) {
-  write_and_rename(path, workshop, 0644, [&](const File& file) {
+void replace_file(const fs::path& path, std::string_view bytes, const fs::path& temporary_folder, mode_t exact_mode) {
+  write_and_rename(path, temporary_folder, 0644, [&](const File& file) {
     if (exact_mode != 0) ::fchmod(file.number(), exact_mode);
     file.write(bytes);
   });

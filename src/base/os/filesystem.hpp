@@ -19,8 +19,9 @@ std::string read_users_file(const fs::path& path, std::size_t most_mib);
 std::string read_text(const fs::path& path, std::size_t most_mib = 64);
 
 /// Writes under a temporary name and renames, so that readers see the old file or the whole new one. The temporary file
-/// lies in `workshop`, or else beside the other. An `exact_mode` overrules the umask.
-void replace_file(const fs::path& path, std::string_view bytes, const fs::path& workshop = {}, mode_t exact_mode = 0);
+/// lies in `temporary_folder`, or else beside the other. An `exact_mode` overrules the umask.
+void replace_file(const fs::path& path, std::string_view bytes, const fs::path& temporary_folder = {},
+                  mode_t exact_mode = 0);
 
 /// The same for a file that the user named, whose old bytes cannot be made again: they stay until the new ones are on
 /// the disk. It follows links, keeps the file's owner and permissions, and writes straight into a pipe or a device. A

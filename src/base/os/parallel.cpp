@@ -33,7 +33,7 @@ std::int64_t cores_in(const std::string& limit) {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : INT32_MAX;
 }
 
-/// Throws an interrupt, and gives any other failure.
+/// Throws an interrupt, and returns any other failure.
 std::exception_ptr failure_of(std::future<void>& result) {
   try {
     result.get();

@@ -23,9 +23,9 @@ void* SharedLibrary::find(const char* symbol, bool is_required) const {
   return address;
 }
 
-std::filesystem::path own_folder() {
+std::filesystem::path library_folder() {
   Dl_info info{};
-  if (::dladdr(reinterpret_cast<void*>(&own_folder), &info) == 0) return {};
+  if (::dladdr(reinterpret_cast<void*>(&library_folder), &info) == 0) return {};
   std::error_code error;
   return std::filesystem::canonical(info.dli_fname, error).parent_path();
 }

@@ -18,7 +18,7 @@ class SharedLibrary {
     function = reinterpret_cast<Function*>(find(symbol, true));
   }
 
-  /// Gives null if the library has no such symbol.
+  /// Returns null if the library has no such symbol.
   template <class Function>
   void look_up(Function*& function, const char* symbol) const {
     function = reinterpret_cast<Function*>(find(symbol, false));
@@ -34,6 +34,6 @@ class SharedLibrary {
 };
 
 /// The folder that holds libtilemint.so.
-std::filesystem::path own_folder();
+std::filesystem::path library_folder();
 
 }  // namespace tilemint

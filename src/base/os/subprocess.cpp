@@ -13,29 +13,29 @@
 
 namespace tilemint {
 
-Workshop::Workshop() {
+TemporaryFolder::TemporaryFolder() {
   std::string name = fs::absolute(fs::temp_directory_path()) / "tilemint-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) fail_on("create", name);
   path_ = name;
 }
 
-Workshop::~Workshop() {
+TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
 }
 
-ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const fs::path& workshop,
+ToolResult run_tool(const fs::path& program, std::vector<std::string> arguments, const fs::path& temporary_folder,
                     Spawn::Group group) {
   // A file, unlike a pipe, neither fills up nor stays open in a process that the host program forks meanwhile.
-  const fs::path messages = workshop / "messages";
+  const fs::path messages = temporary_folder / "messages";
   Spawn spawn;
-  spawn.enter(workshop);
+  spawn.enter(temporary_folder);
   spawn.open(STDIN_FILENO, "/dev/null", O_RDONLY);
   spawn.open(STDOUT_FILENO, messages.c_str(), O_WRONLY | O_CREAT | O_TRUNC);
   spawn.duplicate(STDOUT_FILENO, STDERR_FILENO);
 
   const char* const libraries = std::getenv("LD_LIBRARY_PATH");
-  std::string temporary = "TMPDIR=" + workshop.string();
+  std::string temporary = "TMPDIR=" + temporary_folder.string();
   std::string search = "LD_LIBRARY_PATH=" + std::string(libraries == nullptr ? "" : libraries);
   const std::array<char*, 3> environment{temporary.data(), libraries == nullptr ? nullptr : search.data(), nullptr};
 

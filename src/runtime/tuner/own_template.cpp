@@ -92,7 +92,7 @@ TunedKernel tune(StreamRef stream, const Template& source, std::string_view name
                  const TuneOptions& options) {
   const std::vector<std::string> names = spell(space);
   const auto kernel_of = [&](std::size_t i) { return source.instantiate(name, space[i].arguments, space[i].options); };
-  const Kernel usual = kernel_of(0);
+  const Kernel baseline = kernel_of(0);
   std::vector<std::string> spelled;
   for (const Argument& argument : arguments) spelled.push_back(spell(argument));
   const auto launch = [&](std::size_t i, const Kernel& kernel, std::span<const Tensor> tensors) {
@@ -103,19 +103,19 @@ TunedKernel tune(StreamRef stream, const Template& source, std::string_view name
     }
     kernel.launch(stream, moved, space[i].launch);
   };
-  const Subject subject{.problem = fmt::format("{}({})", name, join(spelled, ", ")),
-                        .source = state_of(usual).source->sources.digest.hex(),
+  const TuningTask task{.problem = fmt::format("{}({})", name, join(spelled, ", ")),
+                        .source = state_of(baseline).source->sources.digest.hex(),
                         .configurations = names,
                         .kernels = [&](std::size_t i) { return std::vector{kernel_of(i)}; },
-                        .slots = [&] { return slots_for(stream, usual, arguments); },
+                        .slots = [&] { return slots_for(stream, baseline, arguments); },
                         .launch = launch,
-                        .own = &usual};
+                        .own = &baseline};
 
-  TunedKernel result{usual, 0, {subject.problem, names[0], names[0]}};
+  TunedKernel result{baseline, 0, {task.problem, names[0], names[0]}};
   if (options.follow_setting && settings().tune == Tune::off) return result;
-  if (!options.follow_setting || tunes_at_first_use(stream)) result.tuning = tune_subject(stream, subject, options);
-  const cache::Record record = gather(blank_record(subject.problem, stream.target()));
-  const cache::Run* const run = nearest_run(record, blank_run(stream.device(), subject.source, &usual));
+  if (!options.follow_setting || tunes_at_first_use(stream)) result.tuning = autotune(stream, task, options);
+  const cache::Record record = load_record(empty_record(task.problem, stream.target()));
+  const cache::Run* const run = nearest_run(record, empty_run(stream.device(), task.source, &baseline));
   const auto choice = run == nullptr ? std::nullopt : choice_of(record, *run);
   const auto position = choice ? std::ranges::find(names, choice->configuration) : names.end();
   result.tuning.best_choice = result.tuning.default_choice = names[0];
@@ -128,8 +128,7 @@ TunedKernel tune(StreamRef stream, const Template& source, std::string_view name
     return {kernel, index, result.tuning};
   } catch (const Error& error) {
     rethrow_if_interrupt(error);
-    warn_once(subject.problem,
-              fmt::format("the tuned choice for {} cannot be used: {}", subject.problem, error.what()));
+    warn_once(task.problem, fmt::format("the tuned choice for {} cannot be used: {}", task.problem, error.what()));
     return result;
   }
 }

@@ -8,9 +8,9 @@
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "base/once_table.hpp"
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 #include "compiler/toolkit.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "runtime/layers.hpp"
 
 namespace tilemint::runtime {
@@ -56,12 +56,12 @@ std::string name_of(std::string_view configuration, const Flags& flags) {
   return fmt::format("{}{}{}", configuration, flags.name.empty() ? "" : before_flags, flags.name);
 }
 
-cache::Record blank_record(std::string problem, const Target& target) {
+cache::Record empty_record(std::string problem, const Target& target) {
   const std::string lowering = uses_hopper(target) ? "hopper" : "portable";
   return {std::move(problem), target.name(), target.sm_count, settings().debug ? lowering + ", debug" : lowering};
 }
 
-cache::Run blank_run(Device device, std::string source, const Kernel* own) {
+cache::Run empty_run(Device device, std::string source, const Kernel* own) {
   const compiler::Toolkit& toolkit = own != nullptr ? toolkit_for(state_of(*own)) : compiler::toolkit();
   std::string compiler;
   if (toolkit.nvrtc) compiler = fmt::format("NVRTC {} {:.8}", toolkit.nvrtc->major, toolkit.nvrtc->identity.hex());
@@ -73,27 +73,27 @@ bool has_records() {
   return with_index([](const Index& index) { return !index.names.empty(); });
 }
 
-cache::Record gather(cache::Record blank, bool afresh) {
-  const std::string name = blank.file_name();
+cache::Record load_record(cache::Record empty, bool afresh) {
+  const std::string name = empty.file_name();
   const bool is_known = with_index([&](const Index& index) {
     if (const auto own = index.unsaved.find({settings().cache_dir, name}); own != index.unsaved.end())
-      blank.merge(own->second);
+      empty.merge(own->second);
     return index.names.contains(name);
   });
-  if (!is_known && !afresh) return blank;
+  if (!is_known && !afresh) return empty;
   const auto add_file = [&](const cache::Store& store) {
-    if (const auto stored = cache::find_record(store.folder(), name)) blank.merge(*stored);
+    if (const auto stored = cache::find_record(store.folder(), name)) empty.merge(*stored);
   };
   for (const Layer* layer : read_only_layers()) {
     add_file(layer->store);
-    if (const auto bundled = layer->records.find(name); bundled != layer->records.end()) blank.merge(bundled->second);
+    if (const auto bundled = layer->records.find(name); bundled != layer->records.end()) empty.merge(bundled->second);
   }
   add_file(writable_store());
-  if (!blank.runs.empty()) with_index([&](Index& index) { index.names.insert(name); });
-  return blank;
+  if (!empty.runs.empty()) with_index([&](Index& index) { index.names.insert(name); });
+  return empty;
 }
 
-void keep(const cache::Record& record) {
+void save_record(const cache::Record& record) {
   const cache::Store store = writable_store();
   const fs::path& root = store.folder().root();
   bool is_saved = false;
@@ -129,7 +129,7 @@ const cache::Run* nearest_run(const cache::Record& record, const cache::Run& wan
 }
 
 std::optional<Choice> choice_of(const cache::Record& record, const cache::Run& run) {
-  if (run.best == run.usual) return std::nullopt;
+  if (run.best == run.baseline) return std::nullopt;
   const std::size_t end = run.best.rfind(before_flags);
   const auto flags = find_flags(end == std::string::npos ? "" : run.best.substr(end + before_flags.size()), record);
   return flags ? std::optional(Choice{run.best.substr(0, end), *flags}) : std::nullopt;

@@ -1,4 +1,4 @@
-// Finds and keeps the tuner's records, across memory, the cache and its read-only layers.
+// Loads and saves the tuner's records, across memory, the cache and its read-only layers.
 #pragma once
 
 #include "runtime/tuner/flags.hpp"
@@ -15,21 +15,21 @@ struct Choice {
 std::string name_of(std::string_view configuration, const Flags& flags);
 
 /// A record with no runs, for the present lowering.
-cache::Record blank_record(std::string problem, const Target& target);
+cache::Record empty_record(std::string problem, const Target& target);
 /// A run with no timings, for the present compiler of `own`, or else of the built-in kernels. `source` identifies the
 /// template.
-cache::Run blank_run(Device device, std::string source, const Kernel* own = nullptr);
+cache::Run empty_run(Device device, std::string source, const Kernel* own = nullptr);
 
 /// False if no record is known at all, which costs next to nothing to ask.
 bool has_records();
 
-/// `blank`, with all that is stored for it. Unless `afresh`, it overlooks files that were made by other processes since
+/// `empty`, with all that is stored for it. Unless `afresh`, it overlooks files that were made by other processes since
 /// the settings were last read.
-cache::Record gather(cache::Record blank, bool afresh = false);
+cache::Record load_record(cache::Record empty, bool afresh = false);
 
 /// A fault is a warning, and the record then stays in memory.
-void keep(const cache::Record& record);
-/// Tries again to write what keep() could not. A failure is a std::system_error.
+void save_record(const cache::Record& record);
+/// Tries again to write what save_record() could not. A failure is a std::system_error.
 void save_unsaved_records();
 
 /// The run on the same GPU whose template and compiler are nearest to those of `wanted`; or null.

@@ -12,8 +12,8 @@ namespace {
 
 using Candidates = std::vector<Candidate>;
 
-constexpr Candidate usual{};
-constexpr double least_gain = 0.01;
+constexpr Candidate baseline{};
+constexpr double min_gain = 0.01;
 
 cache::Timing summary(std::vector<double> times) {
   std::ranges::sort(times);
@@ -23,7 +23,7 @@ cache::Timing summary(std::vector<double> times) {
 
 /// What f() says is wrong, or else its failure. A lack of memory says nothing about a candidate.
 template <class F>
-std::string fault_in(F f) {
+std::string error_of(F f) {
   try {
     return f();
   } catch (const Error& error) {
@@ -35,13 +35,13 @@ std::string fault_in(F f) {
 
 class Search {
  public:
-  Search(const Space& space, Judge& judge, cache::Run& run, double seconds)
-      : space_(space), judge_(judge), run_(run), seconds_(seconds) {}
+  Search(const SearchSpace& space, Evaluator& evaluator, cache::Run& run, double seconds)
+      : space_(space), evaluator_(evaluator), run_(run), seconds_(seconds) {}
 
   Tuning go() {
     Candidates plain;
     for (std::size_t i = 0; i < space_.configurations.size(); ++i) plain.push_back({i});
-    const bool stands = run_.usual == space_.name(usual) && stored_best().has_value();
+    const bool stands = run_.baseline == space_.name(baseline) && stored_best().has_value();
     if (stands && untried(plain).empty() && untried(variants()).empty()) return counts_;
 
     try_all(plain, 0.6);
@@ -98,13 +98,13 @@ class Search {
   }
 
   /// The default, and then those of the others that compile and are right.
-  Candidates admit(Candidates batch) {
-    std::erase(batch, usual);
-    batch.insert(batch.begin(), usual);
+  Candidates validate(Candidates batch) {
+    std::erase(batch, baseline);
+    batch.insert(batch.begin(), baseline);
     std::vector<std::string> faults(batch.size());
     in_parallel(batch.size(), [&](std::size_t i) {
-      if (i == 0) return judge_.prepare(usual);
-      faults[i] = fault_in([&] { return judge_.prepare(batch[i]), std::string(); });
+      if (i == 0) return evaluator_.prepare(baseline);
+      faults[i] = error_of([&] { return evaluator_.prepare(batch[i]), std::string(); });
     });
     Candidates admitted;
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -112,9 +112,10 @@ class Search {
       if (std::ranges::count(checked_, batch[i]) == 0) {
         ++counts_.tried;
         if (faults[i].empty())
-          faults[i] = i == 0 ? judge_.check(usual) : fault_in([&] { return judge_.check(batch[i]); });
+          faults[i] = i == 0 ? evaluator_.check(baseline) : error_of([&] { return evaluator_.check(batch[i]); });
       }
-      if (i == 0 && !faults[i].empty()) refuse("cannot tune, since the default, {}, {}", space_.name(usual), faults[i]);
+      if (i == 0 && !faults[i].empty())
+        refuse("cannot tune, since the default, {}, {}", space_.name(baseline), faults[i]);
       if (!faults[i].empty()) {
         reject(batch[i], faults[i]);
         continue;
@@ -125,13 +126,13 @@ class Search {
     return admitted;
   }
 
-  /// In turn, so that a change of the clock or another program's load meets them all alike.
+  /// Interleaved, so that a change of the clock or another program's load meets them all alike.
   void measure(const Candidates& all, int fewest_rounds, int most_rounds) {
     std::vector<std::vector<double>> times(all.size());
     for (int round = 0; round < most_rounds && (round < fewest_rounds || is_within(1)); ++round) {
       for (std::size_t i = 0; i < all.size(); ++i) {
         check_interrupt_in_loop();
-        times[i].push_back(judge_.time(all[i]));
+        times[i].push_back(evaluator_.time(all[i]));
       }
     }
     for (std::size_t i = 0; i < all.size(); ++i) run_.timings[space_.name(all[i])] = summary(times[i]);
@@ -142,7 +143,7 @@ class Search {
     const auto width = static_cast<std::size_t>(std::max(compile_threads(), 2));
     for (std::size_t first = 0; first < waiting.size() && is_within(share); first += width) {
       const auto batch = std::span(waiting).subspan(first, std::min(width, waiting.size() - first));
-      measure(admit({batch.begin(), batch.end()}), 1, 3);
+      measure(validate({batch.begin(), batch.end()}), 1, 3);
     }
   }
 
@@ -151,17 +152,17 @@ class Search {
     Candidates finalists = ranking(space_.flags.size());
     finalists.resize(std::min<std::size_t>(finalists.size(), 4));
     if (const auto best = stored_best(); best && std::ranges::count(finalists, *best) == 0) finalists.push_back(*best);
-    finalists = admit(finalists);
+    finalists = validate(finalists);
     measure(finalists, 5, 15);
 
     const auto timing = [&](Candidate one) { return run_.timings.at(space_.name(one)); };
-    const cache::Timing bar = timing(usual);
+    const cache::Timing reference = timing(baseline);
     std::ranges::sort(finalists, {}, [&](Candidate one) { return timing(one).microseconds; });
-    run_.best = run_.usual = space_.name(usual);
+    run_.best = run_.baseline = space_.name(baseline);
     for (const Candidate one : finalists) {
-      const double gain = bar.microseconds - timing(one).microseconds;
-      if (gain <= bar.noise + timing(one).noise + least_gain * bar.microseconds) continue;
-      const std::string fault = judge_.confirm(one);
+      const double gain = reference.microseconds - timing(one).microseconds;
+      if (gain <= reference.noise + timing(one).noise + min_gain * reference.microseconds) continue;
+      const std::string fault = evaluator_.verify(one);
       if (fault.empty()) {
         run_.best = space_.name(one);
         return;
@@ -170,8 +171,8 @@ class Search {
     }
   }
 
-  const Space& space_;
-  Judge& judge_;
+  const SearchSpace& space_;
+  Evaluator& evaluator_;
   cache::Run& run_;
   double seconds_;
   Stopwatch stopwatch_;
@@ -181,8 +182,8 @@ class Search {
 
 }  // namespace
 
-Tuning search(const Space& space, Judge& judge, cache::Run& run, double seconds) {
-  return Search(space, judge, run, seconds).go();
+Tuning search(const SearchSpace& space, Evaluator& evaluator, cache::Run& run, double seconds) {
+  return Search(space, evaluator, run, seconds).go();
 }
 
 }  // namespace tilemint::runtime

@@ -6,7 +6,7 @@
 
 namespace tilemint::runtime {
 
-/// Positions in a Space.
+/// Positions in a SearchSpace.
 struct Candidate {
   std::size_t configuration = 0;
   std::size_t flags = 0;
@@ -15,7 +15,7 @@ struct Candidate {
 };
 
 /// The first of each list is the default. Earlier configurations are tried sooner.
-struct Space {
+struct SearchSpace {
   std::vector<std::string> configurations;
   std::vector<Flags> flags;
 
@@ -24,12 +24,12 @@ struct Space {
   }
 };
 
-class Judge {
+class Evaluator {
  public:
-  Judge() = default;
-  Judge(const Judge&) = delete;
-  Judge& operator=(const Judge&) = delete;
-  virtual ~Judge() = default;
+  Evaluator() = default;
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
+  virtual ~Evaluator() = default;
 
   /// Compiles and loads. It is called from several threads at once.
   virtual void prepare(Candidate candidate) = 0;
@@ -37,12 +37,12 @@ class Judge {
   virtual std::string check(Candidate candidate) = 0;
   /// One measurement, in microseconds.
   virtual double time(Candidate candidate) = 0;
-  /// A dearer check, which only a winner gets.
-  virtual std::string confirm(Candidate /*candidate*/) { return ""; }
+  /// A more expensive check, which only a winner gets.
+  virtual std::string verify(Candidate /*candidate*/) { return ""; }
 };
 
 /// Tries candidates that `run` has no timing for, adds those, and sets its choice. If there are none and its choice
-/// stands, the judge is not called. Gives the counts.
-Tuning search(const Space& space, Judge& judge, cache::Run& run, double seconds);
+/// stands, the evaluator is not called. Returns the counts.
+Tuning search(const SearchSpace& space, Evaluator& evaluator, cache::Run& run, double seconds);
 
 }  // namespace tilemint::runtime

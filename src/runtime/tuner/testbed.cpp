@@ -22,11 +22,11 @@ const Kernel& own_kernel(const std::string& name) {
 
 /// Anything but floats is compared as bytes.
 DType compared_as(DType dtype) { return is_float(dtype) ? dtype : DType::u8; }
-const Kernel& comparer(DType dtype) {
+const Kernel& compare_kernel(DType dtype) {
   return own_kernel(fmt::format("compare<{}>", device_name_of(compared_as(dtype))));
 }
 
-double usual_tolerance(DType dtype) {
+double default_tolerance(DType dtype) {
   return dtype == DType::bf16 ? 0x1p-6 : dtype == DType::f16 ? 0x1p-9 : dtype == DType::f32 ? 0x1p-12 : 0x1p-36;
 }
 
@@ -44,31 +44,34 @@ std::span<const std::byte> bytes_of(const Tensor& tensor) {
           static_cast<std::size_t>(range.end - range.begin)};
 }
 
-LaunchOptions everywhere(StreamRef stream) {
+LaunchOptions whole_gpu_launch(StreamRef stream) {
   return {.grid = {static_cast<unsigned>(4 * stream.target().sm_count)}, .block = {512}};
 }
 
 }  // namespace
 
 void Testbed::prepare(Device device, std::optional<DType> written) {
-  (written ? comparer(*written) : own_kernel("flush_l2")).prepare(device);
+  (written ? compare_kernel(*written) : own_kernel("flush_l2")).prepare(device);
 }
 
 Testbed::Testbed(StreamRef stream, std::vector<Slot> slots, std::optional<double> tolerance)
-    : stream_(stream), slots_(std::move(slots)), tolerance_(tolerance), junk_(stream, l2_bytes(stream.device()) / 4) {
-  junk_.fill(0);
+    : stream_(stream),
+      slots_(std::move(slots)),
+      tolerance_(tolerance),
+      flush_buffer_(stream, l2_bytes(stream.device()) / 4) {
+  flush_buffer_.fill(0);
   find_regions();
   std::size_t bytes = 1;
   for (const Region& region : regions_) bytes += static_cast<std::size_t>(region.end - region.begin);
-  // Each call of a timed row has its own tensors. A long call needs no row, and so no copy of what it only reads.
+  // Each call of a timed batch has its own tensors. A long call is timed alone, and needs no copy of its inputs.
   sets_.resize(std::clamp<std::size_t>((std::size_t{512} << 20) / bytes, 1, 16));
   for (Region& region : regions_) {
     for (std::size_t copy = 0; copy < sets_.size(); ++copy) {
       const bool is_copied = region.is_written || copy > 0;
-      region.copies.push_back(is_copied ? room_for(region) : const_cast<std::byte*>(region.begin));
+      region.copies.push_back(is_copied ? allocate_like(region) : const_cast<std::byte*>(region.begin));
       if (is_copied) copy_bytes(stream_, region.copies.back(), region.begin, region.end - region.begin);
     }
-    if (region.is_written) region.references = {room_for(region), room_for(region)};
+    if (region.is_written) region.references = {allocate_like(region), allocate_like(region)};
   }
   for (std::size_t copy = 0; copy < sets_.size(); ++copy) {
     for (const Slot& slot : slots_) {
@@ -100,7 +103,7 @@ void Testbed::find_regions() {
 }
 
 /// With the same alignment, which may choose a kernel's path.
-std::byte* Testbed::room_for(const Region& region) {
+std::byte* Testbed::allocate_like(const Region& region) {
   const std::size_t offset = reinterpret_cast<std::uintptr_t>(region.begin) % 256;
   return static_cast<std::byte*>(memory_.emplace_back(stream_, region.end - region.begin + offset).data()) + offset;
 }
@@ -127,7 +130,7 @@ void Testbed::run(const Launch& launch, Start start) {
   launch(sets_[0]);
 }
 
-void Testbed::learn(const Launch& launch) {
+void Testbed::record_reference(const Launch& launch) {
   for (const Start start : {as_given, poisoned}) {
     run(launch, start);
     for (const Region& region : regions_) {
@@ -143,11 +146,12 @@ double Testbed::count_wrong(const Slot& slot, Start start) {
   const auto count = static_cast<std::int64_t>(given.size() / size_of(dtype));
   const Tensor got(region.copies[0] + (given.data() - region.begin), dtype, {count});
   const Tensor reference(region.references[start] + (given.data() - region.begin), dtype, {count});
-  const double tolerance = is_float(dtype) ? tolerance_.value_or(usual_tolerance(dtype)) : 0;
+  const double tolerance = is_float(dtype) ? tolerance_.value_or(default_tolerance(dtype)) : 0;
   Buffer<double> totals(stream_, 3);
   totals.fill(0);
-  for (const bool measures : {true, false})
-    comparer(dtype).launch(stream_, everywhere(stream_), got, reference, count, measures, tolerance, totals.view({3}));
+  for (const bool first_pass : {true, false})
+    compare_kernel(dtype).launch(stream_, whole_gpu_launch(stream_), got, reference, count, first_pass, tolerance,
+                                 totals.view({3}));
   return totals.to_host()[2];
 }
 
@@ -167,14 +171,14 @@ std::string Testbed::check(const Launch& launch) {
 double Testbed::time(const Launch& launch) {
   Event start(stream_.device());
   Event end(stream_.device());
-  const Tensor junk = junk_.view({static_cast<std::int64_t>(junk_.size())});
+  const Tensor buffer = flush_buffer_.view({static_cast<std::int64_t>(flush_buffer_.size())});
   // If the host fell behind, the time would be its own.
   for (int attempt = 0;; ++attempt) {
     for (std::size_t copy = 0; copy < sets_.size(); ++copy) restore(copy);
     const double lead_us = std::min(1.5 * queueing_us_ + 50, 5000.0);
     const Stopwatch stopwatch;
     own_kernel("flush_l2")
-        .launch(stream_, everywhere(stream_), junk, junk.size(), static_cast<std::uint64_t>(1000 * lead_us));
+        .launch(stream_, whole_gpu_launch(stream_), buffer, buffer.size(), static_cast<std::uint64_t>(1000 * lead_us));
     start.record(stream_);
     for (const std::vector<Tensor>& tensors : sets_) launch(tensors);
     end.record(stream_);

@@ -25,11 +25,11 @@ class Testbed {
   /// The slots' memory is only read, and must stay as it is. Slots that overlap do so in the copies too.
   Testbed(StreamRef stream, std::vector<Slot> slots, std::optional<double> tolerance);
 
-  /// Takes this launch's results as the right ones.
-  void learn(const Launch& launch);
+  /// Takes this launch's results as the reference.
+  void record_reference(const Launch& launch);
   /// Empty if its results are near those; otherwise the end of a sentence about it.
   std::string check(const Launch& launch);
-  /// The time of one call among several in a row, in microseconds, with nothing of it in L2 beforehand.
+  /// The time of one call among several back to back, in microseconds, with a cold L2.
   double time(const Launch& launch);
 
  private:
@@ -48,7 +48,7 @@ class Testbed {
   enum Start { as_given, poisoned };
 
   void find_regions();
-  std::byte* room_for(const Region& region);
+  std::byte* allocate_like(const Region& region);
   [[nodiscard]] const Region& region_of(const Slot& slot) const;
   void restore(std::size_t copy);
   void run(const Launch& launch, Start start);
@@ -60,7 +60,7 @@ class Testbed {
   std::vector<Region> regions_;
   std::deque<RawBuffer> memory_;
   std::vector<std::vector<Tensor>> sets_;
-  Buffer<std::uint64_t> junk_;
+  Buffer<std::uint64_t> flush_buffer_;
   double queueing_us_ = 200;
 };
 

@@ -1,4 +1,4 @@
-// Tunes anything that can name its configurations, list their kernels and launch them.
+// Autotunes anything that can name its configurations, list their kernels and launch them.
 #pragma once
 
 #include "runtime/tuner/search.hpp"
@@ -6,7 +6,7 @@
 
 namespace tilemint::runtime {
 
-struct Subject {
+struct TuningTask {
   std::string problem;
   std::string source;                       ///< Identifies the template.
   std::vector<std::string> configurations;  ///< The default first.
@@ -19,13 +19,13 @@ struct Subject {
   /// Optional: whether the results are right by another reference than the default's.
   std::function<bool(std::size_t, const Kernel& main)> is_right{};
   std::optional<DType> written{};  ///< The type of the output, if known, so that its check can be compiled early.
-  bool is_a_line = false;          ///< The problem is a problem line.
+  bool is_problem_line = false;    ///< The problem is a problem line.
   const Kernel* own = nullptr;     ///< The default of a user's template, which may need another toolchain.
 };
 
 /// Searches, unless the stored result leaves nothing to try; and with `follow_setting`, unless there is any for this
 /// GPU, template and compiler. One process at a time searches for a problem, and one thread at a time for any.
-Tuning tune_subject(StreamRef stream, const Subject& subject, const TuneOptions& options);
+Tuning autotune(StreamRef stream, const TuningTask& task, const TuneOptions& options);
 
 /// Whether a call under the present settings may stop to tune.
 bool tunes_at_first_use(StreamRef stream);

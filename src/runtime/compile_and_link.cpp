@@ -1,4 +1,4 @@
-#include "runtime/make.hpp"
+#include "runtime/compile_and_link.hpp"
 
 #include <cstring>
 #include <utility>
@@ -12,8 +12,7 @@ namespace {
 
 using detail::KernelState;
 
-compiler::Output compile_and_link(const KernelState& kernel, const compiler::Toolkit& toolkit,
-                                  const compiler::Job& job) {
+compiler::Output generate_code(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job) {
   compiler::Output compiled = compiler::compile(toolkit, job);
   if (!job.for_linking) return compiled;
 
@@ -38,37 +37,39 @@ compiler::Output compile_and_link(const KernelState& kernel, const compiler::Too
 }
 
 /// NVRTC's own cubin has only the description.
-void assemble_into(Built& built, const compiler::Toolkit& toolkit, const compiler::Job& job, std::string_view tile_ir) {
+void assemble_into(CompiledKernel& result, const compiler::Toolkit& toolkit, const compiler::Job& job,
+                   std::string_view tile_ir) {
   compiler::Output assembled = compiler::assemble(toolkit, job, tile_ir);
-  const auto usage = compiler::usage_in_cubin(assembled.code, built.symbol);
+  const auto usage = compiler::usage_in_cubin(assembled.code, result.symbol);
   if (!usage) fail(Status::compile_failed, "the cubin from tileiras lacks {}; check its compiler options", job.name);
-  built.usage = *usage;
-  built.log += assembled.log;
-  built.cubin = std::move(assembled.code);
+  result.usage = *usage;
+  result.log += assembled.log;
+  result.cubin = std::move(assembled.code);
 }
 
 }  // namespace
 
-Built make(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job, const Dump& dump) {
-  compiler::Output output = compile_and_link(kernel, toolkit, job);
-  Built built;
-  built.symbol = kernel.instance.is_plain ? output.symbol : kernel.instance.symbol;
+CompiledKernel compile_and_link(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
+                                const Dump& dump) {
+  compiler::Output output = generate_code(kernel, toolkit, job);
+  CompiledKernel result;
+  result.symbol = kernel.instance.is_plain ? output.symbol : kernel.instance.symbol;
   const auto description = compiler::read_variable(output.code, compiler::description_symbol);
-  if (!description || description->size() != sizeof built.description) {
+  if (!description || description->size() != sizeof result.description) {
     fail(Status::compile_failed, "the compiler gave no usable cubin for {}; check its compiler options", job.name);
   }
-  std::memcpy(&built.description, description->data(), sizeof built.description);
-  built.log = std::move(output.log);
+  std::memcpy(&result.description, description->data(), sizeof result.description);
+  result.log = std::move(output.log);
   if (kernel.instance.is_cuda_tile) {
     dump.write("tilebc", output.tile_ir);
-    assemble_into(built, toolkit, job, output.tile_ir);
+    assemble_into(result, toolkit, job, output.tile_ir);
   } else {
     dump.write("ptx", output.ptx);
     compiler::drop_unused_constants(output.code, output.ptx);
-    built.usage = compiler::read_usage(built.log, built.symbol);
-    built.cubin = std::move(output.code);
+    result.usage = compiler::read_usage(result.log, result.symbol);
+    result.cubin = std::move(output.code);
   }
-  return built;
+  return result;
 }
 
 }  // namespace tilemint::runtime

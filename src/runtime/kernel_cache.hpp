@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "compiler/toolkit.hpp"
-#include "runtime/built.hpp"
+#include "runtime/compiled_kernel.hpp"
 #include "runtime/state.hpp"
 
 namespace tilemint::runtime {
@@ -27,29 +27,30 @@ const compiler::Toolkit& toolkit_for(const detail::KernelState& kernel);
 
 /// The most blocks that a plan may put in a cluster. A small partition's multiprocessors may lie scattered over the
 /// GPCs that clusters run in, so there it keeps to pairs, for which the driver promises room.
-inline int widest_cluster(const Target& target) {
+inline int max_cluster_size(const Target& target) {
   return std::min(target.sm_count >= 64 ? tile::abi::max_split : 2, target.cluster_blocks);
 }
 
-/// While it lives, the kernels that this thread builds are for this problem line, which must outlive it.
-class Purpose {
+/// While it lives, the kernels that this thread compiles are for this problem line, which must outlive it.
+class ProblemScope {
  public:
-  explicit Purpose(std::string_view problem, const Target& target = {});
-  Purpose(const Purpose&) = delete;
-  Purpose& operator=(const Purpose&) = delete;
-  ~Purpose();
+  explicit ProblemScope(std::string_view problem, const Target& target = {});
+  ProblemScope(const ProblemScope&) = delete;
+  ProblemScope& operator=(const ProblemScope&) = delete;
+  ~ProblemScope();
 
   std::string_view problem;
   Target target;  ///< That of the plan, whose multiprocessors may be fewer than the device's.
 
  private:
-  const Purpose* outer_;
+  const ProblemScope* outer_;
 };
 
 /// The result stays valid for good. Sets `compiled` if this very call ran the compiler.
-const Built& build(const detail::KernelState& kernel, const Target& target, Variant variant, bool& compiled);
+const CompiledKernel& get_or_compile(const detail::KernelState& kernel, const Target& target, Variant variant,
+                                     bool& compiled);
 
-/// What build() has given under this key of its own.
-const Built& built_before(const std::string& key);
+/// What get_or_compile() has returned with this key.
+const CompiledKernel& kernel_with_key(const std::string& key);
 
 }  // namespace tilemint::runtime

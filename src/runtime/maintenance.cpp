@@ -1,14 +1,14 @@
-// The public calls that look after the writable cache.
-#include "runtime/upkeep.hpp"
+// The public calls that inspect, verify, prune and flush the writable cache.
+#include "runtime/maintenance.hpp"
 
 #include "base/counters.hpp"
 #include "base/log.hpp"
 #include "base/os/filesystem.hpp"
 #include "base/os/interrupt.hpp"
 #include "base/values.hpp"
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 #include "runtime/background.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "runtime/tuner/results.hpp"
 #include "tilemint/cache.hpp"
 
@@ -36,17 +36,17 @@ bool remove_unless_newer(const fs::path& record) {
   return fs::remove(record);
 }
 
-std::uint64_t set_damaged_records_aside(const cache::Folder& folder) {
+std::uint64_t quarantine_damaged_records(const cache::Folder& folder) {
   std::uint64_t damaged = 0;
   for (const fs::path& path : cache::list_records(folder)) {
-    const cache::Claim lock = folder.lock_for_writing();
+    const cache::ProcessLock lock = folder.lock_for_writing();
     try {
       cache::read_record(path);
     } catch (const cache::Unreadable& why) {
       log(LogLevel::warn, "the tuning record {} is {}: {}", path.string(), why.is_newer ? "left alone" : "renamed",
           why.what());
       if (why.is_newer) continue;
-      cache::set_aside(path);
+      cache::quarantine(path);
       ++damaged;
     }
   }
@@ -54,12 +54,12 @@ std::uint64_t set_damaged_records_aside(const cache::Folder& folder) {
 }
 
 /// Those that another process would not find.
-std::vector<const runtime::Built*> missing_from_disk(const std::vector<Binary>& binaries) {
-  std::vector<const runtime::Built*> missing;
+std::vector<const runtime::CompiledKernel*> missing_from_disk(const std::vector<Binary>& binaries) {
+  std::vector<const runtime::CompiledKernel*> missing;
   for (const Binary& binary : binaries) {
     check_interrupt_in_loop();
-    const runtime::Built& built = runtime::built_before(binary.key);
-    if (!runtime::find_entry(built.key, false)) missing.push_back(&built);
+    const runtime::CompiledKernel& kernel_code = runtime::kernel_with_key(binary.key);
+    if (!runtime::find_entry(kernel_code.key, false)) missing.push_back(&kernel_code);
   }
   return missing;
 }
@@ -70,18 +70,18 @@ void runtime::flush_kernels(const std::vector<Binary>& binaries) {
   if (settings().cache_dir.empty() || settings().line_info) return;
   // Room for one may be made by evicting another that was used earlier, which is then the newest when it is put back.
   for (int round = 0;; ++round) {
-    const std::vector<const Built*> missing = missing_from_disk(binaries);
+    const std::vector<const CompiledKernel*> missing = missing_from_disk(binaries);
     if (missing.empty()) return;
     if (round == 3) {
       std::uint64_t bytes = 0;
-      for (const Binary& binary : binaries) bytes += cache::encoded_bytes(to_entry(built_before(binary.key)));
+      for (const Binary& binary : binaries) bytes += cache::encoded_bytes(to_entry(kernel_with_key(binary.key)));
       fail(Status::file_error,
            "the cache cannot keep {} of these {} kernels: they have {} bytes, and TILEMINT_CACHE_SIZE is {}, of which "
            "eviction leaves nine tenths",
            missing.size(), binaries.size(), bytes, settings().cache_size);
     }
     try {
-      for (const Built* built : missing) writable_store().put_or_throw(to_entry(*built));
+      for (const CompiledKernel* kernel_code : missing) writable_store().put_or_throw(to_entry(*kernel_code));
     } catch (const std::system_error& error) {
       fail(Status::file_error, "the kernels were compiled, but are not in the cache: {}", error.what());
     }
@@ -134,7 +134,7 @@ Contents verify_cache() {
     }
     Contents contents = count(damaged);
     contents.kernels = damaged.size();
-    contents.tuning_records = set_damaged_records_aside(store.folder());
+    contents.tuning_records = quarantine_damaged_records(store.folder());
     return contents;
   });
 }

@@ -1,6 +1,6 @@
 #include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 #include "cache/store.hpp"
 #include "support/catch.hpp"
 #include "support/parallel.hpp"
@@ -38,7 +38,7 @@ TEST_CASE("1000 variants stay under a small limit, and no reader sees a fault", 
         store.put(numbered(i));
         for (std::size_t earlier = i; earlier + 60 > i && earlier > 6; earlier -= 6)
           (void)store.find(numbered(earlier).key);
-        const Claim lock = store.folder().lock_for_writing();
+        const ProcessLock lock = store.folder().lock_for_writing();
         if (i % 20 == 0) most = std::max(most.load(), bytes_in(store));
       },
       4);
@@ -86,14 +86,14 @@ TEST_CASE("a cache that is shared with a group gives the group what is added to 
   CHECK(fs::status(folder.path() / "tilemint.lock").permissions() == static_cast<fs::perms>(0660));
 }
 
-TEST_CASE("a claim excludes others on its own topic alone, until it ends", "[cache]") {
+TEST_CASE("a lock excludes others on its own topic alone, until it ends", "[cache]") {
   const test::Folder place;
   const Folder folder(place.path());
-  std::optional first = folder.claim(Digest::of("one"), 0s);
-  CHECK(folder.claim(Digest::of("one"), 20ms).state == File::Lock::busy);
-  CHECK(folder.claim(Digest::of("two"), 0s).state == File::Lock::held);
+  std::optional first = folder.lock_for(Digest::of("one"), 0s);
+  CHECK(folder.lock_for(Digest::of("one"), 20ms).state == File::Lock::busy);
+  CHECK(folder.lock_for(Digest::of("two"), 0s).state == File::Lock::held);
   first.reset();
-  CHECK(folder.claim(Digest::of("one"), 0s).state == File::Lock::held);
+  CHECK(folder.lock_for(Digest::of("one"), 0s).state == File::Lock::held);
 }
 
 TEST_CASE("records from many writers merge, and the later run chooses", "[cache]") {

@@ -13,14 +13,14 @@ using Seconds = std::chrono::duration<double>;
 ///
 /// The system releases the locks of a process that ends, but not of one that is stopped. So a holder shows a heartbeat,
 /// by lengthening its range a few times a second, and a waiter gives up on one that stands still.
-class Claim {
+class ProcessLock {
  public:
-  Claim() = default;
+  ProcessLock() = default;
   /// The wait can be interrupted.
-  Claim(std::unique_ptr<File> locks, std::uint64_t slot, Seconds patience);
-  Claim(Claim&&) = default;
-  Claim& operator=(Claim&&) = delete;
-  ~Claim() = default;
+  ProcessLock(std::unique_ptr<File> locks, std::uint64_t slot, Seconds timeout);
+  ProcessLock(ProcessLock&&) = default;
+  ProcessLock& operator=(ProcessLock&&) = delete;
+  ~ProcessLock() = default;
 
   std::unique_ptr<File> file;
   File::Lock state = File::Lock::unsupported;

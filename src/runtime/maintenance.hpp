@@ -8,7 +8,7 @@
 
 namespace tilemint::runtime {
 
-/// Gives f(the writable store) for a call that is about the cache itself, and for which its faults are therefore
+/// Returns f(the writable store) for a call that is about the cache itself, and for which its faults are therefore
 /// errors.
 template <class F>
 auto with_cache(F f) {

@@ -8,10 +8,10 @@
 
 namespace tilemint::runtime {
 
-struct Built {
+struct CompiledKernel {
   cache::Key key;
   tile::abi::Description description{};
-  compiler::Usage usage;
+  compiler::ResourceUsage usage;
   std::string symbol;
   std::string problem;    ///< The line of the call that first needed it, if any.
   std::string templates;  ///< Its templates_stamp.
@@ -27,9 +27,9 @@ std::string templates_stamp(const compiler::BuiltinHeaders& headers);
 /// Whether it is anything but a kernel whose built-in headers are the same in this library. If so, it matches no key.
 bool is_stale(const cache::Entry& entry);
 
-cache::Entry to_entry(const Built& built);
+cache::Entry to_entry(const CompiledKernel& kernel);
 /// Null if it is stale.
-std::optional<Built> from_entry(std::optional<cache::Entry> entry);
+std::optional<CompiledKernel> from_entry(std::optional<cache::Entry> entry);
 
 /// An entry that holds problem lines instead of a kernel, so that a bundle made from the cache can be rebuilt.
 cache::Entry list_entry(std::string lines);

@@ -1,4 +1,4 @@
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 #include <utility>
 
@@ -10,9 +10,9 @@
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
 #include "compiler/assembler.hpp"
+#include "runtime/compile_and_link.hpp"
 #include "runtime/dump.hpp"
 #include "runtime/layers.hpp"
-#include "runtime/make.hpp"
 
 namespace tilemint::runtime {
 namespace {
@@ -20,9 +20,9 @@ namespace {
 using detail::KernelState;
 
 /// An entry that was found may be of another compiler than the one that was asked for.
-using ByOwnKey = OnceTable<std::string, const Built*>;
+using ByOwnKey = OnceTable<std::string, const CompiledKernel*>;
 
-thread_local const Purpose* present_purpose = nullptr;
+thread_local const ProblemScope* current_scope = nullptr;
 
 fs::path source_folder() {
   const Settings& now = settings();
@@ -93,90 +93,92 @@ std::optional<Digest> hash_compiler(const KernelState& kernel, const compiler::T
   return hasher.digest();
 }
 
-Built compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
-              const cache::Key& key) {
+CompiledKernel compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
+                       const cache::Key& key) {
   const ProfilerRange range("compile " + job.name);
   const Stopwatch stopwatch;
   const Dump dump(job, key);
-  Built built;
+  CompiledKernel result;
   try {
-    built = make(kernel, toolkit, job, dump);
+    result = compile_and_link(kernel, toolkit, job, dump);
   } catch (const Error& error) {
     dump.write("log", error.what());
     throw;
   }
-  dump.write("log", built.log);
-  dump.write("cubin", built.cubin);
-  built.key = key;
-  built.templates = stamp_of(kernel, job);
-  if (present_purpose != nullptr) built.problem = present_purpose->problem;
+  dump.write("log", result.log);
+  dump.write("cubin", result.cubin);
+  result.key = key;
+  result.templates = stamp_of(kernel, job);
+  if (current_scope != nullptr) result.problem = current_scope->problem;
   log(LogLevel::info, "compiled {} for {} in {:.0f} ms: {} registers, {} bytes spilled", job.name, job.target.name(),
-      stopwatch.milliseconds(), built.usage.registers, built.usage.spill_bytes);
+      stopwatch.milliseconds(), result.usage.registers, result.usage.spill_bytes);
   ++live_counters.compiles;
   live_counters.compile_us += static_cast<std::uint64_t>(1000 * stopwatch.milliseconds());
-  return built;
+  return result;
 }
 
 /// What to do about a kernel that this process cannot compile.
-std::string remedy(const compiler::Job& job) {
-  if (present_purpose == nullptr || present_purpose->problem.empty())
+std::string advice_for_missing(const compiler::Job& job) {
+  if (current_scope == nullptr || current_scope->problem.empty())
     return fmt::format("{} for {} is in no cache or bundle", job.name, job.target.name());
-  const Target& target = present_purpose->target.sm_count > 0 ? present_purpose->target : job.target;
+  const Target& target = current_scope->target.sm_count > 0 ? current_scope->target : job.target;
   return fmt::format("no cache or bundle has the kernels of '{}'. To make them: tilemint compile --target {}:{} {}",
-                     present_purpose->problem, target.name(), target.sm_count, shell_quoted(present_purpose->problem));
+                     current_scope->problem, target.name(), target.sm_count, shell_quoted(current_scope->problem));
 }
 
 /// Among the processes that share a cache, one compiles and the others wait for it.
-cache::Claim take_turn(const cache::Key& key, const compiler::Job& job) {
+cache::ProcessLock lock_for_compiling(const cache::Key& key, const compiler::Job& job) {
   const Stopwatch stopwatch;
-  auto claim = writable_store().folder().claim(Digest::of(key.text()), cache::Seconds(settings().cache_wait));
+  auto lock = writable_store().folder().lock_for(Digest::of(key.text()), cache::Seconds(settings().cache_wait));
   live_counters.wait_us += static_cast<std::uint64_t>(1000 * stopwatch.milliseconds());
-  if (claim.is_holder_stopped)
+  if (lock.is_holder_stopped)
     warn_once("stopped", fmt::format("the process that was compiling {} is stopped, so this one does", job.name));
-  else if (claim.state == File::Lock::busy && settings().cache_wait > 0)
+  else if (lock.state == File::Lock::busy && settings().cache_wait > 0)
     warn_once("wait", fmt::format("another process has not compiled {} in {} s, so this one does", job.name,
                                   settings().cache_wait));
-  return claim;
+  return lock;
 }
 
-Built find_or_compile(const KernelState& kernel, const compiler::Job& job, const cache::Key& key, bool& compiled) {
+CompiledKernel load_or_compile(const KernelState& kernel, const compiler::Job& job, const cache::Key& key,
+                               bool& compiled) {
   const Settings& now = settings();
   const compiler::Toolkit& toolkit = toolkit_for(kernel);
   const bool may_compile = key.compiler != Digest{} && now.jit != Jit::off;
   const bool names_paths = !job.source_folder.empty();  // of this machine, so such a cubin is never stored
   const bool must_compile = names_paths || (may_compile && !now.dump_dir.empty());  // the cache has no PTX to dump
   const auto find = [&] { return must_compile ? std::nullopt : from_entry(find_entry(key, !may_compile)); };
-  if (auto built = find()) {
+  if (auto result = find()) {
     ++live_counters.hits;
     log(LogLevel::debug, "found {} for {} in the cache", job.name, job.target.name());
-    return std::move(*built);
+    return std::move(*result);
   }
   ++live_counters.misses;
   if (now.jit == Jit::off && names_paths)
     fail(Status::not_cached, "TILEMINT_JIT is off, but TILEMINT_LINE_INFO needs {} compiled afresh", job.name);
-  if (now.jit == Jit::off) fail(Status::not_cached, "TILEMINT_JIT is off, and {}", remedy(job));
+  if (now.jit == Jit::off) fail(Status::not_cached, "TILEMINT_JIT is off, and {}", advice_for_missing(job));
   try {
     if (kernel.instance.uses_cuda_tile) (void)toolkit.require_assembler();
     (void)(kernel.options.link.empty() ? toolkit.require_nvrtc() : toolkit.require_linker());
   } catch (const Error& error) {
-    fail(error.status(), "{}\nAnd {}", error.what(), remedy(job));
+    fail(error.status(), "{}\nAnd {}", error.what(), advice_for_missing(job));
   }
 
   // Where nothing can be stored, waiting would only make the processes compile one after another.
   static std::atomic<const Settings*> unwritable = nullptr;
-  const cache::Claim claim = must_compile || unwritable == &now ? cache::Claim{} : take_turn(key, job);
-  if (auto built = find()) return std::move(*built);
-  Built built = compile(kernel, toolkit, job, key);
-  if (!names_paths) unwritable = writable_store().put(to_entry(built)) ? nullptr : &now;
+  const cache::ProcessLock lock =
+      must_compile || unwritable == &now ? cache::ProcessLock{} : lock_for_compiling(key, job);
+  if (auto result = find()) return std::move(*result);
+  CompiledKernel result = compile(kernel, toolkit, job, key);
+  if (!names_paths) unwritable = writable_store().put(to_entry(result)) ? nullptr : &now;
   compiled = true;
-  return built;
+  return result;
 }
 
 }  // namespace
 
-Purpose::Purpose(std::string_view problem, const Target& target)
-    : problem(problem), target(target), outer_(std::exchange(present_purpose, this)) {}
-Purpose::~Purpose() { present_purpose = outer_; }
+ProblemScope::ProblemScope(std::string_view problem, const Target& target)
+    : problem(problem), target(target), outer_(std::exchange(current_scope, this)) {}
+ProblemScope::~ProblemScope() { current_scope = outer_; }
 
 Variant variant_of(const KernelState& kernel) {
   const Settings& now = settings();
@@ -189,19 +191,19 @@ const compiler::Toolkit& toolkit_for(const KernelState& kernel) {
 
 bool uses_hopper(const Target& target) { return target.capability == 90 && !settings().portable; }
 
-const Built& build(const KernelState& kernel, const Target& target, Variant variant, bool& compiled) {
+const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& target, Variant variant, bool& compiled) {
   if (target.capability < 80) fail(Status::no_device, "{} is too old: kernels need sm_80 or later", target.name());
   const compiler::Job job = job_for(kernel, target, variant);
   const cache::Key key{hash_content(kernel, job), hash_compiler(kernel, toolkit_for(kernel)).value_or(Digest{})};
-  const Built& built = immortal<OnceTable<std::string, Built>>().get(
-      key.text(), [&] { return find_or_compile(kernel, job, key, compiled); });
-  immortal<ByOwnKey>().get(built.key.text(), [&] { return &built; });
-  return built;
+  const CompiledKernel& result = immortal<OnceTable<std::string, CompiledKernel>>().get(
+      key.text(), [&] { return load_or_compile(kernel, job, key, compiled); });
+  immortal<ByOwnKey>().get(result.key.text(), [&] { return &result; });
+  return result;
 }
 
-const Built& built_before(const std::string& key) {
+const CompiledKernel& kernel_with_key(const std::string& key) {
   return *immortal<ByOwnKey>().get(
-      key, [&]() -> const Built* { refuse("this process has no kernel with the key '{:.100}'", key); });
+      key, [&]() -> const CompiledKernel* { refuse("this process has no kernel with the key '{:.100}'", key); });
 }
 
 }  // namespace tilemint::runtime

@@ -1,4 +1,4 @@
-#include "cache/claim.hpp"
+#include "cache/process_lock.hpp"
 
 #include <unistd.h>
 
@@ -38,7 +38,7 @@ void beat(const std::stop_token& stop, File& file, std::uint64_t slot) {
 
 }  // namespace
 
-Claim::Claim(std::unique_ptr<File> locks, std::uint64_t slot, Seconds patience) : file(std::move(locks)) {
+ProcessLock::ProcessLock(std::unique_ptr<File> locks, std::uint64_t slot, Seconds timeout) : file(std::move(locks)) {
   const Clock::time_point start = Clock::now();
   Clock::time_point last_beat = start;
   std::uint64_t last_length = 0;
@@ -50,13 +50,13 @@ Claim::Claim(std::unique_ptr<File> locks, std::uint64_t slot, Seconds patience) 
     if (Clock::now() - last_beat > longest_silence) stopped_length = length;
     const std::uint64_t stopped = stopped_length;
     is_holder_stopped = length > 1 && length + 1 >= stopped && length <= stopped + 1;
-    if (is_holder_stopped || Clock::now() - start >= patience) return;
+    if (is_holder_stopped || Clock::now() - start >= timeout) return;
     check_interrupt_in_loop();
     std::this_thread::sleep_for(pause);
   }
   if (state == File::Lock::held)
-    heartbeat_ =
-        start_quiet_thread([held = file.get(), slot](const std::stop_token& stop) { beat(stop, *held, slot); });
+    heartbeat_ = start_thread_without_signals(
+        [held = file.get(), slot](const std::stop_token& stop) { beat(stop, *held, slot); });
 }
 
 }  // namespace tilemint::cache

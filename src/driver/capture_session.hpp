@@ -8,15 +8,15 @@
 namespace tilemint::detail {
 
 /// One capture, from its beginning to its end. It does not restrict what this or other threads may call.
-class Recording {
+class CaptureSession {
  public:
   /// Into a new graph.
-  explicit Recording(StreamRef stream);
+  explicit CaptureSession(StreamRef stream);
   /// Into `body`, which belongs to a node of the graph that `outer` is being captured into.
-  Recording(StreamRef stream, CUgraph body, StreamRef outer);
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording();
+  CaptureSession(StreamRef stream, CUgraph body, StreamRef outer);
+  CaptureSession(const CaptureSession&) = delete;
+  CaptureSession& operator=(const CaptureSession&) = delete;
+  ~CaptureSession();
 
   [[nodiscard]] StreamRef stream() const { return stream_; }
   [[nodiscard]] bool is_open() const { return memory_ != nullptr; }
@@ -25,17 +25,17 @@ class Recording {
   CUgraph finish();
 
   /// Of a body: makes the end of the library's capture around it fail.
-  void condemn();
+  void mark_failed();
 
   /// Of a body: ends it, when the capture around it is about to end. It must not throw.
-  std::function<void()> cut_short = [this] { abandon(); };
+  std::function<void()> end_early = [this] { abandon(); };
 
  private:
-  void enrol(std::shared_ptr<driver::GraphMemory> memory);
+  void register_capture(std::shared_ptr<driver::GraphMemory> memory);
   void abandon() noexcept;
   CUresult end(CUgraph& graph);
-  /// Gives whether there were any.
-  bool cut_open_bodies() const noexcept;
+  /// Returns whether there were any.
+  bool end_open_bodies() const noexcept;
 
   StreamRef stream_;
   std::shared_ptr<driver::GraphMemory> memory_;  ///< Null once it has ended.

@@ -1,4 +1,4 @@
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 
 #include <fcntl.h>
 
@@ -21,7 +21,7 @@ std::vector<fs::path> list_records(const Folder& folder) {
 std::optional<Record> read_record(const fs::path& path) {
   try {
     const File file(path, O_RDONLY | O_NONBLOCK);
-    if (is_open_to_all(file.status())) throw Unreadable("any user can write to it");
+    if (is_world_writable(file.status())) throw Unreadable("any user can write to it");
     Record record = decode_record(file.read(0, max_record_bytes + 1));
     if (record.file_name() != path.filename()) throw Unreadable("it holds another problem than its name says");
     return record;
@@ -42,11 +42,11 @@ std::optional<Record> find_record(const Folder& folder, const std::string& file_
   }
 }
 
-void set_aside(const fs::path& path) { fs::rename(path, fs::path(path).replace_extension(".damaged")); }
+void quarantine(const fs::path& path) { fs::rename(path, fs::path(path).replace_extension(".damaged")); }
 
 void merge_record(const Folder& folder, const Record& record) {
   const fs::path path = folder.tuning() / record.file_name();
-  const Claim lock = folder.lock_for_writing();
+  const ProcessLock lock = folder.lock_for_writing();
   std::optional<Record> merged;
   try {
     if (folder.trusts(folder.tuning())) merged = read_record(path);
@@ -55,7 +55,7 @@ void merge_record(const Folder& folder, const Record& record) {
       throw std::system_error(std::make_error_code(std::errc::file_exists),
                               fmt::format("{} stays as it is: {}", path.string(), error.what()));
     }
-    set_aside(path);
+    quarantine(path);
   }
   if (merged) merged->merge(record);
   folder.write(path, encode(merged.value_or(record)));
