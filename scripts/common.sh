@@ -47,7 +47,7 @@ install_wheels() {
     mv "$1.partial" "$1"
 }
 
-has_test_modules() { "$1" -c 'import numpy, pytest' 2>/dev/null; }
+has_test_modules() { "$1" -c 'import numpy, pytest, xdist' 2>/dev/null; }
 
 # build TARGET [CMAKE_OPTION...] keeps the generator of an existing build folder, since CMake refuses to change it.
 build() {

@@ -57,9 +57,11 @@ def runs_together(item):
 
 
 def check_together(item):
-    """Importing PyTorch takes seconds, so the tests that need it share one process."""
+    """Importing PyTorch takes seconds, so the tests of a file that need it share one process."""
     require("torch")
-    report = report_of(tuple(other.nodeid for other in item.session.items if runs_together(other)))
+    report = report_of(
+        tuple(other.nodeid for other in item.session.items if runs_together(other) and other.path == item.path)
+    )
     assert f"PASSED {item.nodeid}" in report.splitlines(), report
 
 

@@ -77,6 +77,7 @@ def test_a_killed_writer_delays_nobody_and_its_leftover_is_removed(cache, tiny, 
 
 
 @pytest.mark.parametrize(("wait", "warning"), [("200ms", "has not compiled"), (None, "is stopped")])
+@pytest.mark.timed
 def test_a_process_that_is_stopped_while_it_writes_holds_up_nobody_for_long(cache, tiny, wait, warning):
     stopped = start(tiny, **fault("rename", -signal.SIGSTOP))
     try:
@@ -91,6 +92,7 @@ def test_a_process_that_is_stopped_while_it_writes_holds_up_nobody_for_long(cach
     assert warning in result.stderr
 
 
+@pytest.mark.timed
 def test_killing_at_random_moments_leaves_no_bad_entry_and_no_blocked_successor(cache, tiny):
     draw, killed, n, usual = random.Random(0), 0, 10, 0.05
     while killed < (200 if FULL else 20):

@@ -138,6 +138,7 @@ def test_a_failure_of_tileiras_is_passed_on_and_leaves_nothing(toolchain, cache,
     assert list(temporary.iterdir()) == entries_in(cache) == []
 
 
+@pytest.mark.timed
 def test_a_tileiras_that_hangs_is_stopped_with_its_children(toolchain, cache, copy, tmp_path):
     script = f"(/bin/sleep 2; : > {tmp_path}/survived) & wait"
     toolkit = installation(tmp_path / "slow", toolchain, tileiras=script)

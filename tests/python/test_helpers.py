@@ -23,6 +23,8 @@ from processes import (
 from support import PROGRAM, entries_in, origin, program, python
 from test_cuda_tile import COPY, installation, toolchain  # noqa: F401
 
+pytestmark = pytest.mark.timed
+
 CHILDREN = """
 def children():
     try:

@@ -19,6 +19,8 @@ from processes import (
 )
 from support import PROGRAM, entries_in, python
 
+pytestmark = pytest.mark.timed
+
 SETUP = f"""
 from tilemint import Buffer
 x, a = Buffer(8, "i32"), Buffer((64, 64), "bf16")

@@ -132,6 +132,7 @@ def first_helper_of(process):
 
 
 @pytest.mark.parametrize("victim", ["helper", "host"])
+@pytest.mark.timed
 def test_a_killed_helper_is_replaced_and_none_outlives_its_host(cache, victim):
     command = [PROGRAM, "compile", "--json", "--target", "sm_90a", LINES + LINES.replace("bf16", "f16")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TILEMINT_THREADS": "3"}) as process:
@@ -154,6 +155,7 @@ def test_a_library_without_its_helper_compiles_the_same_bytes_by_itself(cache, t
     assert ["compiling in this process" in result.stderr for result in (helped, alone)] == [False, True]
 
 
+@pytest.mark.timed
 def test_in_the_background_a_loaded_kernel_stands_in_until_the_best_is_ready(cache):
     code = """
 gemm(4096, 4096)
@@ -168,6 +170,7 @@ print(tilemint.counters().stand_ins, tilemint.counters().pending, tilemint.count
 
 
 @pytest.mark.parametrize("pause", [0, 0.1, 0.4])
+@pytest.mark.timed
 def test_a_process_exits_cleanly_and_promptly_with_compiles_under_way(cache, bundle, pause):
     code = f"""
 import time
@@ -182,6 +185,7 @@ print(tilemint.counters().pending, time.monotonic())
     assert time.monotonic() - float(left_at) < 5
 
 
+@pytest.mark.timed
 def test_a_process_exits_cleanly_under_its_own_threads_first_compile(cache):
     code = """
 import threading, time, tilemint
