@@ -46,7 +46,7 @@ struct BoundsProblem {
     return cols >= 4096 && values >= std::int64_t{8192} * target.sm_count ? 12 : 0;
   }
 
-  [[nodiscard]] std::int64_t span() const { return power_of_two_from(cols); }
+  [[nodiscard]] std::int64_t span() const { return next_power_of_two(cols); }
   [[nodiscard]] std::int64_t key_bytes() const { return size_of(dtype) == 8 ? 8 : 4; }
 
   /// Of the distance between marks: at least a line of the cache, and so far that they take at most 8 MiB. A mark costs

@@ -7,11 +7,11 @@
 #include "base/os/filesystem.hpp"
 #include "base/os/interrupt.hpp"
 #include "base/text.hpp"
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 #include "ops/warm_up.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
+#include "runtime/maintenance.hpp"
 #include "runtime/tuner/results.hpp"
-#include "runtime/upkeep.hpp"
 #include "tilemint/cache.hpp"
 #include "tilemint/info.hpp"
 
@@ -111,13 +111,13 @@ Contents export_bundle(const fs::path& path, const std::vector<Problem>& problem
     ops::compile_all(problems, target, each);
     for (const Kernel& kernel : distinct_kernels(problems, target)) {
       bool compiled = false;
-      const runtime::Built& built =
-          runtime::build(state_of(kernel), target, runtime::variant_of(state_of(kernel)), compiled);
+      const runtime::CompiledKernel& built =
+          runtime::get_or_compile(state_of(kernel), target, runtime::variant_of(state_of(kernel)), compiled);
       if (contents.insert(built.key.content).second) bundle.entries.push_back(runtime::to_entry(built));
     }
     for (const std::string_view line : split(bundle.problems, "\n")) {
       check_interrupt_in_loop();
-      cache::Record record = runtime::gather(runtime::blank_record(std::string(line), target));
+      cache::Record record = runtime::load_record(runtime::empty_record(std::string(line), target));
       if (!record.runs.empty()) bundle.records.push_back(std::move(record));
     }
   }

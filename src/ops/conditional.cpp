@@ -67,13 +67,13 @@ struct detail::ConditionalState {
   driver::ConditionalNode node;
 
   void end(std::size_t flag_bytes) {
-    Recording& body = node.body();
+    CaptureSession& body = node.body();
     try {
       // Drivers before CUDA 12.8 hang on an empty body.
       if (body.is_open() && (loops || node.is_empty()))
         ops::decide(kernel, body.stream(), node.handle(), flag, flag_bytes);
     } catch (...) {
-      body.condemn();  // or the loop would never end
+      body.mark_failed();  // or the loop would never end
       body.finish();
       throw;
     }
@@ -104,7 +104,7 @@ Conditional::Conditional(StreamRef stream, Kind kind, const Tensor& flag) {
   const bool loops = kind == Kind::loop;
   state_ = std::make_unique<detail::ConditionalState>(
       detail::ConditionalState{kernel, flag, loops, driver::ConditionalNode(stream, loops, by_flag)});
-  state_->node.body().cut_short = [state = state_.get()] { state->abandon(); };
+  state_->node.body().end_early = [state = state_.get()] { state->abandon(); };
 }
 
 Conditional::~Conditional() { abandon(); }

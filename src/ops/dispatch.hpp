@@ -16,7 +16,7 @@
 #include <algorithm>
 
 #include "ops/need.hpp"
-#include "runtime/built.hpp"
+#include "runtime/compiled_kernel.hpp"
 #include "runtime/tuner/results.hpp"
 
 namespace tilemint::ops {

@@ -19,7 +19,7 @@ namespace tilemint::ops {
 using runtime::Progress;
 
 Need::Need(StreamRef stream, std::string line)
-    : stream_(stream), line_(std::move(line)), purpose_(line_, stream.target()) {
+    : stream_(stream), line_(std::move(line)), problem_scope_(line_, stream.target()) {
   if (const fs::path& path = settings().record; !path.empty()) runtime::record_line(path, line_);
 }
 
@@ -92,7 +92,7 @@ void Need::wait_for_first(Kernels wanted, Kernels reserve) const {
 bool uses_records() { return settings().tune != Tune::off && runtime::has_records(); }
 
 std::vector<runtime::Choice> stored_choices(const std::string& line, const Target& target) {
-  const cache::Record record = runtime::gather(runtime::blank_record(line, target));
+  const cache::Record record = runtime::load_record(runtime::empty_record(line, target));
   std::vector<runtime::Choice> choices;
   for (const cache::Run& run : record.runs) {
     const auto choice = runtime::choice_of(record, run);

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "runtime/tuner/results.hpp"
 #include "tilemint/tune.hpp"
 
@@ -38,7 +38,7 @@ class Need {
  private:
   StreamRef stream_;
   std::string line_;
-  runtime::Purpose purpose_;
+  runtime::ProblemScope problem_scope_;
 };
 
 /// Whether there are tuning records, and the settings use them.

@@ -15,7 +15,7 @@ void launch_plain(const runtime::Loaded& kernel, StreamRef stream, Grid grid, st
   runtime::launch(kernel, stream, std::span(all).first(arguments.size() + extras.size()),
                   {.grid = {static_cast<unsigned>(grid.blocks)},
                    .block = {static_cast<unsigned>(grid.threads)},
-                   .overlaps_previous = stream.target().capability >= 90});
+                   .dependent_launch = stream.target().capability >= 90});
 }
 
 void clear(StreamRef stream, const Tensor& bytes) {

@@ -59,7 +59,7 @@ Tuning tune_plans(StreamRef stream, const typename Op::Problem& problem, TuneOpt
   std::optional<Rehearsal> rehearsal;
   std::optional<RawBuffer> room;
   const auto scratch = [&] { return Scratch{room->data(), room->bytes()}; };
-  runtime::Subject subject{
+  runtime::TuningTask task{
       .problem = line_of(problem),
       .source = runtime::templates_hash(),
       .configurations = {},
@@ -78,10 +78,10 @@ Tuning tune_plans(StreamRef stream, const typename Op::Problem& problem, TuneOpt
                     std::span<const Tensor> tensors) { rehearsal->launch(plans[i], main, tensors, scratch()); },
       .is_right = [&](std::size_t i, const Kernel& main) { return rehearsal->is_right(plans[i], main, scratch()); },
       .written = problem.out,
-      .is_a_line = true};
-  for (const auto& plan : plans) subject.configurations.push_back(Op::spell(plan));
+      .is_problem_line = true};
+  for (const auto& plan : plans) task.configurations.push_back(Op::spell(plan));
   options.tolerance = options.tolerance.value_or(tolerance);
-  return runtime::tune_subject(stream, subject, options);
+  return runtime::autotune(stream, task, options);
 }
 
 }  // namespace tilemint::ops

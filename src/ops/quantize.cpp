@@ -62,8 +62,8 @@ struct QuantizeProblem {
   [[nodiscard]] std::string kernel_name() const {
     const std::string types = fmt::format("{}, {}", device_name_of(dtype), device_name_of(out));
     if (takes_passes()) return fmt::format("quantize_in_passes<{}, {}>", types, format == column);
-    if (format == block_128x128) return fmt::format("quantize_blocks<{}>", types);
-    const std::int64_t wide = format != row ? width() : std::clamp<std::int64_t>(power_of_two_from(cols), 128, 16384);
+    if (format == block_128x128) return fmt::format("quantize_squares<{}>", types);
+    const std::int64_t wide = format != row ? width() : std::clamp<std::int64_t>(next_power_of_two(cols), 128, 16384);
     return fmt::format("quantize_rows<{}, {}, {}, {}, {}>", types, device_name_of(scale_type()),
                        std::max<std::int64_t>(4096 / wide, 1), wide, format == row && cols > wide);
   }

@@ -6,9 +6,9 @@
 #include "base/access.hpp"
 #include "base/os/interrupt.hpp"
 #include "base/os/parallel.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "runtime/layers.hpp"
-#include "runtime/upkeep.hpp"
+#include "runtime/maintenance.hpp"
 
 namespace tilemint {
 namespace ops {
@@ -61,7 +61,7 @@ std::vector<Binary> ops::compile_all(const std::vector<Problem>& problems, const
   const std::vector<ops::Needed> all = ops::needed_kernels(problems, target);
   std::vector<Binary> binaries(all.size());
   const auto work = [&](std::size_t i) {
-    const runtime::Purpose purpose(all[i].line, target);
+    const runtime::ProblemScope problem_scope(all[i].line, target);
     binaries[i] = all[i].kernel.compile(target);
   };
   in_parallel(all.size(), work, [&](std::size_t i) {
@@ -81,7 +81,7 @@ std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& 
 void prepare(StreamRef stream, const std::vector<Problem>& problems) {
   const std::vector<ops::Needed> all = ops::needed_kernels(problems, stream.target());
   in_parallel(all.size(), [&](std::size_t i) {
-    const runtime::Purpose purpose(all[i].line, stream.target());
+    const runtime::ProblemScope problem_scope(all[i].line, stream.target());
     try {
       all[i].kernel.prepare(stream.device());
     } catch (const Error& error) {  // it comes again below, unless this GPU does without the kernel

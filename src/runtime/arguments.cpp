@@ -183,12 +183,12 @@ void write_arguments(const tile::abi::Description& description, std::span<const 
 void move_argument(const Parameter& parameter, void* data, std::byte* block) {
   std::byte* const stored = block + parameter.offset;
   if (std::memcmp(stored, &data, sizeof data) == 0) return;
-  if (parameter.box_inner > 0) driver::move_tensor_map(block + parameter.map_offset, data);
+  if (parameter.box_inner > 0) driver::replace_tensor_map_address(block + parameter.map_offset, data);
   if (parameter.edge_map_offset != 0) {
     std::int64_t lines = 0;
     const int dimension = parameter.rank - (parameter.column_major != 0 ? 1 : 2);
     std::memcpy(&lines, stored + sizeof data + static_cast<std::size_t>(dimension) * sizeof lines, sizeof lines);
-    if (lines % parameter.box_outer != 0) driver::move_tensor_map(block + parameter.edge_map_offset, data);
+    if (lines % parameter.box_outer != 0) driver::replace_tensor_map_address(block + parameter.edge_map_offset, data);
   }
   std::memcpy(stored, &data, sizeof data);
 }

@@ -7,7 +7,7 @@ namespace tilemint::runtime {
 
 inline constexpr int max_argument_bytes = 8192;
 
-/// The copy engine takes its coordinates as 32-bit integers, and a tile may start a little beyond the edge.
+/// TMA takes its coordinates as 32-bit integers, and a tile may start a little beyond the edge.
 inline constexpr std::int64_t max_operand_extent = (std::int64_t{1} << 31) - 4096;
 
 /// Their count, kinds, types, ranks and ranges. It does not look at memory.

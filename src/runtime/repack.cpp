@@ -50,7 +50,7 @@ bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written) {
   if (tensor.size() == 0) return true;
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
   const std::size_t contiguous = tensor.extents().size() - (column_major ? 2 : 1);
-  // The copy engine clips its stores only to whole pieces of 16 bytes, and would write into the gap after a line.
+  // TMA clips its stores only to whole pieces of 16 bytes, and would write into the gap after a line.
   if (written && tensor.extents()[contiguous] * element_bytes % 16 != 0) return false;
   for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
     if (tensor.extents()[d] == 1) continue;

@@ -53,7 +53,7 @@ ScratchArena::ScratchArena(StreamRef stream, Scratch given, std::size_t bytes, s
     check(user, "the scratch");
     return;
   }
-  if (driver::is_recording_anywhere()) {
+  if (driver::has_capture_session()) {
     if (const driver::CaptureState capture(stream); capture.is_own()) {
       data_ = capture.take_scratch(bytes);
       capture_ = capture;

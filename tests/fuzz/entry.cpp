@@ -1,6 +1,6 @@
 // Any bytes are refused with a reason, or are exactly the file of an entry.
 #include "fuzz/fuzz.hpp"
-#include "runtime/built.hpp"
+#include "runtime/compiled_kernel.hpp"
 
 using namespace tilemint;
 

@@ -1,9 +1,9 @@
 // How stored tuning results reach calls, lists and bundles.
 #include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
-#include "cache/records.hpp"
+#include "cache/record_store.hpp"
 #include "ops/gemm/trial.hpp"
-#include "runtime/built.hpp"
+#include "runtime/compiled_kernel.hpp"
 #include "runtime/tuner/results.hpp"
 #include "support/sandbox.hpp"
 #include "support/stand_in_call.hpp"
@@ -18,7 +18,7 @@ const std::string narrow = "tile=64x16x64 cluster=1x1 resident=3 swapped=0 split
 struct Tuned : test::StandInCall {
   /// As an earlier version of the library, with another compiler, would have left it.
   [[nodiscard]] cache::Record record_of(const std::string& best, const std::string& gpu = "Stand-in 0") const {
-    cache::Record record = runtime::blank_record(line, stream.target());
+    cache::Record record = runtime::empty_record(line, stream.target());
     record.runs = {{gpu, "old templates", "old compiler", 1, "the old default", best}};
     return record;
   }

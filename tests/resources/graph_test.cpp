@@ -101,7 +101,7 @@ TEST_CASE("a capture that goes wrong says why, and leaves its streams usable", "
     const driver::ContextGuard guard(own.device());
     driver::api().cuStreamSynchronize(own.handle());
   };
-  CHECK_FAILS(capture(own, waits_past_the_library), "spoiled", "waiting");
+  CHECK_FAILS(capture(own, waits_past_the_library), "invalidated", "waiting");
   CHECK_FAILS(capture(own, [&] { const Capture inner(own); }), "already");
   CHECK_FAILS(capture(own, [] { throw std::runtime_error("the caller's"); }), "the caller's");
   CHECK_FAILS(Capture(StreamRef(own.device(), nullptr)), "legacy default stream");

@@ -12,7 +12,7 @@
 namespace test {
 
 /// A new folder, which is removed with all that it holds.
-class Folder : public tilemint::Workshop {
+class Folder : public tilemint::TemporaryFolder {
  public:
   /// Makes any missing folders too.
   std::filesystem::path write(const std::filesystem::path& name, std::string_view bytes) const;

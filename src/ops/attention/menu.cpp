@@ -2,7 +2,7 @@
 
 #include "base/integers.hpp"
 #include "ops/attention/plan.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {

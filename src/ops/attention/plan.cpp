@@ -5,7 +5,7 @@
 
 #include "base/integers.hpp"
 #include "ops/attention/merge.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {

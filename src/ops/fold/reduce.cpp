@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view reduce_call = "reduce";
 
 std::int64_t power_within(std::int64_t wanted, std::int64_t most) {
-  return power_of_two_from(std::clamp<std::int64_t>(wanted, 1, most));
+  return next_power_of_two(std::clamp<std::int64_t>(wanted, 1, most));
 }
 
 /// The first five are the kernel's ReduceTiling. A thread has 64 to 128 bytes under way, or 16 single elements.

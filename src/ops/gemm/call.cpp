@@ -280,7 +280,7 @@ void GemmCall::describe_operands() {
   problem_.c = lie_of(view(slot::out, 0), false, true);
   problem_.a.aligned &= stays_aligned(slot::a);
   problem_.b.aligned &= stays_aligned(slot::b);
-  // A group starts at any row, where the copy engine cannot if the rows are neighbours.
+  // A group starts at any row, where TMA cannot if the rows are neighbours.
   problem_.c.aligned &= stays_aligned(slot::out) && !(problem_.is_grouped() && problem_.c.column_major);
   problem_.a_batch = distinct_matrices(a);
   if (!problem_.is_grouped()) problem_.b_batch = distinct_matrices(b);

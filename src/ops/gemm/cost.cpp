@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/integers.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {

@@ -6,7 +6,7 @@
 #include "ops/fixed_problem.hpp"
 #include "ops/gemm/emulation_plan.hpp"
 #include "ops/gemm/kernels.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace emulation {

@@ -142,7 +142,7 @@ class Steps {
     each_piece(batch, piece_, residues,
                [&](const Part& a, const Part& b, const Tensor& left, const Tensor& right, std::int64_t row,
                    std::int64_t col, std::int64_t k) {
-                 // The copy engine writes whole pieces of 16 bytes.
+                 // TMA writes whole pieces of 16 bytes.
                  const Tensor sums = planes(most_moduli * piece_.magnitude_bytes(), most_moduli,
                                             {a.count(), round_up(b.count(), 16)}, {piece_.m, piece_.n});
                  GemmArguments product;

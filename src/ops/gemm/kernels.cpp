@@ -7,7 +7,7 @@ namespace tilemint::ops {
 namespace {
 
 Route route(const GemmProblem& problem, Lie lie, bool is_right) {
-  // The tensor cores can transpose only 16-bit elements, and the copy engine cannot start a group within a line.
+  // The tensor cores can transpose only 16-bit elements, and TMA cannot start a group within a line.
   const bool lies_along_k = problem.tf32 || size_of(problem.dtype) == 1 || (problem.is_grouped() && !is_right);
   const bool column_major = lies_along_k ? is_right : lie.column_major;
   const bool crosswise = column_major != lie.column_major;

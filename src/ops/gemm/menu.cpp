@@ -1,6 +1,6 @@
 // The tilings that plans choose from. Each is a kernel to compile, so a menu is short.
 #include "ops/gemm/plan.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {

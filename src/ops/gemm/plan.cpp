@@ -5,7 +5,7 @@
 #include "base/integers.hpp"
 #include "ops/gemm/cost.hpp"
 #include "ops/gemm/kernels.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -86,7 +86,7 @@ void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, V
   const std::int64_t steps = ceil_div(problem.k, plan.tiling.k);
   if (problem.invariant || tiles > 2 * slots) return;
 
-  const int widest = runtime::widest_cluster(target);
+  const int widest = runtime::max_cluster_size(target);
   const bool splits = plan.hopper && plan.tiling.cluster() == 1;
   for (const int split : {1, 2, 3, 4, 6, 8}) {
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
@@ -104,7 +104,7 @@ template <class Visit>
 void each_candidate(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu, Visit visit) {
   const bool hopper = runtime::uses_hopper(target) && !problem.is_portable();
   for (const MenuItem& item : menu) {
-    if (item.tiling.cluster() > runtime::widest_cluster(target)) continue;
+    if (item.tiling.cluster() > runtime::max_cluster_size(target)) continue;
     for (const bool swapped : {false, true}) {
       GemmPlan plan{.tiling = item.tiling, .hopper = hopper, .swapped = swapped, .step_factor = item.step_factor};
       // A column-major output is the mirror image of a row-major one.

@@ -7,7 +7,7 @@
 #include "base/tensor/dtype.hpp"
 #include "ops/rows/op.hpp"
 #include "ops/user_code.hpp"
-#include "runtime/build.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -34,7 +34,7 @@ Budget usual_budget(const RowProblem& p) {
 
 /// Powers of two, and from 768 on the widths halfway between them.
 int width_for(std::int64_t cols) {
-  const int power = std::max(power_of_two_from(static_cast<int>(cols)), 4);
+  const int power = std::max(next_power_of_two(static_cast<int>(cols)), 4);
   return power >= 1024 && cols <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
@@ -46,16 +46,16 @@ std::int64_t reach_of(const RowProblem& p) {
 /// A thread has at most four rows, since each takes registers for its address and its totals.
 int most_rows(const RowProblem& p, int width) {
   const int runs = width * static_cast<int>(size_of(p.narrowest())) / 16;
-  return 4 * 4 * 32 / std::min(power_of_two_from(std::max(runs, 1)), 32);
+  return 4 * 4 * 32 / std::min(next_power_of_two(std::max(runs, 1)), 32);
 }
 
 RowPlan tiled(const RowProblem& p, int width, Budget budget) {
   const int warp_elements = 32 * budget.elements;
-  const int across = power_of_two_from(static_cast<int>(ceil_div(width, warp_elements)));
+  const int across = next_power_of_two(static_cast<int>(ceil_div(width, warp_elements)));
   RowPlan plan{.cols = width, .warps = across};
   if (across < 4 && (p.aligned || width <= 512)) {
     plan.warps = 4;
-    plan.rows = std::min(4 * warp_elements / power_of_two_from(width), most_rows(p, width));
+    plan.rows = std::min(4 * warp_elements / next_power_of_two(width), most_rows(p, width));
   }
   plan.resident = std::clamp(2048 / (plan.warps * budget.registers), 1, 16);
   return plan;
@@ -72,7 +72,7 @@ std::optional<RowPlan> held(const RowProblem& p, int blocks, Budget budget) {
   return plan;
 }
 
-int most_blocks(const Target& target) { return runtime::uses_hopper(target) ? runtime::widest_cluster(target) : 1; }
+int most_blocks(const Target& target) { return runtime::uses_hopper(target) ? runtime::max_cluster_size(target) : 1; }
 
 /// Reads the row twice, with a block for each `share` of it, up to a whole cluster.
 RowPlan looping(const RowProblem& p, const Target& target, Budget budget, std::int64_t share) {
