@@ -58,18 +58,23 @@ std::int64_t AnyArray::size() const {
   return count;
 }
 
-std::size_t AnyArray::byte_of(const Sizes& where) const {
+std::size_t AnyArray::byte_of(const Sizes& where) const { return byte_at(where.data(), where.size()); }
+
+std::size_t AnyArray::byte_at(const std::int64_t* where, std::size_t count) const {
   std::int64_t offset = 0;
   for (std::size_t d = 0; d < extents.size(); ++d) {
-    if (where.at(d) < 0 || where[d] >= extents[d]) throw std::out_of_range("a test read outside its own array");
+    if (d >= count || where[d] < 0 || where[d] >= extents[d])
+      throw std::out_of_range("a test read outside its own array");
     offset += where[d] * strides[d];
   }
   return first_byte + offset * element_bytes;
 }
 
-double AnyArray::get(const Sizes& where) const {
+double AnyArray::get(const Sizes& where) const { return value_at(byte_of(where)); }
+
+double AnyArray::value_at(std::size_t byte) const {
   return with_type(dtype, [&](auto value) {
-    std::memcpy(&value, &memory[byte_of(where)], sizeof value);
+    std::memcpy(&value, &memory[byte], sizeof value);
     return tile::detail::convert_to<double>(value);
   });
 }

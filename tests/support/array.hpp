@@ -21,9 +21,11 @@ class AnyArray {
   [[nodiscard]] double get(const Sizes& where) const;
   void set(const Sizes& where, double value);
 
+  /// References call it in their innermost loops, so it must not allocate.
   template <class... Integers>
   double operator()(Integers... where) const {
-    return get({static_cast<std::int64_t>(where)...});
+    const std::int64_t coordinates[] = {static_cast<std::int64_t>(where)..., 0};
+    return value_at(byte_at(coordinates, sizeof...(where)));
   }
 
   /// Calls f(coordinates) for each element.
@@ -52,6 +54,10 @@ class AnyArray {
   std::size_t element_bytes;
   std::size_t first_byte = 0;
   std::vector<unsigned char> memory;
+
+ private:
+  [[nodiscard]] std::size_t byte_at(const std::int64_t* where, std::size_t count) const;
+  [[nodiscard]] double value_at(std::size_t byte) const;
 };
 
 /// A whole number from `low` to `high`.
