@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tilemint VERSION 0.2.0 DESCRIPTION "Generates GPU kernels at run time from tile templates" LANGUAGES C CXX)
 
 option(TILEMINT_BUILD_TESTS "Build the tests, examples and benchmark programs" ${PROJECT_IS_TOP_LEVEL})
+option(TILEMINT_BUILD_PYTHON "Build the Python package's module, if Python's headers are found" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMINT_FUZZ "Build for libFuzzer, which needs clang; see scripts/fuzz" OFF)
 option(TILEMINT_WERROR "Treat warnings as errors" OFF)
 
@@ -31,6 +32,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Schemas.cmake)
 include(cmake/Unity.cmake)
 include(cmake/WgmmaWidths.cmake)
 

@@ -49,6 +49,20 @@ foreach(header cuda.h nvrtc.h nvJitLink.h nvtx3/nvToolsExt.h)
   list(APPEND cuda_includes "${${variable}}")
 endforeach()
 
+# The C exchange table came with DLPack 1.2, and got its present form in 1.3.
+function(tilemint_is_recent_dlpack result folder)
+  file(STRINGS "${folder}/dlpack/dlpack.h" found REGEX "^#define DLPACK_MINOR_VERSION ([3-9]|[1-9][0-9])")
+  if(NOT found)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_path(TILEMINT_DLPACK_INCLUDE dlpack/dlpack.h HINTS "${wheels}/tvm_ffi" "${PROJECT_SOURCE_DIR}/.deps/dlpack/tvm_ffi"
+  PATH_SUFFIXES include VALIDATOR tilemint_is_recent_dlpack)
+if(NOT TILEMINT_DLPACK_INCLUDE)
+  message(FATAL_ERROR "dlpack/dlpack.h of DLPack 1.3 or newer was not found. Install the package dlpack, set "
+    "TILEMINT_DLPACK_INCLUDE to the folder that has it, or run scripts/setup, which puts it into .deps/dlpack.")
+endif()
+
 add_library(tilemint_cuda_headers INTERFACE)
 target_include_directories(tilemint_cuda_headers SYSTEM INTERFACE ${cuda_includes})
 

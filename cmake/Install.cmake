@@ -12,6 +12,9 @@ set_target_properties(tilemint_program PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_t
 install(TARGETS tilemint tilemint_tile EXPORT tilemint LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS tilemint_program COMPONENT runtime)
 install(TARGETS tilemint_helper DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
+if(TARGET tilemint_python)
+  install(TARGETS tilemint_python DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
+endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(DIRECTORY include/tilemint TYPE INCLUDE)

@@ -49,6 +49,16 @@ install_wheels() {
 
 has_test_modules() { "$1" -c 'import numpy, pytest, xdist' 2>/dev/null; }
 
+# Versions are fixed because each release formats and warns a little differently.
+clang_format="clang-format-14"
+
+# The Python ones have an environment of their own, so that mypy's findings do not depend on which frameworks are there.
+install_formatters() {
+  have "$clang_format" || install_packages "$clang_format"
+  make_venv .deps/lint
+  pip_install .deps/lint ruff==0.17.8 mypy==2.5.0
+}
+
 # build TARGET [CMAKE_OPTION...] keeps the generator of an existing build folder, since CMake refuses to change it.
 build() {
   local generator=()

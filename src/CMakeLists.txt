@@ -19,7 +19,7 @@ target_compile_features(tilemint_tile INTERFACE cxx_std_20)
 
 # The library's insides, which the tests reach too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(cli|helper)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(cli|helper|python)/[^/]*$")
 add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
 set(helper_files channel exit_gate fail file_handle filesystem format imports interrupt shared_library spawn subprocess text # of base
   host_guard linker_library messages nvrtc_library perform request) # of compiler
@@ -27,7 +27,7 @@ list(JOIN helper_files "|" for_helper)
 set(for_helper "/(base|base/os|compiler)/(${for_helper})\\.cpp")
 tilemint_group_by_folder(tilemint_objects SOURCES ${sources} ALONE "${for_helper}|/version\\.cpp")
 target_include_directories(tilemint_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" .)
-target_include_directories(tilemint_objects SYSTEM PRIVATE "${TILEMINT_XXHASH_INCLUDE}"
+target_include_directories(tilemint_objects SYSTEM PRIVATE "${TILEMINT_XXHASH_INCLUDE}" "${TILEMINT_DLPACK_INCLUDE}"
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(tilemint_objects PRIVATE SPDLOG_FMT_EXTERNAL)
 target_compile_options(tilemint_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
@@ -63,3 +63,22 @@ add_executable(tilemint_program ${program_sources} "$<FILTER:$<TARGET_OBJECTS:ti
 set_target_properties(tilemint_program PROPERTIES OUTPUT_NAME tilemint)
 target_include_directories(tilemint_program PRIVATE .)
 target_link_libraries(tilemint_program PRIVATE tilemint tilemint_fmt_headers nlohmann_json::nlohmann_json CLI11::CLI11)
+
+# The Python package's module lies beside the library too. It gets the library's functions from the package.
+if(TILEMINT_BUILD_PYTHON AND NOT TILEMINT_FUZZ)
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    file(GLOB module_sources CONFIGURE_DEPENDS python/*.cpp)
+    add_library(tilemint_python MODULE ${module_sources})
+    set_target_properties(tilemint_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so)
+    target_compile_definitions(tilemint_python PRIVATE Py_LIMITED_API=0x030A0000)
+    # At exit, CPython ends a daemon thread by unwinding it without the GIL, so no destructor may drop a reference then.
+    target_compile_options(tilemint_python PRIVATE -fno-exceptions)
+    target_include_directories(tilemint_python PRIVATE "${PROJECT_SOURCE_DIR}/include" .)
+    target_include_directories(tilemint_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} "${TILEMINT_DLPACK_INCLUDE}")
+    target_link_libraries(tilemint_python PRIVATE ${CMAKE_DL_LIBS})
+    add_dependencies(tilemint tilemint_python)
+  elseif(SKBUILD)
+    message(FATAL_ERROR "Python.h was not found. On Debian or Ubuntu, run: apt-get install python3-dev")
+  endif()
+endif()

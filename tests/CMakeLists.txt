@@ -30,7 +30,7 @@ target_precompile_headers(simt_tests PRIVATE support/catch.hpp)
 set_source_files_properties(simt/scheduler.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2"
   SKIP_PRECOMPILE_HEADERS ON)
 
-# The tests in resources/ run on a GPU and on the stand-in driver alike. CUDA 13 has its mdspan in a folder of its own.
+# The tests in resources/ run on a GPU and on the mock driver alike. CUDA 13 has its mdspan in a folder of its own.
 file(GLOB resource_tests CONFIGURE_DEPENDS resources/*.cpp)
 list(APPEND resource_tests support/operations.cpp)
 find_path(TILEMINT_CCCL_INCLUDE cuda/std/mdspan HINTS ${cuda_includes} ${wheel_roots} PATH_SUFFIXES cccl include REQUIRED)
@@ -41,18 +41,18 @@ target_compile_definitions(gpu_tests PRIVATE TEST_ON_GPU)
 target_link_libraries(gpu_tests PRIVATE test_main tilemint_objects)
 
 # It stays out of lib/, where other programs would take it for the driver.
-file(GLOB standin_sources CONFIGURE_DEPENDS standin/*.cpp)
-add_library(standin SHARED ${standin_sources})
-target_link_libraries(standin PUBLIC tilemint_cuda_headers)
-set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
-  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standin")
+file(GLOB mock_driver_sources CONFIGURE_DEPENDS mock_driver/*.cpp)
+add_library(mock_driver SHARED ${mock_driver_sources})
+target_link_libraries(mock_driver PUBLIC tilemint_cuda_headers)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_driver")
 
 add_library(faults SHARED support/faults.cpp)
 target_compile_options(faults PRIVATE -U_FORTIFY_SOURCE)
 add_library(profiler SHARED support/profiler.cpp)
 target_link_libraries(profiler PRIVATE tilemint_cuda_headers)
 set_target_properties(faults profiler PROPERTIES CXX_VISIBILITY_PRESET default
-  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standin")
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_driver")
 
 add_library(test_sandbox OBJECT support/sandbox.cpp)
 target_include_directories(test_sandbox PRIVATE "${PROJECT_SOURCE_DIR}/src")
@@ -64,7 +64,7 @@ list(FILTER unit_sources EXCLUDE REGEX "/spill_test.cpp$")
 add_executable(unit_tests support/allocations.cpp support/unit_main.cpp ${resource_tests} ${unit_sources})
 target_include_directories(unit_tests SYSTEM PRIVATE "${TILEMINT_CCCL_INCLUDE}")
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE test_sandbox tilemint_objects standin)
+target_link_libraries(unit_tests PRIVATE test_sandbox tilemint_objects mock_driver)
 # An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.
 target_link_options(unit_tests PRIVATE LINKER:--disable-new-dtags)
 
@@ -83,7 +83,7 @@ foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
 endforeach()
 target_compile_options(thread_tests PRIVATE -fsanitize=thread -O0 -g1)
 target_link_options(thread_tests PRIVATE -fsanitize=thread LINKER:--disable-new-dtags)
-target_link_libraries(thread_tests PRIVATE test_sandbox standin ${CMAKE_DL_LIBS})
+target_link_libraries(thread_tests PRIVATE test_sandbox mock_driver ${CMAKE_DL_LIBS})
 add_dependencies(thread_tests tilemint_objects)
 tilemint_group_by_folder(thread_tests SOURCES ${library_sources} ALONE "/format\\.cpp")
 
@@ -139,7 +139,7 @@ foreach(source IN LISTS host_sources)
   endif()
 endforeach()
 foreach(version 12040 12080 13000)
-  tilemint_add_test(driver_${version} COMMAND unit_tests "[versions]" ENVIRONMENT STANDIN_VERSION=${version})
+  tilemint_add_test(driver_${version} COMMAND unit_tests "[versions]" ENVIRONMENT MOCK_DRIVER_VERSION=${version})
 endforeach()
 tilemint_add_test(thread_tests COMMAND sh tests/support/fixed_addresses.sh $<TARGET_FILE:thread_tests>)
 tilemint_add_test(thread_first_calls

@@ -1,4 +1,4 @@
-"""Writes the output of calibrate_fit, read from standard input, into the cost model and the menu."""
+"""Writes the output of calibrate_fit, read from standard input, into the cost model and the tile configurations."""
 
 import re
 import sys
@@ -21,5 +21,7 @@ if len(fitted) <= len(names):
     raise SystemExit("the input is not the output of calibrate_fit")
 replace_braces("cost.cpp", "hopper_rates{", [f".{name} = {value}," for name, value in zip(names, fitted, strict=False)])
 replace_braces(
-    "menu.cpp", "hopper[] = {", sorted(fitted[len(names) :], key=lambda line: [*map(int, re.findall(r"\d+", line))])
+    "tile_configs.cpp",
+    "hopper[] = {",
+    sorted(fitted[len(names) :], key=lambda line: [*map(int, re.findall(r"\d+", line))]),
 )

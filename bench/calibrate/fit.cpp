@@ -1,8 +1,8 @@
-// Fits the cost model's rates to the output of calibrate_measure, and chooses a menu.
+// Fits the cost model's rates to the output of calibrate_measure, and chooses the usual tile configurations.
 //
-//     calibrate_fit [menu size] < timings.txt
+//     calibrate_fit [how many] < timings.txt
 //
-// It prints the rates for src/ops/gemm/cost.cpp and the menu for src/ops/gemm/menu.cpp.
+// It prints the rates for src/ops/gemm/cost.cpp and the configurations for src/ops/gemm/tile_configs.cpp.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <iostream>
 
 #include "ops/gemm/cost.hpp"
+#include "ops/gemm/reference.hpp"
 
 using namespace tilemint;
 using namespace tilemint::ops;
@@ -49,7 +50,7 @@ Data read_timings() {
                              plan.split >> plan.parts >> timing.microseconds &&
                          std::getline(std::cin, line);
        last = line) {
-    if (line != last) data.shapes.push_back({read_gemm(line), {}});
+    if (line != last) data.shapes.push_back({read_problem<Gemm>(line), {}});
     const auto same = [&](const GemmPlan& other) { return other.tiling == t && other.swapped == plan.swapped; };
     timing.kernel = static_cast<std::size_t>(std::ranges::find_if(data.kernels, same) - data.kernels.begin());
     if (timing.kernel == data.kernels.size()) data.kernels.push_back(plan);
@@ -107,11 +108,11 @@ void minimise(const std::vector<Value*>& values, double first_step, int sweeps, 
 }
 
 /// How much slower than the best of all a shape's chosen plan is, as a logarithm.
-double regret(const Shape& shape, const std::vector<double>& estimates, const std::vector<bool>& menu) {
-  double chosen = 2 * shape.best;  // no plan of the menu was thought worth timing
+double regret(const Shape& shape, const std::vector<double>& estimates, const std::vector<bool>& usual) {
+  double chosen = 2 * shape.best;  // no plan of these configurations was thought worth timing
   double least = HUGE_VAL;
   for (std::size_t i = 0; i < shape.timings.size(); ++i) {
-    if (!menu[shape.timings[i].kernel] || estimates[i] >= least) continue;
+    if (!usual[shape.timings[i].kernel] || estimates[i] >= least) continue;
     least = estimates[i];
     chosen = shape.timings[i].microseconds;
   }
@@ -126,46 +127,46 @@ bool is_essential(const GemmPlan& kernel) {
 }
 
 /// Adds the most useful kernel and drops the least useful, in turn. A bad choice for one shape counts extra.
-std::vector<bool> choose_menu(const Data& data, const Rates& rates, std::size_t size) {
+std::vector<bool> choose_configs(const Data& data, const Rates& rates, std::size_t size) {
   std::vector<std::vector<double>> estimates;
   for (const Shape& shape : data.shapes) {
     estimates.emplace_back();
     for (const Timing& timing : shape.timings) estimates.back().push_back(estimate(data, shape, timing, rates));
   }
-  std::vector<bool> menu(data.kernels.size());
-  std::transform(data.kernels.begin(), data.kernels.end(), menu.begin(), is_essential);
+  std::vector<bool> usual(data.kernels.size());
+  std::transform(data.kernels.begin(), data.kernels.end(), usual.begin(), is_essential);
   const auto loss = [&] {
     double total = 0;
     for (std::size_t i = 0; i < data.shapes.size(); ++i) {
-      const double slower = regret(data.shapes[i], estimates[i], menu);
+      const double slower = regret(data.shapes[i], estimates[i], usual);
       total += slower * (1 + 10 * slower);
     }
     return total;
   };
   const auto flip_best = [&](bool from) {
     std::pair<double, std::size_t> best{HUGE_VAL, 0};
-    for (std::size_t i = 0; i < menu.size(); ++i) {
-      if (menu[i] != from || is_essential(data.kernels[i])) continue;
-      menu[i] = !from;
+    for (std::size_t i = 0; i < usual.size(); ++i) {
+      if (usual[i] != from || is_essential(data.kernels[i])) continue;
+      usual[i] = !from;
       best = std::min(best, {loss(), i});
-      menu[i] = from;
+      usual[i] = from;
     }
-    menu[best.second] = !from;
+    usual[best.second] = !from;
   };
-  while (static_cast<std::size_t>(std::count(menu.begin(), menu.end(), true)) < std::min(size, menu.size()))
+  while (static_cast<std::size_t>(std::count(usual.begin(), usual.end(), true)) < std::min(size, usual.size()))
     flip_best(false);
-  for (int round = 0; round < 8 && size + 3 <= menu.size(); ++round) {
+  for (int round = 0; round < 8 && size + 3 <= usual.size(); ++round) {
     for (const bool from : {false, false, false, true, true, true}) flip_best(from);
   }
   double total = 0;
   for (std::size_t i = 0; i < data.shapes.size(); ++i) {
-    const double slower = regret(data.shapes[i], estimates[i], menu);
+    const double slower = regret(data.shapes[i], estimates[i], usual);
     total += slower;
     if (slower > 0.1)
       fmt::print(stderr, "{:.2f} times the best: {}\n", std::exp(slower), line_of(data.shapes[i].problem));
   }
   fmt::print(stderr, "on average {:.3f} times the best\n", std::exp(total / static_cast<double>(data.shapes.size())));
-  return menu;
+  return usual;
 }
 
 }  // namespace
@@ -197,12 +198,13 @@ int main(int count, char** words) try {
   minimise(rates, 0.1, 12, [&] { return misfit(data, std::bit_cast<Rates>(list)); });
 
   for (const double rate : list) fmt::print("{:.3g}\n", rate);
-  const std::vector<bool> menu = choose_menu(data, std::bit_cast<Rates>(list), count > 1 ? std::stoul(words[1]) : 24);
-  for (std::size_t i = 0; i < menu.size(); ++i) {
+  const std::vector<bool> usual =
+      choose_configs(data, std::bit_cast<Rates>(list), count > 1 ? std::stoul(words[1]) : 24);
+  for (std::size_t i = 0; i < usual.size(); ++i) {
     const GemmPlan& kernel = data.kernels[i];
     const Tiling& t = kernel.tiling;
-    if (!menu[i]) continue;
-    fmt::print("{{{{{}, {}, {}, {}, {}, {}}}, MenuItem::{}, {:.3f}F}},\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n,
+    if (!usual[i]) continue;
+    fmt::print("{{{{{}, {}, {}, {}, {}, {}}}, TileConfig::{}, {:.3f}F}},\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n,
                t.resident, kernel.swapped ? "swapped" : "plain", kernel.step_factor);
   }
   return 0;

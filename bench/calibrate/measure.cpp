@@ -1,22 +1,24 @@
-// Times every plan that a wide menu gives, for each problem line on standard input, and prints a line for each.
+// Times every plan that the wide tile configurations give, for each problem line on standard input, and prints a line
+// for each.
 //
-//     calibrate_measure [--menu] < problems.txt > timings.txt
+//     calibrate_measure [--usual] < problems.txt > timings.txt
 //
-// With --menu it times only the plans of the library's own menu.
+// With --usual it times only those that the default is chosen from.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <iostream>
+#include <set>
 #include <utility>
 
+#include "base/access.hpp"
 #include "base/integers.hpp"
 #include "base/text.hpp"
 #include "ops/gemm/cost.hpp"
-#include "ops/gemm/kernels.hpp"
-#include "ops/gemm/launch.hpp"
-#include "ops/trial.hpp"
+#include "ops/gemm/reference.hpp"
 #include "support/host_graph.hpp"
 #include "support/parallel.hpp"
+#include "support/plans.hpp"
 #include "tilemint/tilemint.hpp"
 
 using namespace tilemint;
@@ -43,18 +45,18 @@ class Arena {
     const Tensor a = take(inputs_, next_input_, p.batch, p.m, p.k, p.a);
     const Tensor b = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
     const Tensor out = take(outputs_, next_output_, p.batch, p.m, p.n, p.c);
-    GemmOptions options{.activation = p.epilogue.activation};
+    GemmOptions options{.activation = p.epilogue.activation, .scratch = {scratch_.data(), scratch_.bytes()}};
     if (p.epilogue.gated) options.gate = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
-    launch_gemm(stream, GemmCall(a, b, out, options), plan, {scratch_.data(), scratch_.bytes()});
+    run_plan<Gemm>(stream, GemmArguments{a, b, out, options}, plan);
   }
 
  private:
   static Tensor take(const Buffer<bf16>& from, std::int64_t& next, std::int64_t batch, std::int64_t rows,
-                     std::int64_t cols, Lie lie) {
+                     std::int64_t cols, OperandLayout layout) {
     const std::int64_t size = round_up(batch * rows * cols, 256);
     if (next + size > static_cast<std::int64_t>(from.size())) next = 0;
     const bf16* const data = from.data() + std::exchange(next, next + size);
-    return lie.column_major ? Tensor(data, {batch, cols, rows}).transposed() : Tensor(data, {batch, rows, cols});
+    return layout.column_major ? Tensor(data, {batch, cols, rows}).transposed() : Tensor(data, {batch, rows, cols});
   }
 
   Buffer<bf16> inputs_;
@@ -65,9 +67,8 @@ class Arena {
 };
 
 /// Those that the present model does not rule out.
-std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& target, bool own_menu) {
-  std::vector<GemmPlan> plans =
-      gemm_candidates(problem, target, own_menu ? menu_for(problem, target) : wide_menu_for(problem, target));
+std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& target, bool only_usual) {
+  std::vector<GemmPlan> plans = test::candidates<Gemm>(problem, target, {only_usual ? Search::usual : Search::wide});
   const auto estimate = [&](const GemmPlan& plan) {
     return estimate_microseconds(problem, plan, target, rates_for(problem, target));
   };
@@ -114,19 +115,21 @@ void measure(const Stream& stream, Arena& arena, const GemmProblem& problem, con
 }  // namespace
 
 int main(int count, char** words) try {
-  const bool own_menu = count > 1 && std::string_view(words[1]) == "--menu";
+  const bool only_usual = count > 1 && std::string_view(words[1]) == "--usual";
   const Stream stream{Device(0)};
   std::vector<std::pair<GemmProblem, std::vector<GemmPlan>>> work;
-  std::map<const Kernel*, int> seen;
-  std::vector<const Kernel*> kernels;
+  std::set<const detail::KernelState*> seen;
+  std::vector<Kernel> kernels;
   for (std::string line; std::getline(std::cin, line);) {
-    const GemmProblem problem = read_gemm(line);
+    const GemmProblem problem = read_problem<Gemm>(line);
     for (const GemmPlan& plan :
-         work.emplace_back(problem, plausible_plans(problem, stream.target(), own_menu)).second) {
-      if (const Kernel* kernel = &main_kernel(problem, plan); seen[kernel]++ == 0) kernels.push_back(kernel);
+         work.emplace_back(problem, plausible_plans(problem, stream.target(), only_usual)).second) {
+      for (const Kernel& kernel : test::footprint<Gemm>(problem, plan, stream.target()).kernels()) {
+        if (seen.insert(&state_of(kernel)).second) kernels.push_back(kernel);
+      }
     }
   }
-  test::in_parallel(kernels.size(), [&](std::size_t i) { kernels[i]->prepare(stream.device()); });
+  test::in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream.device()); });
   Arena arena(stream);
   for (const auto& [problem, plans] : work) measure(stream, arena, problem, plans);
   return 0;

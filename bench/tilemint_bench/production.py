@@ -47,7 +47,7 @@ def background() -> Iterator[Row]:
         ("99.9%", holds[len(holds) * 999 // 1000]),
         ("median", holds[len(holds) // 2]),
     ):
-        yield Row(f"{name}, {stand_ins:.0f} stand-ins", "the first call", hold, first)
+        yield Row(f"{name}, {stand_ins:.0f} fallbacks", "the first call", hold, first)
 
 
 def _gain(name: str, line: str, call: Callable[..., object], sets: Sequence[Sequence[Tensor]]) -> Row:

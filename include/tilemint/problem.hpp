@@ -22,13 +22,20 @@ struct Trial {
   double bytes = 0;
 };
 
+/// What becomes of a line with ranges.
+enum class Ranges : std::uint8_t {
+  automatic,  ///< As `expanded`; but as `compact` in a list of more than 2^20 problems.
+  expanded,   ///< A Problem for each of its values. A list of more than 2^20 is refused.
+  compact,  ///< One of more than 4096 problems stays a single Problem. That can be compiled and prepared, but not run.
+};
+
 /// One call of a built-in operation, without its data: extents, types, layouts and alignment.
 class TILEMINT_API Problem {
  public:
-  /// Reads problem lines such as "gemm m=1..64 n=4096 k=4096 dtype=bf16". A range gives one Problem for each value.
-  static std::vector<Problem> parse(std::string_view lines);
+  /// Reads problem lines such as "gemm m=1..64 n=4096 k=4096 dtype=bf16".
+  static std::vector<Problem> parse(std::string_view lines, Ranges ranges = Ranges::automatic);
   /// The same from a file of lines, or from a bundle.
-  static std::vector<Problem> read(const std::filesystem::path& path);
+  static std::vector<Problem> read(const std::filesystem::path& path, Ranges ranges = Ranges::automatic);
 
   [[nodiscard]] std::string line() const;
 

@@ -1,7 +1,12 @@
+// Written by scripts/generate from src/ops/quantize/schema.toml. Do not edit.
+// Makes the 8-bit inputs of a product.
 #pragma once
 
-#include "tilemint/stream.hpp"
-#include "tilemint/tensor.hpp"
+#include <optional>
+#include <span>
+
+#include "tilemint/code.hpp"
+#include "tilemint/problem.hpp"
 
 namespace tilemint {
 
@@ -18,5 +23,7 @@ enum class ScaleFormat : std::uint8_t {
 /// Queues the filling of `out` (e4m3, e5m2 or i8) and `scales`, so that x is near out * scales. See docs/eight-bit.md.
 TILEMINT_API void quantize(StreamRef stream, const Tensor& x, ScaleFormat format, const Tensor& out,
                            const Tensor& scales);
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem quantize_problem(const Tensor& x, ScaleFormat format, const Tensor& out, const Tensor& scales);
 
 }  // namespace tilemint

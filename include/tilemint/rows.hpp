@@ -1,35 +1,48 @@
-// Operations along the last dimension, in f32 or for f64 in f64. Tensors may have any strides, and a result may be
-// written in the place of an input. See docs/rows.md.
+// Written by scripts/generate from src/ops/rows/schema.toml. Do not edit.
+// Softmax and the norms, along the last dimension, in f32 or for f64 in f64. Tensors may have any strides, and a result
+// may be written in the place of an input. See docs/rows.md.
 #pragma once
 
 #include <optional>
+#include <span>
 
-#include "tilemint/stream.hpp"
-#include "tilemint/tensor.hpp"
+#include "tilemint/code.hpp"
+#include "tilemint/problem.hpp"
 
 namespace tilemint {
 
+struct RmsNormOptions {
+  /// [cols]
+  std::optional<Tensor> weight{};
+  double eps = 1e-06;
+  /// Like x. Then x + residual, rounded to their type, is normalised.
+  std::optional<Tensor> residual{};
+  /// Gets that.
+  std::optional<Tensor> sum{};
+};
+
+struct LayerNormOptions {
+  /// [cols]
+  std::optional<Tensor> weight{};
+  /// [cols], of the weight's type.
+  std::optional<Tensor> bias{};
+  double eps = 1e-05;
+};
+
 /// A row with nothing above minus infinity gives NaN.
 TILEMINT_API void softmax(StreamRef stream, const Tensor& x, const Tensor& out);
-
-struct RmsNormOptions {
-  std::optional<Tensor> weight{};  ///< [cols]
-  double eps = 1e-6;
-  std::optional<Tensor> residual{};  ///< Like x. Then x + residual, rounded to their type, is normalised.
-  std::optional<Tensor> sum{};       ///< Gets that.
-};
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem softmax_problem(const Tensor& x, const Tensor& out);
 
 /// out = x / sqrt(mean(x * x) + eps) * weight
 TILEMINT_API void rms_norm(StreamRef stream, const Tensor& x, const Tensor& out, const RmsNormOptions& options = {});
-
-struct LayerNormOptions {
-  std::optional<Tensor> weight{};  ///< [cols]
-  std::optional<Tensor> bias{};    ///< [cols], of the weight's type.
-  double eps = 1e-5;
-};
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem rms_norm_problem(const Tensor& x, const Tensor& out, const RmsNormOptions& options = {});
 
 /// out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias
 TILEMINT_API void layer_norm(StreamRef stream, const Tensor& x, const Tensor& out,
                              const LayerNormOptions& options = {});
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem layer_norm_problem(const Tensor& x, const Tensor& out, const LayerNormOptions& options = {});
 
 }  // namespace tilemint

@@ -6,21 +6,16 @@
 #ifndef TILEMINT_H
 #define TILEMINT_H
 
-#include "tilemint/c/attention.h"
 #include "tilemint/c/cache.h"
 #include "tilemint/c/code.h"
 #include "tilemint/c/copies.h"
 #include "tilemint/c/devices.h"
-#include "tilemint/c/gemm.h"
 #include "tilemint/c/graphs.h"
 #include "tilemint/c/kernels.h"
 #include "tilemint/c/library.h"
-#include "tilemint/c/map.h"
 #include "tilemint/c/memory.h"
+#include "tilemint/c/operations.h"
 #include "tilemint/c/problems.h"
-#include "tilemint/c/reduce.h"
-#include "tilemint/c/rows.h"
-#include "tilemint/c/search.h"
 #include "tilemint/c/streams.h"
 #include "tilemint/c/tensor.h"
 #include "tilemint/c/tune.h"

@@ -29,23 +29,16 @@ _increment_version = torch._C._increment_version
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
-def _shown(call: str) -> str:
-    """A function of the C API goes by its name in Python."""
-    if not call.startswith("tilemint_"):
-        return call
-    return call.replace("_", ".", 1).removesuffix("_with_options").removesuffix("_bytes")
-
-
 def no_backward(call: str) -> NotImplementedError:
     return NotImplementedError(
-        f"{_shown(call)} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
+        f"{call} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
     )
 
 
 def refuse_tangents(call: str, tensors: Sequence[Tensor]) -> None:
     if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
         raise NotImplementedError(
-            f"{_shown(call)} has no forward-mode derivative, but an argument has a tangent; detach it, or define jvp "
+            f"{call} has no forward-mode derivative, but an argument has a tangent; detach it, or define jvp "
             "in your own autograd.Function"
         )
 
@@ -92,7 +85,7 @@ def _cut_history(call: str, tensor: Tensor, sources: Sequence[Tensor]) -> None:
     guard([tensor, *sources])
     Overwritten.apply(tensor.detach_(), call, 0, *leaves)
     node = tensor.grad_fn
-    node.tilemint_leaves, node.tilemint_name = set(map(id, leaves)), _shown(call)
+    node.tilemint_leaves, node.tilemint_name = set(map(id, leaves)), call
     cut_nodes.add(node)
 
 
@@ -122,7 +115,7 @@ def before_direct_call(call: str, tensors: Sequence[Tensor], written: Written) -
     # A tracer would record a direct call as the making of its empty result.
     if _is_tracing() or (_count_modes() and torch._C._get_dispatch_mode(_PROXY_MODE) is not None):
         raise InvalidArgumentError(
-            f"{_shown(call)} is a direct call, which torch.jit.trace and make_fx cannot record; use the operators of "
+            f"{call} is a direct call, which torch.jit.trace and make_fx cannot record; use the operators of "
             "tilemint.torch"
         )
     if forward_ad._current_level >= 0:
@@ -136,13 +129,13 @@ def to_track(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence
     for tensor, name in written:
         if (owner := _owner(tensor)).requires_grad and owner.is_leaf:
             raise InvalidArgumentError(
-                f"{_shown(call)} may write to {name}, but a leaf Variable that requires grad, or a view of one, "
+                f"{call} may write to {name}, but a leaf Variable that requires grad, or a view of one, "
                 "cannot be used in an in-place operation; call it under torch.no_grad(), or make a kernel's parameter "
                 "const"
             )
         if tensor.is_inference() and tensor.is_floating_point():
             raise InvalidArgumentError(
-                f"{_shown(call)} writes to {name} from tensors that require gradients, but {name} is an inference "
+                f"{call} writes to {name} from tensors that require gradients, but {name} is an inference "
                 "tensor; call it under torch.inference_mode() or torch.no_grad()"
             )
     return sources

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _abi, _dlpack
-from ._dtypes import CODES, name_of
+from ._dtypes import CODES, MAX_RANK, name_of
 from ._errors import InvalidArgumentError, OutOfMemoryError
 from ._held import hold, release_finished
-from ._library import adopt, check, create, expect, library, read, whole
+from ._library import adopt, check, create, expect, library, native, read, whole
 from ._pools import MemoryPool
 from ._streams import LEGACY, Stream, current_stream, is_implicit, lasting, order
 from ._uses import Uses
@@ -31,7 +31,6 @@ def _destroy(stream: Stream, uses: Uses, handle: ctypes.c_void_p) -> None:
     else:
         adopt(uses, handle, library.tilemint_buffer_destroy)
         hold(stream, uses.are_done)
-    _dlpack.collect_offers()
 
 
 class Buffer:
@@ -58,8 +57,8 @@ class Buffer:
     ) -> None:
         """`dtype` is a name or a framework's type. The memory is not initialised."""
         extents = [whole(extent, "an extent", 63) for extent in (shape if isinstance(shape, Iterable) else [shape])]
-        if len(extents) > _abi.Tensor.MAX_RANK:
-            raise InvalidArgumentError(f"the shape has {len(extents)} dimensions, of at most {_abi.Tensor.MAX_RANK}")
+        if len(extents) > MAX_RANK:
+            raise InvalidArgumentError(f"the shape has {len(extents)} dimensions, of at most {MAX_RANK}")
         self.dtype = name_of(dtype)
         if self.dtype not in CODES:
             raise InvalidArgumentError(f"the dtype is {dtype!r:.60}, but must be one of {', '.join(CODES)}")
@@ -67,7 +66,6 @@ class Buffer:
         if self.nbytes >= 2**63:
             raise OutOfMemoryError(f"{extents} elements of {self.dtype} are more than any memory")
 
-        _dlpack.collect_offers()
         release_finished()
         if pool is not None:
             expect(pool, MemoryPool, "the pool")
@@ -86,9 +84,7 @@ class Buffer:
 
     def _lay_out(self, shape: list[int], strides: list[int]) -> None:
         self.shape, self.strides = tuple(shape), tuple(strides)
-        lists = ctypes.c_int64 * _abi.Tensor.MAX_RANK
-        where = self.address, _abi.Tensor.CUDA, self.device
-        self._tensor = _abi.Tensor(*where, len(shape), *CODES[self.dtype], 1, lists(*shape), lists(*strides))
+        self._view = native.describe(self.address, self.device, CODES[self.dtype], shape, strides)
 
     def transposed(self, first: int = -2, second: int = -1) -> "Buffer":
         """The same memory with two dimensions swapped."""
@@ -107,7 +103,7 @@ class Buffer:
         return view
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _abi.Tensor.CUDA, self.device
+        return _abi.DEVICE_CUDA, self.device
 
     def __dlpack__(
         self,
@@ -133,7 +129,7 @@ class Buffer:
         exporting_streams.add(self.stream.handle)
         is_versioned = max_version is not None and max_version[0] >= 1
         export = library.tilemint_buffer_to_dlpack if is_versioned else library.tilemint_buffer_to_legacy_dlpack
-        return _dlpack.offer(read(ctypes.c_void_p, export, self._handle, ctypes.byref(self._tensor)), is_versioned)
+        return native.to_capsule(read(ctypes.c_void_p, export, self._handle, self._view.address), is_versioned)
 
     def __repr__(self) -> str:
         return f"<tilemint.Buffer of {list(self.shape)} {self.dtype} on device {self.device}>"

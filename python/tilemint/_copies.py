@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _abi, _dlpack
-from ._call import Call, dense_bytes
+from ._call import Call
+from ._dlpack import DEVICE_PINNED
 from ._dtypes import NAMES, element
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor, framework_of, is_on_gpu
@@ -43,12 +44,13 @@ def _end(call: Call, given: Any, name: str, written: bool) -> _End:
         view = memoryview(given.memory if isinstance(given, PinnedBuffer) else given)
     except (TypeError, ValueError):
         kind = given.__dlpack_device__()[0] if hasattr(given, "__dlpack_device__") else None
-        if kind not in (_abi.Tensor.HOST, _abi.Tensor.PINNED):
+        if kind not in (_abi.DEVICE_HOST, DEVICE_PINNED):
             raise InvalidArgumentError(
                 f"{name} is a {type(given).__name__}, but must be a tensor of the host or a GPU, or bytes-like"
             ) from None
-        address, nbytes = dense_bytes(_dlpack.borrow(given, name, None, written, call.kept), name)
-        return _End(address, nbytes, kind == _abi.Tensor.HOST and not is_pinned(address))
+        call.kept.append(borrowed := _dlpack.borrow(given, name, None, written))
+        address, nbytes = _dlpack.memory_of(borrowed, name)
+        return _End(address, nbytes, kind == _abi.DEVICE_HOST and not is_pinned(address))
     if not view.c_contiguous:
         raise InvalidArgumentError(f"{name} must be contiguous")
     if written and view.readonly:
@@ -81,9 +83,9 @@ def _copy(pairs: list[tuple[Any, Any]], access: Access, overlap_with_kernels: bo
     call.waits |= must_wait and not call.is_capturing()
     if is_batch or overlap_with_kernels or access != "in_stream_order":
         options = _abi.CopyOptions(access=_ACCESSES.index(access), overlap_with_kernels=bool(overlap_with_kernels))
-        call.run(library.tilemint_copy_batch, items, len(items), ctypes.byref(options))
+        call.run(library.tilemint_copy_batch, items, len(items), ctypes.byref(options), name="tilemint.copy_batch")
     else:
-        call.run(library.tilemint_copy_bytes, items[0].to, items[0].source, items[0].bytes, None)
+        call.run(library.tilemint_copy_bytes, items[0].to, items[0].from_, items[0].bytes, None, name="tilemint.copy")
 
 
 def copy(to: Any, source: Any, *, access: Access = "in_stream_order", overlap_with_kernels: bool = False) -> None:
@@ -104,13 +106,12 @@ def copy_batch(
 def fill(to: Tensor, value: float | bytes) -> None:
     """Sets every element of a contiguous tensor to a number, or repeats 1, 2, 4 or 8 bytes over it."""
     call, name = Call(to, "the destination"), "the destination"
-    described = call.output(to, name)
-    address, nbytes = dense_bytes(described, name)
+    described = call.tensor(to, name, True)
+    address, nbytes = _dlpack.memory_of(described, name)
     if getattr(value, "requires_grad", False):
         raise InvalidArgumentError("fill: the value is a tensor that requires gradients, but must be a number or bytes")
     if not isinstance(value, bytes):
-        header = _abi.Tensor.from_address(described)
-        value = element(value, NAMES.get((header.code, header.bits), str(to.dtype)))
+        value = element(value, NAMES.get(described.dtype, str(to.dtype)))
     if not value or nbytes % len(value):
         raise InvalidArgumentError(f"fill: a value of {len(value)} bytes does not divide a destination of {nbytes}")
-    call.run(library.tilemint_fill_bytes, address, nbytes // len(value), value, len(value))
+    call.run(library.tilemint_fill_bytes, address, nbytes // len(value), value, len(value), name="tilemint.fill")

@@ -16,6 +16,7 @@ CODES = {
     "float8_e5m2": (12, 8),
     "float8_e8m0fnu": (14, 8),
 }
+MAX_RANK = 8
 NAMES = {code: name for name, code in CODES.items()}
 
 _SPELLINGS = {

@@ -3,18 +3,16 @@
 import ctypes
 import sys
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from . import _abi
 from ._held import release_finished
-from ._library import check, defer, library, python_function
-
-if TYPE_CHECKING:
-    from ._call import Call
+from ._library import check, defer, library, native, python_function
 
 
 class _Running(threading.local):
-    call: "Call | None" = None
+    torch_stream: Callable[[], int | None] = native.running_stream
+    """Of the call under way, if that is on PyTorch's current stream and not being captured."""
 
 
 running = _Running()
@@ -24,15 +22,12 @@ _is_exiting = False
 
 def _allocate(device: int, cuda_stream: int | None, nbytes: int, _: object) -> int | None:
     try:
-        call = running.call
-        if call is None or call.package != "torch" or (cuda_stream or 0) != call.cuda_stream:
-            return None
         # PyTorch reserves memory only for its own graphs, and does not tell whether a capture is its own.
-        if call.is_capturing():
+        if running.torch_stream() != (cuda_stream or 0):
             return None
         torch = sys.modules["torch"]
         try:
-            address = int(torch.cuda.caching_allocator_alloc(nbytes, device, call.cuda_stream))
+            address = int(torch.cuda.caching_allocator_alloc(nbytes, device, cuda_stream or 0))
         except torch.cuda.OutOfMemoryError:  # the pool may have some left, and else raises the library's own error
             return None
         lent.add(address)
@@ -64,7 +59,7 @@ def _reclaim(device: int, _: object) -> None:
 
 # These are never freed, so no call under way can lose them.
 _HOOK = _abi.Allocator(allocate=_abi.AllocateCallback(_allocate), release=_abi.ReleaseCallback(_release))
-_RECLAIM = ctypes.CFUNCTYPE(None, ctypes.c_int32, ctypes.c_void_p)(_reclaim)
+_RECLAIM = _abi.ReclaimCallback(_reclaim)
 python_function("Py_IncRef", None, ctypes.py_object)((_HOOK, _RECLAIM))
 
 

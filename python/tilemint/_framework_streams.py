@@ -2,13 +2,15 @@
 
 import contextlib
 import sys
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._streams import Stream
+from typing import Protocol
 
 
-def make_current(stream: "Stream", until: contextlib.ExitStack) -> list[str]:
+class _Stream(Protocol):
+    handle: int
+    device: int
+
+
+def make_current(stream: _Stream, until: contextlib.ExitStack) -> list[str]:
     """Gives the packages that now have this stream as their current one."""
     packages = []
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():

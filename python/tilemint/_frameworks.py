@@ -4,30 +4,23 @@ No framework is imported here. One whose tensor was passed in is already in sys.
 """
 
 import contextlib
-import ctypes
 import functools
 import importlib
-import struct
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+import types
+from typing import Annotated, Any
 
 from . import _abi, _dlpack
 from ._buffers import Buffer, exporting_streams
-from ._dtypes import CODES, name_of
+from ._call_state import CallState
+from ._dtypes import CODES, MAX_RANK, name_of
 from ._errors import InvalidArgumentError
+from ._library import native
 from ._streams import LEGACY
-
-if TYPE_CHECKING:
-    from ._call import Call
 
 Tensor = Annotated[Any, "a tensor"]
 
-CUDA, MAX_RANK = _abi.Tensor.CUDA, _abi.Tensor.MAX_RANK
-_ON_GPU = (CUDA, _abi.Tensor.CUDA_MANAGED)
-HEADER = struct.Struct("<QiiiBBHQQQ")  # a tilemint_tensor
-ROOM = HEADER.size + 16 * MAX_RANK
-_WITH_LISTS = [struct.Struct(HEADER.format + "q" * 2 * rank) for rank in range(MAX_RANK + 1)]
+_ON_GPU = (_abi.DEVICE_CUDA, _abi.DEVICE_CUDA_MANAGED)
 
 
 def is_on_gpu(given: Any) -> bool:
@@ -48,25 +41,6 @@ def _dtype_in(namespace: Any, name: str) -> Any:
     if not hasattr(namespace, name):
         raise InvalidArgumentError(f"this framework has no {name} for the result; pass one, or its type")
     return getattr(namespace, name)
-
-
-def _pack(
-    call: "Call",
-    offset: int,
-    data: int,
-    device: int,
-    dtype: tuple[int, int],
-    shape: Sequence[int],
-    strides: Sequence[int],
-) -> int:
-    """Writes a tilemint_tensor into the call's room, and gives its address."""
-    rank, room, (code, bits) = len(shape), call.room, dtype
-    address = call.room_address + offset
-    lists = address + HEADER.size
-    _WITH_LISTS[rank].pack_into(
-        room, offset, data, CUDA, device, rank, code, bits, 1, lists, lists + 8 * rank, 0, *shape, *strides
-    )
-    return address
 
 
 def _not_taken(tensor: Tensor, name: str) -> InvalidArgumentError:
@@ -98,18 +72,17 @@ class Framework:
     def stream(self, device: int) -> int:
         raise NotImplementedError
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        """The address of the tensor's tilemint_tensor, which may be written at `offset` in the call's room."""
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
         self.device_of(tensor, name)
         # A capture cannot wait for the producer's stream, whose work is not in the graph.
         stream = _dlpack.NO_ORDER if call.is_capturing() else call.cuda_stream or LEGACY
-        return _dlpack.borrow(tensor, name, stream, written, call.kept)
+        return _dlpack.borrow(tensor, name, stream, written)
 
-    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+    def on_host(self, given: Any, name: str, call: CallState, written: bool) -> Any:
         """What a copy takes in place of host memory of this framework's."""
         return given
 
-    def visit(self, tensor: Tensor, call: "Call", written: bool) -> None:
+    def visit(self, tensor: Tensor, call: CallState, written: bool) -> None:
         """Orders a call with the other uses of a tensor whose framework did not give the call its stream."""
         if self.package:
             device = self.device_of(tensor, "a tensor")
@@ -126,23 +99,20 @@ class Framework:
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         return _namespace_of(like).empty(shape, dtype=self._result_type(like, dtype), device=like.device)
 
-    def dtype(self, like: Tensor, name: str) -> Any:
-        return _dtype_in(_namespace_of(like), name)
-
     def _result_type(self, like: Tensor, dtype: Any) -> Any:
         if dtype is None:
             return like.dtype
-        return self.dtype(like, name_of(dtype)) if name_of(dtype) in CODES else dtype
+        return _dtype_in(_namespace_of(like), name_of(dtype)) if name_of(dtype) in CODES else dtype
 
 
 class Buffers(Framework):
     def device_of(self, tensor: Tensor, name: str) -> int:
         return int(tensor.device)
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        return ctypes.addressof(tensor._tensor)
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
+        return tensor._view  # type: ignore[no-any-return]
 
-    def visit(self, tensor: Tensor, call: "Call", written: bool) -> None:
+    def visit(self, tensor: Tensor, call: CallState, written: bool) -> None:
         uses = tensor._uses.by_stream
         if not uses and call.stream is tensor.stream._handle:
             return
@@ -154,9 +124,6 @@ class Buffers(Framework):
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
         return Buffer(shape, like.dtype if dtype is None else dtype, device=like.device)
-
-    def dtype(self, like: Tensor, name: str) -> Any:
-        return name
 
 
 class Jax(Framework):
@@ -172,14 +139,14 @@ class Jax(Framework):
             )
         return super().device_of(tensor, name)
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
         self.device_of(tensor, name)
         if id(tensor) not in call.made:
             self.on_host(tensor, name, call, written)
         stream = None if call.is_capturing() else call.cuda_stream or LEGACY  # with None, JAX waits on the host
-        return _dlpack.borrow(tensor, name, stream, written, call.kept)
+        return _dlpack.borrow(tensor, name, stream, written)
 
-    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+    def on_host(self, given: Any, name: str, call: CallState, written: bool) -> Any:
         if written:
             raise InvalidArgumentError(
                 f"{name} is written by this call, but a JAX array is immutable; write to a tilemint.Buffer, which "
@@ -212,7 +179,7 @@ class CuPy(Framework):
     def stream(self, device: int) -> int:
         return int(self._cupy.cuda.get_current_stream(device).ptr)
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
         shape, dtype, data = tensor.shape, self._code_of(tensor.dtype), tensor.data
         if dtype is None or len(shape) > MAX_RANK:
             raise _not_taken(tensor, name)
@@ -221,23 +188,26 @@ class CuPy(Framework):
             raise InvalidArgumentError(f"{name} has strides of {tensor.strides} bytes, not of whole elements")
         if _may_be_exported(call) and not isinstance(data.mem, self._cupy.cuda.memory.PooledMemory):
             call.with_guests().must_hold = True
-        return _pack(call, offset, data.ptr, data.device_id, dtype, shape, [step // size for step in tensor.strides])
+        return native.describe(data.ptr, data.device_id, dtype, shape, [step // size for step in tensor.strides])
 
     def empty(self, like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        if isinstance(dtype, str) and dtype in CODES:
+            dtype = _dtype_in(self._cupy, "bool_" if dtype == "bool" else dtype)
         with like.device:
             return self._cupy.empty(shape, like.dtype if dtype is None else dtype)
 
-    def dtype(self, like: Tensor, name: str) -> Any:
-        return _dtype_in(self._cupy, name)
 
-
-def _may_be_exported(call: "Call") -> bool:
+def _may_be_exported(call: CallState) -> bool:
     """Whether some framework's tensor may be a Buffer that is freed on another stream than the call's."""
     return len(exporting_streams) > (call.cuda_stream in exporting_streams)
 
 
+def _allocator_of(torch: Any) -> tuple[object, object]:
+    return torch._C._cuda_getDevice, torch._C._dynamo.guards._empty_strided_cuda
+
+
 class Torch(Framework):
-    """Reads a tensor's fields directly, which takes a fraction of the time of a DLPack capsule."""
+    """Reads a tensor's fields directly, since its __dlpack__ refuses one that requires gradients."""
 
     package = "torch"
 
@@ -246,6 +216,26 @@ class Torch(Framework):
         self._dtypes = {getattr(torch, name): code for name, code in CODES.items() if hasattr(torch, name)}
         self._raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self._autograd = importlib.import_module("._autograd", __package__)
+        with contextlib.suppress(AttributeError):  # a build without CUDA, or from before the exchange table
+            native.enable_torch(self.short_path(torch.Tensor.__dlpack_c_exchange_api__, *_allocator_of(torch)))
+
+    def short_path(self, exchange: object, current_device: object, empty_strided: object) -> object:
+        """What the compiled module needs; see src/python/short_path.cpp."""
+        torch = self._torch
+        return types.SimpleNamespace(
+            exchange=exchange,
+            types=(torch.nn.Parameter, torch.Tensor),
+            dtypes={name: getattr(torch, name) for name in CODES if hasattr(torch, name)},
+            dtype_class=torch.dtype,
+            type_codes=sum({1 << code for code, _ in CODES.values()}),
+            is_neg=torch.Tensor.is_neg,
+            is_grad_enabled=torch.is_grad_enabled,
+            must_be_false=(torch._C._is_tracing, torch._C._len_torch_dispatch_stack),
+            forward_ad=torch.autograd.forward_ad,
+            increment_version=torch._C._increment_version,
+            current_device=current_device,
+            empty_strided=empty_strided,
+        )
 
     def is_on_gpu(self, given: Any) -> bool:
         return bool(given.is_cuda)
@@ -265,7 +255,7 @@ class Torch(Framework):
             self._raw_stream(device) if self._raw_stream else self._torch.cuda.current_stream(device).cuda_stream
         )
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
         call.autograd = self._autograd
         call.torch_tensors.append(tensor)
         if written:
@@ -284,9 +274,9 @@ class Torch(Framework):
             raise self._without_memory(tensor, name)
         if exporting_streams and _may_be_exported(call) and not tensor.untyped_storage().resizable():
             call.with_guests().must_hold = True
-        return _pack(call, offset, data, device, dtype, shape, strides)
+        return native.describe(data, device, dtype, shape, strides)
 
-    def _resolved(self, tensor: Tensor, name: str, call: "Call", written: bool) -> Tensor:
+    def _resolved(self, tensor: Tensor, name: str, call: CallState, written: bool) -> Tensor:
         """For a tensor with a lazy sign or conjugate: one whose memory holds its values."""
         if written:
             bit, way = ("negative", "resolve_neg") if tensor.is_neg() else ("conjugate", "resolve_conj")
@@ -296,7 +286,7 @@ class Torch(Framework):
         call.kept.append(tensor := tensor.resolve_neg().resolve_conj())
         return tensor
 
-    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
+    def on_host(self, given: Any, name: str, call: CallState, written: bool) -> Any:
         if given.is_nested or given.layout is not self._torch.strided:
             raise self._without_memory(given, name)
         call.autograd = self._autograd
@@ -329,27 +319,27 @@ class Torch(Framework):
             raise InvalidArgumentError(f"out_dtype is {dtype!r:.60}, but must be one of {', '.join(CODES)}")
         return _dtype_in(self._torch, name_of(dtype))
 
-    def dtype(self, like: Tensor, name: str) -> Any:
-        return _dtype_in(self._torch, name)
-
 
 class TorchSubclass(Torch):
     """One with its own __torch_dispatch__, whose memory, if it has any, need not hold its values."""
 
     def first_device(self, tensor: Tensor, name: str) -> int:
+        raise self._refusal(tensor, name)
+
+    def _refusal(self, tensor: Tensor, name: str) -> InvalidArgumentError:
         if tensor.is_nested:
-            raise self._without_memory(tensor, name)
+            return self._without_memory(tensor, name)
         kind = type(tensor).__name__
         advice = {"DTensor": "its to_local()", "FakeTensor": "it to the operators of tilemint.torch"}
-        raise InvalidArgumentError(
+        return InvalidArgumentError(
             f"{name} is a {kind}, a subclass with its own __torch_dispatch__; give {advice.get(kind, 'a plain tensor')}"
         )
 
-    def describe(self, tensor: Tensor, name: str, call: "Call", offset: int, written: bool) -> int:
-        return self.first_device(tensor, name)
+    def describe(self, tensor: Tensor, name: str, call: CallState, written: bool) -> native.View:
+        raise self._refusal(tensor, name)
 
-    def on_host(self, given: Any, name: str, call: "Call", written: bool) -> Any:
-        return self.first_device(given, name)
+    def on_host(self, given: Any, name: str, call: CallState, written: bool) -> Any:
+        raise self._refusal(given, name)
 
 
 _BY_PACKAGE: dict[str, type[Framework]] = {"torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
@@ -371,5 +361,5 @@ def framework_of(tensor: Tensor) -> Framework:
     framework = by_type.get(kind)
     if framework is None:
         found = _kind_of(kind)
-        framework = by_type[kind] = _instances.setdefault(found, found())
+        framework = by_type[kind] = _instances.get(found) or _instances.setdefault(found, found())
     return framework

@@ -49,7 +49,7 @@ def _read_node(raw: _abi.Node) -> Node:
         shared_bytes=raw.shared_bytes,
         parameters=tuple(map(ctypes.string_at, raw.parameters[:count], raw.parameter_bytes[:count])),
         to=raw.to or 0,
-        source=raw.source or 0,
+        source=raw.from_ or 0,
         nbytes=raw.bytes,
         value=raw.value,
     )
@@ -180,7 +180,13 @@ def _conditional(kind: int, flag: Tensor) -> Iterator[Stream]:
     with contextlib.ExitStack() as undo:
         undo.callback(library.tilemint_conditional_destroy, handle)
         results = ctypes.byref(handle), ctypes.byref(inner)
-        call.run(library.tilemint_conditional_begin, kind, call.tensor(flag, "the flag"), *results)
+        call.run(
+            library.tilemint_conditional_begin,
+            kind,
+            call.tensor(flag, "the flag").address,
+            *results,
+            name="a conditional node",
+        )
         body = Stream.__new__(Stream)._adopt(inner, call.device)
         around = recordings_of(call.cuda_stream)
         body._is_foreign_branch = not around

@@ -2,8 +2,8 @@
 
 from ._buffers import Buffer
 from ._held import hold
-from ._streams import PER_THREAD, Block, Stream, order
-from ._uses import Mark, Uses, mark_of
+from ._streams import PER_THREAD, Block, Mark, Stream, mark_of, order
+from ._uses import Uses
 
 
 class Guests:

@@ -7,9 +7,9 @@ import os
 import threading
 from collections.abc import Generator
 
+from ._abi import InterruptCheck
 from ._library import check, deferred, library, python_function
 
-_Check = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _run_signal_handlers = python_function("PyErr_CheckSignals", ctypes.c_int)
 _installed: list[object] = []  # keeps the C callbacks alive
 
@@ -38,7 +38,7 @@ def _install(_: object = None) -> int:
     """For the main thread, which alone runs signal handlers."""
     verdicts = _verdicts(threading.get_ident())
     next(verdicts)
-    _installed.append(_Check(functools.partial(next, verdicts)))
+    _installed.append(InterruptCheck(functools.partial(next, verdicts)))
     check(library.tilemint_interrupt_set_check(_installed[-1], None))
     return 0
 
@@ -47,7 +47,7 @@ def watch_signals() -> None:
     if threading.current_thread() is threading.main_thread():
         _install()
     else:
-        _installed.append(pending := _Check(_install))
-        python_function("Py_AddPendingCall", ctypes.c_int, _Check, ctypes.c_void_p)(pending, None)
+        _installed.append(pending := InterruptCheck(_install))
+        python_function("Py_AddPendingCall", ctypes.c_int, InterruptCheck, ctypes.c_void_p)(pending, None)
     os.register_at_fork(after_in_child=_install)  # the thread that forks is the child's main thread
     atexit.register(library.tilemint_interrupt_set_check, None, None)

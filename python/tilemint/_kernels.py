@@ -127,6 +127,7 @@ class Kernel:
     """One instance of a Template. It is compiled, cached and loaded for each GPU at first use."""
 
     _handle: ctypes.c_void_p
+    _name: str
     _launch: Callable[..., int]
     _usual_launch: Mapping[str, Any] = {}
     _writable: Mapping[int, int] = {}  # by device
@@ -136,8 +137,8 @@ class Kernel:
     tuning: Tuning | None = None
 
     def _take(self, handle: ctypes.c_void_p, name: str) -> None:
-        self._handle, self._launch = handle, functools.partial(library.tilemint_kernel_launch, handle)
-        vars(self._launch)["__name__"] = f"the kernel {name}"
+        self._handle, self._name = handle, f"the kernel {name}"
+        self._launch = functools.partial(library.tilemint_kernel_launch, handle)
 
     def compile(self, target: str | None = None) -> Binary:
         """Compiles for a target such as "sm_90a", which needs no GPU, or else for device 0."""
@@ -172,8 +173,9 @@ class Kernel:
         given = zip(_LAUNCH_KEYS, (grid, block, shared_bytes, split), strict=True)
         chosen: dict[str, Any] = {**self._usual_launch, **{key: value for key, value in given if value is not None}}
         options = _launch_options(**chosen)
-        options.scratch, options.scratch_bytes = call.scratch(scratch)
-        call.run(self._launch, listed, len(listed), ctypes.byref(options))
+        if scratch is not None:
+            options.scratch, options.scratch_bytes = call.memory(scratch, "scratch", True)
+        call.run(self._launch, listed, len(listed), ctypes.byref(options), name=self._name)
 
     __call__ = launch
 

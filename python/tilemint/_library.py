@@ -1,16 +1,18 @@
-"""Opens libtilemint.so, and turns its failures into exceptions."""
+"""Opens libtilemint.so and the compiled module, and turns its failures into exceptions."""
 
 import ctypes
 import operator
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
+from ._abi import PROTOTYPES
 from ._errors import BY_STATUS, Error, InvalidArgumentError
 from ._paths import own_file, wheel_folders
-from ._prototypes import PROTOTYPES
 
 _FILE = "libtilemint.so.0"
 
@@ -31,7 +33,23 @@ def _open() -> ctypes.CDLL:
     return library
 
 
+def _folder_of(library: ctypes.CDLL) -> Path:
+    """Where the system's loader has found it."""
+    info = (ctypes.c_char_p * 4)()  # a Dl_info, which begins with the file's name
+    ctypes.CDLL(None).dladdr(library.tilemint_version, info)
+    return Path(os.fsdecode(info[0] or b"")).absolute().parent
+
+
 library = _open()
+_module = own_file("lib/_native.abi3.so") or _folder_of(library) / "_native.abi3.so"
+sys.modules["tilemint"].__path__.append(str(_module.parent))
+try:
+    from . import _native
+except ImportError as error:
+    raise ImportError(
+        f"cannot load {_module} ({error}); it is built with the library, where Python's headers are installed"
+    ) from None
+native = _native
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:

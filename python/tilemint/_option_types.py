@@ -89,19 +89,37 @@ def _check(call: str, name: str, value: object, hint: Any) -> None:
         raise InvalidArgumentError(f"{call}: {name} is {shown}, but must be {wanted}") from None
 
 
-def checked(function: Callable[..., Any], options_of: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """`options_of` is the function whose keywords this one takes as **options.
+STUMBLES = (TypeError, AttributeError, ValueError, ctypes.ArgumentError)
 
-    Numbers and flags are checked first, since Python would convert nearly anything to them. The rest are checked only
-    once the function has stumbled, which costs a good call nothing.
+
+@functools.cache
+def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+    return typing.get_type_hints(function, include_extras=True)
+
+
+def check_argument(function: Callable[..., Any], name: str, value: object) -> None:
+    if (hint := _hints(function).get(name)) is not None and not (type(value) is hint and hint in _SCALARS):
+        _check(function.__qualname__.removesuffix(".__init__").lstrip("_"), name, value, hint)
+
+
+def blame(function: Callable[..., Any], error: Exception, arguments: Mapping[str, object]) -> None:
+    """For a function that has stumbled: raises if an argument of the wrong type is why."""
+    if not isinstance(error, Error):
+        for name, value in arguments.items():
+            check_argument(function, name, value)
+
+
+def checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Numbers and flags are checked first, since Python would convert nearly anything to them.
+
+    The rest are checked only once the function has stumbled, which costs a good call nothing.
     """
-    call, sources = function.__qualname__.removesuffix(".__init__"), (options_of or function, function)
+    call = function.__qualname__.removesuffix(".__init__")
     declared = inspect.unwrap(function).__code__
     positional = declared.co_varnames[: declared.co_argcount]
     scalars = {
         name: hint
-        for source in sources
-        for name, hint in source.__annotations__.items()
+        for name, hint in function.__annotations__.items()
         if name != "return" and all(choice in (*_SCALARS, type(None)) for choice in _choices(hint))
     }
     usual = {name: {*_choices(hint), *([int] if float in _choices(hint) else [])} for name, hint in scalars.items()}
@@ -118,15 +136,9 @@ def checked(function: Callable[..., Any], options_of: Callable[..., Any] | None 
                 _check(call, name, options[name], scalars[name])
         try:
             return function(*arguments, **options)
-        except (TypeError, AttributeError, ValueError, ctypes.ArgumentError) as error:
-            was_entered = error.__traceback__ is not None and error.__traceback__.tb_next is not None
-            if was_entered and not isinstance(error, Error):
-                hints = {}
-                for source in sources:
-                    hints.update(typing.get_type_hints(source, include_extras=True))
-                for name, value in (*zip(positional, arguments, strict=False), *options.items()):
-                    if name in hints:
-                        _check(call, name, value, hints[name])
+        except STUMBLES as error:
+            if error.__traceback__ is not None and error.__traceback__.tb_next is not None:  # it was entered
+                blame(function, error, {**dict(zip(positional, arguments, strict=False)), **options})
             raise
 
     return check_and_call
@@ -137,7 +149,7 @@ def check_all(package: dict[str, Any]) -> None:
     for name in package["__all__"]:
         thing = package[name]
         if inspect.isfunction(thing):
-            package[name] = checked(thing, package.get(name.removeprefix("prepare_").removeprefix("grouped_")))
+            package[name] = checked(thing)
             package[name].__module__ = package["__name__"]  # where pickle finds it
             continue
         for member, value in list(vars(thing).items()) if not hasattr(thing, "__dataclass_fields__") else ():

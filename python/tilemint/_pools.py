@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import _abi
-from ._dlpack import collect_offers
 from ._library import check, create, expect, library, read, whole
 from ._streams import device_or_current
 
@@ -89,7 +88,6 @@ class MemoryPool:
         return PoolProperties(info.release_threshold, info.max_bytes, *reuse)
 
     def usage(self) -> PoolUsage:
-        collect_offers()
         info = self._info()
         return PoolUsage(info.used_bytes, info.reserved_bytes, info.peak_used_bytes, info.peak_reserved_bytes)
 
@@ -98,5 +96,4 @@ class MemoryPool:
 
     def trim(self, kept_bytes: int = 0) -> None:
         """Gives freed memory back to the system now."""
-        collect_offers()
         check(library.tilemint_pool_trim(self._handle, whole(kept_bytes, "kept_bytes")))

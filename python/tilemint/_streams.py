@@ -4,8 +4,9 @@ import contextlib
 import ctypes
 import functools
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from . import _framework_streams
 from ._devices import Partition, device_index
@@ -13,9 +14,6 @@ from ._errors import InvalidArgumentError
 from ._framework_memory import serve_this_thread
 from ._held import release_finished
 from ._library import adopt, check, create, expect, library, read, whole
-
-if TYPE_CHECKING:
-    from ._uses import Mark
 
 LEGACY = 1  # the other handle of the stream 0
 PER_THREAD = 2  # the last of the handles whose meaning depends on the thread and its current context
@@ -26,6 +24,19 @@ class SupportsCudaStream(Protocol):
 
 
 AnyStream: TypeAlias = SupportsCudaStream | int
+
+
+general_path_holders: list[object] = []
+
+
+@contextlib.contextmanager
+def general_path() -> Iterator[None]:
+    """For a state that the compiled module does not know. While a thread is in one, no call takes the short path."""
+    general_path_holders.append(holder := object())
+    try:
+        yield
+    finally:
+        general_path_holders.remove(holder)
 
 
 class Stream:
@@ -93,6 +104,8 @@ class Stream:
     def __enter__(self) -> "Stream":
         with contextlib.ExitStack() as undo:
             packages = _framework_streams.make_current(self, undo)
+            if "torch" not in packages or self._is_foreign_branch:
+                undo.enter_context(general_path())
             this_thread.blocks.append(Block(self, packages, undo.pop_all()))
         return self
 
@@ -160,6 +173,28 @@ def as_stream(stream: AnyStream, usual_device: int) -> Stream:
     return Stream.borrow(stream, usual_device if device is None else device)
 
 
+class Mark:
+    """The end of a stream's work so far. Until it is fixed it moves on with the stream, and costs a call nothing."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._point: Stream | Event = stream
+
+    def event(self) -> Event | None:
+        """None while a capture hides the stream's earlier work."""
+        point = self._point
+        if isinstance(point, Event):
+            return point
+        return None if point.is_capturing() else Event(point.device).record(point)
+
+    def fix(self) -> "Mark":
+        self._point = self.event() or self._point
+        return self
+
+    def is_done(self) -> bool:
+        event = self.event()
+        return event is not None and event.is_done()
+
+
 @dataclass
 class Block:
     """A `with stream:` that has not ended, and the packages whose current stream it set."""
@@ -167,7 +202,15 @@ class Block:
     stream: Stream
     packages: list[str]
     undo: contextlib.ExitStack
-    mark: "Mark | None" = None
+    mark: Mark | None = None
+
+
+def mark_of(block: Block) -> Mark:
+    """One for all the calls of a `with stream:`, whose end fixes it, since the stream may then be destroyed."""
+    if block.mark is None:
+        block.mark = Mark(block.stream)
+        block.undo.callback(block.mark.fix)
+    return block.mark
 
 
 class _ThisThread(threading.local):

@@ -12,7 +12,7 @@ from torch._higher_order_ops.auto_functionalize import get_base
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from . import _attention
+from . import _operations
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
 
@@ -39,7 +39,7 @@ def _join(base: Tensor, view: Sequence[int]) -> Tensor:
 def _append_to_bases(k: Tensor, v: Tensor, k_base: Tensor, v_base: Tensor, *rest: Any) -> None:
     k_view, v_view, key_lengths, offsets, page_table = rest
     caches = _join(k_base, k_view), _join(v_base, v_view)
-    _attention.append_kv(k, v, *caches, key_lengths, offsets=offsets, page_table=page_table)
+    _operations.append_kv(k, v, *caches, key_lengths, offsets=offsets, page_table=page_table)
 
 
 def _nothing(*_: object) -> None:

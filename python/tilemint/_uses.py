@@ -2,39 +2,9 @@
 
 import time
 
-from ._streams import Block, Event, Stream
+from ._streams import Mark, Stream
 
 _MOST_UNCHECKED = 8
-
-
-class Mark:
-    """The end of a stream's work so far. Until it is fixed it moves on with the stream, and costs a call nothing."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._point: Stream | Event = stream
-
-    def event(self) -> Event | None:
-        """None while a capture hides the stream's earlier work."""
-        point = self._point
-        if isinstance(point, Event):
-            return point
-        return None if point.is_capturing() else Event(point.device).record(point)
-
-    def fix(self) -> "Mark":
-        self._point = self.event() or self._point
-        return self
-
-    def is_done(self) -> bool:
-        event = self.event()
-        return event is not None and event.is_done()
-
-
-def mark_of(block: Block) -> Mark:
-    """One for all the calls of a `with stream:`, whose end fixes it, since the stream may then be destroyed."""
-    if block.mark is None:
-        block.mark = Mark(block.stream)
-        block.undo.callback(block.mark.fix)
-    return block.mark
 
 
 class Uses:

@@ -119,8 +119,10 @@ std::string clean_text(std::string_view bytes, std::string_view name) {
     bytes.remove_prefix(end + (bytes.substr(end).starts_with("\r\n") ? 2 : 1));
   }
   text += bytes;
+  // Files that were joined have a byte-order mark each.
+  for (std::size_t at = 0; (at = text.find("\n\xEF\xBB\xBF", at)) != std::string::npos;) text.erase(at + 1, 3);
   if (const std::string_view start = text.c_str(); start.size() < text.size())
-    refuse("{} is not text: line {} holds a zero byte", name, std::ranges::count(start, '\n') + 1);
+    refuse("{} is not text: line {} holds a zero byte; save it as UTF-8", name, std::ranges::count(start, '\n') + 1);
   if (!text.ends_with('\n')) text += '\n';
   return text;
 }

@@ -74,12 +74,6 @@ std::vector<LinkInput> read_link_inputs(const tilemint_link_input* inputs, std::
   return result;
 }
 
-std::pair<std::vector<std::string>, CodeOptions> read_code_options(const tilemint_code_options* options) {
-  const auto given = read_options(options, "tilemint_code_options");
-  return {read_strings(given.extra_names, given.extra_count, "extra_names"),
-          {given.definitions == nullptr ? "" : given.definitions, read_link_inputs(given.link, given.link_count)}};
-}
-
 void prepare(const Problem& problem, StreamRef stream, std::size_t* scratch_bytes) {
   problem.prepare(stream);
   if (scratch_bytes != nullptr) *scratch_bytes = problem.scratch_bytes(stream.target());

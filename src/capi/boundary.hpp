@@ -23,15 +23,19 @@ struct tilemint_partition_s {
 };
 
 struct tilemint_epilogue_s {
-  tilemint::Epilogue epilogue;
+  tilemint::Epilogue code;
 };
 
 struct tilemint_scoring_s {
-  tilemint::Scoring scoring;
+  tilemint::Scoring code;
 };
 
 struct tilemint_expression_s {
-  tilemint::Expression expression;
+  tilemint::Expression code;
+};
+
+struct tilemint_operator_s {
+  tilemint::Operator code;
 };
 
 namespace tilemint::capi {
@@ -96,9 +100,9 @@ void write_result(Result& to, Result from, std::string_view name) {
 /// Refuses a tensor that says it is not on `device`. `call` and `name` are for messages.
 Tensor read_tensor(const tilemint_tensor* tensor, Device device, std::string_view call, std::string_view name);
 
-/// Reads the tensors of one call of an operation.
-struct TensorReader {
-  TensorReader(tilemint_stream given, std::string_view call) : stream(required(given, "stream").stream), call(call) {}
+/// Reads the arguments of one call of an operation.
+struct ArgumentReader {
+  ArgumentReader(tilemint_stream given, std::string_view call) : stream(required(given, "stream").stream), call(call) {}
 
   Tensor operator()(const tilemint_tensor* tensor, std::string_view name) const {
     return read_tensor(tensor, stream.device(), call, name);
@@ -106,13 +110,18 @@ struct TensorReader {
   std::optional<Tensor> if_given(const tilemint_tensor* tensor, std::string_view name) const {
     return tensor == nullptr ? std::nullopt : std::optional((*this)(tensor, name));
   }
+  template <class Enum>
+  [[nodiscard]] Enum choice(std::int64_t value, int last, std::string_view name) const {
+    if (value < 0 || value > last) refuse("{}: the {} is {}, but must be from 0 to {}", call, name, value, last);
+    return static_cast<Enum>(value);
+  }
+  void check_zero(std::int32_t value, std::string_view name) const {
+    if (value != 0) refuse("{}: the member {} is {}, but must be 0", call, name, value);
+  }
 
   const StreamRef& stream;
   std::string_view call;
 };
-
-/// The names of the extras, and the rest.
-std::pair<std::vector<std::string>, CodeOptions> read_code_options(const tilemint_code_options* options);
 
 /// Compiles and loads. `scratch_bytes` may be null.
 void prepare(const Problem& problem, StreamRef stream, std::size_t* scratch_bytes);

@@ -56,7 +56,7 @@ tilemint_status tilemint_bundle_export(const char* path, const char* lines, cons
     for (const std::string& name : read_strings(targets, target_count, "targets"))
       chosen.push_back(Target::named(name));
     if (chosen.empty()) chosen.push_back(read_target(nullptr));
-    return export_bundle(text_of(path, "path"), Problem::parse(lines), chosen);
+    return export_bundle(text_of(path, "path"), Problem::parse(lines, Ranges::compact), chosen);
   });
 }
 

@@ -108,7 +108,7 @@ tilemint_status tilemint_conditional_begin(tilemint_stream stream, int32_t kind,
                                            tilemint_conditional* conditional, tilemint_stream* body) {
   return make_handle(conditional, "conditional", [&] {
     tilemint_stream& inner = required(body, "body");
-    const TensorReader read(stream, "conditional");
+    const ArgumentReader read(stream, "conditional");
     auto nested = std::make_shared<tilemint_conditional_s::Nested>(*stream, static_cast<Conditional::Kind>(kind),
                                                                    read(flag, "the flag"));
     inner = new tilemint_stream_s{nested, nested->conditional.body()};

@@ -29,7 +29,7 @@ tilemint_status tilemint_problems_read(const char* path, const char** lines) {
 tilemint_status tilemint_prepare(tilemint_stream stream, const char* lines, size_t* scratch_bytes) {
   return guarded([&] {
     const StreamRef& on = required(stream, "stream").stream;
-    const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"));
+    const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"), Ranges::compact);
     prepare(on, problems);
     std::size_t most = 0;
     for (const Problem& problem : problems) {
@@ -42,7 +42,7 @@ tilemint_status tilemint_prepare(tilemint_stream stream, const char* lines, size
 
 tilemint_status tilemint_compile(const char* lines, const char* target, tilemint_binary_callback each, void* user) {
   return guarded([&] {
-    const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"));
+    const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"), Ranges::compact);
     compile(problems, read_target(target), [&](const Binary& binary, std::size_t done, std::size_t total) {
       const tilemint_binary view = view_of(binary);
       if (may_call(each)) each(&view, done, total, user);
@@ -55,7 +55,7 @@ tilemint_status tilemint_tune(tilemint_stream stream, const char* lines, const t
   return guarded([&] {
     const StreamRef& on = required(stream, "stream").stream;
     const TuneOptions given = read_tune_options(options);
-    for (const Problem& problem : Problem::parse(text_of(lines, "lines"))) {
+    for (const Problem& problem : Problem::parse(text_of(lines, "lines"), Ranges::expanded)) {
       const Tuning tuning = tune(on, problem, given);
       check_interrupt();
       const tilemint_tuning view = view_of(tuning);

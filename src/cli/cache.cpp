@@ -27,7 +27,7 @@ int report(const Request& request, std::string_view lead, const Contents& conten
 
 Contents export_cache(const Request& request) {
   if (!request.list.empty()) {
-    const std::vector<Problem> problems = request.problems();
+    const std::vector<Problem> problems = request.problems(Ranges::compact);
     const std::vector<Target> targets = request.chosen_targets();
     // An old bundle's tuned choices go into the new one, with or without a cache.
     if (is_bundle(request.list)) set_setting("cache_path", request.list + ":" + setting("cache_path"));

@@ -42,7 +42,7 @@ struct Request {
   bool json = false;
 
   [[nodiscard]] std::string text() const;
-  [[nodiscard]] std::vector<Problem> problems() const;
+  [[nodiscard]] std::vector<Problem> problems(Ranges ranges = Ranges::expanded) const;
   /// Those that were named; or else the first GPU's, or sm_90a.
   [[nodiscard]] std::vector<Target> chosen_targets() const;
 };

@@ -36,7 +36,9 @@ void report(const Binary& binary, bool json) {
 }  // namespace
 
 int compile(const Request& request) {
-  const std::vector<Problem> problems = request.source.empty() ? request.problems() : std::vector<Problem>{};
+  const std::vector<Problem> problems =
+      request.source.empty() ? request.problems(request.cubin.empty() ? Ranges::compact : Ranges::expanded)
+                             : std::vector<Problem>{};
   const std::vector<Kernel> own =
       request.source.empty() ? std::vector<Kernel>{} : std::vector{kernel_from_source(request)};
   if (problems.size() > 1 && !request.cubin.empty()) {
@@ -59,7 +61,7 @@ int compile(const Request& request) {
   for (const Target& target : targets) {
     if (!own.empty()) {
       show(own[0].compile(target), 1, 1);
-    } else if (tilemint::compile(problems, target, show).empty()) {
+    } else if (from_command_line([&] { return tilemint::compile(problems, target, show); }).empty()) {
       if (!request.cubin.empty()) throw std::runtime_error("the problem has no elements, and so no cubin");
       fmt::print(stderr, "tilemint: there is nothing to compute, so no kernel is needed\n");
     }

@@ -13,11 +13,12 @@ std::string Request::text() const {
   return joined;
 }
 
-std::vector<Problem> Request::problems() const {
+std::vector<Problem> Request::problems(Ranges ranges) const {
   if (words.empty() == list.empty()) {
     throw BadUsage("give either a problem, such as 'gemm m=4096 n=4096 k=4096 dtype=bf16', or --list FILE");
   }
-  auto found = from_command_line([&] { return list.empty() ? Problem::parse(text()) : Problem::read(list); });
+  auto found =
+      from_command_line([&] { return list.empty() ? Problem::parse(text(), ranges) : Problem::read(list, ranges); });
   if (found.empty()) throw BadUsage(fmt::format("{} holds no problem", list.empty() ? "the command line" : list));
   return found;
 }

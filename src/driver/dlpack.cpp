@@ -1,5 +1,9 @@
 #include "tilemint/dlpack.hpp"
 
+#include <dlpack/dlpack.h>
+
+#include <bit>
+
 #include "base/fail.hpp"
 #include "base/tensor/dltensor.hpp"
 #include "base/tensor/overlap.hpp"
@@ -7,37 +11,18 @@
 namespace tilemint {
 namespace {
 
-// DLPack's two layouts, under names of our own, since the host program may define the real ones.
-
-struct Legacy {
-  tilemint_tensor tensor;
-  void* context;
-  void (*deleter)(Legacy*);
-};
-
-struct Versioned {
-  static constexpr std::uint64_t read_only = 1;
-
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* context;
-  void (*deleter)(Versioned*);
-  std::uint64_t flags;
-  tilemint_tensor tensor;
-};
-
 template <class Managed>
-std::shared_ptr<Managed> take_over(void* managed) {
+std::shared_ptr<Managed> take_over(Managed* managed) {
   if (managed == nullptr) refuse("from_dlpack: the tensor is null");
-  return {static_cast<Managed*>(managed), [](Managed* own) {
+  return {managed, [](Managed* own) {
             if (own->deleter != nullptr) own->deleter(own);
           }};
 }
 
 template <class Managed>
 SharedTensor share(const std::shared_ptr<Managed>& managed, bool read_only) {
-  const Tensor tensor = read_dltensor(managed->tensor, "from_dlpack", "the tensor");
-  return {tensor, Device(managed->tensor.device.index), managed, read_only};
+  const Tensor tensor = read_dltensor(std::bit_cast<tilemint_tensor>(managed->dl_tensor), "from_dlpack", "the tensor");
+  return {tensor, Device(managed->dl_tensor.device.device_id), managed, read_only};
 }
 
 template <class Managed>
@@ -47,9 +32,9 @@ Managed* hand_over(const SharedTensor& shared) {
     Managed managed{};
   };
   auto* const holder = new Holder{shared};
-  holder->managed.tensor = dltensor_of(holder->shared.tensor(), shared.device().index());
-  holder->managed.context = holder;
-  holder->managed.deleter = [](Managed* own) { delete static_cast<Holder*>(own->context); };
+  holder->managed.dl_tensor = std::bit_cast<DLTensor>(dltensor_of(holder->shared.tensor(), shared.device().index()));
+  holder->managed.manager_ctx = holder;
+  holder->managed.deleter = [](Managed* own) { delete static_cast<Holder*>(own->manager_ctx); };
   return &holder->managed;
 }
 
@@ -74,25 +59,25 @@ SharedTensor::SharedTensor(const Tensor& view, const std::shared_ptr<const RawBu
     : SharedTensor(view, holding(view, buffer.get()).stream().device(), buffer) {}
 
 SharedTensor SharedTensor::from_dlpack(DLManagedTensorVersioned* managed) {
-  const auto owned = take_over<Versioned>(managed);
-  if (owned->major != 1)
-    refuse("from_dlpack: the tensor is of DLPack {}.{}, and only 1.x is known", owned->major, owned->minor);
-  return share(owned, (owned->flags & Versioned::read_only) != 0);
+  const auto owned = take_over(managed);
+  if (owned->version.major != 1)
+    refuse("from_dlpack: the tensor is of DLPack {}.{}, and only 1.x is known", owned->version.major,
+           owned->version.minor);
+  return share(owned, (owned->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
 }
 
-SharedTensor SharedTensor::from_dlpack(DLManagedTensor* managed) { return share(take_over<Legacy>(managed), false); }
+SharedTensor SharedTensor::from_dlpack(DLManagedTensor* managed) { return share(take_over(managed), false); }
 
 DLManagedTensorVersioned* SharedTensor::to_dlpack() const {
-  auto* const managed = hand_over<Versioned>(*this);
-  managed->major = 1;
-  managed->minor = 1;  // the first with 8-bit floats
-  managed->flags = is_read_only() ? Versioned::read_only : 0;
-  return reinterpret_cast<DLManagedTensorVersioned*>(managed);
+  auto* const managed = hand_over<DLManagedTensorVersioned>(*this);
+  managed->version = {1, 1};  // the first with 8-bit floats
+  managed->flags = is_read_only() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+  return managed;
 }
 
 DLManagedTensor* SharedTensor::to_legacy_dlpack() const {
   if (is_read_only()) refuse("a read-only tensor needs DLPack 1.0; the legacy form would let its receiver write");
-  return reinterpret_cast<DLManagedTensor*>(hand_over<Legacy>(*this));
+  return hand_over<DLManagedTensor>(*this);
 }
 
 }  // namespace tilemint

@@ -24,7 +24,7 @@ DType dtype_of(const Parameter& parameter) {
 }
 
 bool takes_real(const Parameter& parameter) {
-  return is_float(dtype_of(parameter)) || dtype_of(parameter) > DType::boolean;
+  return is_float(dtype_of(parameter)) || is_storage_only(dtype_of(parameter));
 }
 
 std::string describe(const Argument& argument) {

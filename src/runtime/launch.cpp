@@ -27,7 +27,7 @@ std::int64_t count_tiles(const Description& description, std::span<const Argumen
   return most;
 }
 
-void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block) {
+void launch_block(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block) {
   std::array<void*, tile::abi::max_parameters> parameters;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   parameters[0] = block;
   if (kernel.description.threads == 0) {
@@ -37,12 +37,12 @@ void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& sh
   kernel.function.launch(stream, shape, parameters.data(), kernel.name);
 }
 
-void queue_and_watch(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block) {
+void launch_and_watch(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block) {
   Buffer<std::uint32_t> fault(stream, 1);
   fault.fill(0);
   const void* const address = fault.data();
   std::memcpy(block + kernel.description.fault_offset, &address, sizeof address);
-  queue(kernel, stream, shape, block);
+  launch_block(kernel, stream, shape, block);
   if (!stream.is_capturing() && fault.to_host()[0] != 0) {
     fail(Status::deadlock,
          "{} deadlocked: a load needs a stage of its Ring that is still in use, or the loader and the math role took "
@@ -112,13 +112,16 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
   return shape;
 }
 
+void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block) {
+  (kernel.description.fault_offset < 0 ? launch_block : launch_and_watch)(kernel, stream, shape, block);
+}
+
 void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
             const driver::LaunchShape& shape) {
   alignas(64) std::array<std::byte, max_argument_bytes> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::memset(block.data(), 0, static_cast<std::size_t>(kernel.description.argument_bytes));
   write_arguments(kernel.description, arguments, block.data());
-  if (kernel.description.fault_offset < 0) return queue(kernel, stream, shape, block.data());
-  queue_and_watch(kernel, stream, shape, block.data());
+  queue(kernel, stream, shape, block.data());
 }
 
 }  // namespace tilemint::runtime

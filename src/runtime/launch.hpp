@@ -13,6 +13,9 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
 /// once. With a split, each of those becomes a cluster of that many.
 driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split = 1);
 
+/// `block` has the arguments as write_arguments() left them.
+void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block);
+
 /// The operands are aligned.
 void launch(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
             const driver::LaunchShape& shape);

@@ -11,7 +11,7 @@ namespace {
 
 using Sizes = std::array<std::int64_t, Tensor::max_rank>;
 
-/// Lines start at multiples of 128 bytes, so that each piece of a tile is one whole line of the caches.
+/// Rows start at multiples of 128 bytes, so that each piece of a tile is one whole cache line.
 std::int64_t padded_length(std::int64_t length, DType dtype) {
   const auto element_bytes = static_cast<std::int64_t>(size_of(dtype));
   return round_up(length, (length * element_bytes > 512 ? 128 : 16) / element_bytes);
@@ -25,17 +25,19 @@ DType bits_of(DType dtype) {
 }
 
 /// The tensor as raw bits with the contiguous dimension last, and with one copy of each matrix that `model` broadcasts.
-Tensor distinct_lines(const Tensor& tensor, const Tensor& model, bool column_major) {
+Tensor distinct_rows(const Tensor& tensor, const Tensor& model, bool column_major) {
   Sizes extents{};
   for (int d = 0; d < tensor.rank(); ++d)
     extents[d] = d < tensor.rank() - 2 && model.stride(d) == 0 ? 1 : tensor.extent(d);
-  const Tensor lines(tensor.data(), bits_of(tensor.dtype()), first(extents, tensor.rank()), tensor.strides());
-  return column_major ? lines.transposed() : lines;
+  const Tensor rows(tensor.data(), bits_of(tensor.dtype()), first(extents, tensor.rank()), tensor.strides());
+  return column_major ? rows.transposed() : rows;
 }
 
-std::size_t packed_bytes(const Tensor& tensor, bool column_major) {
-  const Tensor lines = distinct_lines(tensor, tensor, column_major);
-  return runtime::packed_bytes(lines.size() / lines.extent(-1), lines.extent(-1), lines.dtype());
+void copy_operand(StreamRef stream, const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
+  const auto [source, destination] = copy_operands(from, to, column_major);
+  const Loaded& kernel = load(copy_kernel(from.dtype(), from.rank(), crosswise), stream.device());
+  const std::array<Argument, 2> arguments{source, destination};
+  launch(kernel, stream, arguments, shape_for(kernel, stream, arguments, {}));
 }
 
 const Tensor* unaligned_operand(const tile::abi::Parameter& parameter, const Argument& argument) {
@@ -50,7 +52,7 @@ bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written) {
   if (tensor.size() == 0) return true;
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
   const std::size_t contiguous = tensor.extents().size() - (column_major ? 2 : 1);
-  // TMA clips its stores only to whole pieces of 16 bytes, and would write into the gap after a line.
+  // TMA clips its stores only to whole pieces of 16 bytes, and would write into the gap after a row.
   if (written && tensor.extents()[contiguous] * element_bytes % 16 != 0) return false;
   for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
     if (tensor.extents()[d] == 1) continue;
@@ -60,12 +62,15 @@ bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written) {
   return is_aligned(tensor.data(), 16);
 }
 
-std::size_t packed_bytes(std::int64_t lines, std::int64_t length, DType dtype) {
-  const std::int64_t bytes = lines * padded_length(length, dtype) * static_cast<std::int64_t>(size_of(dtype));
+std::size_t packed_bytes(const Tensor& tensor, bool column_major) {
+  if (tensor.size() == 0) return 0;
+  const Tensor rows = distinct_rows(tensor, tensor, column_major);
+  const std::int64_t bytes = rows.size() / rows.extent(-1) * padded_length(rows.extent(-1), rows.dtype()) *
+                             static_cast<std::int64_t>(size_of(rows.dtype()));
   return static_cast<std::size_t>(round_up(bytes, scratch_alignment));
 }
 
-Tensor packed_like(const Tensor& tensor, bool column_major, ScratchArena& arena) {
+Tensor packed_like(const Tensor& tensor, bool column_major, void* data) {
   const int rank = tensor.rank();
   const int inner = rank - (column_major ? 2 : 1);
   const int outer = rank - (column_major ? 1 : 2);
@@ -76,7 +81,7 @@ Tensor packed_like(const Tensor& tensor, bool column_major, ScratchArena& arena)
   for (int d = rank - 3; d >= 0; --d) {
     if (tensor.stride(d) != 0) strides[d] = std::exchange(next, next * tensor.extent(d));
   }
-  return {arena.take(packed_bytes(tensor, column_major)), tensor.dtype(), tensor.extents(), first(strides, rank)};
+  return {data, tensor.dtype(), tensor.extents(), first(strides, rank)};
 }
 
 bool leans_column_major(const Tensor& tensor) {
@@ -90,12 +95,8 @@ const Kernel& copy_kernel(DType dtype, int rank, bool crosswise) {
   });
 }
 
-void copy_operand(StreamRef stream, const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
-  const Tensor source = distinct_lines(from, to, column_major);
-  const Tensor destination = distinct_lines(to, to, column_major);
-  const Loaded& kernel = load(copy_kernel(from.dtype(), from.rank(), crosswise), stream.device());
-  const std::array<Argument, 2> arguments{source, destination};
-  launch(kernel, stream, arguments, shape_for(kernel, stream, arguments, {}));
+std::array<Tensor, 2> copy_operands(const Tensor& from, const Tensor& to, bool column_major) {
+  return {distinct_rows(from, to, column_major), distinct_rows(to, to, column_major)};
 }
 
 std::size_t repacking_bytes(const tile::abi::Description& description, std::span<const Argument> arguments) {
@@ -113,7 +114,8 @@ void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Ar
   const std::size_t bytes = repacking_bytes(kernel.description, arguments);
   if (bytes == 0) return launch(kernel, stream, arguments, shape);
 
-  ScratchArena arena(stream, scratch, bytes, kernel.name);
+  const CallScratch memory(stream, scratch, bytes, kernel.name);
+  auto* next = static_cast<std::byte*>(memory.data());
   std::array<std::optional<Tensor>, tile::abi::max_parameters> packed;
   std::array<Argument, tile::abi::max_parameters> passed;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -121,7 +123,8 @@ void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Ar
     passed[i] = arguments[i];
     if (const Tensor* tensor = unaligned_operand(kernel.description.parameters[i], arguments[i])) {
       // An Output is copied in too, since the kernel need not write all of it.
-      passed[i] = packed[i].emplace(packed_like(*tensor, column_major, arena));
+      passed[i] = packed[i].emplace(packed_like(*tensor, column_major, next));
+      next += packed_bytes(*tensor, column_major);
       copy_operand(stream, *tensor, *packed[i], column_major, leans_column_major(*tensor) != column_major);
     }
   }

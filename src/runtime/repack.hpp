@@ -12,17 +12,17 @@ bool is_aligned_operand(const Tensor& tensor, bool column_major, bool written = 
 /// Whether the dimension before the last has the closer elements.
 bool leans_column_major(const Tensor& tensor);
 
-/// The scratch for a packed copy of `lines` lines of `length` elements.
-std::size_t packed_bytes(std::int64_t lines, std::int64_t length, DType dtype);
+/// The scratch for a packed copy.
+std::size_t packed_bytes(const Tensor& tensor, bool column_major);
 
-/// A tensor of the same shape in scratch, aligned, and not yet filled. Leading dimensions of stride 0 stay so.
-Tensor packed_like(const Tensor& tensor, bool column_major, ScratchArena& arena);
+/// A tensor of the same shape in those bytes, aligned, and not yet filled. Leading dimensions of stride 0 stay so.
+Tensor packed_like(const Tensor& tensor, bool column_major, void* data);
 
 /// The kernel that copies tensors of this type and rank; `crosswise` if their contiguous dimensions differ.
 const Kernel& copy_kernel(DType dtype, int rank, bool crosswise);
 
-/// Copies between tensors of one shape, one of which came from packed_like.
-void copy_operand(StreamRef stream, const Tensor& from, const Tensor& to, bool column_major, bool crosswise);
+/// Its arguments, for tensors of one shape, one of which came from packed_like.
+std::array<Tensor, 2> copy_operands(const Tensor& from, const Tensor& to, bool column_major);
 
 std::size_t repacking_bytes(const tile::abi::Description& description, std::span<const Argument> arguments);
 

@@ -43,8 +43,8 @@ void reset_allocator() { replace_allocator(nullptr); }
 namespace runtime {
 
 // Delegating makes the destructor run if the Allocator's memory is refused.
-ScratchArena::ScratchArena(StreamRef stream, Scratch given, std::size_t bytes, std::string_view user)
-    : ScratchArena(stream) {
+CallScratch::CallScratch(StreamRef stream, Scratch given, std::size_t bytes, std::string_view user)
+    : CallScratch(stream) {
   bytes_ = bytes;
   if (bytes == 0) return;
   if (given.data != nullptr || given.bytes != 0) {
@@ -71,21 +71,15 @@ ScratchArena::ScratchArena(StreamRef stream, Scratch given, std::size_t bytes, s
   data_ = owned_.emplace(stream, bytes).data();
 }
 
-ScratchArena::~ScratchArena() {
+CallScratch::~CallScratch() {
   if (capture_) capture_->return_scratch(data_);
   if (allocator_) allocator_->release(stream_, data_, bytes_);
 }
 
-void ScratchArena::check(std::string_view user, std::string_view what) const {
+void CallScratch::check(std::string_view user, std::string_view what) const {
   if (const auto why = driver::why_unusable(stream_, data_)) refuse("{}: {} {}", user, what, *why);
   if (!is_aligned(data_, scratch_alignment))
     refuse("{}: {}, at {}, is not aligned to {} bytes", user, what, data_, scratch_alignment);
-}
-
-void* ScratchArena::take(std::size_t bytes) {
-  if (bytes > bytes_ - taken_)
-    fail(Status::internal, "a call asked for {} bytes of scratch with {} left", bytes, bytes_ - taken_);
-  return static_cast<std::byte*>(data_) + std::exchange(taken_, taken_ + bytes);
 }
 
 }  // namespace runtime

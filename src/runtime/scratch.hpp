@@ -13,19 +13,18 @@ inline constexpr std::size_t scratch_alignment = 256;
 
 /// One call's scratch. It is the first there is of: the caller's, the graph's in a capture that the library began, the
 /// Allocator's, and the pool's. All are safe on any number of streams at once.
-class ScratchArena {
+class CallScratch {
  public:
   /// `user` names the call, for messages. The device's context is current.
-  ScratchArena(StreamRef stream, Scratch given, std::size_t bytes, std::string_view user);
-  ScratchArena(const ScratchArena&) = delete;
-  ScratchArena& operator=(const ScratchArena&) = delete;
-  ~ScratchArena();
+  CallScratch(StreamRef stream, Scratch given, std::size_t bytes, std::string_view user);
+  CallScratch(const CallScratch&) = delete;
+  CallScratch& operator=(const CallScratch&) = delete;
+  ~CallScratch();
 
-  /// `bytes` is a multiple of scratch_alignment.
-  void* take(std::size_t bytes);
+  [[nodiscard]] void* data() const { return data_; }
 
  private:
-  explicit ScratchArena(StreamRef stream) : stream_(stream) {}
+  explicit CallScratch(StreamRef stream) : stream_(stream) {}
   void check(std::string_view user, std::string_view what) const;
 
   StreamRef stream_;
@@ -34,7 +33,6 @@ class ScratchArena {
   std::optional<RawBuffer> owned_;
   void* data_ = nullptr;
   std::size_t bytes_ = 0;
-  std::size_t taken_ = 0;
 };
 
 }  // namespace tilemint::runtime

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "capi/checks.hpp"
-#include "standin/standin.hpp"
+#include "mock_driver/mock.hpp"
 #include "support/allocations.hpp"
 #include "support/sandbox.hpp"
 
@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Handles, "each kind of failure has its own status", "[capi]") {
   CHECK(tilemint_kernel_compile(kernel, "sm_80", nullptr) == TILEMINT_COMPILE_FAILED);
   tilemint_buffer huge = nullptr;
   CHECK(tilemint_buffer_create(stream, SIZE_MAX, &huge) == TILEMINT_OUT_OF_MEMORY);
-  standin::fail_next("cuStreamSynchronize", CUDA_ERROR_LAUNCH_FAILED);
+  mock::fail_next("cuStreamSynchronize", CUDA_ERROR_LAUNCH_FAILED);
   CHECK(tilemint_stream_synchronize(stream) == TILEMINT_DRIVER_ERROR);
   const test::Setting toolkit("toolkit", "only");
   CHECK(tilemint_kernel_compile(kernel, "sm_80", nullptr) == TILEMINT_NO_COMPILER);
@@ -131,7 +131,7 @@ TEST_CASE_METHOD(Handles, "options from an older or a newer header are read by t
 
   auto older = defaults<tilemint_gemm_options>();
   older.activation = 99;
-  CHECK_REFUSED(tilemint_gemm(stream, &a, &b, &out, &older), "99 is not an activation");
+  CHECK_REFUSED(tilemint_gemm(stream, &a, &b, &out, &older), "the activation is 99");
   older.struct_size = offsetof(tilemint_gemm_options, beta);
   CHECK_OK(tilemint_gemm(stream, &a, &b, &out, &older));
 }
@@ -162,14 +162,14 @@ TEST_CASE_METHOD(Handles, "a malformed tensor is refused by name", "[capi]") {
 TEST_CASE_METHOD(Handles, "a tensor with null strides and a byte offset reaches the kernel as dense", "[capi]") {
   instantiate("#include \"tile/tile.cuh\"\n__global__ void look(tile::Tensor<tile::bf16, 2> x) {}", "look");
   std::array<std::int64_t, 5> seen{};
-  standin::inspect_next_launch(
+  mock::inspect_next_launch(
       [&](void** parameters) { std::copy_n(static_cast<std::int64_t*>(parameters[0]), seen.size(), seen.begin()); });
   const tilemint_argument argument{TILEMINT_ARGUMENT_TENSOR, 0, {&out}};
   auto options = defaults<tilemint_launch_options>();
   options.grid[0] = options.block[0] = 1;
   CHECK_OK(tilemint_kernel_launch(kernel, stream, &argument, 1, &options));
   CHECK(seen == std::array<std::int64_t, 5>{reinterpret_cast<std::int64_t>(out.data) + 16384, 64, 64, 64, 1});
-  CHECK(standin::last_launch().grid == std::array{1U, 1U, 1U});
+  CHECK(mock::last_launch().grid == std::array{1U, 1U, 1U});
 }
 
 TEST_CASE_METHOD(Handles, "the log callback gets its user pointer, and a binary its facts", "[capi]") {
@@ -193,13 +193,13 @@ TEST_CASE_METHOD(Handles, "a repeated tilemint_gemm allocates nothing on the hea
   const tilemint_gemm_options* const given = GENERATE(false, true) ? &options : nullptr;
   CHECK_OK(tilemint_gemm(stream, &a, &b, &out, given));
 
-  const std::size_t launches = standin::counts().launches;
+  const std::size_t launches = mock::counts().launches;
   const std::size_t before = test::allocations();
   for (int i = 0; i < 100; ++i) tilemint_gemm(stream, &a, &b, &out, given);
   const std::size_t after = test::allocations();
   CHECK(before > 0);
   CHECK(after == before);
-  CHECK(standin::counts().launches == launches + 100);
+  CHECK(mock::counts().launches == launches + 100);
 }
 
 TEST_CASE_METHOD(Handles, "attention and its helpers take their tensors and options through the C API", "[capi]") {
@@ -209,9 +209,9 @@ TEST_CASE_METHOD(Handles, "attention and its helpers take their tensors and opti
   std::size_t scratch_bytes = 1;
   CHECK_OK(tilemint_attention_prepare(stream, &a, &b, &b, &out, nullptr, &scratch_bytes));
   CHECK(scratch_bytes == 0);
-  const std::size_t launches = standin::counts().launches;
+  const std::size_t launches = mock::counts().launches;
   CHECK_OK(tilemint_attention(stream, &a, &b, &b, &out, nullptr));
-  CHECK(standin::counts().launches == launches + 1);
+  CHECK(mock::counts().launches == launches + 1);
 
   auto options = defaults<tilemint_attention_options>();
   CHECK_REFUSED(tilemint_scoring_create(nullptr, nullptr, nullptr, &options.scoring), "both empty");

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "capi/checks.hpp"
-#include "standin/standin.hpp"
+#include "mock_driver/mock.hpp"
 
 using test::defaults;
 

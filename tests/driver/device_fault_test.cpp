@@ -1,4 +1,4 @@
-// The stand-in driver runs no kernel, so these tests store the kernels' reports themselves.
+// The mock driver runs no kernel, so these tests store the kernels' reports themselves.
 #include "driver/device_fault.hpp"
 
 #include "fault.cuh"

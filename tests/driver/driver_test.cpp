@@ -4,7 +4,7 @@
 #include <future>
 
 #include "driver/tensor_map.hpp"
-#include "standin/standin.hpp"
+#include "mock_driver/mock.hpp"
 #include "support/catch.hpp"
 #include "tilemint/tilemint.hpp"
 
@@ -41,7 +41,7 @@ class Current {
   [[nodiscard]] bool is_undisturbed() const {
     CUcontext now = nullptr;
     cuCtxGetCurrent(&now);
-    return now == context_ && standin::context_depth() == 1;
+    return now == context_ && mock::context_depth() == 1;
   }
 
  private:
@@ -80,20 +80,20 @@ TEST_CASE("calls run on their own device and leave the caller's context current"
   const int ours = GENERATE(0, 1);
   const Current current(callers);
   use_everything(Device(ours));
-  CHECK(standin::last_launch().device == ours);
+  CHECK(mock::last_launch().device == ours);
   CHECK(current.is_undisturbed());
 }
 
 TEST_CASE("a fresh thread can use a loaded kernel, and is left with no context", "[driver]") {
   use_everything(Device(0));
-  const standin::Counts before = standin::counts();
+  const mock::Counts before = mock::counts();
   auto depth = std::async(std::launch::async, [] {
     use_everything(Device(0));
-    return standin::context_depth();
+    return mock::context_depth();
   });
   CHECK(depth.get() == 0);
-  CHECK(standin::counts().launches == before.launches + 1);
-  CHECK(standin::counts().loads == before.loads);
+  CHECK(mock::counts().launches == before.launches + 1);
+  CHECK(mock::counts().loads == before.loads);
 }
 
 TEST_CASE("a driver error is reported by name, leaks nothing, and leaves the library usable", "[driver]") {
@@ -104,28 +104,28 @@ TEST_CASE("a driver error is reported by name, leaks nothing, and leaves the lib
   INFO(function);
   const Current current(1);
   use_everything(Device(0));
-  const standin::Counts before = standin::counts();
-  standin::fail_next(function, CUDA_ERROR_LAUNCH_FAILED);
+  const mock::Counts before = mock::counts();
+  mock::fail_next(function, CUDA_ERROR_LAUNCH_FAILED);
   CHECK_FAILS(use_everything(Device(0)), "cannot ", "CUDA_ERROR_LAUNCH_FAILED");
   CHECK(current.is_undisturbed());
-  CHECK(standin::counts().allocations == before.allocations);
-  CHECK(standin::counts().streams == before.streams);
-  CHECK(standin::counts().events == before.events);
+  CHECK(mock::counts().allocations == before.allocations);
+  CHECK(mock::counts().streams == before.streams);
+  CHECK(mock::counts().events == before.events);
   CHECK_NOTHROW(use_everything(Device(0)));
 }
 
 TEST_CASE("a kernel that fails to load is unloaded, and loads at the next try", "[driver]") {
   const Kernel kernel = Template::from_source("__global__ void reluctant() {}").instantiate("reluctant");
-  const std::size_t loads = standin::counts().loads;
+  const std::size_t loads = mock::counts().loads;
   for (const char* function : {"cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelSetAttribute"}) {
-    standin::fail_next(function, CUDA_ERROR_INVALID_IMAGE);
+    mock::fail_next(function, CUDA_ERROR_INVALID_IMAGE);
     CHECK_FAILS(kernel.prepare(Device(0)), "CUDA_ERROR_INVALID_IMAGE", "the driver is for CUDA");
-    CHECK(standin::counts().loads == loads);
+    CHECK(mock::counts().loads == loads);
   }
-  standin::fail_next("cuKernelGetFunction", CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+  mock::fail_next("cuKernelGetFunction", CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
   CHECK_FAILS(kernel.prepare(Device(0)), "libnvidia-tileiras");
   kernel.prepare(Device(0));
-  CHECK(standin::counts().loads == loads + 1);
+  CHECK(mock::counts().loads == loads + 1);
 }
 
 TEST_CASE("a lack of memory has a status of its own", "[driver]") {
@@ -137,9 +137,9 @@ TEST_CASE("a lack of memory has a status of its own", "[driver]") {
 }
 
 TEST_CASE("a destructor survives a driver error", "[driver]") {
-  standin::fail_next("cuEventDestroy", CUDA_ERROR_LAUNCH_FAILED);
+  mock::fail_next("cuEventDestroy", CUDA_ERROR_LAUNCH_FAILED);
   CHECK_NOTHROW(Event(Device(0)));
-  CHECK(standin::context_depth() == 0);
+  CHECK(mock::context_depth() == 0);
 }
 
 TEST_CASE("buffers fill with values of every width, and refuse what does not fit", "[driver]") {
@@ -161,14 +161,14 @@ TEST_CASE("buffers fill with values of every width, and refuse what does not fit
 }
 
 TEST_CASE("a moved stream is destroyed once, and a borrowed one not at all", "[driver]") {
-  const std::size_t before = standin::counts().streams;
+  const std::size_t before = mock::counts().streams;
   {
     Stream first{Device(0)};
     const Stream second = std::move(first);
     StreamRef(Device(0), second.handle()).synchronize();
-    CHECK(standin::counts().streams == before + 1);
+    CHECK(mock::counts().streams == before + 1);
   }
-  CHECK(standin::counts().streams == before);
+  CHECK(mock::counts().streams == before);
 }
 
 TEST_CASE("streams, events and memory of two devices do not mix", "[driver]") {

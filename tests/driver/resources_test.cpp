@@ -1,5 +1,5 @@
-// What only the stand-in can show of the resources: two devices, older drivers, and faults.
-#include "standin/standin.hpp"
+// What only the mock driver can show of the resources: two devices, older drivers, and faults.
+#include "mock_driver/mock.hpp"
 #include "support/catch.hpp"
 #include "support/gpu.hpp"
 
@@ -23,8 +23,8 @@ void use_every_resource(Device device) {
   (void)graph.nodes();
 }
 
-standin::Counts alive() {
-  standin::Counts counts = standin::counts();
+mock::Counts alive() {
+  mock::Counts counts = mock::counts();
   counts.launches = 0;
   return counts;
 }
@@ -40,22 +40,22 @@ TEST_CASE("a driver error in any resource is reported by name and leaks nothing"
                "cuGraphReleaseUserObject", "cuGraphExecUpdate", "cuGraphLaunch", "cuGraphGetNodes");
   INFO(function);
   use_every_resource(Device(1));
-  const standin::Counts before = alive();
-  standin::fail_next(function, CUDA_ERROR_LAUNCH_FAILED);
+  const mock::Counts before = alive();
+  mock::fail_next(function, CUDA_ERROR_LAUNCH_FAILED);
   CHECK_FAILS(use_every_resource(Device(1)), "cannot ", "CUDA_ERROR_LAUNCH_FAILED");
   CHECK((alive() == before));
-  CHECK(standin::context_depth() == 0);
+  CHECK(mock::context_depth() == 0);
 }
 
 TEST_CASE("a split that the driver fails can be tried again", "[driver]") {
-  standin::fail_next("cuGreenCtxCreate", CUDA_ERROR_OUT_OF_MEMORY);
+  mock::fail_next("cuGreenCtxCreate", CUDA_ERROR_OUT_OF_MEMORY);
   CHECK_FAILS(Partition::split(Device(1), 104), "cannot create a partition", "OUT_OF_MEMORY");
   CHECK(Stream(Partition::split(Device(1), 104).second).target().sm_count == 28);
 }
 
 TEST_CASE("a graph's memory outlasts a launch that is under way, also past an update", "[driver]") {
   const auto with_memory = [] { return capture(stream(), [] { Buffer<int>(stream(), 1).fill(0); }); };
-  const auto allocations = [] { return standin::counts().allocations; };
+  const auto allocations = [] { return mock::counts().allocations; };
   const PoolRef pool = PoolRef::of_library(stream().device());
   pool.trim();
   std::optional<Executable> executable(with_memory());
@@ -63,13 +63,13 @@ TEST_CASE("a graph's memory outlasts a launch that is under way, also past an up
   executable->launch(stream());
   SECTION("updated") {
     const Graph other = with_memory();
-    standin::fail_next("cuEventQuery", CUDA_ERROR_NOT_READY);
+    mock::fail_next("cuEventQuery", CUDA_ERROR_NOT_READY);
     executable->update(other);
     CHECK(allocations() == held + 1);
     executable.reset();
   }
   SECTION("destroyed") {
-    standin::fail_next("cuEventQuery", CUDA_ERROR_NOT_READY);
+    mock::fail_next("cuEventQuery", CUDA_ERROR_NOT_READY);
     executable.reset();
     CHECK(allocations() == held);
   }
@@ -94,7 +94,7 @@ TEST_CASE("a body that fails is an error, and the captures around it are left op
 
 TEST_CASE("a loop that lacks its last kernel gives no graph", "[driver]") {
   const Buffer<int> flag(stream(), 1);
-  const auto body = [](StreamRef) { standin::fail_next("cuLaunchKernelEx", CUDA_ERROR_LAUNCH_FAILED); };
+  const auto body = [](StreamRef) { mock::fail_next("cuLaunchKernelEx", CUDA_ERROR_LAUNCH_FAILED); };
   const auto goes_on = [&] { CHECK_FAILS(run_while(stream(), flag.view({}), body), "CUDA_ERROR_LAUNCH_FAILED"); };
   CHECK_FAILS(capture(stream(), goes_on), "could not be finished");
   CHECK_FALSE(stream().is_capturing());
@@ -103,14 +103,14 @@ TEST_CASE("a loop that lacks its last kernel gives no graph", "[driver]") {
 TEST_CASE("a pool that a buffer outlives is destroyed once it is empty", "[driver]") {
   const PoolRef own = PoolRef::of_library(stream().device());
   own.trim();
-  const std::size_t before = standin::counts().pools;
+  const std::size_t before = mock::counts().pools;
   {
     const RawBuffer survivor(stream(), MemoryPool(stream().device()), 8);
     own.trim();
-    CHECK(standin::counts().pools == before + 1);
+    CHECK(mock::counts().pools == before + 1);
   }
   own.trim();
-  CHECK(standin::counts().pools == before);
+  CHECK(mock::counts().pools == before);
 }
 
 TEST_CASE("pools and graphs of two devices do not mix", "[driver]") {
@@ -128,30 +128,30 @@ TEST_CASE("when memory runs out, the library's pool gives back what it keeps", "
   const Stream far{Device(1)};
   (void)RawBuffer(far, 1 << 20);
   const MemoryPool other(Device(1));
-  standin::fail_next("cuMemAllocFromPoolAsync", CUDA_ERROR_OUT_OF_MEMORY);
+  mock::fail_next("cuMemAllocFromPoolAsync", CUDA_ERROR_OUT_OF_MEMORY);
   CHECK(RawBuffer(far, other, 64).data() != nullptr);
   CHECK(own.usage().reserved_bytes == own.usage().used_bytes);
 }
 
 TEST_CASE("copies use the newest function that the driver has", "[versions]") {
-  const int version = standin::version();
+  const int version = mock::version();
   const Buffer<int> cells(stream(), 4);
   int* const at = cells.data();
   const char* const batch = version >= 13000   ? "cuMemcpyBatchAsync_v2"
                             : version >= 12080 ? "cuMemcpyBatchAsync"
                                                : "cuMemcpyAsync";
   copy_batch(stream(), std::array<Copy, 2>{{{at, at + 1, 4}, {at + 2, at + 3, 4}}});
-  CHECK(standin::last_copy().starts_with(batch));
+  CHECK(mock::last_copy().starts_with(batch));
   copy_bytes(stream(), at, at + 1, 4, {});
-  CHECK(standin::last_copy().starts_with(version >= 13020 ? "cuMemcpyWithAttributesAsync" : batch));
+  CHECK(mock::last_copy().starts_with(version >= 13020 ? "cuMemcpyWithAttributesAsync" : batch));
 }
 
 TEST_CASE("a driver without partitions names the one to install", "[versions]") {
-  CHECK_FAILS(Partition::split(Device(0), 8), standin::version() < 12050 ? "install driver 555" : "nothing was thrown");
+  CHECK_FAILS(Partition::split(Device(0), 8), mock::version() < 12050 ? "install driver 555" : "nothing was thrown");
 }
 
 TEST_CASE("a partition's stream is borrowed and takes a conditional on every driver that has them", "[versions]") {
-  if (standin::version() < 12050) return;
+  if (mock::version() < 12050) return;
   const Stream narrow(Partition::split(Device(0), 8).first);
   CHECK(StreamRef(Device(0), narrow.handle()).target().sm_count == 8);
   CHECK_NOTHROW(use_every_resource(Device(0)));

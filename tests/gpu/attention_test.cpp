@@ -4,13 +4,13 @@
 
 #include "base/access.hpp"
 #include "base/fail.hpp"
-#include "ops/attention/kernels.hpp"
-#include "ops/attention/launch.hpp"
+#include "ops/attention/reference.hpp"
 #include "support/attention_case.hpp"
 #include "support/compare.hpp"
 #include "support/gpu.hpp"
 #include "support/host_graph.hpp"
 #include "support/parallel.hpp"
+#include "support/plans.hpp"
 
 using namespace test;
 using namespace tilemint;
@@ -47,7 +47,10 @@ struct OnDevice : AttentionCase {
                .clear_lse_outside = s.clears_outside};
   }
 
-  [[nodiscard]] ops::AttentionCall call() const { return {tensors[0], tensors[1], tensors[2], tensors[3], options}; }
+  [[nodiscard]] ops::AttentionArguments call() const {
+    return {tensors[0], tensors[1], tensors[2], tensors[3], options};
+  }
+  [[nodiscard]] ops::AttentionProblem problem() const { return ops::Attention::describe(call()).problem; }
   void launch() const { attention(stream(), tensors[0], tensors[1], tensors[2], tensors[3], options); }
 
   void upload() {
@@ -57,7 +60,7 @@ struct OnDevice : AttentionCase {
     for (const OnGpu& copy : copies) copy.download();
   }
   void check_results() const {
-    CAPTURE(ops::line_of(call().problem()));
+    CAPTURE(ops::line_of(problem()));
     download();
     check();
   }
@@ -69,7 +72,7 @@ struct OnDevice : AttentionCase {
 
 /// Each tiling with its fewest parts, its most, and one number between.
 std::vector<ops::AttentionPlan> varied_plans(const ops::AttentionProblem& problem) {
-  const auto all = ops::attention_candidates(problem, stream().target());
+  const auto all = candidates<ops::Attention>(problem, stream().target());
   std::vector<ops::AttentionPlan> plans;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].usual_parts % 3 == 0 && all[i].usual_parts < 6) plans.push_back(all[i]);
@@ -84,10 +87,10 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   std::vector<std::pair<OnDevice*, ops::AttentionPlan>> runs;
   std::vector<Kernel> kernels;
   for (OnDevice& c : cases) {
-    const ops::AttentionProblem problem = c.call().problem();
+    const ops::AttentionProblem problem = c.problem();
     for (const ops::AttentionPlan& plan : varied_plans(problem)) {
       runs.emplace_back(&c, plan);
-      for (const Kernel& kernel : ops::all_kernels(problem, plan)) {
+      for (const Kernel& kernel : footprint<ops::Attention>(problem, plan, stream().target()).kernels()) {
         if (std::ranges::none_of(kernels, [&](const Kernel& other) { return &state_of(other) == &state_of(kernel); }))
           kernels.push_back(kernel);
       }
@@ -95,10 +98,10 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   }
   in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream().device()); });
   for (const auto& [c, plan] : runs) {
-    CAPTURE(ops::main_kernel(c->call().problem(), plan).name(), plan.usual_parts, plan.most_parts, plan.deep_merge);
+    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.most_parts, plan.deep_merge);
     for (AnyArray* result : {&c->out, &c->lse}) std::ranges::fill(result->memory, 0xFF);
     c->upload();
-    ops::launch_attention(stream(), c->call(), plan);
+    ops::run_plan<ops::Attention>(stream(), c->call(), plan);
     finished(*c);
   }
 }
@@ -132,7 +135,7 @@ struct Cases {
 
 TEST_CASE_METHOD(Cases, "attention is right on random shapes, strides, masks, offsets and pages", "[attention]") {
   for (int i = 0; i < 80; ++i) add(any_attention_shape(random, 400));
-  in_parallel(cases.size(), [&](std::size_t i) { ops::wrap(cases[i].call().problem()).prepare(stream()); });
+  in_parallel(cases.size(), [&](std::size_t i) { ops::wrap<ops::Attention>(cases[i].problem()).prepare(stream()); });
   for (const OnDevice& c : cases) {
     c.launch();
     c.check_results();

@@ -1,10 +1,9 @@
 #include <cstring>
 
 #include "gpu/gemm_case.hpp"
-#include "ops/gemm/kernels.hpp"
-#include "ops/gemm/launch.hpp"
-#include "ops/gemm/trial.hpp"
+#include "ops/gemm/reference.hpp"
 #include "support/parallel.hpp"
+#include "support/plans.hpp"
 
 using namespace test;
 using namespace tilemint;
@@ -17,9 +16,10 @@ void prepare_all(const std::vector<Problem>& problems) {
 
 /// The candidates for a call, compiled and loaded.
 std::vector<ops::GemmPlan> prepared_candidates(const ops::GemmProblem& problem) {
-  auto plans = ops::gemm_candidates(problem, stream().target(), ops::menu_for(problem, stream().target()));
+  auto plans = candidates<ops::Gemm>(problem, stream().target());
   in_parallel(plans.size(), [&](std::size_t i) {
-    for (const Kernel& kernel : ops::all_kernels(problem, plans[i])) kernel.prepare(stream().device());
+    for (const Kernel& kernel : footprint<ops::Gemm>(problem, plans[i], stream().target()).kernels())
+      kernel.prepare(stream().device());
   });
   return plans;
 }
@@ -44,17 +44,17 @@ TEST_CASE("every candidate plan gives the right result") {
       "gemm m=70 n=600 k=800 dtype=e4m3 scale_a=1x128 scale_b=128x128 epilogue=swiglu",
       "gemm m=70 n=600 k=2200 dtype=e4m3 scale_a=mx scale_b=mx", "grouped_gemm groups=5 m=900 n=600 k=520 dtype=bf16",
       "grouped_gemm groups=70 m=90 n=600 k=640 dtype=e4m3 scale_a=1x128 scale_b=128x128");
-  const ops::GemmProblem problem = ops::read_gemm(line);
-  ops::GemmSample sample(problem, stream());
-  const Tensor& out = sample.tensor(ops::slot::out);
-  const ops::GemmCall call(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), out, sample.options(),
-                           sample.offsets());
-  for (const ops::GemmPlan& plan : prepared_candidates(call.problem())) {
-    CAPTURE(line, ops::main_kernel(call.problem(), plan).name(), plan.swapped, plan.split, plan.parts);
-    sample.poison_output();
-    ops::launch_gemm(stream(), call, plan);
-    CHECK(sample.check(300) <= 1);
-  }
+  const ops::GemmProblem problem = ops::read_problem<ops::Gemm>(line);
+  ops::Gemm::Reference sample(problem, stream());
+  sample.with_arguments([&](const auto& call) {
+    for (const ops::GemmPlan& plan : prepared_candidates(ops::Gemm::describe(call).problem)) {
+      CAPTURE(line, plan.name());
+      sample.poison();
+      ops::run_plan<ops::Gemm>(stream(), call, plan);
+      sample.download();
+      CHECK(sample.sampled_error(300) <= 1);
+    }
+  });
 }
 
 TEST_CASE("large and awkward products are right") {
@@ -192,20 +192,22 @@ TEST_CASE("an expression sees its coordinates and extras, and can call a linked 
 
 TEST_CASE("batch_invariant gives each row the same bits under every plan and row count") {
   const std::string epilogue = GENERATE("none", "alpha+bias+silu");
-  ops::GemmSample sample(
-      ops::read_gemm("gemm m=700 n=520 k=3000 dtype=bf16 out=f32 batch_invariant=1 epilogue=" + epilogue), stream());
+  ops::Gemm::Reference sample(
+      ops::read_problem<ops::Gemm>("gemm m=700 n=520 k=3000 dtype=bf16 out=f32 batch_invariant=1 epilogue=" + epilogue),
+      stream());
   const auto first_rows = [&](std::int64_t m, const ops::GemmPlan* plan) {
     Buffer<float> out(stream(), m * 520);
     const Tensor a = sample.tensor(ops::slot::a).slice(-2, 0, m);
     const Tensor result = out.view({1, 1, m, 520});
     if (plan == nullptr) gemm(stream(), a, sample.tensor(ops::slot::b), result, sample.options());
     if (plan != nullptr)
-      ops::launch_gemm(stream(), ops::GemmCall(a, sample.tensor(ops::slot::b), result, sample.options()), *plan);
+      ops::run_plan<ops::Gemm>(stream(), ops::GemmArguments{a, sample.tensor(ops::slot::b), result, sample.options()},
+                               *plan);
     return out.to_host();
   };
-  const ops::GemmCall whole(sample.tensor(ops::slot::a), sample.tensor(ops::slot::b), sample.tensor(ops::slot::out),
-                            sample.options());
-  const auto plans = prepared_candidates(whole.problem());
+  const ops::GemmArguments whole{sample.tensor(ops::slot::a), sample.tensor(ops::slot::b),
+                                 sample.tensor(ops::slot::out), sample.options()};
+  const auto plans = prepared_candidates(ops::Gemm::describe(whole).problem);
   const std::vector<float> all = first_rows(700, nullptr);
   const auto agrees = [&](const std::vector<float>& part) {
     return std::memcmp(part.data(), all.data(), part.size() * sizeof(float)) == 0;

@@ -1,11 +1,11 @@
-#include "ops/attention/plan.hpp"
-#include "support/stand_in_call.hpp"
+#include "ops/attention/reference.hpp"
+#include "support/mock_call.hpp"
 
 namespace {
 
 using namespace tilemint;
 
-struct Attending : test::StandInCall {
+struct Attending : test::MockCall {
   Tensor q = make({2, 8, 100, 64});
   Tensor k = make({2, 2, 128, 64});
   Tensor out = make({2, 8, 100, 64});
@@ -118,14 +118,14 @@ TEST_CASE_METHOD(Attending, "after prepare, attention loads nothing and fits the
   const Problem problem = attention_problem(one, shifted, shifted, out.slice(2, 0, 1));
   problem.prepare(stream);
   const RawBuffer scratch(stream, problem.scratch_bytes(stream.target()));
-  const standin::Counts before = standin::counts();
+  const mock::Counts before = mock::counts();
   const auto with = [&](std::size_t bytes) {
     attention(stream, one, shifted, shifted, out.slice(2, 0, 1), {.scratch = {scratch.data(), bytes}});
   };
   CHECK_FAILS(with(scratch.bytes() - 1), "needs " + std::to_string(scratch.bytes()));
   with(scratch.bytes());
   CHECK(launches() == 4);  // two copies, the parts and their merge
-  CHECK(standin::counts().loads == before.loads);
+  CHECK(mock::counts().loads == before.loads);
 }
 
 TEST_CASE_METHOD(Attending, "a call of attention has the problem line that describes it", "[ops]") {
@@ -157,7 +157,7 @@ TEST_CASE("problem lines of attention have defaults, and name what is wrong with
   CHECK_FAILS(parse(plain + " page=16 ragged=both"), "cannot also be ragged");
   CHECK_FAILS(parse(plain + " soft_cap=3x"), "soft_cap is '3x'");
   CHECK_FAILS(parse(plain + " unaligned=a"), "letters q, k, v and o");
-  CHECK_FAILS(parse(plain + " score=s extras=s:f64"), "'s:f64' is neither");
+  CHECK_FAILS(parse(plain + " score=s extras=s:f64"), "the extra 's:f64' must be a number");
   CHECK_FAILS(parse(plain + " kv=9223372036854775807 page=16"), "too large");
   CHECK_FAILS(parse(plain + " batch=10000000"), "more than 1073737728 rows");
   CHECK_FAILS(parse("merge_attention parts=2 rows=1 dim=9223372036854775807 dtype=f32"), "at most 65536");
@@ -183,7 +183,7 @@ TEST_CASE("scratch is bounded by a multiple of the output, however many keys the
     const std::string line =
         "attention heads=8 kv_heads=2 dim=128 dtype=bf16 q=" + std::to_string(queries) + " kv=" + keys + " " + rest;
     if (rest.starts_with("batch=200") && std::string_view(keys).size() > 6) continue;  // more pages than there can be
-    const auto rows = static_cast<std::size_t>(ops::read_attention(line).rows());
+    const auto rows = static_cast<std::size_t>(ops::read_problem<ops::Attention>(line).rows());
     CAPTURE(line);
     CHECK(parse(line).scratch_bytes(Target::named("sm_90a")) <= 33 * 129 * sizeof(float) * rows + 768);
   }
@@ -199,12 +199,12 @@ TEST_CASE("parts never take more than 64 MiB, whatever the mix of decoding and p
   CHECK(most <= 64 << 20);
 }
 
-TEST_CASE("a plan divides the keys when there are too few tiles for the multiprocessors", "[ops]") {
+TEST_CASE("a plan divides the keys when there are too few tiles for the SMs", "[ops]") {
   const auto plan = [](const std::string& fields, int sm_count = 132) {
     Target target = Target::named("sm_90a");
     target.sm_count = sm_count;
-    return ops::plan_attention(ops::read_attention("attention heads=32 kv_heads=8 dim=128 dtype=bf16 " + fields),
-                               target);
+    return ops::default_plan<ops::Attention>(
+        ops::read_problem<ops::Attention>("attention heads=32 kv_heads=8 dim=128 dtype=bf16 " + fields), target);
   };
   CHECK(plan("q=1 kv=32768").usual_parts >= 16);
   CHECK(plan("q=1 kv=32768", 8).usual_parts <= 2);

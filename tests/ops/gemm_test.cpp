@@ -1,11 +1,11 @@
-#include "support/stand_in_call.hpp"
+#include "support/mock_call.hpp"
 
 namespace {
 
 using namespace tilemint;
 
 /// Calls that launch share one shape, to compile little.
-struct Product : test::StandInCall {
+struct Product : test::MockCall {
   Tensor a = make({64, 64});
   Tensor b = make({64, 64}).transposed();
   Tensor out = make({64, 64});
@@ -52,8 +52,8 @@ TEST_CASE_METHOD(Product, "gemm names the argument that is not on the stream's d
 
 TEST_CASE_METHOD(Product, "gemm refuses an output that shares elements with an input or itself", "[ops]") {
   const Tensor tall = make({65, 64});
-  CHECK_FAILS(gemm(stream, a, b, a), "out shares memory with a");
-  CHECK_FAILS(gemm(stream, a, tall.slice(0, 0, 64), tall.slice(0, 1, 65)), "out shares memory with b");
+  CHECK_FAILS(gemm(stream, a, b, a), "out is written, but shares memory with a");
+  CHECK_FAILS(gemm(stream, a, tall.slice(0, 0, 64), tall.slice(0, 1, 65)), "out is written, but shares memory with b");
   CHECK_FAILS(gemm(stream, a, b, out, {.residual = out.transposed()}), "residual, without being exactly");
   CHECK_FAILS(gemm(stream, a, b, Tensor(out.data(), DType::bf16, {64, 64}, {0, 1})), "its elements share memory");
   CHECK(launches() == 0);
@@ -64,7 +64,7 @@ TEST_CASE_METHOD(Product, "the output may interleave with an input, or be exactl
   gemm(stream, wide.slice(1, 0, 64), b, wide.slice(1, 64, 128));
   gemm(stream, a, b, out, {.residual = out});
   CHECK(launches() == 2);
-  CHECK(standin::last_launch().stream == stream.handle());
+  CHECK(mock::last_launch().stream == stream.handle());
 }
 
 TEST_CASE_METHOD(Product, "an empty product with null pointers succeeds and launches nothing", "[ops]") {
@@ -99,26 +99,26 @@ TEST_CASE_METHOD(Product, "an unaligned input is repacked in scratch of exactly 
   CHECK_FAILS(gemm(stream, shifted, b, out, {.scratch = {askew, bytes}}), "not aligned to 256");
   CHECK(launches() == 0);
 
-  const std::size_t allocations = standin::counts().allocations;
+  const std::size_t allocations = mock::counts().allocations;
   gemm(stream, shifted, b, out, {.scratch = {scratch.data(), bytes}});
   CHECK(launches() == 2);
-  standin::fail_next("cuMemAllocFromPoolAsync", CUDA_ERROR_LAUNCH_FAILED);
+  mock::fail_next("cuMemAllocFromPoolAsync", CUDA_ERROR_LAUNCH_FAILED);
   CHECK_NOTHROW(gemm(stream, shifted, b, out, {.scratch = {scratch.data(), bytes}}));
   CHECK_FAILS(gemm(stream, shifted, b, out), "cannot allocate", "CUDA_ERROR_LAUNCH_FAILED");
   gemm(stream, shifted, b, out);
-  CHECK(standin::counts().allocations == allocations);
+  CHECK(mock::counts().allocations == allocations);
 }
 
 TEST_CASE("a call after prepare loads nothing", "[ops]") {
   const Stream stream{Device(1)};
   const Buffer<bf16> input(stream, 4096), output(stream, 4096);
   const Tensor a = input.view({64, 64});
-  const std::size_t before = standin::counts().loads;
+  const std::size_t before = mock::counts().loads;
   Problem::parse("gemm m=64 n=64 k=64 dtype=bf16").at(0).prepare(stream);
-  CHECK(standin::counts().loads == before + 1);
+  CHECK(mock::counts().loads == before + 1);
   gemm(stream, a, a.transposed(), output.view({64, 64}));
-  CHECK(standin::counts().loads == before + 1);
-  CHECK(standin::last_launch().device == 1);
+  CHECK(mock::counts().loads == before + 1);
+  CHECK(mock::last_launch().device == 1);
 }
 
 TEST_CASE_METHOD(Product, "a call's problem follows from its strides and pointers", "[ops]") {

@@ -3,14 +3,15 @@
 
 #include "base/access.hpp"
 #include "base/tensor/dtype.hpp"
-#include "ops/rows/op.hpp"
+#include "ops/rows/reference.hpp"
+#include "support/mock_call.hpp"
+#include "support/plans.hpp"
 #include "support/sandbox.hpp"
-#include "support/stand_in_call.hpp"
 
 namespace {
 
 using namespace tilemint;
-using Calls = test::StandInCall;
+using Calls = test::MockCall;
 constexpr DType f32 = DType::f32, i64 = DType::i64;
 
 std::string refusal_of(const std::string& line) {
@@ -44,7 +45,8 @@ TEST_CASE("a bad line of a memory-bound operation names its cause", "[ops]") {
   CHECK_CONTAINS(refusal_of("scan cols=8 dtype=f32 op=argmax"), "cannot be argmax");
   CHECK_CONTAINS(refusal_of("top_k cols=8 k=9 dtype=f32"), "k is 9, but a row has only 8");
   CHECK_CONTAINS(refusal_of("find_if cols=8 dtype=f32 predicate=x extras=index"), "cannot be called index");
-  CHECK_CONTAINS(refusal_of("map cols=8 dtype=f32 expression=t extras=t:bf16:scalar"), "a number is f32, f64 or i64");
+  CHECK_CONTAINS(refusal_of("map cols=8 dtype=f32 expression=t extras=t:bf16:scalar"),
+                 "name:type:scalar of f32, f64 or i64");
 }
 
 TEST_CASE("rows of 1 to 65536 elements need at most 48 softmax kernels, and always fit their plan", "[ops]") {
@@ -55,8 +57,8 @@ TEST_CASE("rows of 1 to 65536 elements need at most 48 softmax kernels, and alwa
     for (std::int64_t cols = 1; cols <= 65536; cols += cols < 1100 ? 1 : 15) {
       const auto run = static_cast<std::int64_t>(16 / size_of(dtype));
       const ops::RowProblem problem{1000, cols, ops::RowKind::softmax, dtype, dtype, dtype, false, cols % run == 0};
-      const ops::RowPlan plan = ops::RowOp::plan(problem, target);
-      kernels.insert(&state_of(ops::RowOp::kernels(problem, plan)[0]));
+      const ops::RowPlan plan = ops::default_plan<ops::Rows>(problem, target);
+      kernels.insert(&state_of(test::footprint<ops::Rows>(problem, plan, target).kernels()[0]));
       const std::int64_t lead = !problem.aligned && plan.rows == 1 ? run - 1 : 0;
       too_narrow += !plan.loops && std::int64_t{plan.cols} * plan.split < cols + lead ? 1 : 0;
     }
@@ -71,7 +73,7 @@ TEST_CASE("the blocks of a norm repeat unaligned rows, and cover them with littl
   for (std::int64_t cols = 1025; cols < 80000; cols += 126) {
     CAPTURE(cols);
     const ops::RowPlan plan =
-        ops::RowOp::plan({1000, cols, ops::RowKind::layer_norm, dtype, dtype, dtype, false, false}, target);
+        ops::default_plan<ops::Rows>({1000, cols, ops::RowKind::layer_norm, dtype, dtype, dtype, false, false}, target);
     const std::int64_t covered = std::int64_t{plan.cols} * plan.split;
     const std::int64_t reach = cols + static_cast<std::int64_t>(16 / size_of(dtype)) - 1;
     REQUIRE((plan.repeats && plan.split <= 8 && covered >= reach && 3 * covered <= 4 * reach));
@@ -82,16 +84,16 @@ TEST_CASE("the tuner may read a long row twice, in several ways that each compil
   const Target target = Target::named("sm_90a");
   const DType dtype = GENERATE(DType::bf16, DType::f64);
   const ops::RowProblem problem{1000, 50257, ops::RowKind::rms_norm, dtype, DType::bf16, dtype, false, false};
-  const std::vector<ops::RowPlan> plans = ops::RowOp::search_space(problem, target, "");
-  std::set<std::string> spellings;
+  const std::vector<ops::RowPlan> plans = test::candidates<ops::Rows>(problem, target, {ops::Search::wide});
+  std::set<std::string> names;
   std::set<int> splits;
   for (const ops::RowPlan& plan : plans) {
-    spellings.insert(ops::RowOp::spell(plan));
+    names.insert(plan.name());
     if (!plan.loops) continue;
     splits.insert(plan.split);
-    CHECK_NOTHROW(ops::RowOp::kernels(problem, plan)[0].compile(target));
+    CHECK_NOTHROW(test::footprint<ops::Rows>(problem, plan, target).kernels()[0].compile(target));
   }
-  CHECK(spellings.size() == plans.size());
+  CHECK(names.size() == plans.size());
   CHECK(splits == std::set{1, 2, 4, 8});
 }
 
@@ -106,7 +108,7 @@ TEST_CASE_METHOD(Calls, "memory-bound operations refuse tensors that do not fit 
   CHECK_FAILS(rms_norm(stream, x, out, {.residual = x, .sum = out}), "shares memory");
   CHECK_FAILS(layer_norm(stream, x, out, {.weight = line, .bias = make({6})}), "bias is bf16, but must be f32");
   CHECK_FAILS(map(stream, sum, {x, make({4}, f32)}, out), "b is 4, which does not broadcast to out, 4x6");
-  CHECK_FAILS(map(stream, sum, {x}, out), "2 names (a, b), but 1");
+  CHECK_FAILS(map(stream, sum, {x}, out), "2 extras (a, b), but 1");
   CHECK_FAILS(map(stream, sum, {x, out.slice(0, 0, 1)}, out), "without being exactly that tensor");
   CHECK_FAILS(reduce(stream, x, line), "out must be 4");
   CHECK_FAILS(reduce(stream, x, line, {.offsets = make({7}, i64)}), "since there are offsets");
@@ -151,5 +153,5 @@ TEST_CASE_METHOD(Calls, "leading dimensions take one launch if they merge, and e
 TEST_CASE_METHOD(Calls, "map fills its tiles when the last but one dimension is short", "[ops]") {
   const Tensor x = make({1024, 2, 32}), factor = make({2, 1});
   map(stream, Expression("a * b", {"a", "b"}), {x, factor}, make({1024, 2, 32}));
-  CHECK(standin::last_launch().grid[0] == x.size() / 4096);
+  CHECK(mock::last_launch().grid[0] == x.size() / 4096);
 }

@@ -1,11 +1,11 @@
 // The checks and problem lines of 8-bit, grouped and emulated products, and of quantize.
-#include "support/stand_in_call.hpp"
+#include "support/mock_call.hpp"
 
 namespace {
 
 using namespace tilemint;
 
-struct Narrow : test::StandInCall {
+struct Narrow : test::MockCall {
   Tensor a = make({64, 512}, DType::e4m3);
   Tensor b = make({256, 512}, DType::e4m3).transposed();
   Tensor out = make({64, 256});

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <random>
 
-#include "ops/gemm/kernels.hpp"
+#include "cache/bundle.hpp"
+#include "ops/gemm/reference.hpp"
 #include "support/catch.hpp"
+#include "support/plans.hpp"
 #include "support/sandbox.hpp"
 
 namespace {
@@ -79,7 +81,7 @@ TEST_CASE("a malformed problem line is refused, with the cause", "[ops]") {
   CHECK_FAILS(parse("m=99999999999999999999 dtype=f16"), "whole number");
   CHECK_FAILS(parse("m=9999999999 dtype=f16"), "too large");
   CHECK_FAILS(parse("m=4..1 dtype=f16"), "'4..1'", "rising order");
-  CHECK_FAILS(parse("m=0..9223372036854775807 dtype=f16"), "more than 1048576 problems");
+  CHECK_FAILS(parse("m=0..9223372036854775807 dtype=f16"), "more than 16777216 problems");
   CHECK_FAILS(parse("m=1 dtype=f17"), "'f17' is not a type");
   CHECK_FAILS(parse("m=1 dtype=f16 colour=red"), "'colour' is not a field", "layout");
   CHECK_FAILS(parse("m=1 dtype=f16 layout=xy"), "'xy'", "nt, nn");
@@ -108,15 +110,15 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
   std::mt19937 random(2);
   for (int round = 0; round < 1000; ++round) {
     const std::string line = random_line(random);
-    const ops::GemmProblem problem = ops::read_gemm(line);
+    const ops::GemmProblem problem = ops::read_problem<ops::Gemm>(line);
     for (const Target& target : all_targets()) {
-      INFO(line << " on " << target.name() << " with " << target.sm_count << " multiprocessors");
-      const ops::GemmPlan plan = ops::plan_gemm(problem, target);
+      INFO(line << " on " << target.name() << " with " << target.sm_count << " SMs");
+      const ops::GemmPlan plan = ops::default_plan<ops::Gemm>(problem, target);
       const ops::TileGrid grid = ops::grid_of(problem, plan);
       REQUIRE(grid.down * plan.tiling.m >= (plan.swapped ? problem.n : problem.m));
       REQUIRE(grid.across * plan.tiling.n >= (plan.swapped ? problem.m : problem.n));
       REQUIRE(plan.split * plan.tiling.cluster() <= (plan.hopper ? 8 : 1));
-      REQUIRE(ops::gemm_scratch_bytes(problem, plan) % 256 == 0);
+      REQUIRE(test::footprint<ops::Gemm>(problem, plan, target).scratch_bytes % 256 == 0);
     }
   }
 }
@@ -124,7 +126,7 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
 TEST_CASE("a batch-invariant product never divides k, as others do", "[ops]") {
   std::mt19937 random(3);
   const auto divides = [](const std::string& line, const Target& target) {
-    const ops::GemmPlan plan = ops::plan_gemm(ops::read_gemm(line), target);
+    const ops::GemmPlan plan = ops::default_plan<ops::Gemm>(ops::read_problem<ops::Gemm>(line), target);
     return plan.split > 1 || plan.parts > 1;
   };
   int others = 0;
@@ -137,4 +139,43 @@ TEST_CASE("a batch-invariant product never divides k, as others do", "[ops]") {
     }
   }
   CHECK(others > 0);
+}
+
+TEST_CASE("a compact line needs the kernels and the scratch of all its problems", "[ops]") {
+  const std::string line =
+      GENERATE("gemm m=1..600 n=4090..4100 k=4096 dtype=bf16", "softmax rows=1..3 cols=1..3000 dtype=bf16",
+               "attention batch=1..9 heads=32 kv_heads=8 q=1..700 kv=8192 dim=128 dtype=bf16 ragged=q page=16");
+  const Target target = Target::named("sm_90a");
+  const std::vector<Problem> all = Problem::parse(line), compact = Problem::parse(line, Ranges::compact);
+  REQUIRE((all.size() > 4096 && compact.size() == 1));
+  const auto names = [&](const std::vector<Problem>& problems) {
+    std::vector<std::string> found;
+    for (const Kernel& kernel : distinct_kernels(problems, target)) found.push_back(kernel.name());
+    return found;
+  };
+  CHECK(names(compact) == names(all));
+  std::size_t most = 0;
+  for (const Problem& problem : all) most = std::max(most, problem.scratch_bytes(target));
+  CHECK(compact[0].scratch_bytes(target) == most);
+  CHECK(names(Problem::parse(compact[0].line())) == names(all));
+}
+
+TEST_CASE("a line of millions of problems stays compact, and a bad value within it is named", "[ops]") {
+  const auto problems = Problem::parse(
+      "attention batch=1..256 heads=32 kv_heads=8 q=1..8192 kv=8192 dim=128 dtype=bf16 ragged=q page=16");
+  CHECK(problems.size() == 1);
+  const auto uneven = Problem::parse("\ntop_k cols=8..200 k=1..200 dtype=f32", Ranges::compact);
+  CHECK_FAILS(uneven.at(0).kernels(Target::named("sm_90a")), "line 2:", "k is 9, but a row has only 8");
+}
+
+TEST_CASE("a bundle's lines may stand for more problems than one list", "[ops]") {
+  const test::Folder folder;
+  const std::string lines = "softmax rows=1..9000000 cols=8 dtype=f32\nsoftmax rows=1..9000000 cols=8 dtype=f16\n";
+  CHECK(Problem::read(folder.write("all", cache::encode(cache::Bundle{"0.2.0", "", lines, {}, {}}))).size() == 2);
+  CHECK_FAILS(Problem::parse(lines), "line 2:", "more than 16777216 problems");
+}
+
+TEST_CASE("lists that were joined read as one, whatever byte-order marks they have", "[ops]") {
+  const std::string list = "\xEF\xBB\xBFgemm m=1 n=8 k=8 dtype=bf16\r\n";
+  CHECK(lines_of(Problem::parse(list + list)) == std::vector<std::string>(2, "gemm m=1 n=8 k=8 dtype=bf16"));
 }

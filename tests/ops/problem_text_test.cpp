@@ -59,8 +59,9 @@ TEST_CASE("lists and sources beyond the limits are refused at once", "[ops]") {
   const test::Folder folder;
   const Stopwatch stopwatch;
   std::string many;
-  for (int i = 0; i < 1100; ++i) many += "gemm m=1..1000 n=8 k=8 dtype=f16\n";
-  CHECK_FAILS(Problem::parse(many), "line 1049:", "more than 1048576 problems");
+  for (int i = 0; i < 1100; ++i) many += "gemm m=1..16000 n=8 k=8 dtype=f16\n";
+  CHECK_FAILS(Problem::parse(many), "line 1049:", "more than 16777216 problems");
+  CHECK_FAILS(Problem::parse(many, Ranges::expanded), "line 66:", "more than 1048576 problems");
   const auto huge = folder.write("huge", "");
   std::filesystem::resize_file(huge, std::uint64_t{1} << 33);
   CHECK_FAILS(Problem::read(huge), "the limit is 256 MiB");

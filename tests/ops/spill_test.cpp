@@ -5,10 +5,11 @@
 #include <tuple>
 
 #include "base/access.hpp"
-#include "ops/attention/kernels.hpp"
-#include "ops/gemm/kernels.hpp"
+#include "ops/attention/reference.hpp"
+#include "ops/gemm/reference.hpp"
 #include "support/catch.hpp"
 #include "support/parallel.hpp"
+#include "support/plans.hpp"
 #include "support/sandbox.hpp"
 
 bool can_run_tests() {
@@ -25,7 +26,9 @@ using ops::GemmPlan;
 using ops::GemmProblem;
 
 // Few tiles and a long k, so that the candidates include those that divide k.
-GemmProblem problem_with(const std::string& fields) { return ops::read_gemm("gemm m=256 n=256 k=16384 " + fields); }
+GemmProblem problem_with(const std::string& fields) {
+  return ops::read_problem<ops::Gemm>("gemm m=256 n=256 k=16384 " + fields);
+}
 
 class Sample {
  public:
@@ -54,11 +57,12 @@ class Sample {
         }));
   }
 
-  /// `tilings` is how many of the menu to take, from the widest.
+  /// `tilings` is how many of the tile configurations to take, from the widest.
   void add_attention(const std::string& fields, std::size_t tilings = 5) {
-    const auto problem = ops::read_attention("attention heads=8 q=512 dtype=bf16 " + fields);
-    const auto menu = ops::attention_menu(problem, target_);
-    for (std::size_t i = 0; i < std::min(tilings, menu.size()); ++i) add(ops::all_kernels(problem, {menu[i]}));
+    const auto problem = ops::read_problem<ops::Attention>("attention heads=8 q=512 dtype=bf16 " + fields);
+    const auto configs = ops::tile_configs(problem, target_);
+    for (std::size_t i = 0; i < std::min(tilings, configs.size()); ++i)
+      add(test::footprint<ops::Attention>(problem, {configs[i]}, target_).kernels());
   }
 
   void add_lines(std::string_view lines) { add(distinct_kernels(Problem::parse(lines), target_)); }
@@ -79,10 +83,12 @@ class Sample {
 
  private:
   [[nodiscard]] std::vector<GemmPlan> candidates(const GemmProblem& problem) const {
-    return ops::gemm_candidates(problem, target_, ops::menu_for(problem, target_));
+    return test::candidates<ops::Gemm>(problem, target_);
   }
 
-  void add(const GemmProblem& problem, const GemmPlan& plan) { add(ops::all_kernels(problem, plan)); }
+  void add(const GemmProblem& problem, const GemmPlan& plan) {
+    add(test::footprint<ops::Gemm>(problem, plan, target_).kernels());
+  }
 
   void add(const std::vector<Kernel>& kernels) {
     for (const Kernel& kernel : kernels) {

@@ -2,11 +2,11 @@
 #include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
 #include "cache/record_store.hpp"
-#include "ops/gemm/trial.hpp"
+#include "ops/gemm/reference.hpp"
 #include "runtime/compiled_kernel.hpp"
 #include "runtime/tuner/results.hpp"
+#include "support/mock_call.hpp"
 #include "support/sandbox.hpp"
-#include "support/stand_in_call.hpp"
 
 namespace {
 
@@ -15,7 +15,7 @@ using namespace tilemint;
 const std::string line = "gemm m=64 n=64 k=64 dtype=bf16";
 const std::string narrow = "tile=64x16x64 cluster=1x1 resident=3 swapped=0 split=1 parts=1";
 
-struct Tuned : test::StandInCall {
+struct Tuned : test::MockCall {
   /// As an earlier version of the library, with another compiler, would have left it.
   [[nodiscard]] cache::Record record_of(const std::string& best, const std::string& gpu = "Stand-in 0") const {
     cache::Record record = runtime::empty_record(line, stream.target());
@@ -30,7 +30,7 @@ struct Tuned : test::StandInCall {
 
   bool runs_narrow() {
     gemm(stream, a, a.transposed(), out);
-    return test::contains(standin::last_launch().symbol, {"_m64_n16_k64_cluster_m1_cluster_n1_resident3_"});
+    return test::contains(mock::last_launch().symbol, {"_m64_n16_k64_cluster_m1_cluster_n1_resident3_"});
   }
 
   test::Folder folder;
@@ -111,10 +111,10 @@ TEST_CASE_METHOD(Tuned, "a line is tuned on tensors whose call is that very prob
       GENERATE("m=8 batch=6 b_batch=1", "m=8 batch=6 batch_dims=3", "m=1 layout=tt unaligned=none",
                "m=8 batch=6 a_batch=2 batch_dims=3", "m=8 batch=6 b_batch=3 batch_dims=3",
                "m=9 unaligned=abo out_layout=t", "m=1 epilogue=bias,residual", "m=8 batch=5");
-  const ops::GemmProblem problem = ops::read_gemm("gemm n=16 k=24 dtype=f16 " + fields);
-  const ops::GemmSample sample(problem, stream);
-  const std::vector<Tensor> all = sample.operands();
-  CHECK(gemm_problem(all[0], all[1], all[2], sample.options()).line() == ops::line_of(problem));
+  const ops::GemmProblem problem = ops::read_problem<ops::Gemm>("gemm n=16 k=24 dtype=f16 " + fields);
+  const ops::Gemm::Reference sample(problem, stream);
+  sample.with_arguments(
+      [&](const auto& call) { CHECK(ops::line_of(ops::Gemm::describe(call).problem) == ops::line_of(problem)); });
 }
 
 TEST_CASE_METHOD(Tuned, "a line that no call has is not tuned", "[ops]") {

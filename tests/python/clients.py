@@ -1,6 +1,6 @@
 """Runs the programs of tests/promises/clients."""
 
-from support import ROOT, STAND_IN, run
+from support import MOCK_DRIVER, ROOT, run
 
 CLIENTS = ROOT / "tests/promises/clients"
 
@@ -25,8 +25,8 @@ RESULTS = {
 
 
 def check_client(language, command, on_gpu, **options):
-    """On the stand-in driver every kernel is compiled, loaded and queued, but none runs."""
-    lines = run(*command, CLIENTS / "kernels.cuh", **options, **({} if on_gpu else STAND_IN)).stdout.splitlines()
+    """On the mock driver every kernel is compiled, loaded and queued, but none runs."""
+    lines = run(*command, CLIENTS / "kernels.cuh", **options, **({} if on_gpu else MOCK_DRIVER)).stdout.splitlines()
     expected = [f"{name} {value:.3f}" for name, value in RESULTS[language].items()]
     if on_gpu:
         assert lines == expected

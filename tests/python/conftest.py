@@ -6,9 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("clients", "interface", "support")
 
-from support import LIBRARY, STAND_IN, cannot_run, python  # noqa: E402
+from support import LIBRARY, MOCK_DRIVER, cannot_run, python  # noqa: E402
 
-IS_ON_STAND_IN = "TILEMINT_TEST_STAND_IN" in os.environ
+IS_ON_MOCK_DRIVER = "TILEMINT_TEST_MOCK_DRIVER" in os.environ
 
 os.environ["TILEMINT_LIBRARY"] = str(LIBRARY)
 for variable in (
@@ -41,18 +41,20 @@ def pytest_runtest_setup(item):
         cannot_run("there is no GPU")
 
 
-def on_stand_in(*words, **options):
+def on_mock_driver(*words, **options):
     flags = ("-q", "-p", "no:cacheprovider", "-W", "error::pytest.PytestUnraisableExceptionWarning")
-    return python("-m", "pytest", *flags, *words, TILEMINT_TEST_STAND_IN=1, PYTEST_ADDOPTS=None, **STAND_IN, **options)
+    return python(
+        "-m", "pytest", *flags, *words, TILEMINT_TEST_MOCK_DRIVER=1, PYTEST_ADDOPTS=None, **MOCK_DRIVER, **options
+    )
 
 
 @functools.cache
 def report_of(tests):
-    return on_stand_in("-rA", *tests, status=None).stdout
+    return on_mock_driver("-rA", *tests, status=None).stdout
 
 
 def runs_together(item):
-    marker = item.get_closest_marker("stand_in")
+    marker = item.get_closest_marker("mock_driver")
     return marker is not None and marker.kwargs.get("together", False)
 
 
@@ -66,24 +68,24 @@ def check_together(item):
 
 
 def pytest_collection_modifyitems(items):
-    for item in items if not IS_ON_STAND_IN else ():
+    for item in items if not IS_ON_MOCK_DRIVER else ():
         if runs_together(item):
-            item.setup = lambda: None  # its fixtures need the stand-in driver too
+            item.setup = lambda: None  # its fixtures need the mock driver too
             item.runtest = functools.partial(check_together, item)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """A process keeps the first driver that it loads, and this one may need the real one."""
-    if not pyfuncitem.get_closest_marker("stand_in") or IS_ON_STAND_IN:
+    if not pyfuncitem.get_closest_marker("mock_driver") or IS_ON_MOCK_DRIVER:
         return None
-    on_stand_in(pyfuncitem.nodeid)
+    on_mock_driver(pyfuncitem.nodeid)
     return True
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    if not IS_ON_STAND_IN:
+    if not IS_ON_MOCK_DRIVER:
         os.environ["TILEMINT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 

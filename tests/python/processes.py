@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import LIBRARY, ROOT, STAND_IN, program
+from support import LIBRARY, MOCK_DRIVER, ROOT, program
 
 TINY = "template <int n> __global__ void k(int* x) { *x = n; }"
 # 10^12 macro calls, which give no token.
@@ -44,7 +44,7 @@ def started(*command, **variables):
 
 
 def host(code, **variables):
-    return started(sys.executable, "-c", PRELUDE + code, PYTHONPATH=ROOT / "python", **STAND_IN, **variables)
+    return started(sys.executable, "-c", PRELUDE + code, PYTHONPATH=ROOT / "python", **MOCK_DRIVER, **variables)
 
 
 def outcome_of(process):

@@ -15,7 +15,9 @@ LIBRARY = Path(os.environ.get("TILEMINT_LIBRARY") or BUILD / "lib/libtilemint.so
 PROGRAM = BUILD / "bin/tilemint"
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
-STAND_IN = {"LD_LIBRARY_PATH": os.pathsep.join([str(BUILD / "standin"), *filter(None, [os.getenv("LD_LIBRARY_PATH")])])}
+MOCK_DRIVER = {
+    "LD_LIBRARY_PATH": os.pathsep.join([str(BUILD / "mock_driver"), *filter(None, [os.getenv("LD_LIBRARY_PATH")])])
+}
 FULL = os.getenv("TILEMINT_TEST_FULL") == "1"
 
 

@@ -7,16 +7,16 @@ import weakref
 import pytest
 
 import tilemint
-from stand_in import counts, refused
+from mock_driver import counts, refused
 
-pytestmark = pytest.mark.stand_in(together=True)
+pytestmark = pytest.mark.mock_driver(together=True)
 
 MODIFIED = "modified by an inplace operation"
 
 
 @pytest.fixture
 def ops(torch):
-    importlib.import_module("torch_on_stand_in")
+    importlib.import_module("torch_on_mock_driver")
     return importlib.import_module("operator_cases").ops
 
 
@@ -259,7 +259,7 @@ def test_the_negative_bit_is_resolved_for_reading_and_refused_for_writing(torch,
     monkeypatch.setattr(torch.Tensor, "data_ptr", lambda tensor: read.append(tensor) or data_ptr(tensor))
     for call in (tilemint.reduce, ops.reduce, lambda t: tilemint.copy(bytearray(16), t)):
         call(lazy)
-        assert [tensor.tolist() for tensor in read if tensor.dim() and not tensor.is_neg()] == [[0, -1, -2, -3]]
+        assert {tuple(tensor.tolist()) for tensor in read if tensor.dim() and not tensor.is_neg()} == {(0, -1, -2, -3)}
         read.clear()
     with refused("out is written by this call, but has PyTorch's negative bit"):
         tilemint.softmax(torch.ones(4), out=lazy)

@@ -17,7 +17,7 @@ from support import BUILD, FULL, PROGRAM, ROOT, entries_in, origin, program, pyt
 
 
 def fault(call, code):
-    return {"LD_PRELOAD": str(BUILD / "standin/libfaults.so"), "TEST_FAULT": f"{call}:{int(code)}"}
+    return {"LD_PRELOAD": str(BUILD / "mock_driver/libfaults.so"), "TEST_FAULT": f"{call}:{int(code)}"}
 
 
 def start(words, **variables):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-import stand_in
+import mock_driver
 import tilemint
 from support import ROOT, cannot_run, entries_in, origin, program
 
@@ -167,13 +167,13 @@ def test_dumps_and_line_information(toolchain, copy, tmp_path):
 def test_options_that_would_go_behind_the_key_are_refused():
     source = tilemint.Template(COPY)
     for option in ("-o=elsewhere", "--gpu-name=sm_80", "-l=library", "@file", ""):
-        with stand_in.refused("one for tileiras starts with -O"):
+        with mock_driver.refused("one for tileiras starts with -O"):
             source.instantiate("copy<f32>", compiler_options=[f"--tileiras-options={option}"])
-    with stand_in.refused("cannot be linked"):
+    with mock_driver.refused("cannot be linked"):
         source.instantiate("copy<f32>", link=[tilemint.LinkInput("void f() {}")])
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_launch_checks_its_arguments_and_passes_one_thread(toolchain):
     kernel = tilemint.Template.from_file(EXAMPLES / "scale_add.cuh").instantiate("scale_add", T="bf16")
     x = tilemint.Buffer(8, "bf16")
@@ -182,16 +182,16 @@ def test_a_launch_checks_its_arguments_and_passes_one_thread(toolchain):
     (node,) = graph.nodes()
     assert (node.grid, node.block, node.shared_bytes) == ((3, 2, 1), (1, 1, 1), 0)
     assert node.parameters == (struct.pack("f", 0.5), *[struct.pack("Q", x.address)] * 3, struct.pack("i", 8))
-    with stand_in.refused("argument 3 must be a tensor of bf16"):
+    with mock_driver.refused("argument 3 must be a tensor of bf16"):
         kernel(0.5, x, tilemint.Buffer(8, "f16"), x, 8, grid=1)
-    with stand_in.refused("argument 5 must be a number that fits i32"):
+    with mock_driver.refused("argument 5 must be a number that fits i32"):
         kernel(0.5, x, x, x, 2**31, grid=1)
     for launch in ({}, {"grid": 1, "block": 128}, {"grid": 1, "shared_bytes": 16}):
-        with stand_in.refused("CUDA Tile kernel, which needs a grid"):
+        with mock_driver.refused("CUDA Tile kernel, which needs a grid"):
             kernel(0.5, x, x, x, 8, **launch)
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_options_and_control_files_reach_tileiras(toolchain):
     source = tilemint.Template.from_file(EXAMPLES / "matmul.cuh")
     remarks = ["--tileiras-options=--remarks=all", "--tileiras-options=--remark-format=command-line"]
@@ -200,7 +200,7 @@ def test_options_and_control_files_reach_tileiras(toolchain):
         source.instantiate("matmul<f16>", controls=b"not a control file").compile("sm_90a")
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_the_tuner_searches_sizes_and_levels_and_notes_the_assembler(toolchain, cache):
     x, y = tilemint.Buffer(256, "f32"), tilemint.Buffer(256, "f32")
     space = [{"T": "f32", "width": width, "launch": {"grid": 256 // width}} for width in (64, 128, 3)]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilemint
-from stand_in import (
+from mock_driver import (
     LegacyTensor,
     VersionedTensor,
     counts,
@@ -19,7 +19,7 @@ from stand_in import (
 )
 from tilemint import Buffer, MemoryPool, Stream
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 READ_ONLY, IS_COPY = 1, 2
 

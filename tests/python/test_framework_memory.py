@@ -6,24 +6,24 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tilemint
-from stand_in import foreign_capture
+from mock_driver import foreign_capture
 from tilemint import Buffer, MemoryPool
 
 
 @pytest.fixture
 def asked(torch, monkeypatch):
     """The sizes that PyTorch's allocator is asked for."""
-    stand_in, sizes = importlib.import_module("torch_on_stand_in"), []
+    mock_driver, sizes = importlib.import_module("torch_on_mock_driver"), []
     allocate = torch.cuda.caching_allocator_alloc
     monkeypatch.setattr(
         torch.cuda, "caching_allocator_alloc", lambda *given: sizes.append(given[0]) or allocate(*given)
     )
     yield sizes
     tilemint.reset_allocator()
-    assert not stand_in.allocated
+    assert not mock_driver.allocated
 
 
-@pytest.mark.stand_in(together=True)
+@pytest.mark.mock_driver(together=True)
 def test_pytorchs_allocator_serves_its_tensors_calls_on_any_thread(torch, asked):
     ops = importlib.import_module("operator_cases").ops
     a, b = torch.empty(255, 1023).bfloat16(), torch.empty(1023, 257).bfloat16()  # unaligned, so both are repacked
@@ -36,7 +36,7 @@ def test_pytorchs_allocator_serves_its_tensors_calls_on_any_thread(torch, asked)
     assert len(asked) == 3
 
 
-@pytest.mark.stand_in(together=True)
+@pytest.mark.mock_driver(together=True)
 def test_a_chosen_allocator_comes_first_until_it_is_reset(torch, asked):
     x, heard = torch.empty(1 << 20), []
     tilemint.set_allocator(lambda nbytes, _: heard.append(nbytes))
@@ -47,7 +47,7 @@ def test_a_chosen_allocator_comes_first_until_it_is_reset(torch, asked):
     assert asked == heard
 
 
-@pytest.mark.stand_in(together=True)
+@pytest.mark.mock_driver(together=True)
 def test_the_pool_serves_a_capture_and_what_pytorch_has_no_room_for(torch, asked, monkeypatch):
     def full(*_):
         raise torch.cuda.OutOfMemoryError
@@ -63,7 +63,7 @@ def test_the_pool_serves_a_capture_and_what_pytorch_has_no_room_for(torch, asked
     assert tilemint.scan(x, out=x) is x
 
 
-@pytest.mark.stand_in(together=True)
+@pytest.mark.mock_driver(together=True)
 def test_the_framework_empties_its_cache_before_an_allocation_fails(torch, monkeypatch):
     pool = MemoryPool(max_bytes=2 << 20)
     cached = [Buffer(2 << 20, pool=pool)]

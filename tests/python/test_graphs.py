@@ -7,11 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tilemint
-from stand_in import LegacyTensor, counts, foreign_capture, import_cupy, last_launch, memory_of, refused, waits_on_host
+from mock_driver import (
+    LegacyTensor,
+    counts,
+    foreign_capture,
+    import_cupy,
+    last_launch,
+    memory_of,
+    refused,
+    waits_on_host,
+)
 from support import ROOT
 from tilemint import Buffer, Graph, Partition, Stream, capture, copy, fill, run_if, run_while
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 
 def number(value):

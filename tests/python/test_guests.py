@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilemint
-from stand_in import LegacyTensor, counts, import_cupy, waits_on_host
+from mock_driver import LegacyTensor, counts, import_cupy, waits_on_host
 from test_dlpack import OnHost
 from tilemint import Buffer, Event, PinnedBuffer, Stream
 
@@ -37,7 +37,7 @@ def gpu(monkeypatch):
     return Gpu
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_buffers_free_follows_its_uses_in_a_block_or_on_a_frameworks_stream(gpu):
     cupy, side = import_cupy(), Stream()
     x = cupy.empty((4, 64))
@@ -53,7 +53,7 @@ def test_a_buffers_free_follows_its_uses_in_a_block_or_on_a_frameworks_stream(gp
             assert (gpu.waits, counts().allocations) == ([(0, side.handle)], 1)
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_buffers_free_waits_for_the_end_of_a_capture_that_hides_its_use(gpu):
     buffer = Buffer(4)
     with Stream():
@@ -66,7 +66,7 @@ def test_a_buffers_free_waits_for_the_end_of_a_capture_that_hides_its_use(gpu):
     assert counts().allocations == 0
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_outside_a_block_a_read_follows_a_write_on_another_stream_but_not_a_read(gpu):
     cupy, first, second = import_cupy(), Stream(), Stream()
     x, buffer = cupy.empty((4, 64)), Buffer((4, 64), "f32")
@@ -85,7 +85,7 @@ def test_outside_a_block_a_read_follows_a_write_on_another_stream_but_not_a_read
             assert ((second.handle, first.handle) in gpu.waits) == waits_for_first
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_buffer_that_outlives_many_streams_keeps_neither_them_nor_their_events():
     buffer, streams = Buffer(4), [Stream() for _ in range(50)]
     while streams:
@@ -94,7 +94,7 @@ def test_a_buffer_that_outlives_many_streams_keeps_neither_them_nor_their_events
     assert (counts().streams, counts().events <= 8) == (0, True)
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_host_memory_unknown_tensors_and_a_graphs_tensors_last_until_the_work_is_done(gpu):
     def launch(tensor):
         with tilemint.capture() as graph:
@@ -121,7 +121,7 @@ def test_host_memory_unknown_tensors_and_a_graphs_tensors_last_until_the_work_is
             assert alive() is None
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_another_frameworks_stream_is_ordered_before_and_after_the_call(gpu, monkeypatch):
     cupy, theirs, ours = import_cupy(), Stream(), Stream()
     x, unknown = cupy.empty((4, 64)), LegacyTensor((4, 64))
@@ -134,7 +134,7 @@ def test_another_frameworks_stream_is_ordered_before_and_after_the_call(gpu, mon
     assert gpu.waits == [(ours.handle, theirs.handle), (theirs.handle, ours.handle)]
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_an_exported_buffers_free_follows_its_consumer_and_the_calls_on_what_that_made(gpu):
     cupy, side, buffer = import_cupy(), Stream(), Buffer(8)
     with side:

@@ -1,5 +1,7 @@
 """Who may include whom; see docs/architecture.md."""
 
+import ast
+import graphlib
 import re
 
 import pytest
@@ -13,10 +15,13 @@ USES = {
     "compiler": {"base"},
     "driver": {"base"},
     "runtime": BELOW_RUNTIME,
-    "ops": BELOW_RUNTIME | {"runtime"},
+    "dispatch": BELOW_RUNTIME | {"runtime"},
+    "ops": BELOW_RUNTIME | {"runtime", "dispatch"},
+    "workloads": BELOW_RUNTIME | {"runtime", "dispatch", "ops"},
     "helper": {"base", "compiler"},
     "capi": {"base"},
     "cli": set(),
+    "python": set(),
 }
 VENDOR_HEADERS = {"cuda.h": {"driver"}, "nvrtc.h": {"compiler"}, "nvJitLink.h": {"compiler"}, "nvtx3": {"base"}}
 
@@ -41,7 +46,7 @@ def test_every_folder_of_src_has_its_place():
 @pytest.mark.parametrize("layer", USES)
 def test_a_layer_includes_only_those_below_it(layer):
     allowed = USES[layer] | {layer, "tilemint"}
-    shares_types_with_kernels = layer not in ("cache", "cli")
+    shares_types_with_kernels = layer not in ("cache", "cli", "python")
     found = [(file, name) for file, bracket, name in includes(f"src/{layer}") if bracket == '"' or top_of(name) in USES]
     found = [(file, name) for file, name in found if not (shares_types_with_kernels and name.endswith(".cuh"))]
     assert [(file, name) for file, name in found if top_of(name) not in allowed or ".." in name] == []
@@ -67,3 +72,18 @@ def test_device_code_includes_no_standard_or_cuda_header():
 def test_the_language_includes_no_kernel():
     found = [(file, name) for file, bracket, name in includes("kernels_templates/tile") if bracket == '"']
     assert [(file, name) for file, name in found if top_of(name) != "tile"] == []
+
+
+def test_each_folder_of_ops_is_an_operation_with_its_entry_point():
+    for folder in (ROOT / "src/ops").iterdir():
+        assert {"schema.toml", "api.cpp"} <= {path.name for path in folder.iterdir()}, folder
+
+
+def test_the_python_package_has_no_cycle_of_imports():
+    """Those within functions count, but not those that only a type checker follows."""
+    imports = {}
+    for path in (ROOT / "python/tilemint").glob("*.py"):
+        body = [node for node in ast.parse(path.read_text()).body if "TYPE_CHECKING:" not in ast.unparse(node)]
+        found = [node for top in body for node in ast.walk(top) if isinstance(node, ast.ImportFrom) and node.level]
+        imports[path.stem] = {node.module or name.name for node in found for name in node.names}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) >= len(imports) > 30

@@ -5,9 +5,9 @@ import functools
 import pytest
 
 import tilemint
-from stand_in import counts, refused
+from mock_driver import counts, refused
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 
 def test_every_operation_refuses_scratch_that_is_one_of_its_tensors():

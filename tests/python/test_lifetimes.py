@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import tilemint
-from stand_in import counts, import_cupy, last_launch, memory_of
-from support import STAND_IN, python
+from mock_driver import counts, import_cupy, last_launch, memory_of
+from support import MOCK_DRIVER, python
 from tilemint import Buffer, Event, MemoryPool, Partition, PinnedBuffer, Stream
 
 LIVE_HANDLES = """
@@ -51,7 +51,7 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_ten_thousand_rounds_of_each_resource_leave_memory_flat():
     cupy = import_cupy()
     x = cupy.empty(1 << 20)
@@ -84,7 +84,7 @@ def test_ten_thousand_rounds_of_each_resource_leave_memory_flat():
     assert later[2] - before[2] < 256 << 10
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_threads_capture_and_launch_at_once_on_both_devices():
     sys.setswitchinterval(1e-5)
 
@@ -105,10 +105,10 @@ def test_threads_capture_and_launch_at_once_on_both_devices():
 
 
 def test_a_process_exits_cleanly_with_live_handles_and_open_blocks():
-    result = python("-X", "dev", "-c", LIVE_HANDLES, **STAND_IN)
+    result = python("-X", "dev", "-c", LIVE_HANDLES, **MOCK_DRIVER)
     assert (result.stdout, result.stderr) == ("1 1\n", "")
 
 
 def test_a_process_exits_cleanly_while_daemon_threads_use_an_allocator():
     for _ in range(5):
-        assert python("-c", BUSY_THREADS, **STAND_IN).stderr == ""
+        assert python("-c", BUSY_THREADS, **MOCK_DRIVER).stderr == ""

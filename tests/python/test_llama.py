@@ -6,7 +6,7 @@ import importlib
 import pytest
 
 from conftest import require
-from support import ROOT, STAND_IN, python
+from support import MOCK_DRIVER, ROOT, python
 
 # Large weights make attention sharp, so that a wrong position or key shows in the logits.
 TINY = {
@@ -99,14 +99,14 @@ def test_the_library_accepts_the_models_calls_and_repacks_nothing(llama):
     code = """
 import sys
 sys.path += ["tests/python", "examples"]
-import llama, torch, torch_on_stand_in
+import llama, torch, torch_on_mock_driver
 
 model = llama.swap(llama.random_model("cpu", num_hidden_layers=1, intermediate_size=256, vocab_size=256))
 cache = llama.Cache(model, 1, 300)
 for tokens in (256, 1):
     print(list(model(torch.zeros(1, tokens, dtype=torch.int64), kv_cache=cache, logits_to_keep=1).logits.shape))
 """
-    result = python("-c", code, **STAND_IN, TILEMINT_LOG="debug")
+    result = python("-c", code, **MOCK_DRIVER, TILEMINT_LOG="debug")
     assert result.stdout == "[1, 1, 256]\n" * 2
     assert "attention batch=1 heads=32 kv_heads=8 q=256" in result.stderr
     assert " unaligned=" not in result.stderr

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import tilemint
-from stand_in import LegacyTensor, counts, import_cupy, last_copy, last_launch, memory_of, refused, waits_on_host
+from mock_driver import LegacyTensor, counts, import_cupy, last_copy, last_launch, memory_of, refused, waits_on_host
 from tilemint import Buffer, MemoryPool, PinnedBuffer, PoolProperties, PoolUsage, Stream
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 
 def scan_with_scratch(make=Buffer):

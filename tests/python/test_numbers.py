@@ -5,9 +5,9 @@ import math
 import pytest
 
 import tilemint
-from stand_in import counts, refused
+from mock_driver import counts, refused
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 
 def buffers(*dtypes, shape=(64,)):

@@ -6,29 +6,31 @@ import numpy as np
 import pytest
 
 import tilemint
-from stand_in import counts, refused
+from mock_driver import counts, refused
 from tilemint import Buffer
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_wrong_type_is_refused_with_the_name_the_value_and_the_right_type():
     x, q, row = Buffer((4, 4), "f32"), Buffer((1, 1, 4, 64), "f16"), Buffer(4, "i32")
     kernel = tilemint.Template("__global__ void own(float* x) {}").instantiate("own")
     for call, cause in [
         (lambda: tilemint.attention(q, q, q, window=(2, 0)), r"window is \(2, 0\), but must be an integer or None"),
-        (lambda: tilemint.prepare_attention(q, q, q, window=2.5), "prepare_attention: window is 2.5"),
+        (lambda: tilemint.prepare_attention(q, q, q, window=2.5), "attention: window is 2.5"),
         (lambda: tilemint.attention(q, q, q, window=True), "window is True"),
         (lambda: tilemint.attention(q, q, q, 0.125), "causal is 0.125, but must be True or False"),
         (lambda: tilemint.attention(q, q, q, row), r"causal is a tensor of shape \(4,\)"),
         (lambda: tilemint.attention(q, q, q, soft_cap=[]), r"soft_cap is \[\], but must be a number or None"),
         (lambda: tilemint.attention(q, q, q, out=3), "out is"),
         (lambda: tilemint.gemm(x, x, alpha="2"), "gemm: alpha is '2', but must be a number"),
+        (lambda: tilemint.gemm(x, x, alpha=10**400), "gemm: alpha is too large"),
+        (lambda: tilemint.find_if(row, "x > s", extras=[1]), r"extras is \[1\], but must be a dict"),
         (lambda: tilemint.gemm(x, x, tf32="no"), "tf32 is 'no'"),
         (lambda: tilemint.gemm(x, x, extras=3), "extras is 3, but must be a dict or None"),
         (lambda: tilemint.grouped_gemm(x, x, row, scratch_limit=1e9), "grouped_gemm: scratch_limit is 1000000000.0"),
         (lambda: tilemint.quantize(x, ["row"]), r"format is \['row'\], but must be one of"),
         (lambda: tilemint.rms_norm(x, None, None), "eps is None"),
-        (lambda: tilemint.reduce(x, sum), "the operator is a builtin|op is <built-in function sum>"),
+        (lambda: tilemint.reduce(x, sum), "the op is a builtin_function_or_method, but must be"),
         (lambda: tilemint.scan(x, exclusive="False"), "exclusive is 'False'"),
         (lambda: tilemint.top_k(x, 2.0), "k is 2.0, but must be an integer"),
         (lambda: tilemint.top_k(x, 2, out=x), r"out is a tensor of shape \(4, 4\), but must be a tuple"),
@@ -52,7 +54,7 @@ def test_a_wrong_type_is_refused_with_the_name_the_value_and_the_right_type():
     assert counts().launches >= 2
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_kernels_float_parameter_takes_no_number_that_it_would_lose():
     x = Buffer(1, "f32")
     kernel = tilemint.Template("__global__ void scale(float* x, float by) { *x *= by; }").instantiate("scale")

@@ -1,6 +1,7 @@
 """What is special about the arrays of JAX and CuPy, and read-only ones."""
 
 import contextlib
+import ctypes
 import os
 import sys
 import types
@@ -10,8 +11,8 @@ import pytest
 
 import tilemint
 from conftest import require
-from stand_in import LegacyTensor, VersionedTensor, import_cupy, refused
-from tilemint import Buffer, _abi
+from mock_driver import LegacyTensor, VersionedTensor, import_cupy, refused
+from tilemint import Buffer
 from tilemint._call import Call
 
 OWN = "__global__ void own(const float* from, float* to) { *to = *from; }"
@@ -50,7 +51,7 @@ def import_jax():
     return sys.modules["jax"]
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_jax_array_is_never_written_and_works_in_a_capture_and_without_x64():
     jax, kernel = import_jax(), tilemint.Template(OWN).instantiate("own")
     x = jax.Array(64)
@@ -71,7 +72,7 @@ def test_a_jax_array_is_never_written_and_works_in_a_capture_and_without_x64():
     assert tilemint.find_if(x, "x > 0").dtype == "int64"
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_read_only_tensor_goes_only_to_a_kernels_const_parameters():
     x, frozen = Buffer(64, "f32"), VersionedTensor(64, flags=1)
     kernel = tilemint.Template(OWN).instantiate("own")
@@ -84,13 +85,14 @@ def test_a_read_only_tensor_goes_only_to_a_kernels_const_parameters():
         add(x, x, frozen)
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_cupys_negative_strides_arrive_as_they_are():
     x = import_cupy().empty((4, 64))
     x.strides, x.data.ptr = (-256, 4), x.data.ptr + 3 * 256
     call = Call(x, "x")
-    described = _abi.Tensor.from_address(call.tensor(x, "x"))
-    assert (described.data, described.strides[:2]) == (x.data.ptr, [-64, 1])
+    view = call.tensor(x, "x")
+    data, *_, strides = (ctypes.c_uint64 * 5).from_address(view.address)
+    assert (data, (ctypes.c_int64 * 2).from_address(strides)[:]) == (x.data.ptr, [-64, 1])
     x.strides = (258, 4)
     with refused(r"x has strides of \(258, 4\) bytes"):
         tilemint.softmax(x)

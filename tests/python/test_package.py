@@ -1,6 +1,7 @@
 """The Python package, without a GPU."""
 
 import ctypes
+import gc
 import re
 
 import numpy as np
@@ -8,10 +9,9 @@ import pytest
 
 import tilemint
 from interface import c_functions, c_layouts
-from stand_in import last_launch
-from support import NO_GPU, STAND_IN, program, python
-from tilemint import _abi
-from tilemint._prototypes import PROTOTYPES
+from mock_driver import last_launch
+from support import MOCK_DRIVER, NO_GPU, program, python
+from tilemint import _abi, _dispatch
 
 SOURCE = "template <class T, int n = 1, bool on = false> __global__ void tiny(T* x) { *x = on ? n : 0; }"
 
@@ -31,16 +31,40 @@ def test_the_version_is_the_programs():
     assert tilemint.version() == program("--version").stdout.strip()
 
 
+def operations():
+    return [one for one in gc.get_objects() if type(one) is _dispatch.Operation]
+
+
+def options_of(operation):
+    """The name of its struct in C, if it has one."""
+    functions, name = c_functions(), f"tilemint_{operation._name}"
+    last = functions.get(f"{name}_with_options", functions[name])[1][-1]
+    return next(iter(re.findall(r"tilemint_(\w+_options)", last)), None)
+
+
 def test_the_structs_have_the_layouts_that_a_c_compiler_gives_them():
+    in_compiled_module = {"device", "dtype", "tensor", *map(options_of, operations())}
     for name, (size, members) in c_layouts().items():
-        if name in ("device", "dtype"):  # Tensor has their members
+        if name in in_compiled_module:
             continue
         struct = getattr(_abi, name.title().replace("_", ""))
         assert ctypes.sizeof(struct) == size, name
-        if name not in ("argument", "tensor"):
+        if name != "argument":
             fields = {field: getattr(struct, field) for field, _ in struct._fields_}
-            in_python = {field.replace("source", "from"): (place.offset, place.size) for field, place in fields.items()}
+            in_python = {field.rstrip("_"): (place.offset, place.size) for field, place in fields.items()}
             assert in_python == members, name
+
+
+def test_each_option_goes_where_a_c_compiler_has_its_member():
+    layouts, options_offset = c_layouts(), 80
+    assert len(operations()) >= 16
+    for operation in filter(options_of, operations()):
+        members = layouts[options_of(operation)][1]
+        slots = [slot for slot in operation._slots if slot.offset > options_offset]
+        places = {slot.name: (slot.offset - options_offset, slot.size) for slot in slots}
+        lengths = {"struct_size", "scratch_bytes", "extra_count"}
+        assert sorted(places.values()) == [place for name, place in members.items() if name not in lengths]
+        assert all(members.get(name, place) == place for name, place in places.items()), operation._name
 
 
 def test_the_prototypes_are_those_of_the_header():
@@ -51,9 +75,12 @@ def test_the_prototypes_are_those_of_the_header():
     }
     in_python = {
         name: [ctypes.c_void_p if kind is ctypes.c_char_p else kind for kind in kinds]
-        for name, kinds in PROTOTYPES.items()
+        for name, kinds in _abi.PROTOTYPES.items()
     }
-    assert in_python == in_c
+    of_operations = {
+        one._name + end for one in operations() for end in ("", "_prepare", "_with_options", "_with_options_prepare")
+    }
+    assert in_python == {name: kinds for name, kinds in in_c.items() if name not in of_operations}
 
 
 def test_an_exception_in_the_progress_callback_reaches_the_caller():
@@ -77,14 +104,14 @@ if os.fork() == 0:
 else:
     print(os.wait()[1])
 """
-    assert python("-c", code, **STAND_IN).stdout == "0\n"
+    assert python("-c", code, **MOCK_DRIVER).stdout == "0\n"
 
 
 def test_what_is_not_on_a_gpu_is_refused_by_name():
     x = np.ones((4, 4), np.float32)
     with pytest.raises(tilemint.InvalidArgumentError, match=r"a is not on a CUDA device .*the host"):
         tilemint.gemm(x, x)
-    with pytest.raises(tilemint.InvalidArgumentError, match="a is a list"):
+    with pytest.raises(tilemint.InvalidArgumentError, match=r"a is \[\[1.0\]\], but must be a tensor"):
         tilemint.gemm([[1.0]], x)
     kernel = tilemint.Template(SOURCE).instantiate("tiny<f32>")
     with pytest.raises(tilemint.InvalidArgumentError, match="argument 1 is not on a CUDA device"):
@@ -146,7 +173,7 @@ def test_configure_and_the_log_callback_take_effect(tmp_path):
     assert list(tmp_path.rglob(binary.key))
 
 
-@pytest.mark.stand_in
+@pytest.mark.mock_driver
 def test_a_configurations_launch_options_are_apart_from_its_template_arguments():
     source = tilemint.Template("template <int block> __global__ void fill(float* x) { *x = block; }")
     space, x = [{"block": 7, "launch": {"grid": 3, "block": 64}}], tilemint.Buffer(1, "f32")

@@ -97,11 +97,12 @@ def test_pip_installs_a_package_with_the_library_and_the_program(source, venv, c
 
 
 def test_the_wheel_serves_every_python_and_holds_each_binary_once(wheel):
-    assert "-py3-none-linux_" in wheel.name
+    assert "-cp310-abi3-linux_" in wheel.name
     with zipfile.ZipFile(wheel) as opened:
         others = {name for name in opened.namelist() if not name.endswith((".py", "/")) and ".dist-info/" not in name}
     assert others == {
-        f"tilemint/{n}" for n in ("bin/tilemint", "lib/libtilemint.so.0", "lib/tilemint-compiler", "py.typed")
+        *(f"tilemint/lib/{name}" for name in ("libtilemint.so.0", "tilemint-compiler", "_native.abi3.so")),
+        *(f"tilemint/{name}" for name in ("bin/tilemint", "py.typed", "_native.pyi")),
     }
 
 

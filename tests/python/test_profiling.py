@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from support import BUILD, ROOT, STAND_IN, entries_in, program, run
+from support import BUILD, MOCK_DRIVER, ROOT, entries_in, program, run
 
-PROFILED = STAND_IN | {"NVTX_INJECTION64_PATH": BUILD / "standin/libprofiler.so"}
+PROFILED = MOCK_DRIVER | {"NVTX_INJECTION64_PATH": BUILD / "mock_driver/libprofiler.so"}
 SOFTMAX = "softmax rows=2 cols=64 dtype=f32"
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import NO_GPU, STAND_IN, entries_in, origin, program
+from support import MOCK_DRIVER, NO_GPU, entries_in, origin, program
 
 GEMM = "gemm m=64 n=64 k=64 dtype=bf16"
 
@@ -17,7 +17,7 @@ def test_info_says_what_is_missing_and_still_succeeds():
 
 def test_info_as_json_has_the_devices_compilers_cache_and_settings(cache, tiny):
     program(*tiny)
-    info = json.loads(program("info", "--json", **STAND_IN).stdout)
+    info = json.loads(program("info", "--json", **MOCK_DRIVER).stdout)
     assert info["version"] == program("--version").stdout.strip()
     assert [(device["name"], device["target"]) for device in info["devices"]] == [
         ("Stand-in 0", "sm_90a"),
@@ -135,7 +135,7 @@ def test_run_without_a_driver_exits_with_1_and_says_why():
 
 
 def test_run_rejects_a_kernel_that_writes_nothing():
-    result = program("run", "--json", GEMM, status=1, **STAND_IN)
+    result = program("run", "--json", GEMM, status=1, **MOCK_DRIVER)
     assert json.loads(result.stdout)["passed"] is False
     assert "1 of 1 results were wrong" in result.stderr
 

@@ -9,10 +9,10 @@ import pytest
 import interface
 import tilemint
 from clients import CLIENTS, check_client
-from support import BUILD, NO_GPU, ROOT, STAND_IN, entries_in, origin, program, python
+from support import BUILD, MOCK_DRIVER, NO_GPU, ROOT, entries_in, origin, program, python
 from tilemint._problems import lines_of
 
-# The records are for the stand-in's device, so their times are made up. Their problems and choices are real.
+# The records are for the mock driver's device, so their times are made up. Their problems and choices are real.
 PRODUCT = """
 import sys, tilemint
 a = tilemint.Buffer((64, 64), "bf16")
@@ -42,7 +42,9 @@ def stored(tmp_path):
 
 
 def make_calls(**variables):
-    return python("-c", PRODUCT + OTHER_CALLS, CLIENTS / "kernels.cuh", TILEMINT_LOG="debug", **STAND_IN, **variables)
+    return python(
+        "-c", PRODUCT + OTHER_CALLS, CLIENTS / "kernels.cuh", TILEMINT_LOG="debug", **MOCK_DRIVER, **variables
+    )
 
 
 def with_version_2(path):
@@ -108,7 +110,7 @@ def test_a_stored_bundle_opens_whole_and_rebuilds_into_one_that_serves(stored, c
     assert (opened["kernels"] + opened["stale_kernels"], opened["tuning_records"], opened["problems"]) == (4, 2, 2)
     program("cache", "export", new, "--list", old, "--target", "sm_90a", TILEMINT_CACHE_DIR="off")
     alone = {"TILEMINT_CACHE_DIR": "off", "TILEMINT_JIT": "off", "TILEMINT_TOOLKIT": "only"}
-    log = python("-c", PRODUCT, TILEMINT_CACHE_PATH=new, TILEMINT_LOG="debug", **alone, **STAND_IN).stderr
+    log = python("-c", PRODUCT, TILEMINT_CACHE_PATH=new, TILEMINT_LOG="debug", **alone, **MOCK_DRIVER).stderr
     assert GEMM_CHOICE in log
 
 
@@ -128,7 +130,7 @@ def test_a_newer_bundle_is_refused_by_name_and_left_untouched(stored, cache, tin
         program("compile", "--list", bundle, status=1),
     ]
     assert all(str(bundle) in result.stderr and "format version 2" in result.stderr for result in results)
-    python("-c", PRODUCT, TILEMINT_RECORD=bundle, **STAND_IN)
+    python("-c", PRODUCT, TILEMINT_RECORD=bundle, **MOCK_DRIVER)
     assert bundle.read_bytes() == newer
 
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tilemint
-from stand_in import LegacyTensor, counts, import_cupy, last_launch, refused, waits_on_device, waits_on_host
+from mock_driver import LegacyTensor, counts, import_cupy, last_launch, refused, waits_on_device, waits_on_host
 from tilemint import Buffer, Event, Partition, Stream
 
-pytestmark = pytest.mark.stand_in
+pytestmark = pytest.mark.mock_driver
 
 
 class Foreign:

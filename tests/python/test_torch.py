@@ -7,7 +7,7 @@ import inspect
 import pytest
 
 import tilemint
-from support import STAND_IN, python
+from support import MOCK_DRIVER, python
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 each_case = pytest.mark.parametrize("name", importlib.import_module("operator_cases").CASES if HAS_TORCH else ["all"])
@@ -34,12 +34,16 @@ def copies(tensors):
     return [tensor.clone() for tensor in tensors]
 
 
+def operator_names():
+    return [declaration.name for declaration in tilemint.torch.OPERATORS]
+
+
 def test_every_operator_has_a_case(cases):
-    assert {name.partition("-")[0] for name in cases.CASES} == set(tilemint.torch._OPERATORS)
+    assert {name.partition("-")[0] for name in cases.CASES} == set(operator_names())
 
 
 def test_defaults_are_those_of_the_direct_calls(ops):
-    for name in tilemint.torch._OPERATORS:
+    for name in operator_names():
         direct = inspect.signature(getattr(tilemint, name.removesuffix("_with_lse").removeprefix("add_"))).parameters
         for argument in getattr(ops, name).default._schema.arguments:
             if argument.has_default_value() and argument.name in direct:
@@ -53,7 +57,7 @@ def test_the_library_accepts_each_case_and_the_fakes_match_its_results(torch, ca
     code = """
 import sys
 sys.path.append("tests/python")
-import torch, tilemint, torch_on_stand_in
+import torch, tilemint, torch_on_mock_driver
 from operator_cases import CASES, Maker, layouts
 from torch._subclasses import FakeTensorMode
 
@@ -68,7 +72,7 @@ for name, case in CASES.items():
     assert tilemint.counters() == before, f"{name}: the direct call needed another kernel"
 print(tilemint.counters().compiles >= 20)
 """
-    assert python("-c", code, **STAND_IN).stdout == "True\n"
+    assert python("-c", code, **MOCK_DRIVER).stdout == "True\n"
 
 
 @each_case
@@ -104,8 +108,13 @@ def test_attention_lays_its_result_out_like_the_queries(torch, ops):
     assert ops.attention(q.contiguous(), k, v).is_contiguous()
 
 
+def test_a_meta_tensor_among_real_ones_is_refused(torch, ops):
+    with pytest.raises(tilemint.InvalidArgumentError, match="some tensors are on the meta device"):
+        ops.rms_norm(torch.ones(4, 8), torch.ones(8, device="meta"))
+
+
 def test_only_append_kv_declares_writes_and_autograd_sees_them(cases, ops):
-    schemas = {name: getattr(ops, name).default._schema for name in tilemint.torch._OPERATORS}
+    schemas = {name: getattr(ops, name).default._schema for name in operator_names()}
     written = {(name, each.name) for name, schema in schemas.items() for each in schema.arguments if each.alias_info}
     assert written == {("append_kv", "k_cache"), ("append_kv", "v_cache")}
     inputs = cases.CASES["append_kv"].inputs(cases.Maker("meta"), 4)

@@ -51,29 +51,31 @@ def note_appends(monkeypatch, append_kv):
     """Gives the addresses of the storages that the last call has written."""
     written = set()
 
-    def noting(k, v, k_cache, v_cache, *rest, **options):
-        if not tilemint._call._per_thread.shapes_only:
+    def noting(made, k, v, k_cache, v_cache, *rest):
+        if not tilemint._dispatch.has_shapes_only():
             written.clear()
             written.update(cache.untyped_storage().data_ptr() for cache in (k_cache, v_cache))
-            append_kv(k, v, k_cache, v_cache, *rest, **options)
+            append_kv(made, k, v, k_cache, v_cache, *rest)
 
     importlib.import_module("tilemint.torch")
-    monkeypatch.setattr(tilemint._attention, "append_kv", noting)
+    monkeypatch.setattr(tilemint._operations, "_run_append_kv", noting)
     return written
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", ON_CPU, ids=str)
 def test_inductor_writes_the_callers_own_memory_as_eager_mode_does(torch, monkeypatch, case):
-    def append_kv(k, v, k_cache, v_cache, lengths, **_):
+    def append_kv(made, k, v, k_cache, v_cache, lengths, *_):
         for sequence, length in enumerate(lengths.tolist()):
             k_cache[sequence, :, length - 1], v_cache[sequence, :, length - 1] = k[sequence, :, 0], v[sequence, :, 0]
 
-    def attention(q, k, v, *, out, **_):
-        return out if tilemint._call._per_thread.shapes_only else out.copy_((k + 2 * v).sum(2, keepdim=True))
+    def attention(made, q, k, v, out, *_):
+        if not tilemint._dispatch.has_shapes_only():
+            out.copy_((k + 2 * v).sum(2, keepdim=True))
 
     written = note_appends(monkeypatch, append_kv)
-    monkeypatch.setattr(tilemint._attention, "attention", attention)
+    monkeypatch.setattr(tilemint._operations, "new", lambda like, *_: like.new_empty(like.shape))
+    monkeypatch.setattr(tilemint._operations, "_run_attention", attention)
     memory = check_against_eager(torch, "cpu", *case)
     assert written == {tensor.untyped_storage().data_ptr() for tensor in memory}
 
@@ -82,6 +84,6 @@ def test_inductor_writes_the_callers_own_memory_as_eager_mode_does(torch, monkey
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_compiled_append_equals_the_eager_one_and_copies_no_cache(torch, monkeypatch, layout, dynamic):
-    written = note_appends(monkeypatch, tilemint._attention.append_kv)
+    written = note_appends(monkeypatch, tilemint._operations._run_append_kv)
     memory = check_against_eager(torch, "cuda", layout, dynamic, "no_grad")
     assert written == {tensor.untyped_storage().data_ptr() for tensor in memory}

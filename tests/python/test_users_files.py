@@ -10,8 +10,8 @@ import struct
 import pytest
 
 import tilemint
-from stand_in import refused
-from support import BUILD, PROGRAM, STAND_IN, entries_in, program, python, run
+from mock_driver import refused
+from support import BUILD, MOCK_DRIVER, PROGRAM, entries_in, program, python, run
 
 
 def limited(limit, *words, **options):
@@ -99,8 +99,8 @@ print(len(tilemint.compile("conditional", "sm_90a")), tilemint.cache_contents().
 
 
 def test_tune_fails_where_its_result_cannot_be_stored(cache):
-    full = {"LD_PRELOAD": BUILD / "standin/libfaults.so", "TEST_FAULT": f"write:{errno.ENOSPC}"}
-    result = program("tune", "--seconds", "0", "softmax rows=8 cols=8 dtype=f32", status=1, **full, **STAND_IN)
+    full = {"LD_PRELOAD": BUILD / "mock_driver/libfaults.so", "TEST_FAULT": f"write:{errno.ENOSPC}"}
+    result = program("tune", "--seconds", "0", "softmax rows=8 cols=8 dtype=f32", status=1, **full, **MOCK_DRIVER)
     assert re.search(f"the tuning results are not in the cache: .*{os.strerror(errno.ENOSPC)}", result.stderr)
 
 
@@ -146,9 +146,9 @@ def test_a_list_in_latin_1_opens_with_its_comments_and_no_break_spaces(cache, tm
 def test_the_suggested_command_makes_the_missing_kernel_whatever_its_expression(cache):
     expression = "a + 'x' + sizeof(\"$(b) `c` \\\\\")"
     code = f"import tilemint; tilemint.map({expression!r}, a=tilemint.Buffer(8, 'f32'))"
-    message = python("-c", code, status=1, TILEMINT_JIT="off", **STAND_IN).stderr
+    message = python("-c", code, status=1, TILEMINT_JIT="off", **MOCK_DRIVER).stderr
     run("sh", "-c", shlex.quote(str(PROGRAM)) + message.partition("To make them: tilemint")[2])
-    python("-c", code, TILEMINT_JIT="off", **STAND_IN)
+    python("-c", code, TILEMINT_JIT="off", **MOCK_DRIVER)
 
 
 def test_a_suggested_command_quotes_its_path(tiny, tmp_path):

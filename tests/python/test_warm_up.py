@@ -1,4 +1,4 @@
-"""Recording, compiling lists, bundles and background compiles, on the stand-in driver."""
+"""Recording, compiling lists, bundles and background compiles, on the mock driver."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import tilemint
-from support import LIBRARY, NO_GPU, PROGRAM, STAND_IN, entries_in, program, python
+from support import LIBRARY, MOCK_DRIVER, NO_GPU, PROGRAM, entries_in, program, python
 
 LINES = "gemm m=64 n=64 k=64 dtype=bf16\nappend_kv batch=1 kv_heads=1 tokens=1 dim=8 dtype=f16\n"
 NO_COMPILER = {"TILEMINT_TOOLKIT": "only", "TILEMINT_JIT": "off"}
@@ -46,22 +46,22 @@ def test_processes_record_each_problem_once_in_one_file(tmp_path):
     record = tmp_path / "new folder/record.txt"
     code = CALLS + "for m in range(2, 41): gemm(m), gemm(m)"
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda _: python("-c", code, TILEMINT_RECORD=record, **STAND_IN), range(6)))
+        list(pool.map(lambda _: python("-c", code, TILEMINT_RECORD=record, **MOCK_DRIVER), range(6)))
     assert sorted(record.read_text().splitlines()) == sorted(f"gemm m={m} n=64 k=64 dtype=bf16" for m in range(2, 41))
 
 
 def test_recording_keeps_what_the_file_held_and_never_fails_a_call(tmp_path):
     record = tmp_path / "record.txt"
     record.write_text("# mine, with no line end")
-    python("-c", CALLS + "gemm(64)", TILEMINT_RECORD=record, **STAND_IN)
+    python("-c", CALLS + "gemm(64)", TILEMINT_RECORD=record, **MOCK_DRIVER)
     assert record.read_text() == "# mine, with no line end\ngemm m=64 n=64 k=64 dtype=bf16\n"
     record.write_text("# saved by an editor", encoding="utf-16")
-    assert "not UTF-8" in python("-c", CALLS + "gemm(64)", TILEMINT_RECORD=record, **STAND_IN).stderr
+    assert "not UTF-8" in python("-c", CALLS + "gemm(64)", TILEMINT_RECORD=record, **MOCK_DRIVER).stderr
     assert record.read_text(encoding="utf-16") == "# saved by an editor"
 
 
 def test_a_bundle_serves_a_machine_with_no_compiler_and_a_miss_gives_the_line(bundle):
-    there = {"TILEMINT_CACHE_DIR": "off", "TILEMINT_CACHE_PATH": bundle, **NO_COMPILER, **STAND_IN}
+    there = {"TILEMINT_CACHE_DIR": "off", "TILEMINT_CACHE_PATH": bundle, **NO_COMPILER, **MOCK_DRIVER}
     result = python("-c", CALLS + "gemm(64); print(tilemint.counters().hits); gemm(4096, 4096)", status=1, **there)
     assert result.stdout == "1\n"
     assert "NotCachedError" in result.stderr
@@ -165,7 +165,7 @@ tilemint.wait_for_background()
 gemm(64)
 print(tilemint.counters().stand_ins, tilemint.counters().pending, tilemint.counters().compiles)
 """
-    result = python("-c", CALLS + code, TILEMINT_JIT="background", **STAND_IN)
+    result = python("-c", CALLS + code, TILEMINT_JIT="background", **MOCK_DRIVER)
     assert (result.stdout, result.stderr) == ("1 True\n1 0 2\n", "")
 
 
@@ -179,7 +179,7 @@ for m in range(100, 9000, 100): gemm(m, 4096, 4096)
 time.sleep({pause})
 print(tilemint.counters().pending, time.monotonic())
 """
-    result = python("-c", CALLS + code, TILEMINT_JIT="background", TILEMINT_CACHE_PATH=bundle, **STAND_IN)
+    result = python("-c", CALLS + code, TILEMINT_JIT="background", TILEMINT_CACHE_PATH=bundle, **MOCK_DRIVER)
     pending, left_at = result.stdout.split()
     assert (int(pending) > 5, result.stderr) == (True, "")
     assert time.monotonic() - float(left_at) < 5

@@ -9,7 +9,7 @@
 #include "support/raw_driver.hpp"
 
 #ifndef TEST_ON_GPU
-#include "standin/standin.hpp"
+#include "mock_driver/mock.hpp"
 #endif
 
 using namespace test;
@@ -86,7 +86,7 @@ TEST_CASE("a special stream handle means the context that is current at each cal
 #ifdef TEST_ON_GPU
     CHECK(result == 42);
 #else
-    CHECK(standin::last_launch().context == host_context(number));
+    CHECK(mock::last_launch().context == host_context(number));
 #endif
   }
   CHECK(special.target() == stream().target());

@@ -15,7 +15,7 @@ struct Footprint {
   std::int64_t host = 0;
   std::int64_t device = 0;
 
-  /// On the stand-in, the device's memory and the driver's objects are all on the host's heap.
+  /// On the mock driver, the device's memory and the driver's objects are all on the host's heap.
   static Footprint now() {
     stream().device().synchronize();
     const PoolRef pool = PoolRef::of_library(stream().device());

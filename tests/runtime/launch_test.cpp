@@ -1,7 +1,7 @@
 #include <barrier>
 #include <cstring>
 
-#include "standin/standin.hpp"
+#include "mock_driver/mock.hpp"
 #include "support/catch.hpp"
 #include "support/parallel.hpp"
 #include "support/sandbox.hpp"
@@ -43,14 +43,14 @@ TEST_CASE("a plain kernel gets its grid, and each argument as the parameter's ty
   const Buffer<float> x(stream, 8);
   const Pair pair{3, 4.5};
   bool arrived = false;
-  standin::inspect_next_launch([&](void** parameters) {
+  mock::inspect_next_launch([&](void** parameters) {
     arrived = read<float*>(parameters[0]) == x.data() && read<short>(parameters[1]) == -32768 &&
               read<float>(parameters[2]) == 2 && read<Pair>(parameters[3]).second == 4.5;
   });
   plain().launch(stream, {.grid = {2, 3, 4}, .block = {32, 2}, .shared_bytes = 100'000}, x.view({8}), -32768, 2,
                  Bytes{&pair, sizeof pair});
   CHECK(arrived);
-  const standin::Launch launch = standin::last_launch();
+  const mock::Launch launch = mock::last_launch();
   CHECK(launch.stream == stream.handle());
   CHECK(launch.grid == std::array{2U, 3U, 4U});
   CHECK(launch.block == std::array{32U, 2U, 1U});
@@ -64,7 +64,7 @@ TEST_CASE("a plain kernel's launch is refused unless its arguments and shape fit
   const Pair pair{};
   const Bytes bytes{&pair, sizeof pair};
   const Kernel kernel = plain();
-  const std::size_t launches = standin::counts().launches;
+  const std::size_t launches = mock::counts().launches;
   CHECK_FAILS(kernel.launch(stream, x, 1, 1, bytes), "needs a grid and a block");
   CHECK_FAILS(kernel.launch(stream, one_thread, x, 32768, 1, bytes), "argument 2", "fits i16", "32768");
   CHECK_FAILS(kernel.launch(stream, one_thread, x, 1.5, 1, bytes), "argument 2", "the float 1.5");
@@ -72,7 +72,7 @@ TEST_CASE("a plain kernel's launch is refused unless its arguments and shape fit
   CHECK_FAILS(kernel.launch(stream, one_thread, x, 1, 1, Bytes{&pair, 4}), "16 bytes", "4 raw bytes");
   CHECK_FAILS(kernel.launch(stream, {.grid = {1}, .block = {1}, .shared_bytes = 1 << 20}, x, 1, 1, bytes), "1048576");
   CHECK_FAILS(kernel.launch(stream, {.grid = {1}, .block = {2048}}, x, 1, 1, bytes), "2048x1x1 threads");
-  CHECK(standin::counts().launches == launches);
+  CHECK(mock::counts().launches == launches);
 }
 
 TEST_CASE("a tile kernel chooses its own launch, unless given a number of blocks", "[runtime]") {
@@ -80,10 +80,10 @@ TEST_CASE("a tile kernel chooses its own launch, unless given a number of blocks
   const Buffer<float> memory(stream, 256'000);
   const Tensor x = memory.view({256'000});
   vector_add().launch(stream, x, x, x);
-  CHECK_CONTAINS(standin::last_launch().symbol, "vector_add", "256");
-  CHECK(standin::last_launch().grid[0] >= 132);
+  CHECK_CONTAINS(mock::last_launch().symbol, "vector_add", "256");
+  CHECK(mock::last_launch().grid[0] >= 132);
   vector_add().launch(stream, {.grid = {7}}, x, x, x);
-  CHECK(standin::last_launch().grid[0] == 7);
+  CHECK(mock::last_launch().grid[0] == 7);
 }
 
 TEST_CASE("a tile kernel's launch is refused for a wrong count, type, rank or place", "[runtime]") {
@@ -93,7 +93,7 @@ TEST_CASE("a tile kernel's launch is refused for a wrong count, type, rank or pl
   const std::array<float, 16> on_host{};
   const Tensor askew(static_cast<char*>(memory.data()) + 1, DType::f32, {16});
   const Kernel kernel = vector_add();
-  const std::size_t launches = standin::counts().launches;
+  const std::size_t launches = mock::counts().launches;
   CHECK_FAILS(kernel.launch(stream, x, x), "takes 3 arguments", "given 2");
   CHECK_FAILS(kernel.launch(stream, x, memory.view(DType::bf16, {16}), x), "argument 2", "of f32", "16 bf16");
   CHECK_FAILS(kernel.launch(stream, x, x, memory.view(DType::f32, {4, 4})), "argument 3", "1 dimension", "4x4");
@@ -103,13 +103,13 @@ TEST_CASE("a tile kernel's launch is refused for a wrong count, type, rank or pl
   CHECK_FAILS(kernel.launch(stream, askew, x, x), "argument 1", "not aligned");
   CHECK_FAILS(kernel.launch(stream, one_thread, x, x, x), "chooses its own block");
   CHECK_FAILS(kernel.launch(stream, {.split = 9}, x, x, x), "split of 9");
-  CHECK(standin::counts().launches == launches);
+  CHECK(mock::counts().launches == launches);
 }
 
 TEST_CASE("many threads that make a first call compile once, and load once on each device", "[runtime]") {
   constexpr unsigned threads = 16;
   const test::Log log("info");
-  const standin::Counts before = standin::counts();
+  const mock::Counts before = mock::counts();
   std::barrier together(threads);
   test::in_parallel(
       threads,
@@ -120,19 +120,19 @@ TEST_CASE("many threads that make a first call compile once, and load once on ea
       },
       threads);
   CHECK(log.count("compiled crowded") == 1);
-  CHECK(standin::counts().loads == before.loads + 2);
-  CHECK(standin::counts().launches == before.launches + threads);
+  CHECK(mock::counts().loads == before.loads + 2);
+  CHECK(mock::counts().launches == before.launches + threads);
 }
 
 TEST_CASE("the lowering and debug settings reach a kernel that is already loaded", "[runtime]") {
   const Stream stream{Device(0)};
   const Kernel kernel = Template::from_source("__global__ void varied(int) {}").instantiate("varied");
   kernel.prepare(Device(0));
-  const std::size_t loads = standin::counts().loads;
+  const std::size_t loads = mock::counts().loads;
   for (const auto& [name, value] : {std::pair{"lowering", "portable"}, std::pair{"debug", "on"}}) {
     const test::Setting setting(name, value);
     kernel.launch(stream, one_thread, 1);
   }
   kernel.launch(stream, one_thread, 1);
-  CHECK(standin::counts().loads == loads + 2);
+  CHECK(mock::counts().loads == loads + 2);
 }

@@ -1,10 +1,10 @@
-// The runtime's shared state under ThreadSanitizer, on the stand-in driver.
+// The runtime's shared state under ThreadSanitizer, on the mock driver.
 #include <deque>
 
 #include "base/os/filesystem.hpp"
+#include "support/mock_call.hpp"
 #include "support/parallel.hpp"
 #include "support/sandbox.hpp"
-#include "support/stand_in_call.hpp"
 
 using namespace tilemint;
 
@@ -12,11 +12,11 @@ TEST_CASE("threads make first calls in the background while others record, prune
   const test::Folder folder;
   const test::Setting jit("jit", "background"), threads("threads", "4"),
       record("record", (folder.path() / "record").string());
-  std::deque<test::StandInCall> callers(6);
+  std::deque<test::MockCall> callers(6);
   test::in_parallel(
       callers.size(),
       [&](std::size_t i) {
-        test::StandInCall& own = callers[i];
+        test::MockCall& own = callers[i];
         const Tensor a = own.make({1024, 64}), out = own.make({1024, 1024});
         for (int round = 0; round < 60; ++round) {
           const std::int64_t m = round % 2 == 0 ? 64 : 1024;
@@ -37,7 +37,7 @@ TEST_CASE("threads compile, evict, export, import and tune at once") {
   const test::Setting size("cache_size", "200K");
   const Template source = Template::from_source("template <int n> __global__ void set(float* x) { *x = n; }");
   const std::uint64_t before = counters().tunings;
-  std::deque<test::StandInCall> callers(4);
+  std::deque<test::MockCall> callers(4);
   test::in_parallel(
       callers.size(),
       [&](std::size_t i) {

@@ -1,4 +1,6 @@
-/* Attention. Include tilemint/tilemint.h. */
+/* Written by scripts/generate from src/ops/attention/schema.toml. Do not edit. */
+/* Attention: dense, varlen or over a paged KV cache.
+ * Include tilemint/tilemint.h. */
 #ifndef TILEMINT_C_ATTENTION_H
 #define TILEMINT_C_ATTENTION_H
 
@@ -9,59 +11,52 @@
 extern "C" {
 #endif
 
-typedef struct tilemint_scoring_s* tilemint_scoring;
-
-/* One of `score` and `mask` may be null. */
-TILEMINT_API tilemint_status tilemint_scoring_create(const char* score, const char* mask,
-                                                     const tilemint_code_options* options, tilemint_scoring* scoring);
-TILEMINT_API void tilemint_scoring_destroy(tilemint_scoring scoring);
-
+/* A score is scale * (query . key), then capped, then given to the Scoring. In each sequence, the last query has the
+ * position of the last key. Offsets, lengths and tables are i32 on the device, and the host never reads them.
+ * Bad ones give NaN, and the next call or wait on the device fails. */
 typedef struct tilemint_attention_options {
   size_t struct_size;
-  const double* scale; /* on the host; null for 1 / sqrt(dim) */
+  /* On the host, or null. 1 / sqrt(dim) by default. */
+  const double* scale;
+  /* A query sees no key after its position. */
   int64_t causal;
+  /* A sliding window: unless it is 0, a query sees only keys less than this far from it. */
   int64_t window;
+  /* Unless it is 0, a score becomes soft_cap * tanh(score / soft_cap). */
   double soft_cap;
   tilemint_scoring scoring;
+  /* A number or a tensor for each name of the Scoring. */
   const tilemint_argument* extras;
   size_t extra_count;
+  /* Gets each query's log-sum-exp: f32, with the extents of out but its last. */
   const tilemint_tensor* lse;
+  /* [batch + 1]. Then q and out are [tokens, heads, dim]. */
   const tilemint_tensor* query_offsets;
+  /* [batch + 1]. Then k and v are [tokens, kv_heads, dim]. */
   const tilemint_tensor* key_offsets;
+  /* [batch]: how many of its keys each sequence uses. */
   const tilemint_tensor* key_lengths;
+  /* [batch, any]. Then k and v are [pages, kv_heads, page, dim]. */
   const tilemint_tensor* page_table;
   void* scratch;
   size_t scratch_bytes;
-  int32_t zero_outside;      /* with query_offsets, the rows of out that no sequence has get zeros */
-  int32_t clear_lse_outside; /* those of lse get minus infinity */
+  /* With query_offsets, the rows of out that no sequence has get zeros. */
+  int32_t zero_outside;
+  /* Those of lse get minus infinity. */
+  int32_t clear_lse_outside;
 } tilemint_attention_options;
 
-/* q and out are [batch, heads, queries, dim]; k and v are [batch, kv_heads, keys, dim]. */
+/* Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are
+ * [batch, kv_heads, keys, dim], with any strides. A query that sees no key gets zeros. See docs/attention.md. */
 TILEMINT_API tilemint_status tilemint_attention(tilemint_stream stream, const tilemint_tensor* q,
                                                 const tilemint_tensor* k, const tilemint_tensor* v,
                                                 const tilemint_tensor* out, const tilemint_attention_options* options);
-/* Like tilemint_gemm_prepare. */
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
 TILEMINT_API tilemint_status tilemint_attention_prepare(tilemint_stream stream, const tilemint_tensor* q,
                                                         const tilemint_tensor* k, const tilemint_tensor* v,
                                                         const tilemint_tensor* out,
                                                         const tilemint_attention_options* options,
                                                         size_t* scratch_bytes);
-
-/* `lse` may be null. */
-TILEMINT_API tilemint_status tilemint_merge_attention(tilemint_stream stream, const tilemint_tensor* outs,
-                                                      const tilemint_tensor* lses, const tilemint_tensor* out,
-                                                      const tilemint_tensor* lse);
-
-typedef struct tilemint_append_options {
-  size_t struct_size;
-  const tilemint_tensor* offsets;
-  const tilemint_tensor* page_table;
-} tilemint_append_options;
-
-TILEMINT_API tilemint_status tilemint_append_kv(tilemint_stream stream, const tilemint_tensor* k,
-                                                const tilemint_tensor* v, const tilemint_tensor* k_cache,
-                                                const tilemint_tensor* v_cache, const tilemint_tensor* key_lengths,
-                                                const tilemint_append_options* options);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,6 @@
-/* Products, and their 8-bit inputs. Include tilemint/tilemint.h. */
+/* Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit. */
+/* Matrix products, dense and grouped.
+ * Include tilemint/tilemint.h. */
 #ifndef TILEMINT_C_GEMM_H
 #define TILEMINT_C_GEMM_H
 
@@ -9,12 +11,6 @@
 extern "C" {
 #endif
 
-typedef struct tilemint_epilogue_s* tilemint_epilogue;
-
-TILEMINT_API tilemint_status tilemint_epilogue_create(const char* expression, const tilemint_code_options* options,
-                                                      tilemint_epilogue* epilogue);
-TILEMINT_API void tilemint_epilogue_destroy(tilemint_epilogue epilogue);
-
 enum {
   TILEMINT_ACTIVATION_NONE = 0,
   TILEMINT_ACTIVATION_RELU = 1,
@@ -23,35 +19,58 @@ enum {
   TILEMINT_ACTIVATION_SILU = 4
 };
 
+/* The kernel computes, in f32 (or f64, for such inputs) and in this order, leaving out whatever is not given:
+ *
+ *     value = alpha * (a * b) + beta * c + bias
+ *     value = activation(value), or with a gate: activation(alpha * (a * gate) + gate_bias) * value
+ *     value = value + residual
+ *     out   = the epilogue's expression
+ *
+ * c, the biases, the residual and tensors among the extras are broadcast to the shape of the output. */
 typedef struct tilemint_gemm_options {
   size_t struct_size;
-  const double* alpha; /* on the host; null for 1 */
-  double beta;         /* as in BLAS: when it is 0, c is not read */
+  /* On the host, or null. 1.0 by default. */
+  const double* alpha;
+  /* It must be given with c. When it is 0, c is not read. */
+  double beta;
   const tilemint_tensor* c;
   const tilemint_tensor* bias;
   int64_t activation;
+  /* With the shape and type of b. */
   const tilemint_tensor* gate;
   const tilemint_tensor* gate_bias;
   const tilemint_tensor* residual;
   tilemint_epilogue epilogue;
+  /* A number or a tensor for each name of the epilogue. */
   const tilemint_argument* extras;
   size_t extra_count;
+  /* Lets f32 inputs be rounded to 10 bits of fraction, for the tensor cores. */
   int64_t tf32;
+  /* No split-K, so that the bits of a row depend neither on the others nor on their number. */
   int64_t batch_invariant;
   void* scratch;
   size_t scratch_bytes;
+  /* Of 8-bit inputs, with 1 or the number of blocks for each extent of a. See docs/eight-bit.md. */
   const tilemint_tensor* scale_a;
   const tilemint_tensor* scale_b;
+  /* With the extents of scale_b. */
   const tilemint_tensor* scale_gate;
+  /* Lets Hopper keep only about 14 bits of a sum of fp8 products. */
   int64_t fast_sums;
+  /* Multiplies f64 on the 8-bit tensor cores. See docs/f64.md. */
   int64_t emulate;
-  size_t scratch_limit; /* 0 for 4 GiB */
+  /* The most bytes that it may use for that; 0 for 4 GiB. */
+  size_t scratch_limit;
+  /* One i32, which gets the number that it took; 0 if it fell back. */
   const tilemint_tensor* moduli;
-  int32_t zero_outside; /* grouped_gemm writes zeros to the rows that are in no group */
-  int32_t reserved;     /* 0 */
+  /* Makes grouped_gemm write zeros to the rows that are in no group. */
+  int32_t zero_outside;
+  /* 0 */
+  int32_t reserved;
 } tilemint_gemm_options;
 
-/* out[..., m, n] = a[..., m, k] * b[..., k, n] */
+/* Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions
+ * of a and b are broadcast to those of out. See docs/gemm.md. */
 TILEMINT_API tilemint_status tilemint_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
                                            const tilemint_tensor* out, const tilemint_gemm_options* options);
 /* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
@@ -59,27 +78,16 @@ TILEMINT_API tilemint_status tilemint_gemm_prepare(tilemint_stream stream, const
                                                    const tilemint_tensor* b, const tilemint_tensor* out,
                                                    const tilemint_gemm_options* options, size_t* scratch_bytes);
 
-/* out[rows] = a[rows] * b[g], for the rows [offsets[g], offsets[g + 1]) of each group */
+/* For each group g, queues out[rows] = a[rows] * b[g], where the rows are [offsets[g], offsets[g + 1]).
+ * a is [m, k], b [groups, k, n], and offsets [groups + 1], on the device. See docs/grouped-gemm.md. */
 TILEMINT_API tilemint_status tilemint_grouped_gemm(tilemint_stream stream, const tilemint_tensor* a,
                                                    const tilemint_tensor* b, const tilemint_tensor* offsets,
                                                    const tilemint_tensor* out, const tilemint_gemm_options* options);
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
 TILEMINT_API tilemint_status tilemint_grouped_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a,
                                                            const tilemint_tensor* b, const tilemint_tensor* offsets,
                                                            const tilemint_tensor* out,
                                                            const tilemint_gemm_options* options, size_t* scratch_bytes);
-
-enum {
-  TILEMINT_SCALE_TENSOR = 0,
-  TILEMINT_SCALE_ROW = 1,
-  TILEMINT_SCALE_COLUMN = 2,
-  TILEMINT_SCALE_BLOCK_1X128 = 3,
-  TILEMINT_SCALE_BLOCK_128X128 = 4,
-  TILEMINT_SCALE_MX = 5
-};
-
-/* Fills out and scales so that x is near out * scales. */
-TILEMINT_API tilemint_status tilemint_quantize(tilemint_stream stream, const tilemint_tensor* x, int32_t format,
-                                               const tilemint_tensor* out, const tilemint_tensor* scales);
 
 #ifdef __cplusplus
 }

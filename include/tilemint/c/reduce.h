@@ -1,4 +1,6 @@
-/* Reductions and scans. Include tilemint/tilemint.h. */
+/* Written by scripts/generate from src/ops/reduce/schema.toml. Do not edit. */
+/* Reductions along the last dimension, or in segments. The same call gives the same bits. See docs/reduce.md.
+ * Include tilemint/tilemint.h. */
 #ifndef TILEMINT_C_REDUCE_H
 #define TILEMINT_C_REDUCE_H
 
@@ -9,41 +11,28 @@
 extern "C" {
 #endif
 
-typedef struct tilemint_operator_s* tilemint_operator;
-
-/* `combine` is the name of a built-in operator, or an expression of a and b. `identity` and `transform` may be null. */
-TILEMINT_API tilemint_status tilemint_operator_create(const char* combine, const char* identity, const char* transform,
-                                                      const tilemint_code_options* options, tilemint_operator* op);
-TILEMINT_API void tilemint_operator_destroy(tilemint_operator op);
-
 typedef struct tilemint_reduce_options {
   size_t struct_size;
-  tilemint_operator op; /* null for a sum */
+  /* Null for sum. */
+  tilemint_operator op;
+  /* A number for each name of the transform. */
   const tilemint_argument* extras;
   size_t extra_count;
+  /* [segments + 1], i32 or i64. Then x has one dimension. */
   const tilemint_tensor* offsets;
   void* scratch;
   size_t scratch_bytes;
-  int64_t refuse_narrowing; /* of a transform's floats, into an out of integers */
+  /* For an `out` whose type nobody chose: if that is an integer, refuses a transform that gives floats. */
+  int64_t refuse_narrowing;
 } tilemint_reduce_options;
 
+/* out has the extents of x but its last, or [segments]. Only the total is converted to its type, not each element. */
 TILEMINT_API tilemint_status tilemint_reduce(tilemint_stream stream, const tilemint_tensor* x,
                                              const tilemint_tensor* out, const tilemint_reduce_options* options);
-
-typedef struct tilemint_scan_options {
-  size_t struct_size;
-  tilemint_operator op; /* null for a sum */
-  int64_t exclusive;
-  const tilemint_argument* extras;
-  size_t extra_count;
-  const tilemint_tensor* offsets;
-  void* scratch;
-  size_t scratch_bytes;
-  int64_t refuse_narrowing;
-} tilemint_scan_options;
-
-TILEMINT_API tilemint_status tilemint_scan(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
-                                           const tilemint_scan_options* options);
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
+TILEMINT_API tilemint_status tilemint_reduce_prepare(tilemint_stream stream, const tilemint_tensor* x,
+                                                     const tilemint_tensor* out, const tilemint_reduce_options* options,
+                                                     size_t* scratch_bytes);
 
 #ifdef __cplusplus
 }

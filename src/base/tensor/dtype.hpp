@@ -24,6 +24,8 @@ constexpr bool is_signed_integer(DType dtype) {
 }
 /// Of 16 bits or more.
 constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
+/// The 8-bit floats, which code cannot compute with.
+constexpr bool is_storage_only(DType dtype) { return dtype > DType::boolean; }
 constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
 
 }  // namespace tilemint

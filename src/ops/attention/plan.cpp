@@ -1,11 +1,9 @@
-#include "ops/attention/plan.hpp"
+#include "ops/attention/attention.hpp"
+#include "ops/merge_attention/merge.hpp"
+#include "runtime/kernel_cache.hpp"
 
 #include <algorithm>
 #include <cmath>
-
-#include "base/integers.hpp"
-#include "ops/attention/merge.hpp"
-#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -17,19 +15,19 @@ constexpr std::int64_t scratch_limit = 64 << 20;
 constexpr std::int64_t set_limit = 8;
 
 /// A batch as if all its sequences were of the mean length.
-struct Load {
+struct Workload {
   std::int64_t queries;
   std::int64_t keys;
   std::int64_t packing;
-  std::int64_t tiles;  ///< Of queries, for each head or packed group.
+  std::int64_t tiles;  ///< Of queries, for each head or group of GQA.
   std::int64_t items;
   double mean_steps = 0;
   std::int64_t most_steps = 0;
 
-  Load(const AttentionProblem& p, const AttentionTiling& tiling)
+  Workload(const AttentionProblem& p, const AttentionTiling& tiling)
       : queries(ceil_div(p.queries, p.ragged_queries ? p.batch : 1)),
         keys(ceil_div(p.keys, p.ragged_keys ? p.batch : 1)),
-        packing(tiling.packed ? p.group() : 1),
+        packing(tiling.pack_gqa ? p.group() : 1),
         tiles(ceil_div(queries * packing, tiling.queries)),
         items(p.batch * p.heads / packing * tiles) {
     const auto steps_of = [&](std::int64_t tile) {
@@ -65,7 +63,7 @@ class Estimate {
     fetch_us_ = bytes / 4.3e6 / std::max(static_cast<double>(load_.items) * load_.mean_steps, 1.0);
   }
 
-  [[nodiscard]] const Load& load() const { return load_; }
+  [[nodiscard]] const Workload& load() const { return load_; }
   [[nodiscard]] std::int64_t blocks() const { return std::int64_t{sm_count_} * tiling_.resident; }
 
   [[nodiscard]] double of(const AttentionPlan& plan) const {
@@ -73,7 +71,7 @@ class Estimate {
     const std::int64_t items = load_.items * parts;
     const double mean = parts == 1 ? load_.mean_steps : std::ceil(load_.mean_steps / parts);
     const auto most = static_cast<double>(ceil_div(load_.most_steps, parts));
-    const std::int64_t together = tiling_.packed ? 1 : 2;  // a block takes a long and a short item
+    const std::int64_t together = tiling_.pack_gqa ? 1 : 2;  // a block takes a long and a short item
     const std::int64_t rounds = items / (together * blocks()) * together;
     const std::int64_t rest = items - rounds * blocks();
     const double last = rest > blocks() ? 2 * round_us(ceil_div(rest, 2), mean) : rest > 0 ? round_us(rest, most) : 0;
@@ -84,17 +82,17 @@ class Estimate {
  private:
   [[nodiscard]] double round_us(std::int64_t items, double steps) const {
     const auto sharing = static_cast<double>(ceil_div(items, sm_count_));
-    // A lone group of warps leaves the tensor cores idle during much of its softmax.
+    // A lone warpgroup leaves the tensor cores idle during much of its softmax.
     const double efficiency = tiling_.queries > 64 ? 1 : sharing > 1 ? 0.85 : tiling_.resident > 1 ? 0.5 : 0.7;
     const double working = step_us_ * sharing / efficiency;
     const double fetching = fetch_us_ * static_cast<double>(items);
     // Blocks that are barely fast enough for the memory still leave it idle at times.
     const double step = std::sqrt(std::hypot(working * working, fetching * fetching));
-    return (tiling_.packed ? 2.5 : 1) + steps * step;
+    return (tiling_.pack_gqa ? 2.5 : 1) + steps * step;
   }
 
   AttentionTiling tiling_;
-  Load load_;
+  Workload load_;
   int sm_count_;
   double step_us_ = 0;   ///< A multiprocessor's time for a step, at its full rate.
   double fetch_us_ = 0;  ///< A step's share of the time that the keys and values take to leave memory.
@@ -106,55 +104,39 @@ bool may_be_skewed(const AttentionProblem& p) {
   return p.has_lengths_on_device() && p.batch > 1 && rows <= 64 && std::min(p.keys, p.before()) > 1024;
 }
 
-/// Calls f(plan, its estimate).
-template <class F>
-void each_candidate(const std::vector<AttentionTiling>& menu, const AttentionProblem& problem, const Target& target,
-                    F f) {
+}  // namespace
+
+Plans<AttentionPlan> Attention::plans(const AttentionProblem& problem, const Target& target, Search search) {
+  // A tile with GQA packing wastes least on few queries, and never repacks them.
+  if (search.kind == Search::general) return {{{tile_configs(problem, target).back()}}};
+  Plans<AttentionPlan> plans;
+  plans.reserve(16);
   const std::int64_t part_bytes = 4 * problem.rows() * (problem.dim + 2) + 512;
   const std::int64_t affordable = std::clamp<std::int64_t>(scratch_limit / part_bytes, 1, part_limit);
   const bool skewed = may_be_skewed(problem) && affordable > 1;
-  for (const AttentionTiling& tiling : menu) {
-    if (skewed && !tiling.packed) continue;
+  for (const AttentionTiling& tiling :
+       search.kind == Search::usual ? tile_configs(problem, target) : wide_tile_configs(problem, target)) {
+    if (skewed && !tiling.pack_gqa) continue;
     const Estimate estimate(problem, tiling, target);
     const std::int64_t useful =
         std::min(estimate.load().most_steps, ceil_div(4 * estimate.blocks(), estimate.load().items));
-    const auto limit = tiling.packed ? std::clamp<std::int64_t>(useful, 1, affordable) : 1;
+    const auto limit = tiling.pack_gqa ? std::clamp<std::int64_t>(useful, 1, affordable) : 1;
     for (int parts = 1; parts <= limit; ++parts) {
       const auto sets = static_cast<int>(skewed ? std::min(set_limit, affordable / parts) : 1);
       const AttentionPlan plan{tiling, parts, parts * sets, merges_deep(problem.rows(), parts, target)};
-      f(plan, estimate.of(plan));
+      plans.push_back({plan, estimate.of(plan)});
     }
   }
-}
-
-}  // namespace
-
-std::vector<AttentionPlan> attention_candidates(const AttentionProblem& problem, const Target& target) {
-  return attention_candidates_from(attention_menu(problem, target), problem, target);
-}
-
-std::vector<AttentionPlan> attention_candidates_from(const std::vector<AttentionTiling>& menu,
-                                                     const AttentionProblem& problem, const Target& target) {
-  std::vector<AttentionPlan> plans;
-  each_candidate(menu, problem, target, [&](const AttentionPlan& plan, double /*time*/) { plans.push_back(plan); });
   return plans;
 }
 
-double estimate_attention(const AttentionProblem& problem, const AttentionPlan& plan, const Target& target) {
-  return Estimate(problem, plan.tiling, target).of(plan);
-}
-
-AttentionPlan plan_attention(const AttentionProblem& problem, const Target& target) {
-  AttentionPlan best;
-  double least = HUGE_VAL;
-  each_candidate(attention_menu(problem, target), problem, target, [&](const AttentionPlan& plan, double time) {
-    if (time < least) std::tie(best, least) = std::pair(plan, time);
-  });
-  return best;
+std::string AttentionPlan::name() const {
+  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}", tiling.queries, tiling.keys,
+                     tiling.resident, tiling.pack_gqa, tiling.query_stages, usual_parts);
 }
 
 std::int64_t count_items(const AttentionProblem& p, const AttentionPlan& plan) {
-  const std::int64_t packing = plan.tiling.packed ? p.group() : 1;
+  const std::int64_t packing = plan.tiling.pack_gqa ? p.group() : 1;
   const std::int64_t height = plan.tiling.queries;
   const std::int64_t slots = p.ragged_queries ? (p.batch * (height - 1) + p.queries * packing) / height
                                               : p.batch * ceil_div(p.queries * packing, height);

@@ -2,15 +2,18 @@
 
 #include <bit>
 
-#include "ops/attention/scoring.hpp"
+#include "dispatch/operation.hpp"
+#include "tilemint/attention.hpp"
 
 namespace tilemint::ops {
 
-/// It has no padding of the compiler's, so that its bytes can be a key.
-struct AttentionProblem {
-  /// Positions in `aligned`.
-  enum Operand { q, k, v, o };
+/// Positions among the four main tensors.
+struct AttentionSlot {
+  enum Index { q, k, v, o };
+};
+using Role = AttentionSlot::Index;
 
+struct AttentionProblem {
   std::int64_t batch = 1;
   std::int64_t heads = 1;
   std::int64_t kv_heads = 1;
@@ -20,7 +23,7 @@ struct AttentionProblem {
   std::int64_t window = 0;
   std::int64_t page = 0;  ///< 0 without pages.
   std::int64_t pages = 0;
-  ScoringShape scoring;
+  Extras scoring;
   std::uint32_t cap_bits = 0;
   DType dtype = DType::bf16;
   DType out = DType::bf16;
@@ -30,6 +33,15 @@ struct AttentionProblem {
   bool has_lengths = false;
   std::array<bool, 4> aligned{true, true, true, true};  ///< It can be an Input or Output as it is.
   std::array<std::uint8_t, 2> padding{};
+
+  static std::string_view name() { return "attention"; }
+  void fields(Fields& line);
+  /// Refuses types and sizes that no kernel takes.
+  void check() const;
+  [[nodiscard]] bool has_user_code() const { return scoring.code != nullptr; }
+  [[nodiscard]] double tolerance() const { return 32 * rounding_of(dtype); }
+  /// A server's pool of pages may fill the memory, and its size does not change the plan.
+  [[nodiscard]] AttentionProblem for_tuning() const;
 
   [[nodiscard]] float soft_cap() const { return std::bit_cast<float>(cap_bits); }
   void set_soft_cap(float cap) { cap_bits = cap == 0 ? 0 : std::bit_cast<std::uint32_t>(cap); }
@@ -51,14 +63,9 @@ struct AttentionProblem {
   static constexpr std::int64_t unlimited = 1 << 30;
 };
 
-/// Refuses types and sizes that no kernel takes.
-void check_attention(const AttentionProblem& problem);
+inline constexpr ExtraRules scoring_rules{DType::f32, DType::i32, Spread::indexed};
 
-/// One line of attention, without ranges.
-AttentionProblem read_attention(std::string_view line);
-std::string line_of(const AttentionProblem& problem);
-
-Problem parse_attention(const Fields& fields);
-Problem wrap(const AttentionProblem& problem);
+/// The definition of `struct UserRule`; see kernels_templates/attention/score_mod.cuh.
+std::string scoring_source(const Extras& scoring);
 
 }  // namespace tilemint::ops

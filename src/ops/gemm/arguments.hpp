@@ -1,41 +1,92 @@
+// Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit.
+// schema fa3b588eca8fcd4a
 #pragma once
 
-#include <memory>
-
-#include "ops/gemm/call.hpp"
-#include "tile/core/description.cuh"
+#include "dispatch/fields.hpp"
+#include "dispatch/signature.hpp"
+#include "tilemint/gemm.hpp"
 
 namespace tilemint::ops {
 
-/// A list of arguments that keeps its own tensors.
-class GemmArguments {
- public:
-  void add(Argument scalar) { list_[count_++] = scalar; }
-  void add(const Tensor& tensor, bool transposed = false) {
-    Tensor* const kept = std::construct_at(&tensors_[count_].tensor, transposed ? tensor.transposed() : tensor);
-    add(Argument(*kept));
+struct GemmArguments {
+  static constexpr const char* name = "gemm";
+  static constexpr std::size_t tensor_count = 12;
+  static constexpr std::size_t value_count = 12;
+
+  const Tensor& a;
+  const Tensor& b;
+  const Tensor& out;
+  const GemmOptions& options = dispatch::defaults<GemmOptions>;
+
+  void visit(dispatch::Signature& to) const {
+    to.tensor("a", a, dispatch::Use::read);
+    to.tensor("b", b, dispatch::Use::read);
+    to.tensor("out", out, dispatch::Use::write);
+    to.value(options.alpha);
+    to.value(options.beta);
+    to.tensor("c", options.c, dispatch::Use::in_place, options.beta.value_or(0) != 0);
+    to.tensor("bias", options.bias, dispatch::Use::in_place);
+    to.value(options.activation);
+    to.tensor("gate", options.gate, dispatch::Use::read);
+    to.tensor("gate_bias", options.gate_bias, dispatch::Use::in_place);
+    to.tensor("residual", options.residual, dispatch::Use::in_place);
+    to.value(options.epilogue);
+    to.extras(options.extras, dispatch::Use::in_place);
+    to.value(options.tf32);
+    to.value(options.batch_invariant);
+    to.scratch(options.scratch);
+    to.tensor("scale_a", options.scale_a, dispatch::Use::read);
+    to.tensor("scale_b", options.scale_b, dispatch::Use::read);
+    to.tensor("scale_gate", options.scale_gate, dispatch::Use::read);
+    to.value(options.fast_sums);
+    to.value(options.emulate);
+    to.value(options.scratch_limit);
+    to.tensor("moduli", options.moduli, dispatch::Use::write);
+    to.value(options.zero_outside);
   }
-
-  void add_terms(const GemmCall& call, std::int64_t launch, bool transposed) {
-    for (std::size_t index = 0; index < term::count; ++index) {
-      const Term& term = call.problem().epilogue.terms[index];
-      if (term.is_tensor()) add(call.view(slot::first_term + index, launch), transposed);
-      if (term.spread == Spread::scalar) add(call.scalar(index));
-    }
-  }
-
-  [[nodiscard]] std::span<const Argument> list() const { return {list_.data(), count_}; }
-
- private:
-  /// Left uninitialised, since a plain product fills only three.
-  union Room {
-    Room() {}  // NOLINT(modernize-use-equals-default): that would be deleted
-    Tensor tensor;
-  };
-
-  std::array<Room, tile::abi::max_parameters> tensors_;
-  std::array<Argument, tile::abi::max_parameters> list_;
-  std::size_t count_ = 0;
 };
+
+struct GroupedGemmArguments {
+  static constexpr const char* name = "grouped_gemm";
+  static constexpr std::size_t tensor_count = 13;
+  static constexpr std::size_t value_count = 12;
+
+  const Tensor& a;
+  const Tensor& b;
+  const Tensor& offsets;
+  const Tensor& out;
+  const GemmOptions& options = dispatch::defaults<GemmOptions>;
+
+  void visit(dispatch::Signature& to) const {
+    to.tensor("a", a, dispatch::Use::read);
+    to.tensor("b", b, dispatch::Use::read);
+    to.tensor("offsets", offsets, dispatch::Use::read);
+    to.tensor("out", out, dispatch::Use::write);
+    to.value(options.alpha);
+    to.value(options.beta);
+    to.tensor("c", options.c, dispatch::Use::in_place, options.beta.value_or(0) != 0);
+    to.tensor("bias", options.bias, dispatch::Use::in_place);
+    to.value(options.activation);
+    to.tensor("gate", options.gate, dispatch::Use::read);
+    to.tensor("gate_bias", options.gate_bias, dispatch::Use::in_place);
+    to.tensor("residual", options.residual, dispatch::Use::in_place);
+    to.value(options.epilogue);
+    to.extras(options.extras, dispatch::Use::in_place);
+    to.value(options.tf32);
+    to.value(options.batch_invariant);
+    to.scratch(options.scratch);
+    to.tensor("scale_a", options.scale_a, dispatch::Use::read);
+    to.tensor("scale_b", options.scale_b, dispatch::Use::read);
+    to.tensor("scale_gate", options.scale_gate, dispatch::Use::read);
+    to.value(options.fast_sums);
+    to.value(options.emulate);
+    to.value(options.scratch_limit);
+    to.tensor("moduli", options.moduli, dispatch::Use::write);
+    to.value(options.zero_outside);
+  }
+};
+
+Problem parse_gemm(const dispatch::Fields::Values& values);
+Problem parse_grouped_gemm(const dispatch::Fields::Values& values);
 
 }  // namespace tilemint::ops

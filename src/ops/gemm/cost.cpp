@@ -61,9 +61,9 @@ double stages_of(const Tiling& tiling, double stage_bytes, const Target& target)
   return std::clamp(std::floor((real(target.shared_bytes) / tiling.resident - for_output) / stage_bytes), 2.0, 12.0);
 }
 
-/// What a step gains in microseconds if it is summed in stretches: a wait for each, and the work on its scales.
-double stretching(const GemmProblem& problem, const GemmPlan& plan, double elements) {
-  if (!problem.has_stretches()) return 0;
+/// What a step gains in microseconds with promotion: a wait for each interval, and the work on its scales.
+double promotion_cost(const GemmProblem& problem, const GemmPlan& plan, double elements) {
+  if (!problem.promotes()) return 0;
   const double waits = 0.07 * plan.tiling.k / 128 / plan.tiling.resident;
   if (problem.scaling == Scaling::mx) return 3 * waits + 1.5e-4 * elements;
   const bool has_many = problem.scaling == Scaling::lines || (problem.scaling == Scaling::blocks && plan.swapped);
@@ -87,7 +87,7 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const TileGrid grid = grid_of(problem, plan);
   const double products = problem.epilogue.gated ? 2 : 1;
   const auto element = static_cast<double>(size_of(problem.loaded_type()));
-  const double out_element = static_cast<double>(size_of(plan.parts > 1 ? problem.sum_type() : problem.out));
+  const double out_element = static_cast<double>(size_of(plan.parts > 1 ? problem.accumulator_type() : problem.out));
   const double width = tiling.n * products;
   const double steps = real(ceil_div(ceil_div(problem.k, tiling.k), std::int64_t{plan.split} * plan.parts));
 
@@ -111,7 +111,7 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double issuing = rates.step + rates.slice * depth / 32;
   const double waiting = rates.latency / (stages_of(tiling, (tiling.m + width) * depth, target) - 1) * rounds / turns;
   const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting) * plan.step_factor +
-                      stretching(problem, plan, tiling.m * width);
+                      promotion_cost(problem, plan, tiling.m * width);
 
   const bool stores_transposed = plan.swapped != problem.c.column_major;
   const double storing =

@@ -22,9 +22,9 @@ struct Rates {
   double tile;           ///< Between one tile's last product and the next one's first.
   double stores;         ///< Bytes of output from one multiprocessor.
   double transposed;     ///< How much longer a column-major tile takes to store.
-  double split;          ///< To combine the sums of a cluster,
+  double split;          ///< To combine the accumulators of a cluster,
   double member;         ///< and for each of its blocks.
-  double exchange;       ///< Bytes of sums between the blocks of a cluster.
+  double exchange;       ///< Bytes of accumulators between the blocks of a cluster.
   double second_kernel;  ///< To add parts,
   double part;           ///< and for each part.
   double added;          ///< Elements of output that the second kernel finishes.

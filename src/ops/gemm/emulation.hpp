@@ -1,7 +1,7 @@
-// A product of f64 on the 8-bit tensor cores. docs/f64.md describes the method.
+// A product of f64 on the 8-bit tensor cores, by the Ozaki scheme II. docs/f64.md describes the method.
 #pragma once
 
-#include "ops/gemm/call.hpp"
+#include "ops/gemm/gemm.hpp"
 
 namespace tilemint::ops {
 
@@ -12,11 +12,9 @@ std::int64_t limit_or_usual(std::uint64_t given);
 void check_emulation(const GemmProblem& problem);
 
 /// The native product that runs if the data cannot be emulated.
-GemmProblem fallback_of(GemmProblem problem);
+GemmProblem native_of(GemmProblem problem);
 
-Problem emulated_problem(const GemmProblem& problem);
-
-/// The call's memory has been checked, and its context is current.
-void emulate(StreamRef stream, const GemmCall& call);
+/// `native` is the plan of that product.
+void enqueue_emulated(const Gemm& call, const GemmPlan& native, Launches& to);
 
 }  // namespace tilemint::ops

@@ -1,162 +1,181 @@
-#include "ops/gemm/launch.hpp"
-
-#include "base/integers.hpp"
-#include "base/log.hpp"
-#include "base/profiler.hpp"
-#include "driver/device_fault.hpp"
-#include "ops/dispatch.hpp"
 #include "ops/gemm/emulation.hpp"
-#include "ops/gemm/inputs.hpp"
-#include "ops/gemm/op.hpp"
-#include "ops/gemm/repeat.hpp"
-#include "ops/memo.hpp"
-#include "runtime/repack.hpp"
-#include "tilemint/map.hpp"
 
-namespace tilemint {
-namespace ops {
+namespace tilemint::ops {
 namespace {
 
-/// Everything about a call that follows from its problem and its stream's target.
-struct Ready {
-  GemmPlan plan;
-  Routes routes{};
-  std::size_t scratch_bytes = 0;
-  const runtime::Loaded* main = nullptr;
-  const runtime::Loaded* adder = nullptr;
-  driver::LaunchShape shape;
-  std::size_t usual_scratch_bytes = scratch_bytes;  ///< Of the default plan.
-  bool is_final = true;
-};
+constexpr std::string_view gemm_header = "gemm/kernel.cuh";
 
-Ready make_ready(StreamRef stream, const GemmProblem& problem, const GemmPlan& plan, const Kernel& kernel) {
-  const runtime::Loaded& main = runtime::load(kernel, stream.device());
-  std::int64_t tiles = grid_of(problem, plan).tiles;
-  if (problem.is_grouped() && plan.split == 1) tiles *= 2;  // the groups may be sized for that many
-  return {.plan = plan,
-          .routes = routes_of(problem),
-          .scratch_bytes = gemm_scratch_bytes(problem, plan),
-          .main = &main,
-          .adder = plan.parts > 1 ? &runtime::load(adding_kernel(problem), stream.device()) : nullptr,
-          .shape = runtime::shape_with(main, stream, tiles, plan.split)};
+std::string_view order(bool column_major) { return column_major ? "column_major" : "row_major"; }
+
+/// The members of a Layout that most products leave out.
+std::string variant(const GemmProblem& p, const GemmPlan& plan) {
+  constexpr std::array scalings{"none", "blocks", "lines", "mx"};
+  constexpr std::array schedules{"all", "groups", "long_groups", "counted"};
+  if (p.loaded_scaling() == Scaling::none && p.schedule == Schedule::all)
+    return p.fast_sums ? ", .summing=Summing::fast" : "";
+  return fmt::format(", .summing=Summing::{}, .scaling=Scaling::{}, .schedule=Schedule::{}, .swapped={}",
+                     p.fast_sums ? "fast" : "accurate", scalings.at(static_cast<std::size_t>(p.loaded_scaling())),
+                     schedules.at(static_cast<std::size_t>(p.schedule)), plan.swapped);
 }
 
-void launch_once(StreamRef stream, const GemmCall& call, const Ready& ready, std::int64_t launch, Scratch scratch,
-                 const RepeatedGemm* repeated) {
-  const GemmProblem& problem = call.problem();
-  const bool swapped = ready.plan.swapped;
-  const bool is_scaled = problem.loaded_scaling() != Scaling::none;
-  runtime::ScratchArena arena(stream, scratch, ready.scratch_bytes, problem.call());
-  const Tensor a = routed_input(stream, call, slot::a, launch, ready.routes.a, arena);
-  const Tensor b = routed_input(stream, call, slot::b, launch, ready.routes.b, arena);
-  const Tensor out = call.view(slot::out, launch);
+std::string input_types(const GemmProblem& p, const GemmPlan& plan) {
+  if (p.dtype == p.b_dtype || p.dequantized)
+    return std::string(p.tf32 ? "tile::tf32" : device_name_of(p.loaded_type()));
+  return fmt::format("Mixed<{}, {}>", device_name_of(plan.swapped ? p.b_dtype : p.dtype),
+                     device_name_of(plan.swapped ? p.dtype : p.b_dtype));
+}
 
-  GemmArguments arguments;
-  arguments.add(swapped ? b : a, swapped);
-  arguments.add(swapped ? a : b, swapped);
-  if (problem.epilogue.gated)
-    arguments.add(routed_input(stream, call, slot::gate, launch, ready.routes.gate, arena), false);
-  if (ready.adder == nullptr) {
-    arguments.add(out, swapped);
-    arguments.add_terms(call, launch, swapped);
-    if (is_scaled) add_scales(stream, call, swapped, launch, arena, arguments);
-    if (call.guide() != nullptr) arguments.add(*call.guide(), false);
-    if (problem.is_grouped()) arguments.add(call.options().zero_outside);
-    if (repeated != nullptr && ready.scratch_bytes == 0 && call.launches() == 1) {
-      repeated->remember(*ready.main, ready.shape, arguments.list(), swapped, is_scaled);
-    }
-    return runtime::launch(*ready.main, stream, arguments.list(), ready.shape);
+/// Arguments by position, in the order that all the templates share.
+std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) {
+  const Tiling& t = plan.tiling;
+  const bool a = route_of(problem, problem.a, false).column_major;
+  const bool b = route_of(problem, problem.b, true).column_major;
+  return fmt::format(
+      "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}}}, "
+      "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}}}",
+      t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, order(plan.swapped ? !b : a), order(plan.swapped ? !a : b),
+      order(problem.c.column_major != plan.swapped), problem.c.aligned || plan.parts > 1, problem.rank,
+      variant(problem, plan), problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true" : "");
+}
+
+const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
+  const std::string types = input_types(p, plan);
+  const std::string arguments = tiling_and_layout(p, plan);
+  if (plan.parts > 1)
+    return built_in_kernel(gemm_header, fmt::format("gemm_split_k<{}, {}>", types, arguments),
+                           {.portable = p.is_portable()});
+  return p.epilogue.kernel(
+      {gemm_header,
+       fmt::format("{}<{}, {}, {}", p.epilogue.gated ? "gated_gemm" : "gemm", types, device_name_of(p.out), arguments),
+       p.rank, plan.swapped, columns_at_once(p, plan), p.is_portable()});
+}
+
+const Kernel& reducing_kernel(const GemmProblem& p) {
+  const std::string_view types =
+      p.has_long_sums() ? "Mixed<tile::i32, tile::i64>" : device_name_of(p.accumulator_type());
+  return p.epilogue.kernel({gemm_header, fmt::format("reduce_split_k<{}, {}, {}", types, device_name_of(p.out), p.rank),
+                            p.rank, p.c.column_major});
+}
+
+/// The bf16 values of some MXFP8. In both tensors, k is the last dimension.
+Tensor dequantized(const Tensor& values, const Tensor& scales, Launches& to) {
+  const auto rank = static_cast<std::size_t>(values.rank());
+  std::array<std::int64_t, 5> distinct{};
+  std::array<std::int64_t, 5> strides{};
+  for (std::size_t d = 0; d < rank; ++d) {
+    strides[d] = d + 2 >= rank || values.strides()[d] != 0 || scales.strides()[d] != 0 ? 1 : 0;
+    distinct[d] = strides[d] == 0 ? 1 : values.extents()[d];
   }
-
-  const bool column_major = problem.c.column_major;
-  const Tensor dense(nullptr, problem.sum_type(), {problem.batch * ready.plan.parts, problem.m, problem.n});
-  const Tensor parts = runtime::packed_like(dense, column_major, arena);
-  arguments.add(parts, swapped);
-  arguments.add(ready.plan.parts);
-  if (is_scaled) add_scales(stream, call, swapped, launch, arena, arguments);
-  runtime::launch(*ready.main, stream, arguments.list(), ready.shape);
-
-  GemmArguments adding;
-  adding.add(parts, column_major);
-  adding.add(ready.plan.parts);
-  adding.add(out, column_major);
-  adding.add_terms(call, launch, column_major);
-  const std::int64_t length = column_major ? problem.m : problem.n;
-  const std::int64_t pieces =
-      dense.size() / ready.plan.parts / length * ceil_div(length, ready.adder->description.tile_cols);
-  runtime::launch(*ready.adder, stream, adding.list(), runtime::shape_with(*ready.adder, stream, pieces));
+  const auto first = [&](const auto& sizes) { return Dims(std::span(sizes).first(rank)); };
+  const Tensor wide = to.packed_like({nullptr, DType::bf16, values.extents(), first(strides)}, false);
+  const auto once = [&](const Tensor& tensor) {
+    distinct[rank - 1] = tensor.extent(-1);
+    return Tensor(tensor.data(), tensor.dtype(), first(distinct), tensor.strides());
+  };
+  to.launch(to.kernel("quantize/kernel.cuh", "dequantize_mx<{}, {}>", device_name_of(values.dtype()), rank),
+            {once(values), once(scales), once(wide)});
+  return wide;
 }
 
-void launch_all(StreamRef stream, const GemmCall& call, const Ready& ready, Scratch scratch,
-                const RepeatedGemm* repeated = nullptr) {
-  for (std::int64_t launch = 0; launch < call.launches(); ++launch)
-    launch_once(stream, call, ready, launch, scratch, repeated);
-}
-
-void queue(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options,
-           const Tensor* offsets) {
-  const RepeatedGemm repeated(stream, a, b, out, options, offsets);
-  if (repeated.launch()) return;
-
-  const GemmCall call(a, b, out, options, offsets);
-  const GemmProblem& problem = call.problem();
-  if (problem.is_empty()) {
-    // With no groups, every row is outside.
-    if (options.zero_outside && out.size() > 0) map(stream, Expression("0"), {}, out);
-    return;
+/// Scales of mx, with k as the last dimension, as words of four. A word that is not whole is padded with zeros.
+Tensor scale_words(const Tensor& bytes, bool is_aligned, Launches& to) {
+  const auto rank = static_cast<std::size_t>(bytes.rank());
+  std::array<std::int64_t, 5> extents{};
+  std::array<std::int64_t, 5> strides{};
+  std::ranges::copy(bytes.extents(), extents.begin());
+  extents[rank - 1] = round_up(extents[rank - 1], 4);
+  Tensor whole(bytes.data(), DType::u8, Dims(std::span(extents).first(rank)), bytes.strides());
+  if (!is_aligned) {
+    whole = to.packed_like(whole, false);
+    to.repack(bytes, whole, false, false);
   }
-  const driver::CallScope scope(stream.device());
-  call.check_memory(stream);
-  if (problem.is_emulated()) return emulate(stream, call);
-  const auto ready = remembered<Ready>(problem, stream, [&](bool& is_final) {
-    const auto decision = Dispatch<GemmOp>::decide(stream, problem);
-    Ready made = make_ready(stream, problem, decision.plan, decision.kernels[0]);
-    made.usual_scratch_bytes = decision.usual_scratch_bytes;
-    made.is_final = is_final = decision.is_final;
-    if (settings().log == LogLevel::debug) {
-      log(LogLevel::debug, "{}: {} on {} blocks, split {}, parts {}", line_of(problem), made.main->name,
-          made.shape.grid.x, made.plan.split, made.plan.parts);
-    }
-    return made;
-  });
-  launch_all(stream, call, ready, lent_or_own(options.scratch, ready.scratch_bytes, ready.usual_scratch_bytes),
-             ready.is_final ? &repeated : nullptr);
+  std::ranges::transform(whole.strides(), strides.begin(), [](std::int64_t stride) { return stride / 4; });
+  extents[rank - 1] /= 4;
+  strides[rank - 1] = 1;
+  return {whole.data(), DType::u32, Dims(std::span(extents).first(rank)), Dims(std::span(strides).first(rank))};
+}
+
+/// a, b or the gate as the kernel reads it, through scratch if need be.
+Tensor input(const Gemm& call, std::size_t operand, OperandLayout layout, std::int64_t slice, Launches& to) {
+  const Tensor view = call.view(operand, slice);
+  const Route route = route_of(call.problem, layout, operand != slot::a);
+  if (!route.repacked) return view;
+  if (call.problem.dequantized) {
+    if (operand == slot::a) return dequantized(view, call.view(slot::scale_a, slice), to);
+    const Tensor scales = call.view(operand == slot::b ? slot::scale_b : slot::scale_gate, slice);
+    return dequantized(view.transposed(), scales.transposed(), to).transposed();
+  }
+  const Tensor packed = to.packed_like(view, route.column_major);
+  to.repack(view, packed, route.column_major, route.crosswise);
+  return packed;
+}
+
+/// Those that change along k, in the order of the kernel's operands.
+void add_block_scales(const Gemm& call, bool swapped, std::int64_t slice, ArgumentList& arguments, Launches& to) {
+  const GemmProblem& p = call.problem;
+  if (p.loaded_scaling() == Scaling::none) return;
+  const auto add = [&](std::size_t slot, bool is_right) {
+    const Tensor view = call.view(slot, slice);
+    const Tensor scales = slot == slot::scale_a ? view : view.transposed();
+    arguments.add(p.scaling == Scaling::mx ? scale_words(scales, p.scales_aligned, to) : scales, is_right);
+  };
+  add(swapped ? slot::scale_b : slot::scale_a, false);
+  add(swapped ? slot::scale_a : slot::scale_b, true);
+  if (p.epilogue.gated) add(slot::scale_gate, true);
 }
 
 }  // namespace
 
-void launch_gemm(StreamRef stream, const GemmCall& call, const GemmPlan& plan, Scratch scratch, const Kernel* main) {
-  const driver::CallScope scope(stream.device());
-  const GemmProblem& problem = call.problem();
-  launch_all(stream, call, make_ready(stream, problem, plan, main == nullptr ? main_kernel(problem, plan) : *main),
-             scratch);
+void Gemm::add_terms(ArgumentList& arguments, std::int64_t slice, bool transposed) const {
+  for (std::size_t index = 0; index < term::count; ++index) {
+    const Operand& term = problem.epilogue[index];
+    if (term.is_tensor()) arguments.add(view(slot::first_term + index, slice), transposed);
+    if (term.spread == Spread::scalar) arguments.add(number(index));
+  }
 }
 
-}  // namespace ops
-
-void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options) {
-  const ProfilerRange range("gemm");
-  ops::queue(stream, a, b, out, options, nullptr);
+void Gemm::enqueue(const GemmPlan& plan, Launches& to) const {
+  if (problem.is_emulated()) return enqueue_emulated(*this, plan, to);
+  to.for_each(dims_.slices(), [&](std::int64_t slice) { enqueue_slice(plan, slice, to); });
 }
 
-void grouped_gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& offsets, const Tensor& out,
-                  const GemmOptions& options) {
-  const ProfilerRange range("grouped_gemm");
-  ops::queue(stream, a, b, out, options, &offsets);
+void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const {
+  const GemmProblem& p = problem;
+  const bool swapped = plan.swapped;
+  const Tensor a = input(*this, slot::a, p.a, slice, to);
+  const Tensor b = input(*this, slot::b, p.b, slice, to);
+  const Tensor out = view(slot::out, slice);
+  ArgumentList arguments;
+  arguments.add(swapped ? b : a, swapped);
+  arguments.add(swapped ? a : b, swapped);
+  if (p.epilogue.gated) arguments.add(input(*this, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
+
+  // The parts lie in scratch as the output does, so that adding them needs no transposition.
+  const bool column_major = p.c.column_major;
+  const Tensor parts =
+      plan.parts == 1 ? absent(3)
+                      : to.packed_like({nullptr, p.accumulator_type(), {p.batch * plan.parts, p.m, p.n}}, column_major);
+  arguments.add(plan.parts == 1 ? out : parts, swapped);
+  plan.parts == 1 ? add_terms(arguments, slice, swapped) : arguments.add(plan.parts);
+  add_block_scales(*this, swapped, slice, arguments, to);
+  if (p.schedule != Schedule::all) arguments.add(*tensors_[slot::offsets]);
+  if (p.is_grouped()) arguments.add(options_->zero_outside);
+  // Groups may be sized for twice the tiles that are expected.
+  const std::int64_t tiles = grid_of(p, plan).tiles * (p.is_grouped() && plan.split == 1 ? 2 : 1);
+  // The native product of an emulation is not its main kernel.
+  const auto name = [&] { return mainloop_kernel(p, plan); };
+  to.launch(p.schedule == Schedule::counted ? to.kernel(name) : to.main_kernel(name), Tiles{tiles, plan.split}, {},
+            arguments);
+  if (plan.parts == 1) return;
+
+  ArgumentList reduction;
+  reduction.add(parts, column_major);
+  reduction.add(plan.parts);
+  reduction.add(out, column_major);
+  add_terms(reduction, slice, column_major);
+  const KernelRef kernel = to.kernel([&] { return reducing_kernel(p); });
+  const auto [rows, length] = column_major ? std::pair(p.n, p.m) : std::pair(p.m, p.n);
+  to.launch(kernel, Tiles{p.batch * rows * ceil_div(length, kernel.tile_cols())}, {}, reduction);
 }
 
-void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out) {
-  static const GemmOptions defaults;
-  gemm(stream, a, b, out, defaults);
-}
-
-Problem gemm_problem(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options) {
-  return ops::wrap(ops::GemmCall(a, b, out, options).problem());
-}
-
-Problem grouped_gemm_problem(const Tensor& a, const Tensor& b, const Tensor& offsets, const Tensor& out,
-                             const GemmOptions& options) {
-  return ops::wrap(ops::GemmCall(a, b, out, options, &offsets).problem());
-}
-
-}  // namespace tilemint
+}  // namespace tilemint::ops

@@ -1,11 +1,9 @@
-#include "ops/gemm/plan.hpp"
+#include "base/text.hpp"
+#include "ops/gemm/cost.hpp"
+#include "ops/gemm/emulation.hpp"
+#include "runtime/kernel_cache.hpp"
 
 #include <algorithm>
-
-#include "base/integers.hpp"
-#include "ops/gemm/cost.hpp"
-#include "ops/gemm/kernels.hpp"
-#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -27,8 +25,9 @@ int register_limit(const Tiling& tiling) {
   return tiling.m == 192 ? 152 : 232;
 }
 
-/// Whether a thread has room for a stretch's product and two steps' scales beside its sums. The tiling is the menu's.
-bool fits_stretches(const GemmProblem& problem, const GemmPlan& plan) {
+/// Whether a thread has room for one promotion interval's product and two steps' scales beside its accumulator. The
+/// tiling is the configuration's.
+bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (problem.scaling != Scaling::none && tiling.k != 128) return false;
   if (!plan.hopper) return tiling.m * tiling.n <= 128 * 128;
@@ -48,23 +47,23 @@ bool fits_stretches(const GemmProblem& problem, const GemmPlan& plan) {
          rows * tiling.n / 4 + piece / 2 + others <= register_limit(tiling);
 }
 
-/// Whether a thread has room for a second word of each sum. The tiling is the menu's.
+/// Whether a thread has room for a second word of each accumulator. The tiling is the configuration's.
 bool fits_long_sums(const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (!plan.hopper) return tiling.m * tiling.n <= 64 * 64;
   return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(tiling);
 }
 
-/// Turns a menu's tiling into one for this problem's types. False if it cannot serve.
+/// Turns a configuration's tiling into one for this problem's types. False if it cannot serve.
 bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   Tiling& tiling = plan.tiling;
   const int element_bytes = static_cast<int>(size_of(problem.loaded_type()));
   tiling.k = tiling.k * 2 / element_bytes;
-  if (problem.has_stretches() && !plan.hopper) tiling.k = 128;
-  if (tiling.k > 256 || (problem.has_stretches() && !fits_stretches(problem, plan))) return false;
+  if (problem.promotes() && !plan.hopper) tiling.k = 128;
+  if (tiling.k > 256 || (problem.promotes() && !fits_promotion(problem, plan))) return false;
   if (problem.has_long_sums() && !fits_long_sums(plan)) return false;
-  const Routes routes = routes_of(problem);
-  const bool right_along_k = plan.swapped ? !routes.a.column_major : routes.b.column_major;
+  const bool right_along_k = plan.swapped ? !route_of(problem, problem.a, false).column_major
+                                          : route_of(problem, problem.b, true).column_major;
   if (problem.epilogue.gated) {
     tiling.n /= 2;
     // The two right tiles must make one wide tile in shared memory.
@@ -77,14 +76,14 @@ bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   return columns_at_once(problem, plan) > 0;
 }
 
-/// Calls `visit` with each way of dividing k that could shorten the product.
+/// Calls `visit` with each split-K that could shorten the product.
 template <class Visit>
-void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, Visit visit) {
+void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan plan, Visit visit) {
   visit(plan);
   const std::int64_t tiles = grid_of(problem, plan).tiles;
   const std::int64_t slots = std::int64_t{target.sm_count} * plan.tiling.resident;
   const std::int64_t steps = ceil_div(problem.k, plan.tiling.k);
-  if (problem.invariant || tiles > 2 * slots) return;
+  if (problem.batch_invariant || tiles > 2 * slots) return;
 
   const int widest = runtime::max_cluster_size(target);
   const bool splits = plan.hopper && plan.tiling.cluster() == 1;
@@ -92,26 +91,11 @@ void divide_k(const GemmProblem& problem, const Target& target, GemmPlan plan, V
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
     plan.split = split;
     plan.parts = 1;
-    if (split > 1 && !problem.has_long_sums()) visit(plan);  // a cluster adds its sums in 32 bits
+    if (split > 1 && !problem.has_long_sums()) visit(plan);  // a cluster adds its accumulators in 32 bits
     plan.parts = static_cast<int>(std::min<std::int64_t>({slots / (tiles * split), steps / (4 * split), max_parts}));
     const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
     if (plan.parts <= 1 || split > 2 || !has_parts) continue;
     if (!problem.has_long_sums() || ceil_div(steps, plan.parts) * plan.tiling.k <= max_k_in_i32) visit(plan);
-  }
-}
-
-template <class Visit>
-void each_candidate(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu, Visit visit) {
-  const bool hopper = runtime::uses_hopper(target) && !problem.is_portable();
-  for (const MenuItem& item : menu) {
-    if (item.tiling.cluster() > runtime::max_cluster_size(target)) continue;
-    for (const bool swapped : {false, true}) {
-      GemmPlan plan{.tiling = item.tiling, .hopper = hopper, .swapped = swapped, .step_factor = item.step_factor};
-      // A column-major output is the mirror image of a row-major one.
-      const bool mirrored = problem.c.column_major && !problem.epilogue.gated;
-      const bool allowed = (item.use & (swapped != mirrored ? MenuItem::swapped : MenuItem::plain)) != 0;
-      if (allowed && adapt(problem, plan)) divide_k(problem, target, plan, visit);
-    }
   }
 }
 
@@ -139,36 +123,69 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
   if (!plan.hopper) return is_heavy && fills_registers(problem, plan) ? 0 : most;
   const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
-  const int sums = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
+  const int accumulators = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
   int for_16_columns = 4;
-  for (const Term& term : problem.epilogue.terms) {
+  for (std::size_t index = 0; index < term::count; ++index) {
+    const Operand& term = problem.epilogue[index];
     const int words = term.is_tensor() && size_of(term.dtype) == 8 ? 2 : 1;
     if (term.spread == Spread::matrix) for_16_columns += 4 * rows * words;
     if (term.spread == (plan.swapped ? Spread::column : Spread::row)) for_16_columns += 4 * words;
   }
-  const int columns = std::min((register_limit(tiling) - for_addresses - sums) / for_16_columns * 16, most);
+  const int columns = std::min((register_limit(tiling) - for_addresses - accumulators) / for_16_columns * 16, most);
   return tiling.m == 64 && tiling.n <= 128 ? std::max(columns, 16) : std::max(columns, 0);
 }
 
-std::vector<GemmPlan> gemm_candidates(const GemmProblem& problem, const Target& target,
-                                      std::span<const MenuItem> menu) {
-  std::vector<GemmPlan> plans;
-  each_candidate(problem, target, menu, [&](const GemmPlan& plan) { plans.push_back(plan); });
+Route route_of(const GemmProblem& problem, OperandLayout layout, bool is_right) {
+  // The tensor cores can transpose only 16-bit elements, and TMA cannot start a group within a column.
+  const bool is_k_major = problem.tf32 || size_of(problem.dtype) == 1 || (problem.is_grouped() && !is_right);
+  const bool column_major = is_k_major ? is_right : layout.column_major;
+  const bool crosswise = column_major != layout.column_major;
+  return {column_major, problem.k > 0 && (!layout.aligned || crosswise || problem.dequantized), crosswise};
+}
+
+Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std::span<const TileConfig> configs) {
+  const Rates rates = rates_for(problem, target);
+  Plans<GemmPlan> plans;
+  const auto visit = [&](const GemmPlan& plan) {
+    plans.push_back({plan, estimate_microseconds(problem, plan, target, rates)});
+  };
+  const bool hopper = runtime::uses_hopper(target) && !problem.is_portable();
+  for (const TileConfig& item : configs) {
+    if (item.tiling.cluster() > runtime::max_cluster_size(target)) continue;
+    for (const bool swapped : {false, true}) {
+      GemmPlan plan{.tiling = item.tiling, .hopper = hopper, .swapped = swapped, .step_factor = item.step_factor};
+      // A column-major output is the mirror image of a row-major one.
+      const bool mirrored = problem.c.column_major && !problem.epilogue.gated;
+      const bool allowed = (item.use & (swapped != mirrored ? TileConfig::swapped : TileConfig::plain)) != 0;
+      if (allowed && adapt(problem, plan)) each_split_k(problem, target, plan, visit);
+    }
+  }
   return plans;
 }
 
-GemmPlan plan_gemm(const GemmProblem& problem, const Target& target) {
-  const Rates rates = rates_for(problem, target);
-  GemmPlan best;
-  double best_time = 0;
-  each_candidate(problem, target, menu_for(problem, target), [&](const GemmPlan& plan) {
-    const double time = estimate_microseconds(problem, plan, target, rates);
-    if (best.tiling.m != 0 && time >= best_time) return;
-    best = plan;
-    best_time = time;
-  });
-  if (best.tiling.m == 0) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());
-  return best;
+Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Search search) {
+  if (problem.is_emulated())  // the plan is that of the native product, which runs if the data cannot be emulated
+    return Plans<GemmPlan>(search.kind == Search::usual ? 1 : 0, {default_plan<Gemm>(native_of(problem), target)});
+  if (search.kind == Search::general) {
+    GemmProblem medium = problem;
+    medium.m = medium.n = 2048;
+    medium.k = problem.has_long_sums() ? max_k_in_i32 + 1 : 2048;
+    medium.batch = medium.a_batch = medium.b_batch = 1;
+    medium.batch_invariant = true;
+    return {{default_plan<Gemm>(medium, target)}};
+  }
+  Plans<GemmPlan> plans =
+      gemm_plans(problem, target, (search.kind == Search::usual ? tile_configs : wide_tile_configs)(problem, target));
+  if (plans.empty()) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());
+  if (const auto pieces = split(search.name, "=x"); pieces.size() > 2)  // naming them all would take a millisecond
+    std::erase_if(plans, [cols = parse_integer(pieces[2])](const auto& one) { return one.plan.tiling.n != cols; });
+  return plans;
+}
+
+std::string GemmPlan::name() const {
+  const Tiling& t = tiling;
+  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}", t.m, t.n, t.k,
+                     t.cluster_m, t.cluster_n, t.resident, swapped, split, parts);
 }
 
 }  // namespace tilemint::ops

@@ -7,30 +7,22 @@
 
 namespace tilemint::ops {
 
-/// As in kernels_templates/gemm/config.cuh.
-struct Tiling {
-  int m = 0;
-  int n = 0;
-  int k = 0;
-  int cluster_m = 1;
-  int cluster_n = 1;
-  int resident = 1;
-
-  [[nodiscard]] int cluster() const { return cluster_m * cluster_n; }
-  bool operator==(const Tiling&) const = default;
-};
+using kernels::Tiling;
 
 struct GemmPlan {
-  Tiling tiling;          ///< Of the output. A gated kernel's products are twice as wide.
-  bool hopper = false;    ///< The kernel uses the sm_90a lowering.
-  bool swapped = false;   ///< It computes the transposed product, since tiles come in finer widths than heights.
-  int split = 1;          ///< Blocks of a cluster that share the k of a tile.
-  int parts = 1;          ///< Parts of k whose sums go through scratch, and are added by a second kernel.
-  float step_factor = 1;  ///< The menu's, for the cost model.
+  Tiling tiling;        ///< Of the output. A gated kernel's products are twice as wide.
+  bool hopper = false;  ///< The kernel uses the sm_90a lowering.
+  bool swapped =
+      false;      ///< Swap-AB: it computes the transposed product, since tiles come in finer widths than heights.
+  int split = 1;  ///< Split-K within a cluster: the blocks that share a tile.
+  int parts = 1;  ///< Split-K through scratch: the parts that a second kernel adds.
+  float step_factor = 1;  ///< The tile configuration's, for the cost model.
+
+  [[nodiscard]] std::string name() const;
 };
 
 /// A tiling for 16-bit inputs, and how it may be used.
-struct MenuItem {
+struct TileConfig {
   enum Use { plain = 1, swapped = 2, either = 3 };
 
   Tiling tiling;
@@ -38,15 +30,22 @@ struct MenuItem {
   float step_factor = 1;  ///< The measured time of a step of k, over what the cost model says without it.
 };
 
-std::span<const MenuItem> menu_for(const GemmProblem& problem, const Target& target);
-/// What the tuner chooses from, and what bench/calibrate picks the menu from.
-std::span<const MenuItem> wide_menu_for(const GemmProblem& problem, const Target& target);
+std::span<const TileConfig> tile_configs(const GemmProblem& problem, const Target& target);
+/// What the tuner chooses from, and what bench/calibrate picks the usual ones from.
+std::span<const TileConfig> wide_tile_configs(const GemmProblem& problem, const Target& target);
 
-/// Every valid plan that the menu gives. There is at least one.
-std::vector<GemmPlan> gemm_candidates(const GemmProblem& problem, const Target& target, std::span<const MenuItem> menu);
+/// Every valid plan that these configurations give. The usual ones give at least one.
+Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std::span<const TileConfig> configs);
 
-/// The candidate with the lowest estimated time.
-GemmPlan plan_gemm(const GemmProblem& problem, const Target& target);
+/// How one input reaches the kernel.
+struct Route {
+  bool column_major;  ///< As the kernel reads it, before any swap.
+  bool repacked;
+  bool crosswise;  ///< The repacking changes its order.
+};
+
+/// `is_right` for b and the gate.
+Route route_of(const GemmProblem& problem, OperandLayout layout, bool is_right);
 
 /// The rows and columns of the product as the kernel sees it, and its tiles, including those that pad a cluster.
 /// With groups, the tiles are an estimate.
@@ -60,7 +59,7 @@ struct TileGrid {
 
 TileGrid grid_of(const GemmProblem& problem, const GemmPlan& plan);
 
-/// How many columns of the epilogue's tensors fit in registers beside the sums; 0 if not even 16 do.
+/// How many columns of the epilogue's tensors fit in registers beside the accumulator; 0 if not even 16 do.
 int columns_at_once(const GemmProblem& problem, const GemmPlan& plan);
 
 }  // namespace tilemint::ops

@@ -1,46 +1,41 @@
 #include "ops/gemm/problem.hpp"
+#include "ops/gemm/emulation.hpp"
+#include "runtime/arguments.hpp"
 
 #include <cmath>
-
-#include "base/access.hpp"
-#include "ops/gemm/emulation.hpp"
-#include "ops/gemm/op.hpp"
-#include "ops/planned_problem.hpp"
-#include "runtime/arguments.hpp"
 
 namespace tilemint::ops {
 namespace {
 
 void check_types(const GemmProblem& p) {
   if (p.dtype != p.b_dtype && !(is_fp8(p.dtype) && is_fp8(p.b_dtype))) {
-    refuse("{}: a is {} but b is {}; the types must match, unless both are fp8", p.call(), name_of(p.dtype),
+    refuse("{}: a is {} but b is {}; the types must match, unless both are fp8", p.name(), name_of(p.dtype),
            name_of(p.b_dtype));
   }
   if (!is_float(p.dtype) && !is_fp8(p.dtype) && p.dtype != DType::i8)
-    refuse("{}: the inputs are {}, but must be bf16, f16, f32, f64, e4m3, e5m2 or i8", p.call(), name_of(p.dtype));
+    refuse("{}: the inputs are {}, but must be bf16, f16, f32, f64, e4m3, e5m2 or i8", p.name(), name_of(p.dtype));
   const bool is_wide = p.dtype == DType::f64;
   if (p.dtype == DType::i8 && (p.out == DType::i32 || p.out == DType::i64)) {
     if (!p.epilogue.is_plain() || p.scaling != Scaling::none)
-      refuse("{}: an {} output gets the exact sums; with scales or an epilogue it must be bf16, f16 or f32", p.call(),
+      refuse("{}: an {} output gets the exact sums; with scales or an epilogue it must be bf16, f16 or f32", p.name(),
              name_of(p.out));
   } else if (!is_float(p.out) || is_wide != (p.out == DType::f64)) {
-    refuse("{}: the output is {}, but must be {} for inputs of {}", p.call(), name_of(p.out),
+    refuse("{}: the output is {}, but must be {} for inputs of {}", p.name(), name_of(p.out),
            is_wide                ? "f64"
            : p.dtype == DType::i8 ? "i32, i64, bf16, f16 or f32"
                                   : "bf16, f16 or f32",
            name_of(p.dtype));
   }
-  const bool has_scales =
-      p.scaling != Scaling::none || p.epilogue.terms[term::scale_a] || p.epilogue.terms[term::scale_b];
+  const bool has_scales = p.scaling != Scaling::none || p.epilogue[term::scale_a] || p.epilogue[term::scale_b];
   if (has_scales && size_of(p.dtype) != 1)
-    refuse("{}: scales are for inputs of e4m3, e5m2 or i8, but these are {}", p.call(), name_of(p.dtype));
-  if (p.scaling == Scaling::mx && !is_fp8(p.dtype)) refuse("{}: e8m0 scales are for inputs of e4m3 or e5m2", p.call());
+    refuse("{}: scales are for inputs of e4m3, e5m2 or i8, but these are {}", p.name(), name_of(p.dtype));
+  if (p.scaling == Scaling::mx && !is_fp8(p.dtype)) refuse("{}: e8m0 scales are for inputs of e4m3 or e5m2", p.name());
 }
 
 void check_sizes(const GemmProblem& p) {
   const std::string_view many = p.is_grouped() ? "groups" : "batches";
   if (std::max({p.m, p.n, p.k, p.batch}) > runtime::max_operand_extent) {
-    refuse("{}: {} {} of {}x{}x{} are too large; each of these is at most {}", p.call(), p.batch, many, p.m, p.n, p.k,
+    refuse("{}: {} {} of {}x{}x{} are too large; each of these is at most {}", p.name(), p.batch, many, p.m, p.n, p.k,
            runtime::max_operand_extent);
   }
   const auto elements = [](std::int64_t count, std::int64_t rows, std::int64_t cols) {
@@ -48,38 +43,30 @@ void check_sizes(const GemmProblem& p) {
   };
   if (!p.is_empty() && std::max({elements(p.out_batch(), p.m, p.n), elements(p.a_batch, p.m, p.k),
                                  elements(p.b_batch, p.k, p.n)}) > 0x1p42) {
-    refuse("{}: {} {} of {}x{}x{} are larger than any memory", p.call(), p.batch, many, p.m, p.n, p.k);
+    refuse("{}: {} {} of {}x{}x{} are larger than any memory", p.name(), p.batch, many, p.m, p.n, p.k);
   }
 }
 
 }  // namespace
+
+/// Whether a product of MXFP8 uses each element so often that a copy in bf16 costs less than scaling the accumulator.
+bool pays_to_dequantize(const GemmProblem& p) {
+  if (p.scaling != Scaling::mx || p.batch_invariant || p.is_empty() || p.k == 0) return false;
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const double cols = real(p.n) * (p.epilogue.gated ? 2 : 1);
+  const double vectors = real(p.a_batch) * real(p.m) + real(p.b_batch) * cols;
+  return real(p.out_batch()) * real(p.m) * cols > 128 * vectors && 2 * vectors * real(p.k) <= 0x1p31;
+}
 
 std::int64_t filled_groups(const GemmProblem& problem) {
   const auto groups = static_cast<double>(problem.batch);
   return static_cast<std::int64_t>(std::ceil(groups * -std::expm1(-static_cast<double>(problem.m) / groups)));
 }
 
-bool pays_to_widen(const GemmProblem& p) {
-  if (p.scaling != Scaling::mx || p.invariant || p.is_empty() || p.k == 0) return false;
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const double cols = real(p.n) * (p.epilogue.gated ? 2 : 1);
-  const double lines = real(p.a_batch) * real(p.m) + real(p.b_batch) * cols;
-  return real(p.out_batch()) * real(p.m) * cols > 128 * lines && 2 * lines * real(p.k) <= 0x1p31;
-}
-
-void check_gemm(const GemmProblem& p) {
-  check_types(p);
-  check_sizes(p);
-  if (p.is_emulated()) check_emulation(p);
-}
-
-GemmProblem read_gemm(std::string_view line) {
-  return dynamic_cast<const PlannedProblem<GemmOp>&>(state_of(Problem::parse(line).at(0))).problem();
-}
-
-Problem wrap(const GemmProblem& problem) {
-  if (problem.is_emulated()) return emulated_problem(problem);
-  return from_state<Problem>(std::make_shared<const PlannedProblem<GemmOp>>(problem));
+void GemmProblem::check() const {
+  check_types(*this);
+  check_sizes(*this);
+  if (is_emulated()) check_emulation(*this);
 }
 
 }  // namespace tilemint::ops

@@ -2,26 +2,26 @@
 
 #include "base/integers.hpp"
 #include "base/tensor/dtype.hpp"
-#include "ops/epilogue.hpp"
-#include "tilemint/problem.hpp"
+#include "gemm/config.cuh"
+#include "ops/gemm/epilogue.hpp"
 
 namespace tilemint::ops {
 
-/// How a matrix lies in memory.
-struct Lie {
+struct OperandLayout {
   bool column_major = false;
   bool aligned = true;  ///< It can be an Input or Output of that order as it is.
 };
 
-/// As in kernels_templates/gemm/config.cuh. Scales that do not change along k are terms of the epilogue instead.
-enum class Scaling : std::uint8_t { none, blocks, lines, mx };
-enum class Schedule : std::uint8_t { all, groups, long_groups, counted };
+using kernels::Scaling;
+using kernels::Schedule;
 
 /// The most products of i8, each up to 2^14, whose sum an i32 is sure to hold.
 inline constexpr std::int64_t max_k_in_i32 = (1 << 17) - 1;
 
+struct GemmProblem;
+bool pays_to_dequantize(const GemmProblem& p);
+
 /// With groups, `batch` counts them, and all of them share one a and one output of `m` rows.
-/// It has no padding of the compiler's, so that its bytes can be a key.
 struct GemmProblem {
   std::int64_t batch = 1;
   std::int64_t m = 0;
@@ -34,59 +34,61 @@ struct GemmProblem {
   DType dtype = DType::bf16;
   DType b_dtype = DType::bf16;
   DType out = DType::bf16;
-  Lie a;
-  Lie b{.column_major = true};
-  Lie c;
+  OperandLayout a;
+  OperandLayout b{.column_major = true};
+  OperandLayout c;
   bool gate_aligned = true;  ///< In the order of b.
   bool tf32 = false;
-  bool invariant = false;
+  bool batch_invariant = false;
   std::uint8_t rank = 3;  ///< 5 where the batch dimensions cannot be merged into one.
   Scaling scaling = Scaling::none;
   Schedule schedule = Schedule::all;
   bool scales_aligned = true;  ///< Those of mx can be read as words of four.
-  bool fast = false;           ///< fp8 is summed by the tensor cores alone.
-  bool widened = false;        ///< MXFP8 is multiplied by its scales in scratch first. See pays_to_widen().
+  bool fast_sums = false;      ///< fp8 is accumulated without promotion.
+  bool dequantized = false;    ///< MXFP8 is multiplied by its scales in scratch first.
   std::array<std::uint8_t, 6> padding{};
 
+  void fields(Fields& line);
+  /// The fields that are just a member each.
+  void option_fields(Fields& line) {
+    line.optional("batch_invariant", batch_invariant, false);
+    line.optional("fast_sums", fast_sums, false);
+  }
+  /// Refuses types and sizes that no kernel takes.
+  void check() const;
+  /// Sets the members that follow from the others.
+  void finish() {
+    fast_sums &= is_fp8(dtype) && scaling == Scaling::none;
+    dequantized = pays_to_dequantize(*this);
+  }
+  [[nodiscard]] double tolerance() const;
+  [[nodiscard]] bool has_user_code() const { return epilogue.extras.code != nullptr; }
   [[nodiscard]] bool is_empty() const { return batch == 0 || m == 0 || n == 0; }
   /// True f32 and f64, which wgmma cannot multiply. They need warps in two dimensions, as the portable lowering has.
   [[nodiscard]] bool is_portable() const { return dtype == DType::f64 || (dtype == DType::f32 && !tf32); }
   [[nodiscard]] bool is_grouped() const { return schedule == Schedule::groups || schedule == Schedule::long_groups; }
   [[nodiscard]] bool is_emulated() const { return scratch_limit > 0; }
-  [[nodiscard]] std::string_view call() const { return is_grouped() ? "grouped_gemm" : "gemm"; }
+  [[nodiscard]] std::string_view name() const { return is_grouped() ? "grouped_gemm" : "gemm"; }
   [[nodiscard]] std::int64_t out_batch() const { return is_grouped() ? 1 : batch; }
   /// These two are as the main kernel sees them.
-  [[nodiscard]] DType loaded_type() const { return widened ? DType::bf16 : dtype; }
-  [[nodiscard]] Scaling loaded_scaling() const { return widened ? Scaling::none : scaling; }
-  /// Whether each stretch of k is multiplied by itself, and then added to the sums.
-  [[nodiscard]] bool has_stretches() const {
-    return !widened && (scaling != Scaling::none || (is_fp8(dtype) && !fast));
+  [[nodiscard]] DType loaded_type() const { return dequantized ? DType::bf16 : dtype; }
+  [[nodiscard]] Scaling loaded_scaling() const { return dequantized ? Scaling::none : scaling; }
+  /// Whether the tensor cores sum only over a promotion interval, whose result is then added to the accumulator.
+  [[nodiscard]] bool promotes() const {
+    return !dequantized && (scaling != Scaling::none || (is_fp8(dtype) && !fast_sums));
   }
-  /// Whether sums of i8 are carried beyond 32 bits.
+  /// Whether accumulators of i8 are carried beyond 32 bits.
   [[nodiscard]] bool has_long_sums() const {
-    return sum_type() == DType::i32 && out != DType::i32 && (k > max_k_in_i32 || out == DType::i64);
+    return accumulator_type() == DType::i32 && out != DType::i32 && (k > max_k_in_i32 || out == DType::i64);
   }
-  [[nodiscard]] DType sum_type() const {
+  [[nodiscard]] DType accumulator_type() const {
     return dtype == DType::f64 ? dtype : dtype == DType::i8 && scaling == Scaling::none ? DType::i32 : DType::f32;
   }
-  /// Of the scales of one line, if they change along k.
+  /// Of the scales of a row of a or a column of b, if they change along k.
   [[nodiscard]] std::int64_t scales_along_k() const { return ceil_div(k, scaling == Scaling::mx ? 32 : 128); }
 };
 
 /// The groups that have any rows, if each row goes to any by chance.
 std::int64_t filled_groups(const GemmProblem& problem);
-
-/// Whether a product of MXFP8 uses each element so often that a copy in bf16 costs less than scaling the sums.
-bool pays_to_widen(const GemmProblem& problem);
-
-/// Refuses types and sizes that no kernel takes.
-void check_gemm(const GemmProblem& problem);
-
-/// One line of gemm or grouped_gemm, without ranges.
-GemmProblem read_gemm(std::string_view line);
-std::string line_of(const GemmProblem& problem);
-
-Problem parse_gemm(bool grouped, const Fields& fields);
-Problem wrap(const GemmProblem& problem);
 
 }  // namespace tilemint::ops

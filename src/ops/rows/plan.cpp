@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/integers.hpp"
-#include "base/tensor/dtype.hpp"
-#include "ops/rows/op.hpp"
-#include "ops/user_code.hpp"
+#include "ops/rows/rows.hpp"
 #include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
@@ -52,7 +49,7 @@ int most_rows(const RowProblem& p, int width) {
 RowPlan tiled(const RowProblem& p, int width, Budget budget) {
   const int warp_elements = 32 * budget.elements;
   const int across = next_power_of_two(static_cast<int>(ceil_div(width, warp_elements)));
-  RowPlan plan{.cols = width, .warps = across};
+  RowPlan plan{{.cols = width, .warps = across}};
   if (across < 4 && (p.aligned || width <= 512)) {
     plan.warps = 4;
     plan.rows = std::min(4 * warp_elements / next_power_of_two(width), most_rows(p, width));
@@ -119,24 +116,19 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
     if (split > most_blocks(target) || (split > 1 && warps < 16 && (warps == 1 || bytes != 80 * 32 * warps))) continue;
     // A softmax has registers to spare for more warps, where others hold 96 bytes a thread.
     const bool doubles = p.kind == RowKind::softmax && warps > 1 && bytes == 96 * 32 * warps;
-    plans.push_back({.cols = cols,
-                     .warps = doubles ? 2 * warps : warps,
-                     .resident = resident,
-                     .repeats = true,
-                     .split = static_cast<int>(split)});
+    plans.push_back({{.cols = cols, .warps = doubles ? 2 * warps : warps, .resident = resident, .repeats = true},
+                     static_cast<int>(split)});
     if (split == 1) break;
   }
   return plans;
 }
 
-}  // namespace
-
-RowPlan RowOp::general_plan(const RowProblem& p, const Target& target) {
+RowPlan general_plan(const RowProblem& p, const Target& target) {
   const int elements = std::min(usual_budget(p).elements / 2, 16);
   return looping(p, target, {elements, 128}, std::int64_t{256} * elements);
 }
 
-RowPlan RowOp::plan(const RowProblem& p, const Target& target) {
+RowPlan usual_plan(const RowProblem& p, const Target& target) {
   // Unaligned rows gain from repeating, since each would shift its weights and wait for its edges. A softmax has no
   // weights, and its larger blocks do as well on long rows.
   const std::vector<RowPlan> plans = repeating(p, target);
@@ -148,8 +140,8 @@ RowPlan RowOp::plan(const RowProblem& p, const Target& target) {
   return best_held(p, target).value_or(general_plan(p, target));
 }
 
-std::vector<RowPlan> RowOp::search_space(const RowProblem& p, const Target& target, std::string_view /*only*/) {
-  std::vector<RowPlan> plans = candidates(p, target);
+std::vector<RowPlan> search_space(const RowProblem& p, const Target& target) {
+  std::vector<RowPlan> plans{usual_plan(p, target), general_plan(p, target)};
   const auto add = [&](const RowPlan& plan) {
     if (plan.warps <= 32 && std::ranges::count(plans, plan) == 0) plans.push_back(plan);
   };
@@ -172,28 +164,25 @@ std::vector<RowPlan> RowOp::search_space(const RowProblem& p, const Target& targ
   return plans;
 }
 
-double RowOp::estimate(const RowProblem& p, const RowPlan& plan, const Target& target) {
+double estimate(const RowProblem& p, const RowPlan& plan, const Target& target) {
   const auto covered = static_cast<double>(round_up(p.cols, std::int64_t{plan.cols} * plan.split));
   const double bytes = static_cast<double>(p.rows) * covered *
                        static_cast<double>(size_of(p.dtype) * (plan.loops ? 2 : 1) + size_of(p.out));
   return 2 + bytes / (32e3 * target.sm_count) * (1 + 0.01 * plan.split);
 }
 
-std::string RowOp::spell(const RowPlan& plan) {
-  return fmt::format("tile={}x{} warps={} resident={} loops={:d} split={}{}", plan.rows, plan.cols, plan.warps,
-                     plan.resident, plan.loops, plan.split, plan.repeats ? " repeats=1" : "");
+}  // namespace
+
+Plans<RowPlan> Rows::plans(const RowProblem& p, const Target& target, Search search) {
+  if (search.kind != Search::wide) return ruled_plans(search, usual_plan(p, target), general_plan(p, target));
+  Plans<RowPlan> plans;
+  for (const RowPlan& plan : search_space(p, target)) plans.push_back({plan, estimate(p, plan, target)});
+  return plans;
 }
 
-std::vector<Kernel> RowOp::kernels(const RowProblem& p, const RowPlan& plan) {
-  return {built_in_kernel(
-      "#include \"rows/kernel.cuh\"\n",
-      fmt::format("{}<{}, {}{}, RowTiling{{.rows={}, .cols={}, .warps={}, .resident={}, .splits={}, .loops={}, "
-                  ".unaligned={}{}}}{}>",
-                  call_of(p.kind), device_name_of(p.dtype), device_name_of(p.out),
-                  p.kind == RowKind::softmax ? "" : fmt::format(", {}", device_name_of(p.weight)), plan.rows, plan.cols,
-                  plan.warps, plan.resident, plan.split > 1 || plan.loops, plan.loops, !p.aligned,
-                  plan.repeats ? ", .repeats=true" : "",
-                  p.kind == RowKind::rms_norm ? fmt::format(", {}", p.adds) : ""))};
+std::string RowPlan::name() const {
+  return fmt::format("tile={}x{} warps={} resident={} loops={:d} split={}{}", rows, cols, warps, resident, loops, split,
+                     repeats ? " repeats=1" : "");
 }
 
 }  // namespace tilemint::ops

@@ -1,0 +1,18 @@
+/* Written by scripts/generate from the schemas in src/ops. Do not edit. */
+#ifndef TILEMINT_C_OPERATIONS_H
+#define TILEMINT_C_OPERATIONS_H
+
+#include "tilemint/c/append_kv.h"
+#include "tilemint/c/attention.h"
+#include "tilemint/c/bounds.h"
+#include "tilemint/c/find_if.h"
+#include "tilemint/c/gemm.h"
+#include "tilemint/c/map.h"
+#include "tilemint/c/merge_attention.h"
+#include "tilemint/c/quantize.h"
+#include "tilemint/c/reduce.h"
+#include "tilemint/c/rows.h"
+#include "tilemint/c/scan.h"
+#include "tilemint/c/top_k.h"
+
+#endif

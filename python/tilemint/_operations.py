@@ -1,0 +1,1083 @@
+# Written by scripts/generate from the schemas in src/ops. Do not edit.
+"""The operations."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from ._code import Epilogue, Expression, Operator, Scoring, bind
+from ._dispatch import Kind, Operation, Slot, check_out_dtype, new, prepared
+from ._frameworks import Tensor
+from ._option_types import STUMBLES, blame, check_argument
+from ._results import (
+    broadcast_shape,
+    c_without_beta,
+    eight_bit_result,
+    first_tensor,
+    is_eight_bit,
+    product_shape,
+    scales_shape,
+    segments_shape,
+    top_k_shape,
+    total_type,
+)
+
+__all__ = [
+    "append_kv",
+    "attention",
+    "find_if",
+    "gemm",
+    "grouped_gemm",
+    "layer_norm",
+    "lower_bound",
+    "map",
+    "merge_attention",
+    "prepare_append_kv",
+    "prepare_attention",
+    "prepare_find_if",
+    "prepare_gemm",
+    "prepare_grouped_gemm",
+    "prepare_layer_norm",
+    "prepare_lower_bound",
+    "prepare_map",
+    "prepare_merge_attention",
+    "prepare_quantize",
+    "prepare_reduce",
+    "prepare_rms_norm",
+    "prepare_scan",
+    "prepare_softmax",
+    "prepare_top_k",
+    "prepare_upper_bound",
+    "quantize",
+    "reduce",
+    "rms_norm",
+    "scan",
+    "softmax",
+    "top_k",
+    "upper_bound",
+]
+
+
+def append_kv(
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    key_lengths: Tensor,
+    *,
+    offsets: Tensor | None = None,
+    page_table: Tensor | None = None,
+) -> None:
+    """Writes k and v, [batch, kv_heads, tokens, dim], into caches of [batch, kv_heads, any, dim] as the last tokens of
+    their sequences. So `key_lengths` counts them already, as attention() will need it to.
+    """
+    try:
+        made = 0
+        _run_append_kv(made, k, v, k_cache, v_cache, key_lengths, offsets, page_table)
+    except STUMBLES as error:
+        blame(append_kv, error, locals())
+        raise
+
+
+_run_append_kv = Operation(
+    append_kv,
+    "append_kv",
+    "append_kv",
+    6,
+    24,
+    [
+        Slot("k", Kind.INPUT, 8, 8, False, None),
+        Slot("v", Kind.INPUT, 16, 8, False, None),
+        Slot("k_cache", Kind.OUTPUT, 24, 8, False, None),
+        Slot("v_cache", Kind.OUTPUT, 32, 8, False, None),
+        Slot("key_lengths", Kind.INPUT, 40, 8, False, None),
+        Slot("offsets", Kind.INPUT, 88, 8, True, None),
+        Slot("page_table", Kind.INPUT, 96, 8, True, None),
+    ],
+).run
+
+
+def prepare_append_kv(
+    k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, key_lengths: Tensor, **options: Any
+) -> int:
+    """Compiles and loads what append_kv() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(append_kv, k, v, k_cache, v_cache, key_lengths, **options)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    window: int | None = None,
+    soft_cap: float | None = None,
+    scoring: Scoring | None = None,
+    extras: Mapping[str, object] | None = None,
+    lse: Tensor | None = None,
+    query_offsets: Tensor | None = None,
+    key_offsets: Tensor | None = None,
+    key_lengths: Tensor | None = None,
+    page_table: Tensor | None = None,
+    scratch: Tensor | None = None,
+    return_lse: bool = False,
+    zero_outside: bool = False,
+) -> Any:
+    """Gives softmax(scale * q @ k.mT) @ v, or with `return_lse` that and each query's log-sum-exp.
+
+    q is [batch, heads, queries, dim], and k and v are [batch, kv_heads, keys, dim]. The last query has the position
+    of the last key, which is what `causal` and `window` go by. docs/attention.md has the details.
+    """
+    try:
+        if type(return_lse) is not bool:
+            check_argument(attention, "return_lse", return_lse)
+        if type(zero_outside) is not bool:
+            check_argument(attention, "zero_outside", zero_outside)
+        code, values = (
+            (None, ()) if scoring is None and not extras else bind(scoring, Scoring, extras, "attention: the scoring")
+        )
+        _zero_outside = True if out is None else zero_outside
+        _clear_lse_outside = True if lse is None else zero_outside
+        made = 0
+        if out is None:
+            out = new(q, "q", None, out_dtype)
+            made |= 8
+        elif out_dtype is not None:
+            check_out_dtype("attention", out, out_dtype)
+        if lse is None and return_lse:
+            lse = new(out, "out", out.shape[:-1], "float32")
+            made |= 1024
+        _run_attention(
+            made,
+            q,
+            k,
+            v,
+            out,
+            scale,
+            causal,
+            window,
+            soft_cap,
+            code,
+            values,
+            lse,
+            query_offsets,
+            key_offsets,
+            key_lengths,
+            page_table,
+            scratch,
+            _zero_outside,
+            _clear_lse_outside,
+        )
+    except STUMBLES as error:
+        blame(attention, error, locals())
+        raise
+    return (out, lse) if return_lse else out
+
+
+_run_attention = Operation(
+    attention,
+    "attention",
+    "attention",
+    5,
+    128,
+    [
+        Slot("q", Kind.INPUT, 8, 8, False, None),
+        Slot("k", Kind.INPUT, 16, 8, False, None),
+        Slot("v", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("scale", Kind.FLOAT_POINTER, 88, 8, True, None),
+        Slot("causal", Kind.FLAG, 96, 8, False, None),
+        Slot("window", Kind.COUNT, 104, 8, True, None),
+        Slot("soft_cap", Kind.FLOAT, 112, 8, True, None),
+        Slot("scoring", Kind.CODE, 120, 8, True, None),
+        Slot("extras", Kind.EXTRAS, 128, 8, True, None),
+        Slot("lse", Kind.OUTPUT, 144, 8, True, None),
+        Slot("query_offsets", Kind.INPUT, 152, 8, True, None),
+        Slot("key_offsets", Kind.INPUT, 160, 8, True, None),
+        Slot("key_lengths", Kind.INPUT, 168, 8, True, None),
+        Slot("page_table", Kind.INPUT, 176, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 184, 8, True, None),
+        Slot("zero_outside", Kind.FLAG, 200, 4, False, None),
+        Slot("clear_lse_outside", Kind.FLAG, 204, 4, False, None),
+    ],
+).run
+
+
+def prepare_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    return_lse: bool = False,
+    **options: Any,
+) -> int:
+    """Compiles and loads what attention() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(attention, q, k, v, causal, scale, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
+
+
+def lower_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, scratch: Tensor | None = None) -> Tensor:
+    """For each of the values, how many elements of `sorted` are less.
+    out is i64 or i32, with the extents of `values`.
+    """
+    try:
+        made = 0
+        if out is None:
+            out = new(values, "values", None, "int64")
+            made |= 4
+        _run_lower_bound(made, sorted, values, out, scratch)
+    except STUMBLES as error:
+        blame(lower_bound, error, locals())
+        raise
+    return out
+
+
+_run_lower_bound = Operation(
+    lower_bound,
+    "lower_bound",
+    "lower_bound",
+    4,
+    24,
+    [
+        Slot("sorted", Kind.INPUT, 8, 8, False, None),
+        Slot("values", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 88, 8, True, None),
+    ],
+).run
+
+
+def prepare_lower_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what lower_bound() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(lower_bound, sorted, values, out=out, **options)
+
+
+def upper_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, scratch: Tensor | None = None) -> Tensor:
+    """For each of the values, how many elements of `sorted` are not greater. out is as for lower_bound."""
+    try:
+        made = 0
+        if out is None:
+            out = new(values, "values", None, "int64")
+            made |= 4
+        _run_upper_bound(made, sorted, values, out, scratch)
+    except STUMBLES as error:
+        blame(upper_bound, error, locals())
+        raise
+    return out
+
+
+_run_upper_bound = Operation(
+    upper_bound,
+    "upper_bound",
+    "upper_bound",
+    4,
+    24,
+    [
+        Slot("sorted", Kind.INPUT, 8, 8, False, None),
+        Slot("values", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 88, 8, True, None),
+    ],
+).run
+
+
+def prepare_upper_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what upper_bound() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(upper_bound, sorted, values, out=out, **options)
+
+
+def find_if(
+    x: Tensor, predicate: Expression | str, *, out: Tensor | None = None, extras: Mapping[str, float] | None = None
+) -> Tensor:
+    """out, one i64, gets the first index at which the predicate holds, or else the length of x. The predicate may use
+    the element `x`, its `index`, and each extra by its name.
+    """
+    try:
+        code, values = bind(predicate, Expression, extras, "find_if: the predicate")
+        made = 0
+        if out is None:
+            out = new(x, "x", (), "int64")
+            made |= 4
+        _run_find_if(made, x, code, out, values)
+    except STUMBLES as error:
+        blame(find_if, error, locals())
+        raise
+    return out
+
+
+_run_find_if = Operation(
+    find_if,
+    "find_if",
+    "find_if",
+    4,
+    24,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("predicate", Kind.CODE, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("extras", Kind.EXTRAS, 88, 8, True, None),
+    ],
+).run
+
+
+def prepare_find_if(x: Tensor, predicate: Expression | str, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what find_if() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(find_if, x, predicate, out=out, **options)
+
+
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
+    gate: Tensor | None = None,
+    gate_bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    epilogue: Epilogue | None = None,
+    extras: Mapping[str, object] | None = None,
+    tf32: bool = False,
+    batch_invariant: bool = False,
+    scratch: Tensor | None = None,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
+    scale_gate: Tensor | None = None,
+    fast_sums: bool = False,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    moduli: Tensor | None = None,
+) -> Tensor:
+    """Gives a[..., m, k] @ b[..., k, n], and then in the same kernel whichever of these are given:
+
+        value = alpha * (a @ b) + beta * c + bias, where c needs a beta
+        value = activation(value), or with a gate: activation(alpha * (a @ gate) + gate_bias) * value
+        value = value + residual
+        out   = the epilogue's expression
+
+    docs/gemm.md has the details, docs/eight-bit.md the scales, and docs/f64.md the emulation.
+    """
+    try:
+        if c is not None and beta is None:
+            raise c_without_beta()
+        code, values = (
+            (None, ()) if epilogue is None and not extras else bind(epilogue, Epilogue, extras, "gemm: the epilogue")
+        )
+        _zero_outside = out is None
+        made = 0
+        if out is None:
+            out = new(
+                a,
+                "a",
+                product_shape(a, b),
+                out_dtype
+                if out_dtype is not None
+                else eight_bit_result(
+                    a, alpha != 1 or beta or activation or epilogue, c, bias, gate, residual, scale_a, scale_b
+                )
+                if is_eight_bit(a.dtype)
+                else None,
+            )
+            made |= 4
+        elif out_dtype is not None:
+            check_out_dtype("gemm", out, out_dtype)
+        _run_gemm(
+            made,
+            a,
+            b,
+            out,
+            alpha,
+            beta,
+            c,
+            bias,
+            activation,
+            gate,
+            gate_bias,
+            residual,
+            code,
+            values,
+            tf32,
+            batch_invariant,
+            scratch,
+            scale_a,
+            scale_b,
+            scale_gate,
+            fast_sums,
+            emulate,
+            scratch_limit,
+            moduli,
+            _zero_outside,
+        )
+    except STUMBLES as error:
+        blame(gemm, error, locals())
+        raise
+    return out
+
+
+_run_gemm = Operation(
+    gemm,
+    "gemm",
+    "gemm",
+    4,
+    192,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("b", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("alpha", Kind.FLOAT_POINTER, 88, 8, False, None),
+        Slot("beta", Kind.FLOAT, 96, 8, True, None),
+        Slot("c", Kind.INPUT, 104, 8, True, None),
+        Slot("bias", Kind.INPUT, 112, 8, True, None),
+        Slot("activation", Kind.CHOICE, 120, 8, True, {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}),
+        Slot("gate", Kind.INPUT, 128, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 136, 8, True, None),
+        Slot("residual", Kind.INPUT, 144, 8, True, None),
+        Slot("epilogue", Kind.CODE, 152, 8, True, None),
+        Slot("extras", Kind.EXTRAS, 160, 8, True, None),
+        Slot("tf32", Kind.FLAG, 176, 8, False, None),
+        Slot("batch_invariant", Kind.FLAG, 184, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 192, 8, True, None),
+        Slot("scale_a", Kind.INPUT, 208, 8, True, None),
+        Slot("scale_b", Kind.INPUT, 216, 8, True, None),
+        Slot("scale_gate", Kind.INPUT, 224, 8, True, None),
+        Slot("fast_sums", Kind.FLAG, 232, 8, False, None),
+        Slot("emulate", Kind.FLAG, 240, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 248, 8, True, None),
+        Slot("moduli", Kind.OUTPUT, 256, 8, True, None),
+        Slot("zero_outside", Kind.FLAG, 264, 4, False, None),
+    ],
+).run
+
+
+def prepare_gemm(a: Tensor, b: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any) -> int:
+    """Compiles and loads what gemm() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(gemm, a, b, out=out, out_dtype=out_dtype, **options)
+
+
+def _grouped_gemm(
+    a: Tensor,
+    b: Tensor,
+    offsets: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
+    gate: Tensor | None = None,
+    gate_bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    epilogue: Epilogue | None = None,
+    extras: Mapping[str, object] | None = None,
+    tf32: bool = False,
+    batch_invariant: bool = False,
+    scratch: Tensor | None = None,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
+    scale_gate: Tensor | None = None,
+    fast_sums: bool = False,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    moduli: Tensor | None = None,
+) -> Tensor:
+    try:
+        if c is not None and beta is None:
+            raise c_without_beta()
+        code, values = (
+            (None, ())
+            if epilogue is None and not extras
+            else bind(epilogue, Epilogue, extras, "grouped_gemm: the epilogue")
+        )
+        _zero_outside = out is None
+        made = 0
+        if out is None:
+            out = new(
+                a,
+                "a",
+                product_shape(a, b)[-2:],
+                out_dtype
+                if out_dtype is not None
+                else eight_bit_result(
+                    a, alpha != 1 or beta or activation or epilogue, c, bias, gate, residual, scale_a, scale_b
+                )
+                if is_eight_bit(a.dtype)
+                else None,
+            )
+            made |= 8
+        elif out_dtype is not None:
+            check_out_dtype("grouped_gemm", out, out_dtype)
+        _run_grouped_gemm(
+            made,
+            a,
+            b,
+            offsets,
+            out,
+            alpha,
+            beta,
+            c,
+            bias,
+            activation,
+            gate,
+            gate_bias,
+            residual,
+            code,
+            values,
+            tf32,
+            batch_invariant,
+            scratch,
+            scale_a,
+            scale_b,
+            scale_gate,
+            fast_sums,
+            emulate,
+            scratch_limit,
+            moduli,
+            _zero_outside,
+        )
+    except STUMBLES as error:
+        blame(_grouped_gemm, error, locals())
+        raise
+    return out
+
+
+_run_grouped_gemm = Operation(
+    _grouped_gemm,
+    "grouped_gemm",
+    "grouped_gemm",
+    5,
+    192,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("b", Kind.INPUT, 16, 8, False, None),
+        Slot("offsets", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("alpha", Kind.FLOAT_POINTER, 88, 8, False, None),
+        Slot("beta", Kind.FLOAT, 96, 8, True, None),
+        Slot("c", Kind.INPUT, 104, 8, True, None),
+        Slot("bias", Kind.INPUT, 112, 8, True, None),
+        Slot("activation", Kind.CHOICE, 120, 8, True, {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}),
+        Slot("gate", Kind.INPUT, 128, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 136, 8, True, None),
+        Slot("residual", Kind.INPUT, 144, 8, True, None),
+        Slot("epilogue", Kind.CODE, 152, 8, True, None),
+        Slot("extras", Kind.EXTRAS, 160, 8, True, None),
+        Slot("tf32", Kind.FLAG, 176, 8, False, None),
+        Slot("batch_invariant", Kind.FLAG, 184, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 192, 8, True, None),
+        Slot("scale_a", Kind.INPUT, 208, 8, True, None),
+        Slot("scale_b", Kind.INPUT, 216, 8, True, None),
+        Slot("scale_gate", Kind.INPUT, 224, 8, True, None),
+        Slot("fast_sums", Kind.FLAG, 232, 8, False, None),
+        Slot("emulate", Kind.FLAG, 240, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 248, 8, True, None),
+        Slot("moduli", Kind.OUTPUT, 256, 8, True, None),
+        Slot("zero_outside", Kind.FLAG, 264, 4, False, None),
+    ],
+).run
+
+
+def grouped_gemm(
+    a: Tensor, b: Tensor, offsets: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
+) -> Tensor:
+    """Gives a[rows] @ b[g] in the rows offsets[g]:offsets[g + 1] of each group g.
+
+    Other rows are zero in a new result, and are not written in your own `out`. It takes the options of gemm().
+    docs/grouped-gemm.md has the details.
+    """
+    return _grouped_gemm(a, b, offsets, out=out, out_dtype=out_dtype, **options)
+
+
+def prepare_grouped_gemm(
+    a: Tensor, b: Tensor, offsets: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
+) -> int:
+    """Compiles and loads what grouped_gemm() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(_grouped_gemm, a, b, offsets, out=out, out_dtype=out_dtype, **options)
+
+
+def _map(
+    expression: Expression | str, operands: Mapping[str, object], *, out: Tensor | None = None, out_dtype: Any = None
+) -> Tensor:
+    try:
+        first_name, first = first_tensor(operands, out)
+        code, values = bind(expression, Expression, operands, "map: the expression")
+        _refuse_narrowing = out is None and out_dtype is None
+        made = 0
+        if out is None:
+            out = new(first, first_name, broadcast_shape(operands), out_dtype)
+            made |= 4
+        elif out_dtype is not None:
+            check_out_dtype("map", out, out_dtype)
+        _run_map(made, code, values, out, _refuse_narrowing)
+    except STUMBLES as error:
+        blame(_map, error, locals())
+        raise
+    return out
+
+
+_run_map = Operation(
+    _map,
+    "map",
+    "map_with_options",
+    5,
+    16,
+    [
+        Slot("expression", Kind.CODE, 8, 8, False, None),
+        Slot("operands", Kind.EXTRAS, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("refuse_narrowing", Kind.FLAG, 88, 8, False, None),
+    ],
+).run
+
+
+def map(
+    expression: Expression | str, /, *, out: Tensor | None = None, out_dtype: Any = None, **operands: object
+) -> Tensor:
+    """As in map("a * b + c", a=x, b=y, c=0.5). The result has the type of the first tensor, unless another is given.
+
+    If that is an integer or bool, an expression that gives a float or a wider integer needs `out_dtype`.
+    """
+    return _map(expression, operands, out=out, out_dtype=out_dtype)
+
+
+def prepare_map(
+    expression: Expression | str, /, *, out: Tensor | None = None, out_dtype: Any = None, **operands: object
+) -> int:
+    """Compiles and loads what map() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(_map, expression, operands, out=out, out_dtype=out_dtype)
+
+
+def merge_attention(
+    outs: Tensor,
+    lses: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    lse: Tensor | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """Joins the results of the same queries over separate sets of keys into their result over all of them.
+    `outs` and `lses` are those results, stacked along a first dimension.
+    """
+    try:
+        if type(return_lse) is not bool:
+            check_argument(merge_attention, "return_lse", return_lse)
+        made = 0
+        if out is None:
+            out = new(outs, "outs", outs.shape[1:], out_dtype)
+            made |= 4
+        elif out_dtype is not None:
+            check_out_dtype("merge_attention", out, out_dtype)
+        if lse is None and return_lse:
+            lse = new(out, "out", out.shape[:-1], "float32")
+            made |= 8
+        _run_merge_attention(made, outs, lses, out, lse)
+    except STUMBLES as error:
+        blame(merge_attention, error, locals())
+        raise
+    return (out, lse) if return_lse else out
+
+
+_run_merge_attention = Operation(
+    merge_attention,
+    "merge_attention",
+    "merge_attention",
+    5,
+    0,
+    [
+        Slot("outs", Kind.INPUT, 8, 8, False, None),
+        Slot("lses", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("lse", Kind.OUTPUT, 32, 8, True, None),
+    ],
+).run
+
+
+def prepare_merge_attention(
+    outs: Tensor,
+    lses: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    return_lse: bool = False,
+    **options: Any,
+) -> int:
+    """Compiles and loads what merge_attention() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(merge_attention, outs, lses, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
+
+
+def quantize(
+    x: Tensor,
+    format: Literal["tensor", "row", "column", "1x128", "128x128", "mx"] = "tensor",
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    scales: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Gives 8-bit values, e4m3 by default, and their scales. docs/eight-bit.md has the details."""
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype if out_dtype is not None else "float8_e4m3fn")
+            made |= 4
+        elif out_dtype is not None:
+            check_out_dtype("quantize", out, out_dtype)
+        if scales is None:
+            scales = new(x, "x", scales_shape(x, format), "float8_e8m0fnu" if format == "mx" else "float32")
+            made |= 8
+        _run_quantize(made, x, format, out, scales)
+    except STUMBLES as error:
+        blame(quantize, error, locals())
+        raise
+    return out, scales
+
+
+_run_quantize = Operation(
+    quantize,
+    "quantize",
+    "quantize",
+    5,
+    0,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot(
+            "format", Kind.CHOICE, 16, 8, False, {"tensor": 0, "row": 1, "column": 2, "1x128": 3, "128x128": 4, "mx": 5}
+        ),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("scales", Kind.OUTPUT, 32, 8, False, None),
+    ],
+).run
+
+
+def prepare_quantize(
+    x: Tensor,
+    format: Literal["tensor", "row", "column", "1x128", "128x128", "mx"] = "tensor",
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    **options: Any,
+) -> int:
+    """Compiles and loads what quantize() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(quantize, x, format, out=out, out_dtype=out_dtype, **options)
+
+
+def reduce(
+    x: Tensor,
+    op: Operator | str = "sum",
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    extras: Mapping[str, float] | None = None,
+    offsets: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """One result for each row; or with offsets, for each segment of a one-dimensional x.
+
+    A new result has the type of x, but 64 bits for a position, and for a sum or product of integers.
+    """
+    try:
+        code, values = bind(op, Operator, extras, "reduce: the op")
+        _refuse_narrowing = out is None and out_dtype is None
+        made = 0
+        if out is None:
+            out = new(
+                x,
+                "x",
+                x.shape[:-1] if offsets is None else segments_shape(offsets),
+                out_dtype if out_dtype is not None else total_type(x, code),
+            )
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("reduce", out, out_dtype)
+        _run_reduce(made, x, out, code, values, offsets, scratch, _refuse_narrowing)
+    except STUMBLES as error:
+        blame(reduce, error, locals())
+        raise
+    return out
+
+
+_run_reduce = Operation(
+    reduce,
+    "reduce",
+    "reduce",
+    3,
+    64,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("op", Kind.CODE, 88, 8, False, None),
+        Slot("extras", Kind.EXTRAS, 96, 8, True, None),
+        Slot("offsets", Kind.INPUT, 112, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 120, 8, True, None),
+        Slot("refuse_narrowing", Kind.FLAG, 136, 8, False, None),
+    ],
+).run
+
+
+def prepare_reduce(
+    x: Tensor, op: Operator | str = "sum", *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
+) -> int:
+    """Compiles and loads what reduce() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(reduce, x, op, out=out, out_dtype=out_dtype, **options)
+
+
+def softmax(x: Tensor, *, out: Tensor | None = None, out_dtype: Any = None) -> Tensor:
+    """A row with nothing above minus infinity gives NaN."""
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype)
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("softmax", out, out_dtype)
+        _run_softmax(made, x, out)
+    except STUMBLES as error:
+        blame(softmax, error, locals())
+        raise
+    return out
+
+
+_run_softmax = Operation(
+    softmax,
+    "softmax",
+    "softmax",
+    3,
+    0,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+    ],
+).run
+
+
+def prepare_softmax(x: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any) -> int:
+    """Compiles and loads what softmax() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(softmax, x, out=out, out_dtype=out_dtype, **options)
+
+
+def rms_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    eps: float = 1e-06,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    residual: Tensor | None = None,
+    sum: Tensor | None = None,
+) -> Any:
+    """With a residual, it normalises x + residual, and gives (out, that sum)."""
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype)
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("rms_norm", out, out_dtype)
+        if sum is None and residual is not None:
+            sum = new(x, "x", None, None)
+            made |= 32
+        _run_rms_norm(made, x, out, weight, eps, residual, sum)
+    except STUMBLES as error:
+        blame(rms_norm, error, locals())
+        raise
+    return (out, sum) if residual is not None else out
+
+
+_run_rms_norm = Operation(
+    rms_norm,
+    "rms_norm",
+    "rms_norm",
+    3,
+    40,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("weight", Kind.INPUT, 88, 8, True, None),
+        Slot("eps", Kind.FLOAT_POINTER, 96, 8, False, None),
+        Slot("residual", Kind.INPUT, 104, 8, True, None),
+        Slot("sum", Kind.OUTPUT, 112, 8, True, None),
+    ],
+).run
+
+
+def prepare_rms_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    eps: float = 1e-06,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    **options: Any,
+) -> int:
+    """Compiles and loads what rms_norm() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(rms_norm, x, weight, eps, out=out, out_dtype=out_dtype, **options)
+
+
+def layer_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-05,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+) -> Tensor:
+    """out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias"""
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype)
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("layer_norm", out, out_dtype)
+        _run_layer_norm(made, x, out, weight, bias, eps)
+    except STUMBLES as error:
+        blame(layer_norm, error, locals())
+        raise
+    return out
+
+
+_run_layer_norm = Operation(
+    layer_norm,
+    "layer_norm",
+    "layer_norm",
+    3,
+    32,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("weight", Kind.INPUT, 88, 8, True, None),
+        Slot("bias", Kind.INPUT, 96, 8, True, None),
+        Slot("eps", Kind.FLOAT_POINTER, 104, 8, False, None),
+    ],
+).run
+
+
+def prepare_layer_norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-05,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    **options: Any,
+) -> int:
+    """Compiles and loads what layer_norm() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(layer_norm, x, weight, bias, eps, out=out, out_dtype=out_dtype, **options)
+
+
+def scan(
+    x: Tensor,
+    op: Operator | str = "sum",
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    exclusive: bool = False,
+    extras: Mapping[str, float] | None = None,
+    offsets: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """It starts afresh in each row, or at each of the offsets. `out` may be x. A new result is typed as in reduce()."""
+    try:
+        code, values = bind(op, Operator, extras, "scan: the op")
+        _refuse_narrowing = out is None and out_dtype is None
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype if out_dtype is not None else total_type(x, code))
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("scan", out, out_dtype)
+        _run_scan(made, x, out, code, exclusive, values, offsets, scratch, _refuse_narrowing)
+    except STUMBLES as error:
+        blame(scan, error, locals())
+        raise
+    return out
+
+
+_run_scan = Operation(
+    scan,
+    "scan",
+    "scan",
+    3,
+    72,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("op", Kind.CODE, 88, 8, False, None),
+        Slot("exclusive", Kind.FLAG, 96, 8, False, None),
+        Slot("extras", Kind.EXTRAS, 104, 8, True, None),
+        Slot("offsets", Kind.INPUT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+        Slot("refuse_narrowing", Kind.FLAG, 144, 8, False, None),
+    ],
+).run
+
+
+def prepare_scan(
+    x: Tensor, op: Operator | str = "sum", *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
+) -> int:
+    """Compiles and loads what scan() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(scan, x, op, out=out, out_dtype=out_dtype, **options)
+
+
+def top_k(
+    x: Tensor,
+    k: int,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    scratch: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The values and indices of the k largest, or smallest, of each row. The lowest index wins a tie."""
+    try:
+        if type(k) is not int:
+            check_argument(top_k, "k", k)
+        shape = top_k_shape(x, k, out)
+        values: Any = out and out[0]
+        indices: Any = out and out[1]
+        made = 0
+        if values is None:
+            values = new(x, "x", shape, None)
+            made |= 2
+        if indices is None:
+            indices = new(x, "x", shape, "int64")
+            made |= 4
+        _run_top_k(made, x, values, indices, largest, sorted, scratch)
+    except STUMBLES as error:
+        blame(top_k, error, locals())
+        raise
+    return values, indices
+
+
+_run_top_k = Operation(
+    top_k,
+    "top_k",
+    "top_k",
+    4,
+    40,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("values", Kind.OUTPUT, 16, 8, False, None),
+        Slot("indices", Kind.OUTPUT, 24, 8, False, None),
+        Slot("largest", Kind.NEGATED_FLAG, 88, 8, False, None),
+        Slot("sorted", Kind.NEGATED_FLAG, 96, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 104, 8, True, None),
+    ],
+).run
+
+
+def prepare_top_k(x: Tensor, k: int, *, out: tuple[Tensor, Tensor] | None = None, **options: Any) -> int:
+    """Compiles and loads what top_k() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(top_k, x, k, out=out, **options)

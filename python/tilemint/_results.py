@@ -1,0 +1,93 @@
+"""The shapes and types of new results, where a schema's expression needs more than a line."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._dispatch import has_shapes_only
+from ._dtypes import name_of
+from ._errors import InvalidArgumentError
+from ._frameworks import Tensor
+
+_MAX_K_IN_INT32 = 2**17 - 1
+# The rows and columns that share a scale, with 0 for all.
+_BLOCKS = {"row": (1, 0), "column": (0, 1), "1x128": (1, 128), "128x128": (128, 128), "mx": (1, 32)}
+_WIDER = {"int32": "int64", "uint32": "uint64"}
+
+_name_of = functools.lru_cache(64)(name_of)
+
+
+def _broadcast(shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
+    backwards = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(next((extent for extent in extents if extent != 1), 1) for extents in backwards)[::-1]
+
+
+def product_shape(a: Tensor, b: Tensor) -> tuple[int, ...]:
+    """Shapes that do not fit still get a result if the call will run, so that the library can say what is wrong."""
+    left, right = tuple(a.shape), b.shape
+    if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
+        if has_shapes_only():
+            raise InvalidArgumentError(f"a is {list(left)} and b {list(right)}, not [..., m, k] and [..., k, n]")
+        return (0, 0)
+    if len(right) == 2:
+        return (*left[:-1], right[-1])
+    return (*_broadcast((left[:-2], right[:-2])), left[-2], right[-1])
+
+
+@functools.lru_cache(64)
+def is_eight_bit(dtype: object) -> bool:
+    return name_of(dtype).startswith(("int8", "float8"))
+
+
+def eight_bit_result(a: Tensor, has_steps: object, *terms: Tensor | None) -> str:
+    """Integers get their exact sums, unless there is an epilogue."""
+    if _name_of(a.dtype) != "int8" or has_steps or any(term is not None for term in terms):
+        return "bfloat16"
+    return "int64" if len(a.shape) > 0 and a.shape[-1] > _MAX_K_IN_INT32 else "int32"
+
+
+def c_without_beta() -> InvalidArgumentError:
+    """The library cannot tell, since C has 0 for a beta that is left out."""
+    return InvalidArgumentError("gemm: there is a c, but no beta; give beta=1 to add c, or beta=0 to leave it unread")
+
+
+def scales_shape(x: Tensor, format: str) -> tuple[int, ...]:
+    if format not in _BLOCKS or len(x.shape) < 2:
+        return ()
+    sides = (-(-extent // block) if block else 1 for extent, block in zip(x.shape[-2:], _BLOCKS[format], strict=True))
+    return (*x.shape[:-2], *sides)
+
+
+def first_tensor(operands: Mapping[str, object], out: Tensor | None) -> tuple[str, Tensor]:
+    first = next((pair for pair in operands.items() if hasattr(pair[1], "__dlpack__")), ("out", out))
+    if first[1] is None:
+        raise InvalidArgumentError("map needs a tensor among its operands, or out")
+    return first
+
+
+def broadcast_shape(operands: Mapping[str, Any]) -> tuple[int, ...]:
+    shapes = [value.shape for value in operands.values() if hasattr(value, "__dlpack__")]
+    return shapes[0] if len(shapes) == 1 else _broadcast(shapes)
+
+
+def segments_shape(offsets: Tensor) -> tuple[int, ...]:
+    return tuple(max(extent - 1, 0) for extent in offsets.shape)
+
+
+def total_type(x: Tensor, op: Any) -> str | None:
+    """None for that of x. As in NumPy, sums and products of integers have 64 bits."""
+    if op._gives_positions:
+        return "int64"
+    return _WIDER.get(_name_of(x.dtype)) if op._is_sum_or_product else None
+
+
+def top_k_shape(x: Tensor, k: int, out: tuple[Tensor, Tensor] | None) -> tuple[int, ...]:
+    shape = (*x.shape[:-1], k if has_shapes_only() else k.__index__())
+    if len(x.shape) > 0 and not 0 <= k <= x.shape[-1]:
+        raise InvalidArgumentError(f"top_k: k is {k}, but must be from 0 to the {x.shape[-1]} elements of a row")
+    if out is not None:
+        values, _ = out
+        if tuple(values.shape) != shape:
+            raise InvalidArgumentError(f"top_k: with k = {k}, out must be of shape {shape}, not {tuple(values.shape)}")
+    return shape

@@ -1,0 +1,153 @@
+# Written by scripts/generate from the schemas in src/ops. Do not edit.
+"""The operators of torch.ops.tilemint."""
+
+from . import _code, _operations
+from ._torch_adapter import Code, Declaration
+
+OPERATORS = [
+    Declaration(
+        "append_kv",
+        "append_kv(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor key_lengths, *, Tensor? "
+        "offsets=None, Tensor? page_table=None) -> ()",
+        _operations.append_kv,
+        ("k", "v", "k_cache", "v_cache", "key_lengths"),
+    ),
+    Declaration(
+        "attention",
+        "attention(Tensor q, Tensor k, Tensor v, bool causal=False, float? scale=None, *, ScalarType? "
+        "out_dtype=None, int? window=None, float? soft_cap=None, str score='', str mask='', str[]? names=None, "
+        "Tensor[]? tensors=None, Scalar[]? numbers=None, str definitions='', Tensor? query_offsets=None, Tensor? "
+        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None) -> (Tensor)",
+        _operations.attention,
+        ("q", "k", "v", "causal", "scale"),
+        code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
+        fixed={"zero_outside": True},
+        out_like="q",
+    ),
+    Declaration(
+        "attention_with_lse",
+        "attention_with_lse(Tensor q, Tensor k, Tensor v, bool causal=False, float? scale=None, *, ScalarType? "
+        "out_dtype=None, int? window=None, float? soft_cap=None, str score='', str mask='', str[]? names=None, "
+        "Tensor[]? tensors=None, Scalar[]? numbers=None, str definitions='', Tensor? query_offsets=None, Tensor? "
+        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None) -> (Tensor, Tensor)",
+        _operations.attention,
+        ("q", "k", "v", "causal", "scale"),
+        code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
+        fixed={"zero_outside": True, "return_lse": True},
+        out_like="q",
+    ),
+    Declaration(
+        "lower_bound",
+        "lower_bound(Tensor sorted, Tensor values) -> (Tensor)",
+        _operations.lower_bound,
+        ("sorted", "values"),
+    ),
+    Declaration(
+        "upper_bound",
+        "upper_bound(Tensor sorted, Tensor values) -> (Tensor)",
+        _operations.upper_bound,
+        ("sorted", "values"),
+    ),
+    Declaration(
+        "find_if",
+        "find_if(Tensor x, str predicate, *, str[]? names=None, Scalar[]? numbers=None, str definitions='') -> "
+        "(Tensor)",
+        _operations.find_if,
+        ("x", "predicate"),
+        code=Code("predicate", _code.Expression, {"predicate": ""}, "extras"),
+    ),
+    Declaration(
+        "gemm",
+        "gemm(Tensor a, Tensor b, *, ScalarType? out_dtype=None, float alpha=1.0, float? beta=None, Tensor? "
+        "c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? gate_bias=None, Tensor? "
+        "residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, Scalar[]? numbers=None, str "
+        "definitions='', bool tf32=False, bool batch_invariant=False, Tensor? scale_a=None, Tensor? scale_b=None, "
+        "Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? scratch_limit=None) -> (Tensor)",
+        _operations.gemm,
+        ("a", "b"),
+        code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+    ),
+    Declaration(
+        "grouped_gemm",
+        "grouped_gemm(Tensor a, Tensor b, Tensor offsets, *, ScalarType? out_dtype=None, float alpha=1.0, float? "
+        "beta=None, Tensor? c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? "
+        "gate_bias=None, Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, "
+        "Scalar[]? numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, Tensor? "
+        "scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, "
+        "int? scratch_limit=None) -> (Tensor)",
+        _operations._grouped_gemm,
+        ("a", "b", "offsets"),
+        code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+    ),
+    Declaration(
+        "map",
+        "map(str expression, str[] names, Tensor[] tensors, Scalar[]? numbers=None, *, str definitions='', "
+        "ScalarType? out_dtype=None) -> (Tensor)",
+        _operations._map,
+        ("expression", "names", "tensors", "numbers"),
+        code=Code("expression", _code.Expression, {"expression": ""}, "operands"),
+    ),
+    Declaration(
+        "merge_attention",
+        "merge_attention(Tensor outs, Tensor lses, *, ScalarType? out_dtype=None) -> (Tensor)",
+        _operations.merge_attention,
+        ("outs", "lses"),
+    ),
+    Declaration(
+        "merge_attention_with_lse",
+        "merge_attention_with_lse(Tensor outs, Tensor lses, *, ScalarType? out_dtype=None) -> (Tensor, Tensor)",
+        _operations.merge_attention,
+        ("outs", "lses"),
+        fixed={"return_lse": True},
+    ),
+    Declaration(
+        "quantize",
+        "quantize(Tensor x, str format='tensor', *, ScalarType? out_dtype=None) -> (Tensor, Tensor)",
+        _operations.quantize,
+        ("x", "format"),
+    ),
+    Declaration(
+        "reduce",
+        "reduce(Tensor x, str op='sum', *, str identity='', str transform='', ScalarType? out_dtype=None, str[]? "
+        "names=None, Scalar[]? numbers=None, str definitions='', Tensor? offsets=None) -> (Tensor)",
+        _operations.reduce,
+        ("x", "op"),
+        code=Code("op", _code.Operator, {"op": "sum", "identity": "", "transform": ""}, "extras"),
+    ),
+    Declaration("softmax", "softmax(Tensor x, *, ScalarType? out_dtype=None) -> (Tensor)", _operations.softmax, ("x",)),
+    Declaration(
+        "rms_norm",
+        "rms_norm(Tensor x, Tensor? weight=None, float eps=1e-06, *, ScalarType? out_dtype=None) -> (Tensor)",
+        _operations.rms_norm,
+        ("x", "weight", "eps"),
+    ),
+    Declaration(
+        "add_rms_norm",
+        "add_rms_norm(Tensor x, Tensor residual, Tensor? weight=None, float eps=1e-06, *, ScalarType? "
+        "out_dtype=None) -> (Tensor, Tensor)",
+        _operations.rms_norm,
+        ("x", "residual", "weight", "eps"),
+    ),
+    Declaration(
+        "layer_norm",
+        "layer_norm(Tensor x, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, *, ScalarType? "
+        "out_dtype=None) -> (Tensor)",
+        _operations.layer_norm,
+        ("x", "weight", "bias", "eps"),
+    ),
+    Declaration(
+        "scan",
+        "scan(Tensor x, str op='sum', *, str identity='', str transform='', ScalarType? out_dtype=None, bool "
+        "exclusive=False, str[]? names=None, Scalar[]? numbers=None, str definitions='', Tensor? offsets=None) -> "
+        "(Tensor)",
+        _operations.scan,
+        ("x", "op"),
+        code=Code("op", _code.Operator, {"op": "sum", "identity": "", "transform": ""}, "extras"),
+    ),
+    Declaration(
+        "top_k",
+        "top_k(Tensor x, SymInt k, *, bool largest=True, bool sorted=True) -> (Tensor, Tensor)",
+        _operations.top_k,
+        ("x", "k"),
+    ),
+]

@@ -1,0 +1,1 @@
+"""Writes the interfaces of the operations from their schemas; see CONTRIBUTING.md."""

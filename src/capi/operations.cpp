@@ -1,0 +1,520 @@
+// Written by scripts/generate from the schemas in src/ops. Do not edit.
+#include <tuple>
+
+#include "capi/boundary.hpp"
+
+using namespace tilemint;
+using namespace tilemint::capi;
+
+template <class F>
+static tilemint_status with_append_kv_arguments(tilemint_stream stream, const tilemint_tensor* k,
+                                                const tilemint_tensor* v, const tilemint_tensor* k_cache,
+                                                const tilemint_tensor* v_cache, const tilemint_tensor* key_lengths,
+                                                const tilemint_append_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "append_kv");
+    const auto given = read_options(options, "tilemint_append_options");
+    const std::tuple arguments{read(k, "k"), read(v, "v"), read(k_cache, "k_cache"), read(v_cache, "v_cache"),
+                               read(key_lengths, "key_lengths")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
+      std::get<4>(arguments),
+      AppendOptions{.offsets = read.if_given(given.offsets, "offsets"),
+                    .page_table = read.if_given(given.page_table, "page_table")});
+  });
+}
+
+tilemint_status tilemint_append_kv(tilemint_stream stream, const tilemint_tensor* k, const tilemint_tensor* v,
+                                   const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                   const tilemint_tensor* key_lengths, const tilemint_append_options* options) {
+  return with_append_kv_arguments(stream, k, v, k_cache, v_cache, key_lengths, options,
+                                  [](const auto&... all) { tilemint::append_kv(all...); });
+}
+
+tilemint_status tilemint_append_kv_prepare(tilemint_stream stream, const tilemint_tensor* k, const tilemint_tensor* v,
+                                           const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                           const tilemint_tensor* key_lengths, const tilemint_append_options* options,
+                                           size_t* scratch_bytes) {
+  return with_append_kv_arguments(
+      stream, k, v, k_cache, v_cache, key_lengths, options,
+      [&](StreamRef on, const auto&... all) { prepare(append_kv_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_attention_arguments(tilemint_stream stream, const tilemint_tensor* q,
+                                                const tilemint_tensor* k, const tilemint_tensor* v,
+                                                const tilemint_tensor* out, const tilemint_attention_options* options,
+                                                F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "attention");
+    const auto given = read_options(options, "tilemint_attention_options");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(q, "q"), read(k, "k"), read(v, "v"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
+      AttentionOptions{.scale = given.scale == nullptr ? std::nullopt : std::optional(*given.scale),
+                       .causal = given.causal != 0,
+                       .window = given.window,
+                       .soft_cap = given.soft_cap,
+                       .scoring = given.scoring == nullptr ? std::nullopt : std::optional(given.scoring->code),
+                       .extras = extra_list.list(),
+                       .lse = read.if_given(given.lse, "lse"),
+                       .query_offsets = read.if_given(given.query_offsets, "query_offsets"),
+                       .key_offsets = read.if_given(given.key_offsets, "key_offsets"),
+                       .key_lengths = read.if_given(given.key_lengths, "key_lengths"),
+                       .page_table = read.if_given(given.page_table, "page_table"),
+                       .scratch = {given.scratch, given.scratch_bytes},
+                       .zero_outside = given.zero_outside != 0,
+                       .clear_lse_outside = given.clear_lse_outside != 0});
+  });
+}
+
+tilemint_status tilemint_attention(tilemint_stream stream, const tilemint_tensor* q, const tilemint_tensor* k,
+                                   const tilemint_tensor* v, const tilemint_tensor* out,
+                                   const tilemint_attention_options* options) {
+  return with_attention_arguments(stream, q, k, v, out, options,
+                                  [](const auto&... all) { tilemint::attention(all...); });
+}
+
+tilemint_status tilemint_attention_prepare(tilemint_stream stream, const tilemint_tensor* q, const tilemint_tensor* k,
+                                           const tilemint_tensor* v, const tilemint_tensor* out,
+                                           const tilemint_attention_options* options, size_t* scratch_bytes) {
+  return with_attention_arguments(stream, q, k, v, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(attention_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_lower_bound_arguments(tilemint_stream stream, const tilemint_tensor* sorted,
+                                                  const tilemint_tensor* values, const tilemint_tensor* out,
+                                                  const tilemint_bounds_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "lower_bound");
+    const auto given = read_options(options, "tilemint_bounds_options");
+    const std::tuple arguments{read(sorted, "sorted"), read(values, "values"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_lower_bound(tilemint_stream stream, const tilemint_tensor* sorted,
+                                     const tilemint_tensor* values, const tilemint_tensor* out,
+                                     const tilemint_bounds_options* options) {
+  return with_lower_bound_arguments(stream, sorted, values, out, options,
+                                    [](const auto&... all) { tilemint::lower_bound(all...); });
+}
+
+tilemint_status tilemint_lower_bound_prepare(tilemint_stream stream, const tilemint_tensor* sorted,
+                                             const tilemint_tensor* values, const tilemint_tensor* out,
+                                             const tilemint_bounds_options* options, size_t* scratch_bytes) {
+  return with_lower_bound_arguments(stream, sorted, values, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(lower_bound_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_upper_bound_arguments(tilemint_stream stream, const tilemint_tensor* sorted,
+                                                  const tilemint_tensor* values, const tilemint_tensor* out,
+                                                  const tilemint_bounds_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "upper_bound");
+    const auto given = read_options(options, "tilemint_bounds_options");
+    const std::tuple arguments{read(sorted, "sorted"), read(values, "values"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_upper_bound(tilemint_stream stream, const tilemint_tensor* sorted,
+                                     const tilemint_tensor* values, const tilemint_tensor* out,
+                                     const tilemint_bounds_options* options) {
+  return with_upper_bound_arguments(stream, sorted, values, out, options,
+                                    [](const auto&... all) { tilemint::upper_bound(all...); });
+}
+
+tilemint_status tilemint_upper_bound_prepare(tilemint_stream stream, const tilemint_tensor* sorted,
+                                             const tilemint_tensor* values, const tilemint_tensor* out,
+                                             const tilemint_bounds_options* options, size_t* scratch_bytes) {
+  return with_upper_bound_arguments(stream, sorted, values, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(upper_bound_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_find_if_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                              tilemint_expression predicate, const tilemint_tensor* out,
+                                              const tilemint_find_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "find_if");
+    const auto given = read_options(options, "tilemint_find_options");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(x, "x"), required(predicate, "predicate").code, read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      FindOptions{.extras = extra_list.list()});
+  });
+}
+
+tilemint_status tilemint_find_if(tilemint_stream stream, const tilemint_tensor* x, tilemint_expression predicate,
+                                 const tilemint_tensor* out, const tilemint_find_options* options) {
+  return with_find_if_arguments(stream, x, predicate, out, options,
+                                [](const auto&... all) { tilemint::find_if(all...); });
+}
+
+tilemint_status tilemint_find_if_prepare(tilemint_stream stream, const tilemint_tensor* x,
+                                         tilemint_expression predicate, const tilemint_tensor* out,
+                                         const tilemint_find_options* options, size_t* scratch_bytes) {
+  return with_find_if_arguments(stream, x, predicate, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(find_if_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                           const tilemint_tensor* out, const tilemint_gemm_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "gemm");
+    const auto given = read_options(options, "tilemint_gemm_options");
+    read.check_zero(given.reserved, "reserved");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(a, "a"), read(b, "b"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      GemmOptions{.alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
+                  .beta = given.beta,
+                  .c = read.if_given(given.c, "c"),
+                  .bias = read.if_given(given.bias, "bias"),
+                  .activation = read.choice<Activation>(given.activation, TILEMINT_ACTIVATION_SILU, "activation"),
+                  .gate = read.if_given(given.gate, "gate"),
+                  .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+                  .residual = read.if_given(given.residual, "residual"),
+                  .epilogue = given.epilogue == nullptr ? std::nullopt : std::optional(given.epilogue->code),
+                  .extras = extra_list.list(),
+                  .tf32 = given.tf32 != 0,
+                  .batch_invariant = given.batch_invariant != 0,
+                  .scratch = {given.scratch, given.scratch_bytes},
+                  .scale_a = read.if_given(given.scale_a, "scale_a"),
+                  .scale_b = read.if_given(given.scale_b, "scale_b"),
+                  .scale_gate = read.if_given(given.scale_gate, "scale_gate"),
+                  .fast_sums = given.fast_sums != 0,
+                  .emulate = given.emulate != 0,
+                  .scratch_limit = given.scratch_limit,
+                  .moduli = read.if_given(given.moduli, "moduli"),
+                  .zero_outside = given.zero_outside != 0});
+  });
+}
+
+tilemint_status tilemint_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                              const tilemint_tensor* out, const tilemint_gemm_options* options) {
+  return with_gemm_arguments(stream, a, b, out, options, [](const auto&... all) { tilemint::gemm(all...); });
+}
+
+tilemint_status tilemint_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                      const tilemint_tensor* out, const tilemint_gemm_options* options,
+                                      size_t* scratch_bytes) {
+  return with_gemm_arguments(stream, a, b, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(gemm_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_grouped_gemm_arguments(tilemint_stream stream, const tilemint_tensor* a,
+                                                   const tilemint_tensor* b, const tilemint_tensor* offsets,
+                                                   const tilemint_tensor* out, const tilemint_gemm_options* options,
+                                                   F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "grouped_gemm");
+    const auto given = read_options(options, "tilemint_gemm_options");
+    read.check_zero(given.reserved, "reserved");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(a, "a"), read(b, "b"), read(offsets, "offsets"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
+      GemmOptions{.alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
+                  .beta = given.beta,
+                  .c = read.if_given(given.c, "c"),
+                  .bias = read.if_given(given.bias, "bias"),
+                  .activation = read.choice<Activation>(given.activation, TILEMINT_ACTIVATION_SILU, "activation"),
+                  .gate = read.if_given(given.gate, "gate"),
+                  .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+                  .residual = read.if_given(given.residual, "residual"),
+                  .epilogue = given.epilogue == nullptr ? std::nullopt : std::optional(given.epilogue->code),
+                  .extras = extra_list.list(),
+                  .tf32 = given.tf32 != 0,
+                  .batch_invariant = given.batch_invariant != 0,
+                  .scratch = {given.scratch, given.scratch_bytes},
+                  .scale_a = read.if_given(given.scale_a, "scale_a"),
+                  .scale_b = read.if_given(given.scale_b, "scale_b"),
+                  .scale_gate = read.if_given(given.scale_gate, "scale_gate"),
+                  .fast_sums = given.fast_sums != 0,
+                  .emulate = given.emulate != 0,
+                  .scratch_limit = given.scratch_limit,
+                  .moduli = read.if_given(given.moduli, "moduli"),
+                  .zero_outside = given.zero_outside != 0});
+  });
+}
+
+tilemint_status tilemint_grouped_gemm(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                      const tilemint_tensor* offsets, const tilemint_tensor* out,
+                                      const tilemint_gemm_options* options) {
+  return with_grouped_gemm_arguments(stream, a, b, offsets, out, options,
+                                     [](const auto&... all) { tilemint::grouped_gemm(all...); });
+}
+
+tilemint_status tilemint_grouped_gemm_prepare(tilemint_stream stream, const tilemint_tensor* a,
+                                              const tilemint_tensor* b, const tilemint_tensor* offsets,
+                                              const tilemint_tensor* out, const tilemint_gemm_options* options,
+                                              size_t* scratch_bytes) {
+  return with_grouped_gemm_arguments(stream, a, b, offsets, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(grouped_gemm_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_map_arguments(tilemint_stream stream, tilemint_expression expression,
+                                          const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
+                                          const tilemint_map_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "map");
+    const auto given = read_options(options, "tilemint_map_options");
+    const ArgumentList<max_extras> extra_list(operands, count, read.stream.device(), read.call);
+    const std::tuple arguments{required(expression, "expression").code, extra_list.list(), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      MapOptions{.refuse_narrowing = given.refuse_narrowing != 0});
+  });
+}
+
+tilemint_status tilemint_map_with_options(tilemint_stream stream, tilemint_expression expression,
+                                          const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
+                                          const tilemint_map_options* options) {
+  return with_map_arguments(stream, expression, operands, count, out, options,
+                            [](const auto&... all) { tilemint::map(all...); });
+}
+
+tilemint_status tilemint_map_with_options_prepare(tilemint_stream stream, tilemint_expression expression,
+                                                  const tilemint_argument* operands, size_t count,
+                                                  const tilemint_tensor* out, const tilemint_map_options* options,
+                                                  size_t* scratch_bytes) {
+  return with_map_arguments(stream, expression, operands, count, out, options,
+                            [&](StreamRef on, const auto&... all) { prepare(map_problem(all...), on, scratch_bytes); });
+}
+
+tilemint_status tilemint_map(tilemint_stream stream, tilemint_expression expression, const tilemint_argument* operands,
+                             size_t count, const tilemint_tensor* out) {
+  return tilemint_map_with_options(stream, expression, operands, count, out, nullptr);
+}
+
+tilemint_status tilemint_map_prepare(tilemint_stream stream, tilemint_expression expression,
+                                     const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
+                                     size_t* scratch_bytes) {
+  return tilemint_map_with_options_prepare(stream, expression, operands, count, out, nullptr, scratch_bytes);
+}
+
+template <class F>
+static tilemint_status with_merge_attention_arguments(tilemint_stream stream, const tilemint_tensor* outs,
+                                                      const tilemint_tensor* lses, const tilemint_tensor* out,
+                                                      const tilemint_tensor* lse, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "merge_attention");
+    const std::tuple arguments{read(outs, "outs"), read(lses, "lses"), read(out, "out"), read.if_given(lse, "lse")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments));
+  });
+}
+
+tilemint_status tilemint_merge_attention(tilemint_stream stream, const tilemint_tensor* outs,
+                                         const tilemint_tensor* lses, const tilemint_tensor* out,
+                                         const tilemint_tensor* lse) {
+  return with_merge_attention_arguments(stream, outs, lses, out, lse,
+                                        [](const auto&... all) { tilemint::merge_attention(all...); });
+}
+
+tilemint_status tilemint_merge_attention_prepare(tilemint_stream stream, const tilemint_tensor* outs,
+                                                 const tilemint_tensor* lses, const tilemint_tensor* out,
+                                                 const tilemint_tensor* lse, size_t* scratch_bytes) {
+  return with_merge_attention_arguments(stream, outs, lses, out, lse, [&](StreamRef on, const auto&... all) {
+    prepare(merge_attention_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_quantize_arguments(tilemint_stream stream, const tilemint_tensor* x, int32_t format,
+                                               const tilemint_tensor* out, const tilemint_tensor* scales, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "quantize");
+    const std::tuple arguments{read(x, "x"), read.choice<ScaleFormat>(format, TILEMINT_SCALE_MX, "format"),
+                               read(out, "out"), read(scales, "scales")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments));
+  });
+}
+
+tilemint_status tilemint_quantize(tilemint_stream stream, const tilemint_tensor* x, int32_t format,
+                                  const tilemint_tensor* out, const tilemint_tensor* scales) {
+  return with_quantize_arguments(stream, x, format, out, scales,
+                                 [](const auto&... all) { tilemint::quantize(all...); });
+}
+
+tilemint_status tilemint_quantize_prepare(tilemint_stream stream, const tilemint_tensor* x, int32_t format,
+                                          const tilemint_tensor* out, const tilemint_tensor* scales,
+                                          size_t* scratch_bytes) {
+  return with_quantize_arguments(stream, x, format, out, scales, [&](StreamRef on, const auto&... all) {
+    prepare(quantize_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_reduce_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                             const tilemint_tensor* out, const tilemint_reduce_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "reduce");
+    const auto given = read_options(options, "tilemint_reduce_options");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(x, "x"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+      ReduceOptions{.op = given.op == nullptr ? Operator() : given.op->code,
+                    .extras = extra_list.list(),
+                    .offsets = read.if_given(given.offsets, "offsets"),
+                    .scratch = {given.scratch, given.scratch_bytes},
+                    .refuse_narrowing = given.refuse_narrowing != 0});
+  });
+}
+
+tilemint_status tilemint_reduce(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                const tilemint_reduce_options* options) {
+  return with_reduce_arguments(stream, x, out, options, [](const auto&... all) { tilemint::reduce(all...); });
+}
+
+tilemint_status tilemint_reduce_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                        const tilemint_reduce_options* options, size_t* scratch_bytes) {
+  return with_reduce_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(reduce_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_softmax_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                              const tilemint_tensor* out, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "softmax");
+    const std::tuple arguments{read(x, "x"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments));
+  });
+}
+
+tilemint_status tilemint_softmax(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out) {
+  return with_softmax_arguments(stream, x, out, [](const auto&... all) { tilemint::softmax(all...); });
+}
+
+tilemint_status tilemint_softmax_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                         size_t* scratch_bytes) {
+  return with_softmax_arguments(
+      stream, x, out, [&](StreamRef on, const auto&... all) { prepare(softmax_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_rms_norm_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                               const tilemint_tensor* out, const tilemint_rms_norm_options* options,
+                                               F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "rms_norm");
+    const auto given = read_options(options, "tilemint_rms_norm_options");
+    const std::tuple arguments{read(x, "x"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+      RmsNormOptions{.weight = read.if_given(given.weight, "weight"),
+                     .eps = given.eps == nullptr ? 1e-06 : *given.eps,
+                     .residual = read.if_given(given.residual, "residual"),
+                     .sum = read.if_given(given.sum, "sum")});
+  });
+}
+
+tilemint_status tilemint_rms_norm(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                  const tilemint_rms_norm_options* options) {
+  return with_rms_norm_arguments(stream, x, out, options, [](const auto&... all) { tilemint::rms_norm(all...); });
+}
+
+tilemint_status tilemint_rms_norm_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                          const tilemint_rms_norm_options* options, size_t* scratch_bytes) {
+  return with_rms_norm_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(rms_norm_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_layer_norm_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                                 const tilemint_tensor* out, const tilemint_layer_norm_options* options,
+                                                 F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "layer_norm");
+    const auto given = read_options(options, "tilemint_layer_norm_options");
+    const std::tuple arguments{read(x, "x"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+      LayerNormOptions{.weight = read.if_given(given.weight, "weight"),
+                       .bias = read.if_given(given.bias, "bias"),
+                       .eps = given.eps == nullptr ? 1e-05 : *given.eps});
+  });
+}
+
+tilemint_status tilemint_layer_norm(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                    const tilemint_layer_norm_options* options) {
+  return with_layer_norm_arguments(stream, x, out, options, [](const auto&... all) { tilemint::layer_norm(all...); });
+}
+
+tilemint_status tilemint_layer_norm_prepare(tilemint_stream stream, const tilemint_tensor* x,
+                                            const tilemint_tensor* out, const tilemint_layer_norm_options* options,
+                                            size_t* scratch_bytes) {
+  return with_layer_norm_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(layer_norm_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_scan_arguments(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                           const tilemint_scan_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "scan");
+    const auto given = read_options(options, "tilemint_scan_options");
+    const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
+    const std::tuple arguments{read(x, "x"), read(out, "out")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+      ScanOptions{.op = given.op == nullptr ? Operator() : given.op->code,
+                  .exclusive = given.exclusive != 0,
+                  .extras = extra_list.list(),
+                  .offsets = read.if_given(given.offsets, "offsets"),
+                  .scratch = {given.scratch, given.scratch_bytes},
+                  .refuse_narrowing = given.refuse_narrowing != 0});
+  });
+}
+
+tilemint_status tilemint_scan(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                              const tilemint_scan_options* options) {
+  return with_scan_arguments(stream, x, out, options, [](const auto&... all) { tilemint::scan(all...); });
+}
+
+tilemint_status tilemint_scan_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                      const tilemint_scan_options* options, size_t* scratch_bytes) {
+  return with_scan_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(scan_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_top_k_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                            const tilemint_tensor* values, const tilemint_tensor* indices,
+                                            const tilemint_top_k_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "top_k");
+    const auto given = read_options(options, "tilemint_top_k_options");
+    const std::tuple arguments{read(x, "x"), read(values, "values"), read(indices, "indices")};
+    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+      TopKOptions{.largest = given.smallest == 0,
+                  .sorted = given.unsorted == 0,
+                  .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_top_k(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* values,
+                               const tilemint_tensor* indices, const tilemint_top_k_options* options) {
+  return with_top_k_arguments(stream, x, values, indices, options, [](const auto&... all) { tilemint::top_k(all...); });
+}
+
+tilemint_status tilemint_top_k_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* values,
+                                       const tilemint_tensor* indices, const tilemint_top_k_options* options,
+                                       size_t* scratch_bytes) {
+  return with_top_k_arguments(stream, x, values, indices, options, [&](StreamRef on, const auto&... all) {
+    prepare(top_k_problem(all...), on, scratch_bytes);
+  });
+}

@@ -1,0 +1,59 @@
+// Checks and views that operations share. `call` and the tensors' names are for messages.
+#pragma once
+
+#include <optional>
+
+#include "base/fail.hpp"
+#include "base/tensor/dtype.hpp"
+#include "dispatch/fields.hpp"
+#include "tilemint/tensor.hpp"
+
+namespace tilemint::dispatch {
+
+inline const Tensor* or_null(const std::optional<Tensor>& tensor) { return tensor ? &*tensor : nullptr; }
+
+/// One of a call's tensors, with its name. It may be left out.
+struct Named {
+  Named(std::string_view name, const Tensor& tensor) : name(name), tensor(&tensor) {}
+  Named(std::string_view name, const Tensor* tensor) : name(name), tensor(tensor) {}
+  Named(std::string_view name, const std::optional<Tensor>& tensor) : name(name), tensor(or_null(tensor)) {}
+
+  std::string_view name;
+  const Tensor* tensor;
+};
+
+/// `layout` lists the dimensions, as in "[batch, heads, queries, dim]".
+void check_rank(std::string_view call, const Named& tensor, int rank, std::string_view layout);
+void check_has_rows(std::string_view call, const Named& tensor);
+/// The extents of `tensor` must be those of `model`, without its first `dropped_first` and last `dropped_last`.
+void check_extents(std::string_view call, const Named& tensor, const Named& model, int dropped_first = 0,
+                   int dropped_last = 0);
+/// Refuses a problem of more elements than any memory holds.
+void check_size(std::string_view call, std::int64_t rows, std::int64_t cols);
+
+void check_type(std::string_view call, const Named& tensor, DType dtype);
+/// A float type, or an integer of 32 or 64 bits.
+void check_number_type(std::string_view call, std::string_view name, DType dtype);
+/// i64, or i32 if that holds `greatest`.
+void check_index_type(std::string_view call, std::string_view name, DType dtype, std::int64_t greatest);
+
+/// Refuses a number that overflows or underflows in a kernel that works in f32.
+void check_f32(std::string_view call, std::string_view name, double value);
+
+/// The extent, counting from the end, as broadcasting sees it.
+inline std::int64_t extent_from_end(const Tensor& tensor, int back) {
+  return back <= tensor.rank() ? tensor.extent(-back) : 1;
+}
+
+/// The same elements with a new dimension of extent 1 at `dimension`.
+Tensor unsqueezed(const Tensor& tensor, int dimension);
+/// What a kernel gets in place of a tensor that the call leaves out.
+const Tensor& absent(int rank);
+inline const Tensor& or_absent(const std::optional<Tensor>& tensor, int rank) {
+  return tensor ? *tensor : absent(rank);
+}
+
+/// The field `unaligned`. Aligned rows are dense and start at multiples of 16 bytes, as dense ones usually do.
+void aligned_field(Fields& fields, bool& aligned, std::int64_t rows, std::int64_t cols, DType dtype);
+
+}  // namespace tilemint::dispatch

@@ -1,0 +1,45 @@
+// Written by scripts/generate from the schemas in src/ops. Do not edit.
+#pragma once
+
+#include "ops/append_kv/arguments.hpp"
+#include "ops/attention/arguments.hpp"
+#include "ops/bounds/arguments.hpp"
+#include "ops/conditional/arguments.hpp"
+#include "ops/find_if/arguments.hpp"
+#include "ops/gemm/arguments.hpp"
+#include "ops/map/arguments.hpp"
+#include "ops/merge_attention/arguments.hpp"
+#include "ops/quantize/arguments.hpp"
+#include "ops/reduce/arguments.hpp"
+#include "ops/rows/arguments.hpp"
+#include "ops/scan/arguments.hpp"
+#include "ops/top_k/arguments.hpp"
+
+namespace tilemint::workloads {
+
+struct Operation {
+  std::string_view name;
+  Problem (*parse)(const dispatch::Fields::Values&);
+};
+
+inline constexpr std::array operations{
+    Operation{"append_kv", ops::parse_append_kv},
+    Operation{"attention", ops::parse_attention},
+    Operation{"lower_bound", ops::parse_lower_bound},
+    Operation{"upper_bound", ops::parse_upper_bound},
+    Operation{"conditional", ops::parse_conditional},
+    Operation{"find_if", ops::parse_find_if},
+    Operation{"gemm", ops::parse_gemm},
+    Operation{"grouped_gemm", ops::parse_grouped_gemm},
+    Operation{"map", ops::parse_map},
+    Operation{"merge_attention", ops::parse_merge_attention},
+    Operation{"quantize", ops::parse_quantize},
+    Operation{"reduce", ops::parse_reduce},
+    Operation{"softmax", ops::parse_softmax},
+    Operation{"rms_norm", ops::parse_rms_norm},
+    Operation{"layer_norm", ops::parse_layer_norm},
+    Operation{"scan", ops::parse_scan},
+    Operation{"top_k", ops::parse_top_k},
+};
+
+}  // namespace tilemint::workloads
