@@ -100,6 +100,7 @@ Operand parse_extra(std::string_view text, const ExtraRules& rules) {
 
 void link_field(Fields& fields, std::vector<LinkInput>& inputs) {
   std::vector<std::string> words;
+  words.reserve(inputs.size());
   for (const LinkInput& input : inputs)
     words.push_back(fmt::format("{}:{}", link_names.at(static_cast<std::size_t>(input.kind)), escape(input.code)));
   std::string text = join(words, ";");

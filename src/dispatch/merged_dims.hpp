@@ -16,8 +16,8 @@ class MergedDims {
   };
 
   /// For a dry run: one slice, whose views are empty.
-  MergedDims() {
-  }  // NOLINT(modernize-use-equals-default,cppcoreguidelines-pro-type-member-init): nothing reads the rest
+  // NOLINTNEXTLINE(modernize-use-equals-default,cppcoreguidelines-pro-type-member-init): that would clear them all
+  MergedDims() {}
   /// The first `leading` dimensions of each. A tensor may be null, but not the first. They must outlive this.
   MergedDims(std::initializer_list<const Tensor*> tensors, int leading);
   /// All but the last `trailing` dimensions of each, broadcast to `extents`.
