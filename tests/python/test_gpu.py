@@ -123,7 +123,7 @@ def test_bad_input_is_refused_and_the_library_stays_usable(torch, product):
         (lambda: tilemint.gemm(a, a), f"a is {M}x{K} but b is {M}x{K}"),
         (lambda: tilemint.gemm(a, b.half()), "a is bf16 but b is f16"),
         (lambda: tilemint.gemm(a, b.cpu()), "b is not on a CUDA device"),
-        (lambda: tilemint.gemm(a, square, out=a), "out shares memory with a"),
+        (lambda: tilemint.gemm(a, square, out=a), "out is written, but shares memory with a"),
         (lambda: tilemint.gemm(a, b, activation="swish"), "swish"),
         (lambda: tilemint.gemm(a, b, extras={"scale": 1}), "scale"),
         (lambda: tilemint.gemm(a, b, out=product.random(M, N), out_dtype=torch.float32), "out_dtype"),
