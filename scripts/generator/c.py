@@ -175,17 +175,16 @@ def _shell(function: Function) -> str:
     for field in filter(lambda one: one.is_extras, function.fields):
         names = ", ".join(("given." if field.is_option else "") + member.name for member in members(field))
         body += f"const ArgumentList<max_extras> extra_list({names}, read.stream.device(), read.call);\n"
-    # Braces fix the order in which the arguments are read, and so which error comes first.
-    body += f"const std::tuple arguments{{{', '.join(passed[: len(function.parameters)])}}};\n"
-    positions = [f"std::get<{i}>(arguments)" for i in range(len(function.parameters))] + passed[
-        len(function.parameters) :
-    ]
+    # Statements fix the order in which the arguments are read, and so which error comes first.
+    for i, field in enumerate(function.parameters):
+        body += f"const auto& read_{field.name} = {passed[i]};\n"
+        passed[i] = f"read_{field.name}"
     declared = ", ".join(f"{one.type} {one.name}" for one in parameters)
     forwarded = f"with_{function.name}_arguments({', '.join(one.name for one in parameters)}"
     call, prepare = _heads(function)
     return (
         f"template <class F>\nstatic tilemint_status with_{function.name}_arguments({declared}, F f) {{\n"
-        f"return guarded([&] {{\n{body}f(read.stream, {', '.join(positions)});\n}});\n}}\n\n"
+        f"return guarded([&] {{\n{body}f(read.stream, {', '.join(passed)});\n}});\n}}\n\n"
         f"{call} {{\nreturn {forwarded}, [](const auto&... all) {{ tilemint::{function.name}(all...); }});\n}}\n\n"
         f"{prepare} {{\nreturn {forwarded}, [&](StreamRef on, const auto&... all) {{ "
         f"prepare({function.name}_problem(all...), on, scratch_bytes); }});\n}}\n\n"
@@ -206,4 +205,4 @@ def _plain_shells(function: Function) -> str:
 def shells(schemas: list[Schema]) -> str:
     body = "".join(_shell(function) + _plain_shells(function) for schema in schemas for function in schema.functions)
     usings = "using namespace tilemint;\nusing namespace tilemint::capi;\n"
-    return f'#include <tuple>\n\n#include "capi/boundary.hpp"\n\n{usings}\n{body}'
+    return f'#include "capi/boundary.hpp"\n\n{usings}\n{body}'

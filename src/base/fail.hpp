@@ -7,16 +7,19 @@
 
 namespace tilemint {
 
-[[noreturn]] void fail_with(Status status, fmt::string_view format, fmt::format_args arguments);
+[[noreturn, gnu::cold, gnu::noinline]] void fail_with(Status status, fmt::string_view format,
+                                                      fmt::format_args arguments);
 
 template <class... Arguments>
-[[noreturn]] void fail(Status status, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, fmt::format_string<const Arguments&...> format,
+                                                 const Arguments&... arguments) {
   fail_with(status, format, fmt::make_format_args(arguments...));
 }
 
 /// Fails because of something that the caller passed.
 template <class... Arguments>
-[[noreturn]] void refuse(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<const Arguments&...> format,
+                                                   const Arguments&... arguments) {
   fail_with(Status::invalid_argument, format, fmt::make_format_args(arguments...));
 }
 

@@ -49,7 +49,7 @@ void check_unknown_members(const void* given, std::size_t known, std::size_t siz
 
 Tensor read_tensor(const tilemint_tensor* tensor, Device device, std::string_view call, std::string_view name) {
   if (tensor == nullptr) refuse("{}: {} is null", call, name);
-  const tilemint_device where = tensor->device;
+  const tilemint_device& where = tensor->device;
   if (where.type == TILEMINT_DEVICE_CUDA && where.index != device.index()) {
     refuse("{}: {} is on device {}, but the stream is on device {}", call, name, where.index, device.index());
   }

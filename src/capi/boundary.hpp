@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/uninitialized.hpp"
 #include "tilemint/tilemint.h"
 #include "tilemint/tilemint.hpp"
 
@@ -144,15 +145,15 @@ class ArgumentList {
     if (count > most) refuse("{}: {} arguments were given, but there can be at most {}", call, count, most);
     std::size_t i = 0;
     for (const tilemint_argument& argument : list_of(arguments, count, "the list of arguments")) {
+      Argument& read = *std::construct_at(&arguments_.items[i]);
       switch (argument.kind) {
         case TILEMINT_ARGUMENT_TENSOR:
-          list_[i] = tensors_[i].emplace(
-              read_tensor(argument.value.tensor, device, call, "argument " + std::to_string(i + 1)));
+          read = *std::construct_at(&tensors_.items[i], read_tensor(argument.value.tensor, device, call, name_at(i)));
           break;
-        case TILEMINT_ARGUMENT_INT: list_[i] = argument.value.integer; break;
-        case TILEMINT_ARGUMENT_UINT: list_[i] = argument.value.unsigned_integer; break;
-        case TILEMINT_ARGUMENT_FLOAT: list_[i] = argument.value.real; break;
-        case TILEMINT_ARGUMENT_BYTES: list_[i] = Bytes{argument.value.bytes, argument.size}; break;
+        case TILEMINT_ARGUMENT_INT: read = argument.value.integer; break;
+        case TILEMINT_ARGUMENT_UINT: read = argument.value.unsigned_integer; break;
+        case TILEMINT_ARGUMENT_FLOAT: read = argument.value.real; break;
+        case TILEMINT_ARGUMENT_BYTES: read = Bytes{argument.value.bytes, argument.size}; break;
         default:
           refuse("{}: argument {} is of kind {}, which is not a TILEMINT_ARGUMENT_ value", call, i + 1, argument.kind);
       }
@@ -163,11 +164,20 @@ class ArgumentList {
   ArgumentList& operator=(const ArgumentList&) = delete;
   ~ArgumentList() = default;
 
-  [[nodiscard]] std::span<const Argument> list() const { return {list_.data(), count_}; }
+  [[nodiscard]] std::span<const Argument> list() const { return {arguments_.items.data(), count_}; }
 
  private:
-  std::array<std::optional<Tensor>, most> tensors_;
-  std::array<Argument, most> list_;
+  static const std::string& name_at(std::size_t position) {
+    static const auto& names = *[] {
+      auto* const made = new std::array<std::string, most>;
+      for (std::size_t i = 0; i < most; ++i) (*made)[i] = fmt::format("argument {}", i + 1);
+      return made;
+    }();
+    return names[position];
+  }
+
+  Uninitialized<Tensor, most> tensors_;
+  Uninitialized<Argument, most> arguments_;
   std::size_t count_;
 };
 

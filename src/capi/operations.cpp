@@ -1,6 +1,4 @@
 // Written by scripts/generate from the schemas in src/ops. Do not edit.
-#include <tuple>
-
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -14,10 +12,12 @@ static tilemint_status with_append_kv_arguments(tilemint_stream stream, const ti
   return guarded([&] {
     const ArgumentReader read(stream, "append_kv");
     const auto given = read_options(options, "tilemint_append_options");
-    const std::tuple arguments{read(k, "k"), read(v, "v"), read(k_cache, "k_cache"), read(v_cache, "v_cache"),
-                               read(key_lengths, "key_lengths")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
-      std::get<4>(arguments),
+    const auto& read_k = read(k, "k");
+    const auto& read_v = read(v, "v");
+    const auto& read_k_cache = read(k_cache, "k_cache");
+    const auto& read_v_cache = read(v_cache, "v_cache");
+    const auto& read_key_lengths = read(key_lengths, "key_lengths");
+    f(read.stream, read_k, read_v, read_k_cache, read_v_cache, read_key_lengths,
       AppendOptions{.offsets = read.if_given(given.offsets, "offsets"),
                     .page_table = read.if_given(given.page_table, "page_table")});
   });
@@ -48,8 +48,11 @@ static tilemint_status with_attention_arguments(tilemint_stream stream, const ti
     const ArgumentReader read(stream, "attention");
     const auto given = read_options(options, "tilemint_attention_options");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(q, "q"), read(k, "k"), read(v, "v"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
+    const auto& read_q = read(q, "q");
+    const auto& read_k = read(k, "k");
+    const auto& read_v = read(v, "v");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_q, read_k, read_v, read_out,
       AttentionOptions{.scale = given.scale == nullptr ? std::nullopt : std::optional(*given.scale),
                        .causal = given.causal != 0,
                        .window = given.window,
@@ -89,9 +92,10 @@ static tilemint_status with_lower_bound_arguments(tilemint_stream stream, const 
   return guarded([&] {
     const ArgumentReader read(stream, "lower_bound");
     const auto given = read_options(options, "tilemint_bounds_options");
-    const std::tuple arguments{read(sorted, "sorted"), read(values, "values"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
-      BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
+    const auto& read_sorted = read(sorted, "sorted");
+    const auto& read_values = read(values, "values");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_sorted, read_values, read_out, BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
   });
 }
 
@@ -117,9 +121,10 @@ static tilemint_status with_upper_bound_arguments(tilemint_stream stream, const 
   return guarded([&] {
     const ArgumentReader read(stream, "upper_bound");
     const auto given = read_options(options, "tilemint_bounds_options");
-    const std::tuple arguments{read(sorted, "sorted"), read(values, "values"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
-      BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
+    const auto& read_sorted = read(sorted, "sorted");
+    const auto& read_values = read(values, "values");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_sorted, read_values, read_out, BoundsOptions{.scratch = {given.scratch, given.scratch_bytes}});
   });
 }
 
@@ -146,9 +151,10 @@ static tilemint_status with_find_if_arguments(tilemint_stream stream, const tile
     const ArgumentReader read(stream, "find_if");
     const auto given = read_options(options, "tilemint_find_options");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(x, "x"), required(predicate, "predicate").code, read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
-      FindOptions{.extras = extra_list.list()});
+    const auto& read_x = read(x, "x");
+    const auto& read_predicate = required(predicate, "predicate").code;
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_predicate, read_out, FindOptions{.extras = extra_list.list()});
   });
 }
 
@@ -174,8 +180,10 @@ static tilemint_status with_gemm_arguments(tilemint_stream stream, const tilemin
     const auto given = read_options(options, "tilemint_gemm_options");
     read.check_zero(given.reserved, "reserved");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(a, "a"), read(b, "b"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+    const auto& read_a = read(a, "a");
+    const auto& read_b = read(b, "b");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_a, read_b, read_out,
       GemmOptions{.alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
                   .beta = given.beta,
                   .c = read.if_given(given.c, "c"),
@@ -223,8 +231,11 @@ static tilemint_status with_grouped_gemm_arguments(tilemint_stream stream, const
     const auto given = read_options(options, "tilemint_gemm_options");
     read.check_zero(given.reserved, "reserved");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(a, "a"), read(b, "b"), read(offsets, "offsets"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments),
+    const auto& read_a = read(a, "a");
+    const auto& read_b = read(b, "b");
+    const auto& read_offsets = read(offsets, "offsets");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_a, read_b, read_offsets, read_out,
       GemmOptions{.alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
                   .beta = given.beta,
                   .c = read.if_given(given.c, "c"),
@@ -273,8 +284,10 @@ static tilemint_status with_map_arguments(tilemint_stream stream, tilemint_expre
     const ArgumentReader read(stream, "map");
     const auto given = read_options(options, "tilemint_map_options");
     const ArgumentList<max_extras> extra_list(operands, count, read.stream.device(), read.call);
-    const std::tuple arguments{required(expression, "expression").code, extra_list.list(), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+    const auto& read_expression = required(expression, "expression").code;
+    const auto& read_operands = extra_list.list();
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_expression, read_operands, read_out,
       MapOptions{.refuse_narrowing = given.refuse_narrowing != 0});
   });
 }
@@ -311,8 +324,11 @@ static tilemint_status with_merge_attention_arguments(tilemint_stream stream, co
                                                       const tilemint_tensor* lse, F f) {
   return guarded([&] {
     const ArgumentReader read(stream, "merge_attention");
-    const std::tuple arguments{read(outs, "outs"), read(lses, "lses"), read(out, "out"), read.if_given(lse, "lse")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments));
+    const auto& read_outs = read(outs, "outs");
+    const auto& read_lses = read(lses, "lses");
+    const auto& read_out = read(out, "out");
+    const auto& read_lse = read.if_given(lse, "lse");
+    f(read.stream, read_outs, read_lses, read_out, read_lse);
   });
 }
 
@@ -336,9 +352,11 @@ static tilemint_status with_quantize_arguments(tilemint_stream stream, const til
                                                const tilemint_tensor* out, const tilemint_tensor* scales, F f) {
   return guarded([&] {
     const ArgumentReader read(stream, "quantize");
-    const std::tuple arguments{read(x, "x"), read.choice<ScaleFormat>(format, TILEMINT_SCALE_MX, "format"),
-                               read(out, "out"), read(scales, "scales")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments), std::get<3>(arguments));
+    const auto& read_x = read(x, "x");
+    const auto& read_format = read.choice<ScaleFormat>(format, TILEMINT_SCALE_MX, "format");
+    const auto& read_out = read(out, "out");
+    const auto& read_scales = read(scales, "scales");
+    f(read.stream, read_x, read_format, read_out, read_scales);
   });
 }
 
@@ -363,8 +381,9 @@ static tilemint_status with_reduce_arguments(tilemint_stream stream, const tilem
     const ArgumentReader read(stream, "reduce");
     const auto given = read_options(options, "tilemint_reduce_options");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(x, "x"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out,
       ReduceOptions{.op = given.op == nullptr ? Operator() : given.op->code,
                     .extras = extra_list.list(),
                     .offsets = read.if_given(given.offsets, "offsets"),
@@ -390,8 +409,9 @@ static tilemint_status with_softmax_arguments(tilemint_stream stream, const tile
                                               const tilemint_tensor* out, F f) {
   return guarded([&] {
     const ArgumentReader read(stream, "softmax");
-    const std::tuple arguments{read(x, "x"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments));
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out);
   });
 }
 
@@ -412,8 +432,9 @@ static tilemint_status with_rms_norm_arguments(tilemint_stream stream, const til
   return guarded([&] {
     const ArgumentReader read(stream, "rms_norm");
     const auto given = read_options(options, "tilemint_rms_norm_options");
-    const std::tuple arguments{read(x, "x"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out,
       RmsNormOptions{.weight = read.if_given(given.weight, "weight"),
                      .eps = given.eps == nullptr ? 1e-06 : *given.eps,
                      .residual = read.if_given(given.residual, "residual"),
@@ -440,8 +461,9 @@ static tilemint_status with_layer_norm_arguments(tilemint_stream stream, const t
   return guarded([&] {
     const ArgumentReader read(stream, "layer_norm");
     const auto given = read_options(options, "tilemint_layer_norm_options");
-    const std::tuple arguments{read(x, "x"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out,
       LayerNormOptions{.weight = read.if_given(given.weight, "weight"),
                        .bias = read.if_given(given.bias, "bias"),
                        .eps = given.eps == nullptr ? 1e-05 : *given.eps});
@@ -468,8 +490,9 @@ static tilemint_status with_scan_arguments(tilemint_stream stream, const tilemin
     const ArgumentReader read(stream, "scan");
     const auto given = read_options(options, "tilemint_scan_options");
     const ArgumentList<max_extras> extra_list(given.extras, given.extra_count, read.stream.device(), read.call);
-    const std::tuple arguments{read(x, "x"), read(out, "out")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments),
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out,
       ScanOptions{.op = given.op == nullptr ? Operator() : given.op->code,
                   .exclusive = given.exclusive != 0,
                   .extras = extra_list.list(),
@@ -498,8 +521,10 @@ static tilemint_status with_top_k_arguments(tilemint_stream stream, const tilemi
   return guarded([&] {
     const ArgumentReader read(stream, "top_k");
     const auto given = read_options(options, "tilemint_top_k_options");
-    const std::tuple arguments{read(x, "x"), read(values, "values"), read(indices, "indices")};
-    f(read.stream, std::get<0>(arguments), std::get<1>(arguments), std::get<2>(arguments),
+    const auto& read_x = read(x, "x");
+    const auto& read_values = read(values, "values");
+    const auto& read_indices = read(indices, "indices");
+    f(read.stream, read_x, read_values, read_indices,
       TopKOptions{.largest = given.smallest == 0,
                   .sorted = given.unsorted == 0,
                   .scratch = {given.scratch, given.scratch_bytes}});

@@ -32,6 +32,18 @@ class Key {
     sum_ = std::rotl(sum_, 7) + word;
   }
 
+  /// The sum and the size stay in registers here, though a word might alias them.
+  void add_pairs(std::span<const std::int64_t> firsts, std::span<const std::int64_t> seconds) {
+    std::uint64_t sum = sum_;
+    std::uint64_t* next = words_.data() + size_;
+    for (std::size_t i = 0; i < firsts.size(); ++i) {
+      sum = std::rotl(sum, 7) + (*next++ = static_cast<std::uint64_t>(firsts[i]));
+      sum = std::rotl(sum, 7) + (*next++ = static_cast<std::uint64_t>(seconds[i]));
+    }
+    sum_ = sum;
+    size_ += 2 * firsts.size();
+  }
+
   [[nodiscard]] std::span<const std::uint64_t> words() const { return {words_.data(), size_}; }
   [[nodiscard]] std::uint64_t hash() const { return (sum_ ^ sum_ >> 32) * 0x9E3779B97F4A7C15; }
 

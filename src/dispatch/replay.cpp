@@ -19,7 +19,9 @@ bool meet(std::intptr_t first, ByteRange of_first, std::intptr_t second, ByteRan
 }  // namespace
 
 Replay::Replay(const Signature& call, Scratch scratch, std::size_t usual_scratch_bytes)
-    : usual_scratch_bytes_(usual_scratch_bytes) {
+    : tensors_(call.addresses().begin(), call.addresses().end()),
+      scratch_(scratch.data),
+      usual_scratch_bytes_(usual_scratch_bytes) {
   const std::span<const CallTensor> tensors = call.tensors();
   regions_.reserve(tensors.size() + 1);
   pairs_.reserve(2 * tensors.size());
@@ -95,25 +97,36 @@ void Replay::queue(StreamRef stream) {
   }
 }
 
-void Replay::move_to(std::span<void* const> addresses) {
-  for (const auto& [parameter, block, region, offset] : relocations_)
-    runtime::move_argument(*parameter, static_cast<std::byte*>(addresses[region]) + offset, block_at(block));
+void Replay::move_to(std::span<void* const> tensors, void* scratch) {
+  if (scratch == scratch_ && std::ranges::equal(tensors, tensors_)) return;
+  tensors_.clear();  // in case a move fails
+  for (const auto& [parameter, block, region, offset] : relocations_) {
+    auto* const start = static_cast<std::byte*>(region < tensors.size() ? tensors[region] : scratch);
+    runtime::move_argument(*parameter, start + offset, block_at(block));
+  }
+  tensors_.assign(tensors.begin(), tensors.end());
+  scratch_ = scratch;
+}
+
+bool Replay::keeps_pairs(std::span<void* const> tensors) const {
+  return std::ranges::all_of(pairs_, [&](const Pair& pair) {
+    const std::intptr_t first = address_of(tensors[pair.first]);
+    const std::intptr_t second = address_of(tensors[pair.second]);
+    return pair.meets ? second - first == regions_[pair.second].address - regions_[pair.first].address
+                      : !meet(first, regions_[pair.first].range, second, regions_[pair.second].range);
+  });
 }
 
 bool Replay::suits(StreamRef stream, const Signature& call) const {
-  const std::span<const CallTensor> tensors = call.tensors();
-  const auto at = [&](std::size_t region) { return address_of(tensors[region].tensor->data()); };
-  for (const auto [first, second, meets] : pairs_) {
-    if (meets ? at(second) - at(first) != regions_[second].address - regions_[first].address
-              : meet(at(first), regions_[first].range, at(second), regions_[second].range))
-      return false;
-  }
+  const std::span<void* const> tensors = call.addresses();
+  if (!std::ranges::equal(tensors, tensors_) && !keeps_pairs(tensors)) return false;
   const Scratch lent = call.scratch();
   const ByteRange of_lent{0, static_cast<std::int64_t>(std::min<std::size_t>(lent.bytes, std::size_t{1} << 48))};
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor& tensor = *tensors[i].tensor;
-    if (tensor.size() > 0 && driver::why_unusable(stream, tensor.data())) return false;
-    if (meet(at(i), regions_[i].range, address_of(lent.data), of_lent)) return false;
+    const ByteRange range = regions_[i].range;
+    if (range.begin == range.end) continue;
+    if (!driver::is_on_device(stream.device(), tensors[i]) && driver::why_unusable(stream, tensors[i])) return false;
+    if (meet(address_of(tensors[i]), range, address_of(lent.data), of_lent)) return false;
   }
   return true;
 }
@@ -123,11 +136,7 @@ bool Replay::repeat(StreamRef stream, const Signature& call) {
   const auto bytes = static_cast<std::size_t>(regions_.back().range.end);
   const runtime::CallScratch scratch(stream, lent_or_own(call.scratch(), bytes, usual_scratch_bytes_), bytes,
                                      call.name());
-  std::array<void*, Signature::max_tensors + 1> addresses;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::size_t count = 0;
-  for (const CallTensor& one : call.tensors()) addresses[count++] = one.tensor->data();
-  addresses[count++] = scratch.data();
-  move_to({addresses.data(), count});
+  move_to(call.addresses(), scratch.data());
   queue(stream);
   return true;
 }

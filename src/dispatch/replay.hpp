@@ -22,8 +22,8 @@ class Replay {
 
   /// Queues the steps as they were last recorded or moved.
   void queue(StreamRef stream);
-  /// Makes them use other memory: an address for each tensor, and then that of the scratch.
-  void move_to(std::span<void* const> addresses);
+  /// Makes them use other memory: an address for each tensor, laid out as check_memory() allows, and the scratch.
+  void move_to(std::span<void* const> tensors, void* scratch);
 
   /// Queues them for a call with the same key. False, with nothing done, if its memory needs check_memory().
   bool repeat(StreamRef stream, const Signature& call);
@@ -61,6 +61,7 @@ class Replay {
   std::size_t add_block(std::size_t bytes);
   void add_relocation(const tile::abi::Parameter& parameter, std::size_t block, const Tensor& tensor);
   [[nodiscard]] std::byte* block_at(std::size_t line) { return reinterpret_cast<std::byte*>(blocks_.data() + line); }
+  [[nodiscard]] bool keeps_pairs(std::span<void* const> tensors) const;
   [[nodiscard]] bool suits(StreamRef stream, const Signature& call) const;
 
   std::vector<Region> regions_;
@@ -68,6 +69,8 @@ class Replay {
   std::vector<Relocation> relocations_;
   std::vector<Step> steps_;
   std::vector<Line> blocks_;
+  std::vector<void*> tensors_;  ///< The addresses that the blocks now hold.
+  void* scratch_;
   std::size_t usual_scratch_bytes_;
 };
 

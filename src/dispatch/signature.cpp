@@ -39,15 +39,17 @@ void check_output(const Signature& call, const CallTensor& out) {
 void Signature::tensor(std::string_view name, const Tensor& tensor, Use use) {
   // A call that works in place gets another key than the same call on separate tensors, so neither evicts the other.
   std::uint64_t alias = 0;
-  while (alias < count_ && tensors_.list[alias].tensor->data() != tensor.data()) ++alias;
-  tensors_.list[count_++] = {name, &tensor, use};
+  while (alias < count_ && addresses_.items[alias] != tensor.data()) ++alias;
+  addresses_.items[count_] = tensor.data();
+  // Member by member, since GCC copies a temporary with loads that span its stores, which stalls.
+  CallTensor& listed = tensors_.items[count_++];
+  listed.name = {name.data(), name.size()};
+  listed.tensor = &tensor;
+  listed.use = use;
   const std::uint64_t alignment = reinterpret_cast<std::uintptr_t>(tensor.data()) % 16;
   key_.add(alias << 32 | alignment << 24 | static_cast<int>(tensor.dtype()) << 16 | tensor.rank() << 8 |
            (tensor.is_read_only() ? 3 : 2));
-  for (std::size_t d = 0; d < tensor.extents().size(); ++d) {
-    value(tensor.extents()[d]);
-    value(tensor.strides()[d]);
-  }
+  key_.add_pairs(tensor.extents(), tensor.strides());
 }
 
 void Signature::extras(std::span<const Argument> extras, Use use) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/access.hpp"
+#include "base/uninitialized.hpp"
 #include "dispatch/recent.hpp"
 #include "dispatch/user_code.hpp"
 
@@ -66,19 +67,15 @@ class Signature {
 
   [[nodiscard]] std::string_view name() const { return name_; }
   [[nodiscard]] const Key& key() const { return key_; }
-  [[nodiscard]] std::span<const CallTensor> tensors() const { return {tensors_.list.data(), count_}; }
+  [[nodiscard]] std::span<const CallTensor> tensors() const { return {tensors_.items.data(), count_}; }
+  [[nodiscard]] std::span<void* const> addresses() const { return {addresses_.items.data(), count_}; }
   [[nodiscard]] Scratch scratch() const { return scratch_; }
 
  private:
-  /// Most of the list stays unused, and initialising it would slow a repeated call.
-  union Room {
-    Room() {}  // NOLINT(modernize-use-equals-default): that would be deleted
-    std::array<CallTensor, max_tensors> list;
-  };
-
   std::string_view name_;
   Key key_;
-  Room tensors_;
+  Uninitialized<CallTensor, max_tensors> tensors_;
+  Uninitialized<void*, max_tensors> addresses_;
   std::size_t count_ = 0;
   const UserCode* code_ = nullptr;
   Scratch scratch_{};

@@ -42,12 +42,11 @@ class TuningInputs {
     const Scratch scratch{scratch_.data(), scratch_.bytes()};
     std::vector<void*> addresses;
     for (const Tensor& tensor : tensors) addresses.push_back(tensor.data());
-    addresses.push_back(scratch.data);
     reference_->with_call([&](const Signature& call, const SingleProblem& /*called*/, const Enqueue& enqueue) {
       Replay replay(call, scratch, 0);
       Launches launches(stream_, choice.kernels, scratch, replay, false);
       enqueue(plan, launches);
-      if (!tensors.empty()) replay.move_to(addresses);
+      if (!tensors.empty()) replay.move_to(addresses, scratch.data);
       replay.queue(stream_);
     });
   }

@@ -17,7 +17,6 @@ constexpr std::string_view after_fork =
     "CUDA cannot be used in a process that was forked after its parent had initialised it; fork before the first "
     "use, or start the child afresh";
 
-std::atomic<const Api*> ready = nullptr;
 std::atomic<bool> forked = false;
 
 struct DriverLoader {
@@ -71,19 +70,18 @@ void open(Api& api) {
   if (result != CUDA_SUCCESS) fail(Status::no_device, "the NVIDIA driver cannot start: {}", explain(api, result));
   ::pthread_atfork(nullptr, nullptr, [] {
     forked = true;
-    ready = nullptr;
+    open_api = nullptr;
   });
 }
 
 }  // namespace
 
-const Api& api() {
-  if (const Api* known = ready.load(std::memory_order_acquire)) return *known;
+const Api& open_driver() {
   if (forked) fail(Status::no_device, "{}", after_fork);
   auto& loader = immortal<DriverLoader>();
   const std::lock_guard lock(loader.mutex);
-  if (ready.load() == nullptr) open(loader.api);
-  ready = &loader.api;
+  if (open_api.load() == nullptr) open(loader.api);
+  open_api = &loader.api;
   return loader.api;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <filesystem>
 
 #include "base/fail.hpp"
@@ -125,8 +126,14 @@ struct Api {
   std::filesystem::path path;
 };
 
+inline std::atomic<const Api*> open_api = nullptr;
+const Api& open_driver();
+
 /// Throws if there is no working driver, or in a child that was forked after its parent had used it.
-const Api& api();
+inline const Api& api() {
+  const Api* const known = open_api.load(std::memory_order_acquire);
+  return known != nullptr ? *known : open_driver();
+}
 
 [[noreturn]] void fail_in_driver(CUresult result, std::string_view action);
 

@@ -58,14 +58,20 @@ struct ContextProbes {
   std::map<CUcontext, Probe> by_context;
 };
 
-}  // namespace
-
-CUcontext current_context(Device device) {
+/// Null unless the calling thread has one there.
+CUcontext current_context_on(Device device) {
   CUcontext current = nullptr;
   CUdevice owner = 0;
   check(api().cuCtxGetCurrent(&current), "read the current context");
   const bool serves = current != nullptr && api().cuCtxGetDevice(&owner) == CUDA_SUCCESS && owner == handle_of(device);
-  return serves ? current : primary_context(device);
+  return serves ? current : nullptr;
+}
+
+}  // namespace
+
+CUcontext current_context(Device device) {
+  CUcontext current = current_context_on(device);
+  return current != nullptr ? current : primary_context(device);
 }
 
 CUcontext watch_current_context(Device device) {
@@ -131,7 +137,14 @@ const Target& target_of(Device device, CUcontext context) {
 ContextGuard::ContextGuard(CUcontext context) {
   CUcontext current = nullptr;
   check(api_.cuCtxGetCurrent(&current), "read the current context");
-  if (current == context) return;
+  if (current != context) push(context);
+}
+
+ContextGuard::ContextGuard(Device device) {
+  if (current_context_on(device) == nullptr) push(primary_context(device));
+}
+
+void ContextGuard::push(CUcontext context) {
   check(api_.cuCtxPushCurrent(context), "make the device's context current");
   pushed_ = true;
 }

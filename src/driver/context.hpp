@@ -40,12 +40,15 @@ CUstream side_stream(Device device);
 class ContextGuard {
  public:
   explicit ContextGuard(CUcontext context);
-  explicit ContextGuard(Device device) : ContextGuard(current_context(device)) {}
+  /// Of current_context().
+  explicit ContextGuard(Device device);
   ContextGuard(const ContextGuard&) = delete;
   ContextGuard& operator=(const ContextGuard&) = delete;
   ~ContextGuard();
 
  private:
+  void push(CUcontext context);
+
   const Api& api_ = api();
   bool pushed_ = false;
 };

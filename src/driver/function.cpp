@@ -9,6 +9,7 @@ namespace tilemint::driver {
 namespace {
 
 struct Configuration : CUlaunchConfig {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): add() fills the attributes
   Configuration(const LaunchShape& shape, CUstream stream) : CUlaunchConfig{} {
     gridDimX = shape.grid.x;
     gridDimY = shape.grid.y;
@@ -28,11 +29,11 @@ struct Configuration : CUlaunchConfig {
   Configuration& operator=(const Configuration&) = delete;
 
   CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
-    attributes[numAttrs].id = id;
+    attributes[numAttrs] = {id, {}, {}};
     return attributes[numAttrs++].value;
   }
 
-  std::array<CUlaunchAttribute, 2> attributes{};
+  std::array<CUlaunchAttribute, 2> attributes;
 };
 
 CUfunction in_current_context(CUkernel kernel) {

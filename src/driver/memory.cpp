@@ -20,24 +20,39 @@ bool host_can_read(const void* pointer) {
   return readable;
 }
 
-}  // namespace
-
-std::optional<std::string> driver::why_unusable(StreamRef stream, const void* pointer) {
-  if (pointer == nullptr) return "is a null pointer";
+struct Place {
   unsigned type = 0;
   int device = -1;
   unsigned managed = 0;
+};
+
+[[gnu::always_inline]] inline Place place_of(const void* pointer) {
+  Place place;
   std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                         CU_POINTER_ATTRIBUTE_IS_MANAGED};
-  std::array<void*, 3> values{&type, &device, &managed};
-  check(api().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(), address_of(pointer)),
-        "look up a pointer");
-  if (managed != 0 || (type == CU_MEMORYTYPE_DEVICE && device == stream.device().index())) return std::nullopt;
-  if (type == CU_MEMORYTYPE_DEVICE) {
-    return fmt::format("is on device {}, but the stream is on device {}", device, stream.device().index());
-  }
+  std::array<void*, 3> values{&place.type, &place.device, &place.managed};
+  driver::check(driver::api().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
+                                                     driver::address_of(pointer)),
+                "look up a pointer");
+  return place;
+}
+
+}  // namespace
+
+bool driver::is_on_device(Device device, const void* pointer) {
+  if (pointer == nullptr) return false;
+  const Place place = place_of(pointer);
+  return place.managed != 0 || (place.type == CU_MEMORYTYPE_DEVICE && place.device == device.index());
+}
+
+std::optional<std::string> driver::why_unusable(StreamRef stream, const void* pointer) {
+  if (pointer == nullptr) return "is a null pointer";
+  if (is_on_device(stream.device(), pointer)) return std::nullopt;
+  const Place place = place_of(pointer);
+  if (place.type == CU_MEMORYTYPE_DEVICE)
+    return fmt::format("is on device {}, but the stream is on device {}", place.device, stream.device().index());
   // What a capture allocates has only an address until its graph runs.
-  if (type == 0 && stream.is_capturing() && !host_can_read(pointer)) return std::nullopt;
+  if (place.type == 0 && stream.is_capturing() && !host_can_read(pointer)) return std::nullopt;
   return fmt::format("is in host memory (at {}); copy it to device {}", pointer, stream.device().index());
 }
 

@@ -8,6 +8,9 @@
 
 namespace tilemint::driver {
 
+/// Managed memory is on every device.
+bool is_on_device(Device device, const void* pointer);
+
 /// Null if kernels on this stream can use the pointer. Otherwise the end of a sentence about it: "is in host memory".
 std::optional<std::string> why_unusable(StreamRef stream, const void* pointer);
 

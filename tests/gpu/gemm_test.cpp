@@ -146,7 +146,8 @@ TEST_CASE("a repeated call follows its tensors to new addresses, and is checked 
     test.run();
   }
   const GemmCase& last = cases.back();
-  CHECK_FAILS(gemm(stream(), last.tensor(0), last.tensor(1), last.tensor(0), last.options), "out is written, but shares memory with a");
+  CHECK_FAILS(gemm(stream(), last.tensor(0), last.tensor(1), last.tensor(0), last.options),
+              "out is written, but shares memory with a");
 }
 
 TEST_CASE("the output may be exactly c or the residual", "[sanitize]") {

@@ -8,21 +8,24 @@
 namespace tilemint {
 namespace {
 
+/// By DLPack's code, and then for 8, 16, 32 and 64 bits.
+constexpr auto dtypes = [] {
+  std::array<std::array<std::optional<DType>, 4>, TILEMINT_DTYPE_E8M0 + 1> all{};
+  all[TILEMINT_DTYPE_INT] = {DType::i8, DType::i16, DType::i32, DType::i64};
+  all[TILEMINT_DTYPE_UINT] = {DType::u8, DType::u16, DType::u32, DType::u64};
+  all[TILEMINT_DTYPE_FLOAT] = {std::nullopt, DType::f16, DType::f32, DType::f64};
+  all[TILEMINT_DTYPE_BFLOAT] = {std::nullopt, DType::bf16};
+  all[TILEMINT_DTYPE_BOOL] = {DType::boolean};
+  all[TILEMINT_DTYPE_E4M3] = {DType::e4m3};
+  all[TILEMINT_DTYPE_E5M2] = {DType::e5m2};
+  all[TILEMINT_DTYPE_E8M0] = {DType::e8m0};
+  return all;
+}();
+
 std::optional<DType> dtype_from(tilemint_dtype dtype) {
-  if (dtype.lanes != 1 || !std::has_single_bit(dtype.bits) || dtype.bits < 8 || dtype.bits > 64) return std::nullopt;
-  const auto width = static_cast<std::size_t>(std::countr_zero(dtype.bits) - 3);
-  using Widths = std::array<std::optional<DType>, 4>;
-  switch (dtype.code) {
-    case TILEMINT_DTYPE_INT: return Widths{DType::i8, DType::i16, DType::i32, DType::i64}[width];
-    case TILEMINT_DTYPE_UINT: return Widths{DType::u8, DType::u16, DType::u32, DType::u64}[width];
-    case TILEMINT_DTYPE_FLOAT: return Widths{std::nullopt, DType::f16, DType::f32, DType::f64}[width];
-    case TILEMINT_DTYPE_BFLOAT: return Widths{std::nullopt, DType::bf16}[width];
-    case TILEMINT_DTYPE_BOOL: return Widths{DType::boolean}[width];
-    case TILEMINT_DTYPE_E4M3: return Widths{DType::e4m3}[width];
-    case TILEMINT_DTYPE_E5M2: return Widths{DType::e5m2}[width];
-    case TILEMINT_DTYPE_E8M0: return Widths{DType::e8m0}[width];
-    default: return std::nullopt;
-  }
+  const unsigned width = std::countr_zero(dtype.bits) - 3;
+  if (dtype.lanes != 1 || dtype.code >= dtypes.size() || width > 3 || dtype.bits != 8 << width) return std::nullopt;
+  return dtypes[dtype.code][width];
 }
 
 }  // namespace

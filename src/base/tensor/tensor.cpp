@@ -24,18 +24,20 @@ Tensor::Tensor(const void* data, DType dtype, Dims extents, Dims strides)
     refuse("a tensor has {} extents but {} strides", extents.size(), strides.size());
   }
   rank_ = static_cast<std::uint8_t>(extents.size());
-  std::copy(extents.begin(), extents.end(), extents_.begin());
   std::int64_t dense = 1;
-  for (std::size_t d = rank_; d-- > 0;) {
-    if (extents[d] < 0) refuse("a tensor of {} has a negative extent", shape_text());
-    strides_[d] = strides.empty() ? dense : strides[d];
+  bool is_empty = false;
+  for (std::size_t d = extents.size(); d-- > 0;) {
+    const std::int64_t extent = extents_[d] = extents[d];
+    const std::int64_t stride = strides_[d] = strides.empty() ? dense : strides[d];
     std::int64_t reach = 0;
-    if (!product_fits(dense, std::max<std::int64_t>(extents[d], 1), dense) ||
-        !product_fits(strides_[d], std::max<std::int64_t>(extents[d] - 1, 0), reach)) {
+    if (extent > 1 ? !product_fits(dense, extent, dense) || !product_fits(stride, extent - 1, reach) : extent < 0) {
+      std::ranges::copy(extents, extents_.begin());
+      if (extent < 0) refuse("a tensor of {} has a negative extent", shape_text());
       refuse("a tensor of {} with a stride of {} is larger than any memory", shape_text(), strides_[d]);
     }
-    size_ *= extents[d];
+    is_empty |= extent == 0;
   }
+  size_ = is_empty ? 0 : dense;
 }
 
 Tensor Tensor::transposed(int first, int second) const {
