@@ -62,7 +62,8 @@ Function::Function(Device device, std::string_view cubin, const std::string& sym
   try {
     check(api().cuLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), "load a cubin");
     check(api().cuLibraryGetKernel(&kernel_, library, symbol.c_str()), "find the kernel in its cubin");
-    in_current_context(kernel_);  // otherwise the first launch would do the loading
+    in_primary_ = in_current_context(kernel_);  // otherwise the first launch would do the loading
+    check(api().cuCtxGetId(primary_context(device), &primary_id_), "identify the primary context");
     if (takes_shared_bytes) allow_all_shared_bytes(kernel_, device);
   } catch (const Error& error) {
     if (library != nullptr) api().cuLibraryUnload(library);
@@ -92,10 +93,20 @@ int Function::resident_blocks(const LaunchShape& shape) const {
   return count * device_.target().sm_count;
 }
 
+// A CUkernel serves every context, but the driver then takes up to 0.3 us to find its function.
+CUfunction Function::handle_for(StreamRef stream) const {
+  CUcontext current = nullptr;
+  CUcontext of_stream = nullptr;
+  unsigned long long id = 0;
+  const bool is_primary = api().cuCtxGetCurrent(&current) == CUDA_SUCCESS &&
+                          api().cuStreamGetCtx(stream.handle(), &of_stream) == CUDA_SUCCESS && of_stream == current &&
+                          api().cuCtxGetId(current, &id) == CUDA_SUCCESS && id == primary_id_;
+  return is_primary ? in_primary_ : reinterpret_cast<CUfunction>(kernel_);
+}
+
 void Function::launch(StreamRef stream, const LaunchShape& shape, void** parameters, std::string_view name) const {
   const Configuration configuration(shape, stream.handle());
-  const CUresult result =
-      api().cuLaunchKernelEx(&configuration, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
+  const CUresult result = api().cuLaunchKernelEx(&configuration, handle_for(stream), parameters, nullptr);
   if (result == CUDA_SUCCESS) return;
   if (const Target& target = stream.target(); shape.cluster > static_cast<unsigned>(target.cluster_blocks)) {
     refuse(

@@ -6,6 +6,7 @@
 
 #include "tilemint/kernel.hpp"
 
+struct CUfunc_st;
 struct CUkern_st;
 
 namespace tilemint::driver {
@@ -32,8 +33,12 @@ class Function {
   void launch(StreamRef stream, const LaunchShape& shape, void** parameters, std::string_view name) const;
 
  private:
+  [[nodiscard]] CUfunc_st* handle_for(StreamRef stream) const;
+
   Device device_;
   CUkern_st* kernel_ = nullptr;
+  CUfunc_st* in_primary_ = nullptr;
+  unsigned long long primary_id_ = 0;
 };
 
 }  // namespace tilemint::driver
