@@ -17,6 +17,18 @@ Kernel kernel_from_source(const Request& request) {
       [&] { return Template::from_file(request.source, folders).instantiate(request.text(), {}, options); });
 }
 
+/// A bad problem within a range shows only now. That is bad usage, but a setting that is refused is not.
+template <class Show>
+std::vector<Binary> compile_problems(const std::vector<Problem>& problems, const Target& target, const Show& show) {
+  try {
+    return tilemint::compile(problems, target, show);
+  } catch (const Error& error) {
+    if (error.status() != Status::invalid_argument) throw;
+    for (const Problem& problem : problems) from_command_line([&] { return problem.kernels(target); });
+    throw;
+  }
+}
+
 void report(const Binary& binary, bool json) {
   const char* const from = binary.from_cache ? "cache" : "compiler";
   if (json) {
@@ -61,7 +73,7 @@ int compile(const Request& request) {
   for (const Target& target : targets) {
     if (!own.empty()) {
       show(own[0].compile(target), 1, 1);
-    } else if (from_command_line([&] { return tilemint::compile(problems, target, show); }).empty()) {
+    } else if (compile_problems(problems, target, show).empty()) {
       if (!request.cubin.empty()) throw std::runtime_error("the problem has no elements, and so no cubin");
       fmt::print(stderr, "tilemint: there is nothing to compute, so no kernel is needed\n");
     }

@@ -75,6 +75,30 @@ TEST_CASE_METHOD(Frame, "a repeated call at other addresses launches what a firs
   CHECK((replayed != recorded));
 }
 
+TEST_CASE_METHOD(Frame, "a call that alternates between two sets of tensors launches on each", "[ops]") {
+  const Problem problem = one_problem(GENERATE(from_range(sample_lines)));
+  CAPTURE(problem.line());
+  const auto first = sample_of(problem), second = sample_of(problem);
+  lend_scratch(problem);
+  const auto on_first = mock::launches_of([&] { first->run(); });
+  const auto on_second = mock::launches_of([&] { second->run(); });
+  CHECK((on_first != on_second));
+  CHECK((mock::launches_of([&] { second->run(); }) == on_second));
+  CHECK((mock::launches_of([&] { first->run(); }) == on_first));
+}
+
+TEST_CASE_METHOD(Frame, "a repeated call at the same addresses is refused once its memory is freed", "[ops]") {
+  const Tensor out = make({4, 256}, DType::f32);
+  std::optional<Buffer<float>> memory(std::in_place, stream, 4 * 256);
+  const Tensor x(memory->data(), {4, 256});
+  softmax(stream, x, out);
+  softmax(stream, x, out);
+  memory.reset();
+  stream.synchronize();
+  CHECK_FAILS(softmax(stream, x, out), "softmax: x is in host memory");
+  CHECK(launches() == 2);
+}
+
 TEST_CASE_METHOD(Frame, "after prepare, a call loads nothing, and launches only the problem's kernels", "[ops]") {
   const Problem problem = one_problem(GENERATE(from_range(sample_lines)));
   CAPTURE(problem.line());

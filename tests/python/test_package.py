@@ -62,8 +62,9 @@ def test_each_option_goes_where_a_c_compiler_has_its_member():
         members = layouts[options_of(operation)][1]
         slots = [slot for slot in operation._slots if slot.offset > options_offset]
         places = {slot.name: (slot.offset - options_offset, slot.size) for slot in slots}
-        lengths = {"struct_size", "scratch_bytes", "extra_count"}
-        assert sorted(places.values()) == [place for name, place in members.items() if name not in lengths]
+        without_slot = ("struct_size", "scratch_bytes", "extra_count", "reserved")
+        wanted = [place for name, place in members.items() if not name.startswith(without_slot)]
+        assert sorted(places.values()) == wanted
         assert all(members.get(name, place) == place for name, place in places.items()), operation._name
 
 

@@ -108,6 +108,7 @@ def test_the_cubin_never_overwrites_the_source(tiny, tmp_path):
         (["compile", "--target", "sm_1", GEMM], "'sm_1' is not a target"),
         (["compile", "--list", "absent.txt"], "absent.txt"),
         (["compile", "--source", "examples/kernels/vector_add.cuh", "other"], "it has vector_add"),
+        (["compile", "attention heads=3..6 kv_heads=3 q=8 dim=64 dtype=f16"], "there are 4 query heads"),
     ],
 )
 def test_bad_usage_exits_with_2_and_names_the_cause(words, cause):
