@@ -1,4 +1,5 @@
 // From a list of lines to its Problems.
+#include "base/fail.hpp"
 #include "base/os/filesystem.hpp"
 #include "base/os/interrupt.hpp"
 #include "base/text.hpp"
