@@ -115,7 +115,12 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(bundle):
     words = ["compile", "--target", "sm_90a", "--list", bundle]
     ours, theirs = pty.openpty()
     subprocess.run([PROGRAM, *words], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    assert b"compiled 2 of 2" in os.read(ours, 4096)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # it ends with EIO
+        while piece := terminal.read(4096):
+            shown += piece
+    assert b"compiled 2 of 2" in shown
     assert program(*words).stderr == ""
     steps = []
     tilemint.compile(LINES, "sm_90a", lambda *step: steps.append(step))
