@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/immortal.hpp"
 #include "base/uninitialized.hpp"
 #include "tilemint/tilemint.h"
 #include "tilemint/tilemint.hpp"
@@ -148,7 +149,8 @@ class ArgumentList {
       Argument& read = *std::construct_at(&arguments_.items[i]);
       switch (argument.kind) {
         case TILEMINT_ARGUMENT_TENSOR:
-          read = *std::construct_at(&tensors_.items[i], read_tensor(argument.value.tensor, device, call, name_at(i)));
+          read = *std::construct_at(&tensors_.items[i],
+                                    read_tensor(argument.value.tensor, device, call, immortal<Names>()[i]));
           break;
         case TILEMINT_ARGUMENT_INT: read = argument.value.integer; break;
         case TILEMINT_ARGUMENT_UINT: read = argument.value.unsigned_integer; break;
@@ -167,14 +169,12 @@ class ArgumentList {
   [[nodiscard]] std::span<const Argument> list() const { return {arguments_.items.data(), count_}; }
 
  private:
-  static const std::string& name_at(std::size_t position) {
-    static const auto& names = *[] {
-      auto* const made = new std::array<std::string, most>;
-      for (std::size_t i = 0; i < most; ++i) (*made)[i] = fmt::format("argument {}", i + 1);
-      return made;
-    }();
-    return names[position];
-  }
+  /// For messages. They are made once, and not by each call.
+  struct Names : std::array<std::string, most> {
+    Names() {
+      for (std::size_t i = 0; i < most; ++i) (*this)[i] = fmt::format("argument {}", i + 1);
+    }
+  };
 
   Uninitialized<Tensor, most> tensors_;
   Uninitialized<Argument, most> arguments_;
