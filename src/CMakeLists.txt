@@ -22,7 +22,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(cli|helper|python)/[^/]*$")
 add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
 set(helper_files channel exit_gate fail file_handle filesystem format imports interrupt shared_library spawn subprocess text # of base
-  host_guard linker_library messages nvrtc_library perform request) # of compiler
+  file_hooks host_guard linker_library messages nvrtc_library perform request) # of compiler
 list(JOIN helper_files "|" for_helper)
 set(for_helper "/(base|base/os|compiler)/(${for_helper})\\.cpp")
 tilemint_group_by_folder(tilemint_objects SOURCES ${sources} ALONE "${for_helper}|/version\\.cpp")

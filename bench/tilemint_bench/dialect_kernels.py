@@ -96,6 +96,9 @@ def _compile_candidates(target: str) -> None:
             for options in ([], ["--tileiras-options=-O2"]):  # the tuner tries both
                 with contextlib.suppress(*([tilemint.CompileError] if tiles else [])):  # and rejects such a candidate
                     template(name).instantiate(name, compiler_options=options, **fixed, **tiles).compile(target)
+    for path in sorted((ROOT / "tests/corpus").glob("tile_*.cu")):
+        name = path.read_text().partition("// kernel: ")[2].splitlines()[0]
+        tilemint.Template.from_file(path).instantiate(name).compile(target)
 
 
 def main() -> None:

@@ -70,6 +70,7 @@ class TILEMINT_API Template {
                                    const KernelOptions& options = {}) const;
 
  private:
+  friend struct detail::Access;
   explicit Template(std::shared_ptr<const detail::TemplateState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const detail::TemplateState> state_;

@@ -15,6 +15,7 @@ from ._cache import (
     verify_cache,
     wait_for_background,
 )
+from ._call import Address
 from ._code import Epilogue, Expression, Operator, Scoring
 from ._copies import copy, copy_batch, fill
 from ._devices import DeviceInfo, Partition, Traits, device_info, device_traits
@@ -31,7 +32,7 @@ from ._errors import (
     OutOfMemoryError,
 )
 from ._graphs import Executable, Graph, Node, capture, run_if, run_while
-from ._kernels import Binary, Kernel, LinkInput, Template
+from ._kernels import Binary, Kernel, KernelAttributes, LinkInput, Occupancy
 from ._operations import *  # noqa: F403
 from ._option_types import check_all as _check_all
 from ._pinned import PinnedBuffer
@@ -39,9 +40,11 @@ from ._pools import MemoryPool, PoolProperties, PoolUsage
 from ._problems import compile, prepare, tune
 from ._settings import configure, device_count, set_log_callback, version
 from ._streams import Event, Stream, current_stream
+from ._templates import Template
 from ._tuning import Tuning
 
 __all__ = [
+    "Address",
     "Binary",
     "Buffer",
     "CompileError",
@@ -59,12 +62,14 @@ __all__ = [
     "Graph",
     "InvalidArgumentError",
     "Kernel",
+    "KernelAttributes",
     "LinkInput",
     "MemoryPool",
     "NoCompilerError",
     "NoDeviceError",
     "Node",
     "NotCachedError",
+    "Occupancy",
     "Operator",
     "OutOfMemoryError",
     "Partition",

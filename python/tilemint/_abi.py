@@ -138,6 +138,7 @@ ARGUMENT_INT = 1
 ARGUMENT_UINT = 2
 ARGUMENT_FLOAT = 3
 ARGUMENT_BYTES = 4
+ARGUMENT_ADDRESS = 5
 
 
 class ArgumentValue(ctypes.Union):
@@ -167,7 +168,40 @@ class LaunchOptions(Sized):
         ("split", c_int64),
         ("scratch", c_void_p),
         ("scratch_bytes", c_size_t),
+        ("cooperative", c_int64),
+        ("cluster", c_uint32 * 3),
+        ("dependent_launch", c_int32),
     )
+
+
+class Occupancy(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("block_size", c_int64),
+        ("blocks_per_multiprocessor", c_int64),
+        ("resident_blocks", c_int64),
+    )
+
+
+class KernelAttributes(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("registers", c_int64),
+        ("local_bytes", c_int64),
+        ("constant_bytes", c_int64),
+        ("static_shared_bytes", c_int64),
+        ("max_shared_bytes", c_int64),
+        ("max_block_size", c_int64),
+        ("shared_carveout", c_int64),
+        ("cluster", c_uint32 * 3),
+        ("synchronizes_grid", c_int32),
+    )
+
+
+PARAMETER_TENSOR = 0
+PARAMETER_INTEGER = 1
+PARAMETER_REAL = 2
+PARAMETER_BYTES = 3
 
 
 class Binary(Sized):
@@ -381,6 +415,13 @@ PROTOTYPES: dict[str, list[Any]] = {
     "kernel_prepare": [c_int32, c_void_p, c_int32],
     "kernel_scratch_bytes": [c_int32, c_void_p, c_int32, c_void_p, c_size_t, c_void_p],
     "kernel_get_writable": [c_int32, c_void_p, c_int32, c_void_p],
+    "kernel_get_parameters": [c_int32, c_void_p, c_int32, c_void_p, c_size_t, c_void_p],
+    "kernel_get_occupancy": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "kernel_get_attributes": [c_int32, c_void_p, c_int32, c_void_p],
+    "kernel_set_shared_carveout": [c_int32, c_void_p, c_int32, c_int32],
+    "kernel_find_variable": [c_int32, c_void_p, c_void_p, c_char_p, c_void_p, c_void_p],
+    "kernel_set_variable": [c_int32, c_void_p, c_void_p, c_char_p, c_void_p, c_size_t],
+    "kernel_get_variable": [c_int32, c_void_p, c_void_p, c_char_p, c_void_p, c_size_t],
     "kernel_launch": [c_int32, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p],
     "epilogue_create": [c_int32, c_char_p, c_void_p, c_void_p],
     "epilogue_destroy": [None, c_void_p],

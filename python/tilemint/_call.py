@@ -17,6 +17,8 @@ from ._held import held, release_finished
 from ._library import check, create, deferred, library, native
 from ._streams import current_stream, innermost_block, is_implicit, this_thread
 
+_RAW = (bytes, ctypes.Structure, ctypes.Union, ctypes.Array, ctypes.c_void_p)
+
 
 class _Binding:
     """A handle for a framework's stream."""
@@ -58,12 +60,19 @@ def recordings_of(cuda_stream: int) -> list[Recording]:
     return [one for one in recordings[:] if one.thread == threading.get_ident() or one.cuda_stream == cuda_stream]
 
 
-class Call(CallState):
-    """Runs on the current stream of the first tensor's framework and device."""
+@dataclass(frozen=True, eq=False)
+class Address:
+    """Gives a pointer parameter the address of a tensor that need not be contiguous: the kernel knows its strides."""
 
-    def __init__(self, first: Tensor, name: str) -> None:
+    tensor: Tensor
+
+
+class Call(CallState):
+    """Runs on the current stream of the first tensor's framework and device, or without one on current_stream()."""
+
+    def __init__(self, first: Tensor, name: str, device: int | None = None) -> None:
         framework = framework_of(first)
-        device = framework.first_device(first, name)
+        device = framework.first_device(first, name) if device is None else device
         block = innermost_block(device) if this_thread.blocks else None
         self._host = framework if framework.package else None
         self._binding: _Binding | None = None
@@ -111,10 +120,18 @@ class Call(CallState):
         pairs = list(named)
         arguments = (_abi.Argument * len(pairs))()
         for position, (argument, (name, value)) in enumerate(zip(arguments, pairs, strict=True)):
-            if isinstance(value, bytes | ctypes.Structure):
-                self.kept.append(raw := bytes(value))
+            written = writable >> position & 1 == 1
+            if isinstance(value, ctypes._SimpleCData) and not isinstance(value, ctypes.c_void_p):
+                value = value.value
+            if value is None:
+                argument.kind = _abi.ARGUMENT_ADDRESS
+            elif isinstance(value, _RAW) or type(value).__name__ in ("void", "record"):  # the last two are NumPy's
+                self.kept.append(raw := bytes(memoryview(value)))  # type: ignore[arg-type]
                 argument.kind, argument.size, argument.value.bytes = _abi.ARGUMENT_BYTES, len(raw), raw
-            elif isinstance(given := self.number_or_tensor(value, name, writable >> position & 1 == 1), int):
+            elif isinstance(value, Address):
+                view = self.tensor(value.tensor, name, written)
+                argument.kind, argument.value.unsigned_integer = _abi.ARGUMENT_ADDRESS, view.address
+            elif isinstance(given := self.number_or_tensor(value, name, written), int):
                 argument.kind, argument.value.unsigned_integer = (
                     _abi.ARGUMENT_INT if given < 2**63 else _abi.ARGUMENT_UINT,
                     given,

@@ -35,7 +35,7 @@ def _address_of(view: memoryview) -> int:
     return int(address)
 
 
-def _end(call: Call, given: Any, name: str, written: bool) -> _End:
+def end_of_copy(call: Call, given: Any, name: str, written: bool) -> _End:
     if is_on_gpu(given):
         return _End(*call.memory(given, name, written), False)
     given = framework_of(given).on_host(given, name, call, written)
@@ -71,8 +71,8 @@ def _copy(pairs: list[tuple[Any, Any]], access: Access, overlap_with_kernels: bo
     call, items, must_wait = Call(first, "a tensor"), (_abi.CopyItem * len(pairs))(), False
     for number, (given_to, given_source) in enumerate(pairs):
         which = f" of copy {number}" if is_batch else ""
-        to = _end(call, given_to, "the destination" + which, True)
-        source = _end(call, given_source, "the source" + which, False)
+        to = end_of_copy(call, given_to, "the destination" + which, True)
+        source = end_of_copy(call, given_source, "the source" + which, False)
         if to.nbytes != source.nbytes:
             raise InvalidArgumentError(
                 f"the destination{which} has {to.nbytes} bytes but its source has {source.nbytes}; they must match"

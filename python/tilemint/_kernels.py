@@ -2,19 +2,18 @@
 
 import ctypes
 import functools
-import numbers
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import _abi
-from ._call import Call
+from ._call import Address, Call
+from ._copies import end_of_copy
 from ._errors import InvalidArgumentError
-from ._frameworks import Tensor
-from ._library import check, create, decode, encode, library, read, strings, whole
-from ._streams import device_or_current
-from ._tuning import Tuning, read_tuning, tune_options
+from ._frameworks import Tensor, is_on_gpu
+from ._library import check, decode, encode, library, read, whole
+from ._streams import current_stream, device_or_current
+from ._tuning import Tuning
 
 _LINK_KINDS = ("source", "lto_ir", "ptx")
 
@@ -44,6 +43,31 @@ class Binary:
     cubin: bytes = field(repr=False)
 
 
+@dataclass(frozen=True)
+class Occupancy:
+    """How many blocks of one shape run at one time."""
+
+    block_size: int
+    blocks_per_multiprocessor: int
+    resident_blocks: int
+    """On all the stream's multiprocessors, in whole clusters: the largest cooperative grid."""
+
+
+@dataclass(frozen=True)
+class KernelAttributes:
+    """See docs/cuda.md."""
+
+    registers: int
+    local_bytes: int
+    constant_bytes: int
+    static_shared_bytes: int
+    max_shared_bytes: int
+    max_block_size: int
+    shared_carveout: int
+    cluster: tuple[int, ...] | None
+    synchronizes_grid: bool
+
+
 def read_binary(raw: _abi.Binary) -> Binary:
     names = (decode(raw.kernel), decode(raw.target), decode(raw.key))
     figures = (raw.milliseconds, raw.registers, raw.spill_bytes, raw.shared_bytes)
@@ -60,21 +84,6 @@ def link_inputs(links: Iterable[LinkInput]) -> "ctypes.Array[_abi.LinkInput]":
     return (_abi.LinkInput * len(inputs))(*inputs)
 
 
-def _spell(name: str, value: object) -> str:
-    """A template argument as C++ text. A framework's dtype goes by its name."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, numbers.Integral):
-        return str(int(value))
-    if isinstance(value, type):
-        return value.__name__
-    if "dtype" in type(value).__name__.lower():
-        return str(value).rpartition(".")[2]
-    raise InvalidArgumentError(f"the template argument {name} is {value!r}, but must be a type, int, bool or C++ text")
-
-
 def _dim3(name: str, sizes: int | Sequence[int] | None) -> tuple[int, ...]:
     if sizes is None:
         return ()
@@ -84,43 +93,27 @@ def _dim3(name: str, sizes: int | Sequence[int] | None) -> tuple[int, ...]:
     return listed
 
 
-_LAUNCH_KEYS = ("grid", "block", "shared_bytes", "split")
+LAUNCH_KEYS = ("grid", "block", "shared_bytes", "split", "cluster", "cooperative", "dependent_launch")
 
 
-def _launch_options(
+def launch_options(
     grid: int | Sequence[int] | None = None,
     block: int | Sequence[int] | None = None,
     shared_bytes: int = 0,
     split: int = 1,
+    cluster: int | Sequence[int] | None = None,
+    cooperative: bool | None = None,
+    dependent_launch: bool = False,
 ) -> _abi.LaunchOptions:
     return _abi.LaunchOptions(
         grid=_dim3("grid", grid),
         block=_dim3("block", block),
         shared_bytes=whole(shared_bytes, "shared_bytes") if shared_bytes else 0,
         split=whole(split, "split", 31) if split != 1 else 1,
+        cluster=_dim3("cluster", cluster),
+        cooperative=0 if cooperative is None else 1 if cooperative else -1,
+        dependent_launch=bool(dependent_launch),
     )
-
-
-def _launch_of(configuration: Mapping[str, Any]) -> Mapping[str, Any]:
-    launch = configuration.get("launch", {})
-    if not isinstance(launch, Mapping) or not set(launch) <= set(_LAUNCH_KEYS):
-        raise InvalidArgumentError(f"launch is {launch!r:.80}, but must be a dict of some of {', '.join(_LAUNCH_KEYS)}")
-    return launch
-
-
-def _instance(
-    *,
-    link: Iterable[LinkInput] = (),
-    compiler_options: Iterable[str] = (),
-    controls: bytes = b"",
-    debug: bool = False,
-    **arguments: object,
-) -> "tuple[ctypes.Array[_abi.TemplateArgument], _abi.KernelOptions]":
-    pairs = [_abi.TemplateArgument(encode(key), encode(_spell(key, value))) for key, value in arguments.items()]
-    inputs, flags = link_inputs(link), strings(compiler_options, "compiler_options")
-    options = _abi.KernelOptions(link=inputs, link_count=len(inputs), compiler_options=flags, debug=debug)
-    options.compiler_option_count, options.controls, options.controls_bytes = len(flags), controls, len(controls)
-    return (_abi.TemplateArgument * len(pairs))(*pairs), options
 
 
 class Kernel:
@@ -167,17 +160,81 @@ class Kernel:
         shared_bytes: int | None = None,
         split: int | None = None,
         scratch: Tensor | None = None,
+        cluster: int | Sequence[int] | None = None,
+        cooperative: bool | None = None,
+        dependent_launch: bool | None = None,
     ) -> None:
         """Queues the kernel with tensors and numbers. Only a plain CUDA kernel needs a grid and a block."""
         call, listed = self._gather(arguments, self)
-        given = zip(_LAUNCH_KEYS, (grid, block, shared_bytes, split), strict=True)
-        chosen: dict[str, Any] = {**self._usual_launch, **{key: value for key, value in given if value is not None}}
-        options = _launch_options(**chosen)
+        options = self._options(grid, block, shared_bytes, split, cluster, cooperative, dependent_launch)
         if scratch is not None:
             options.scratch, options.scratch_bytes = call.memory(scratch, "scratch", True)
         call.run(self._launch, listed, len(listed), ctypes.byref(options), name=self._name)
 
     __call__ = launch
+
+    def occupancy(
+        self,
+        *,
+        block: int | Sequence[int] | None = None,
+        shared_bytes: int | None = None,
+        cluster: int | Sequence[int] | None = None,
+        device: int | None = None,
+    ) -> Occupancy:
+        """On the current stream. A plain CUDA kernel that is given no block gets the size with the highest."""
+        raw, stream = _abi.Occupancy(), current_stream(device)
+        options = ctypes.byref(self._options(None, block, shared_bytes, None, cluster))
+        check(library.tilemint_kernel_get_occupancy(self._handle, stream._handle, options, ctypes.byref(raw)))
+        return Occupancy(raw.block_size, raw.blocks_per_multiprocessor, raw.resident_blocks)
+
+    def attributes(self, device: int | None = None) -> KernelAttributes:
+        raw = _abi.KernelAttributes()
+        check(library.tilemint_kernel_get_attributes(self._handle, device_or_current(device), ctypes.byref(raw)))
+        memory = raw.local_bytes, raw.constant_bytes, raw.static_shared_bytes, raw.max_shared_bytes
+        cluster = tuple(raw.cluster) if raw.cluster[0] else None
+        return KernelAttributes(
+            raw.registers, *memory, raw.max_block_size, raw.shared_carveout, cluster, bool(raw.synchronizes_grid)
+        )
+
+    def set_shared_carveout(self, percent: int | None, device: int | None = None) -> None:
+        """A hint: the percentage of the most shared memory that is not to serve as L1. None is the driver's choice."""
+        if percent is not None and not 0 <= percent <= 100:
+            raise InvalidArgumentError(f"a carveout of {percent} is not a percentage, or None")
+        given = -1 if percent is None else percent
+        check(library.tilemint_kernel_set_shared_carveout(self._handle, device_or_current(device), given))
+
+    def set_variable(self, name: str, value: Any, *, device: int | None = None) -> None:
+        """Copies a contiguous tensor or a bytes-like object into the first bytes of a device variable."""
+        self._copy_variable(name, value, device, is_read=False)
+
+    def get_variable(self, name: str, out: Any = None, *, device: int | None = None) -> Any:
+        """Copies a device variable's first bytes into `out`, and returns that; or else returns all its bytes."""
+        if out is None:
+            stream, address, size = current_stream(device), ctypes.c_void_p(), ctypes.c_size_t()
+            results = ctypes.byref(address), ctypes.byref(size)
+            check(library.tilemint_kernel_find_variable(self._handle, stream._handle, encode(name), *results))
+            return bytes(self.get_variable(name, bytearray(size.value), device=device))
+        self._copy_variable(name, out, device, is_read=True)
+        return out
+
+    def _copy_variable(self, name: str, other: Any, device: int | None, is_read: bool) -> None:
+        label = "out" if is_read else "the value"
+        call = Call(other, label) if is_on_gpu(other) else Call(None, label, device_or_current(device))
+        end = end_of_copy(call, other, label, is_read)
+        if end.is_pageable and call.is_capturing():
+            raise InvalidArgumentError(f"a graph would keep the address of {label}; give pinned or device memory")
+        call.waits |= end.is_pageable
+        copy = library.tilemint_kernel_get_variable if is_read else library.tilemint_kernel_set_variable
+        call.run(functools.partial(copy, self._handle), encode(name), end.address, end.nbytes, name=self._name)
+
+    def _options(self, *values: object) -> _abi.LaunchOptions:
+        """In the order of LAUNCH_KEYS, with None for the default."""
+        given = {key: value for key, value in zip(LAUNCH_KEYS, values, strict=False) if value is not None}
+        return launch_options(**{**self._usual_launch, **given})
+
+    def _parameter_kinds(self, device: int) -> list[int]:
+        kinds = (ctypes.c_int32 * 64)()
+        return kinds[: read(ctypes.c_size_t, library.tilemint_kernel_get_parameters, self._handle, device, kinds, 64)]
 
     def _writable_on(self, device: int) -> int:
         """A bit for each parameter."""
@@ -192,89 +249,9 @@ class Kernel:
     ) -> "tuple[Call, ctypes.Array[_abi.Argument]]":
         named = [(f"argument {number}", value) for number, value in enumerate(arguments, 1)]
         for name, value in named:
-            if hasattr(value, "__dlpack__"):
-                call = Call(value, name)
-                return call, call.arguments(named, launched._writable_on(call.device) if launched else 0)
-        raise InvalidArgumentError("a launch needs at least one tensor, which gives its device and stream")
-
-
-class Template:
-    """Source code with one or more kernels, in the tile language, plain CUDA C++ or CUDA Tile C++."""
-
-    _handle: ctypes.c_void_p
-
-    def __init__(
-        self, source: str, *, include_folders: "Iterable[str | os.PathLike[str]]" = (), name: str = "source.cuh"
-    ):
-        self._open("source", source, include_folders, name)
-
-    @classmethod
-    def from_file(
-        cls, path: "str | os.PathLike[str]", *, include_folders: "Iterable[str | os.PathLike[str]]" = ()
-    ) -> "Template":
-        template = cls.__new__(cls)
-        template._open("file", path, include_folders, "")
-        return template
-
-    def _open(
-        self, kind: str, text: "str | os.PathLike[str]", folders: "Iterable[str | os.PathLike[str]]", name: str
-    ) -> None:
-        listed = strings(folders, "include_folders")
-        options = _abi.TemplateOptions(include_folders=listed, include_folder_count=len(listed), name=encode(name))
-        make = getattr(library, "tilemint_template_from_" + kind)
-        self._handle = create(self, make, library.tilemint_template_destroy, encode(text), ctypes.byref(options))
-
-    def instantiate(
-        self,
-        name: str,
-        /,
-        *,
-        link: Iterable[LinkInput] = (),
-        compiler_options: Iterable[str] = (),
-        controls: bytes = b"",
-        debug: bool = False,
-        **arguments: object,
-    ) -> Kernel:
-        """Chooses a kernel and its template arguments: as keywords, or in the name, as in "scale<bf16, debug=true>"."""
-        pairs, options = _instance(
-            link=link, compiler_options=compiler_options, controls=controls, debug=debug, **arguments
-        )
-        kernel = Kernel()
-        make, destroy = library.tilemint_template_instantiate, library.tilemint_kernel_destroy
-        given = self._handle, encode(name), pairs, len(pairs), ctypes.byref(options)
-        kernel._take(create(kernel, make, destroy, *given), name)
-        return kernel
-
-    def tune(
-        self,
-        name: str,
-        space: Iterable[Mapping[str, Any]],
-        *arguments: object,
-        seconds: float | None = None,
-        tolerance: float | None = None,
-        follow_setting: bool = False,
-    ) -> Kernel:
-        """Gives the fastest kernel for these launch arguments, and writes to none of them.
-
-        Each configuration of the space holds keywords of instantiate(), and under "launch" those of a launch. The first
-        is the default, and its results are the right ones.
-        """
-        configurations = list(space)
-        launches = [_launch_of(one) for one in configurations]
-        raw = (_abi.Configuration * len(configurations))()
-        for filled, one, launch in zip(raw, configurations, launches, strict=True):
-            pairs, options = _instance(**{key: value for key, value in one.items() if key != "launch"})
-            filled.arguments, filled.argument_count = pairs, len(pairs)
-            filled.launch, filled.options = ctypes.pointer(_launch_options(**launch)), ctypes.pointer(options)
-        call, listed = Kernel._gather(arguments)
-        position, tuning, kernel = ctypes.c_size_t(), _abi.Tuning(), Kernel()
-
-        def make(handle: object) -> int:
-            given = ctypes.byref(tune_options(seconds, tolerance, follow_setting))
-            inputs = (self._handle, encode(name), call.stream, raw, len(raw), listed, len(listed), given)
-            return int(library.tilemint_template_tune(*inputs, handle, ctypes.byref(position), ctypes.byref(tuning)))
-
-        kernel._take(create(kernel, make, library.tilemint_kernel_destroy), name)
-        kernel.configuration, kernel._usual_launch = configurations[position.value], launches[position.value]
-        kernel.tuning = read_tuning(tuning)
-        return kernel
+            if hasattr(first := value.tensor if isinstance(value, Address) else value, "__dlpack__"):
+                call = Call(first, name)
+                break
+        else:
+            call = Call(None, "", device_or_current(None))
+        return call, call.arguments(named, launched._writable_on(call.device) if launched else 0)

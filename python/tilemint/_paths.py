@@ -12,4 +12,6 @@ def own_file(name: str) -> Path | None:
 
 
 def wheel_folders() -> list[str]:
-    return [folder for folder in sys.path if folder and os.path.isdir(os.path.join(folder, "nvidia"))]
+    """And the interpreter's own conda environment, which need not be activated."""
+    wheels = [folder for folder in sys.path if folder and os.path.isdir(os.path.join(folder, "nvidia"))]
+    return wheels + ([sys.prefix] if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else [])

@@ -1,44 +1,22 @@
-"""What torch.compile runs in place of append_kv, so that views of larger tensors are written in place.
-
-Inductor rebuilds a view that an operator writes with as_strided, and gets its offset wrong if that is symbolic or if
-the base has one too. So these operators write whole bases, and make the views themselves.
-"""
+"""What torch.compile runs in place of append_kv, so that views of larger tensors are written in place."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._higher_order_ops.auto_functionalize import get_base
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from . import _operations
-from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
+from ._traced_views import join, split
 
 _REST = "SymInt[] k_view, SymInt[] v_view, Tensor key_lengths, Tensor? offsets, Tensor? page_table"
 
 
-def _split(cache: Tensor) -> tuple[Tensor, list[int]]:
-    """Its base, and its offset from that base, its shape and its strides."""
-    base = get_base(cache)
-    if base is None:
-        base = cache
-    if base.dtype != cache.dtype:
-        raise InvalidArgumentError(
-            f"append_kv: a cache of {cache.dtype} is a view of {base.dtype}; make it outside the compiled function"
-        )
-    return base, [cache.storage_offset() - base.storage_offset(), *cache.shape, *cache.stride()]
-
-
-def _join(base: Tensor, view: Sequence[int]) -> Tensor:
-    rank = len(view) // 2
-    return base.as_strided(view[1 : 1 + rank], view[1 + rank :], base.storage_offset() + view[0])
-
-
 def _append_to_bases(k: Tensor, v: Tensor, k_base: Tensor, v_base: Tensor, *rest: Any) -> None:
     k_view, v_view, key_lengths, offsets, page_table = rest
-    caches = _join(k_base, k_view), _join(v_base, v_view)
+    caches = join(k_base, k_view), join(v_base, v_view)
     _operations.append_kv(k, v, *caches, key_lengths, offsets=offsets, page_table=page_table)
 
 
@@ -54,7 +32,7 @@ def _functionalize(mode: Any, _operator: Any, _types: Any, arguments: Sequence[T
     k, v, k_cache, v_cache, key_lengths = arguments
     ops = torch.ops.tilemint
     with mode:
-        (k_base, k_view), (v_base, v_view) = _split(k_cache), _split(v_cache)
+        (k_base, k_view), (v_base, v_view) = (split(cache, "append_kv: a cache") for cache in (k_cache, v_cache))
         given = k, v, k_base, v_base, k_view, v_view, key_lengths, options.get("offsets"), options.get("page_table")
         if k_base is v_base or _storage_of(k_base) != _storage_of(v_base):
             ops._append_to_bases(*given)

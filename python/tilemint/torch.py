@@ -1,6 +1,7 @@
 """The operations as PyTorch operators: importing this module defines torch.ops.tilemint. See docs/pytorch.md."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,11 +12,14 @@ from ._allocator import set_allocator
 from ._dispatch import shapes_only
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
-from ._streams import Stream, this_thread
+from ._kernel_op import KernelOperator, caller_of
+from ._kernels import Kernel
+from ._library import expect
+from ._streams import Stream, device_or_current, this_thread
 from ._torch_adapter import HIDE_BREAKS, Declaration, Function
 from ._torch_schemas import OPERATORS
 
-__all__ = ["use_caching_allocator"]
+__all__ = ["kernel_op", "use_caching_allocator"]
 
 _library = torch.library.Library("tilemint", "DEF")
 _PLAIN_CUDA = torch.DispatchKeySet(torch.DispatchKey.CUDA).add(torch.DispatchKey.AutogradCUDA)
@@ -54,7 +58,7 @@ def _track(operator: Any, keys: Any, arguments: tuple[Any, ...], options: dict[s
     if torch._C._are_functorch_transforms_active():
         raise _autograd.no_backward(name)
     declared = zip(arguments, operator._schema.arguments, strict=False)
-    written = [(tensor, parameter.name) for tensor, parameter in declared if parameter.is_write]
+    written = [(tensor, parameter.name) for tensor, parameter in declared if parameter.is_write and tensor is not None]
     sources = _autograd.to_track(name, _tensors_among(*arguments, *options.values()), written)
     if not written:
         return _WithoutBackward.apply(name, run, *sources)
@@ -98,6 +102,15 @@ def _define(declaration: Declaration) -> None:
 for _declaration in OPERATORS:
     _define(_declaration)
 _traced_append.register(_library)
+
+
+def kernel_op(name: str, kernel: Kernel, *, device: int | None = None) -> Callable[..., None]:
+    """Defines the operator "namespace::name" for a kernel, which it loads. The result is called as the kernel is."""
+    expect(kernel, Kernel, "the kernel")
+    if device is None and torch.cuda.is_initialized():
+        device = torch.cuda.current_device()
+    definition = KernelOperator(name, kernel, device_or_current(device))
+    return caller_of(definition.define(_at_autograd), name, len(definition.kinds))
 
 
 def _allocate(nbytes: int, stream: Stream) -> Tensor | None:

@@ -10,6 +10,7 @@ namespace tilemint {
 
 constexpr bool is_alpha(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_word_character(char c) { return is_alpha(c) || is_digit(c) || c == '_'; }
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);

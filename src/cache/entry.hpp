@@ -21,6 +21,12 @@ struct Key {
   bool operator==(const Key&) const = default;
 };
 
+/// The first bytes of a key's content part.
+using Prefix = std::array<std::uint8_t, 4>;
+
+/// The lowest content that begins so.
+inline Digest first_with(const Prefix& prefix) { return {{prefix[0], prefix[1], prefix[2], prefix[3]}}; }
+
 struct Entry {
   Key key;
   std::string description;

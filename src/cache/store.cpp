@@ -41,6 +41,8 @@ struct SizeCounter {
   }
 };
 
+bool is_due_for_marking(const struct stat& status) { return std::abs(std::time(nullptr) - status.st_mtime) > hour; }
+
 bool is_entry_name(std::string_view name, std::string_view subfolder) {
   return name.size() == 65 && name.starts_with(subfolder) && is_hex(name.substr(0, 32), 32) && name[32] == '-' &&
          is_hex(name.substr(33), 32);
@@ -63,7 +65,7 @@ std::optional<Entry> Store::read(const fs::path& path, std::string& fault, bool 
       fault = "it holds another key";
       return std::nullopt;
     }
-    if (marks_use && std::abs(std::time(nullptr) - status.st_mtime) > hour) ::futimens(file.number(), nullptr);
+    if (marks_use && is_due_for_marking(status)) ::futimens(file.number(), nullptr);
     return entry;
   } catch (const std::system_error& error) {
     // On NFS, an entry that another machine has just replaced or removed is stale.
@@ -76,9 +78,9 @@ std::optional<Entry> Store::read(const fs::path& path, std::string& fault, bool 
   }
 }
 
-std::optional<Entry> Store::read_or_warn(const fs::path& path) const {
+std::optional<Entry> Store::read_or_warn(const fs::path& path, bool marks_use) const {
   std::string fault;
-  std::optional<Entry> entry = read(path, fault, limit_.has_value());
+  std::optional<Entry> entry = read(path, fault, marks_use && limit_.has_value());
   if (!fault.empty() && warn_once(path, fmt::format("ignoring the cache entry {}: {}", path.string(), fault)))
     ++live_counters.faults;
   return entry;
@@ -86,17 +88,31 @@ std::optional<Entry> Store::read_or_warn(const fs::path& path) const {
 
 std::optional<Entry> Store::find(const Key& key) const {
   const fs::path path = folder_.path_of(key);
-  return folder_.trusts(path.parent_path()) ? read_or_warn(path) : std::nullopt;
+  return folder_.trusts(path.parent_path()) ? read_or_warn(path, true) : std::nullopt;
 }
 
-std::optional<Entry> Store::find_any(const Digest& content) const {
+void Store::mark_used(const Key& key) const {
+  const fs::path path = folder_.path_of(key);
+  struct stat status {};
+  if (!folder_.root().empty() && ::stat(path.c_str(), &status) == 0 && is_due_for_marking(status))
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+}
+
+bool Store::find_by_digits(const Digest& content, std::size_t digits, const std::function<bool(Entry&&)>& visit) const {
   const fs::path subfolder = folder_.path_of({content, {}}).parent_path();
-  if (!folder_.trusts(subfolder)) return std::nullopt;
-  for (const fs::path& path : list_folder(subfolder, content.hex())) {
-    if (!is_entry_name(path.filename().native(), "")) continue;
-    if (auto entry = read_or_warn(path)) return entry;
-  }
-  return std::nullopt;
+  if (!folder_.trusts(subfolder)) return false;
+  return std::ranges::any_of(list_folder(subfolder, content.hex().substr(0, digits)), [&](const fs::path& path) {
+    std::optional<Entry> entry = is_entry_name(path.filename().native(), "") ? read_or_warn(path, false) : std::nullopt;
+    return entry && visit(std::move(*entry));
+  });
+}
+
+bool Store::find_each(const Prefix& prefix, const std::function<bool(Entry&&)>& visit) const {
+  return find_by_digits(first_with(prefix), 2 * prefix.size(), visit);
+}
+
+bool Store::find_each(const Digest& content, const std::function<bool(Entry&&)>& visit) const {
+  return find_by_digits(content, 2 * content.bytes.size(), visit);
 }
 
 bool Store::put(const Entry& entry) const {

@@ -23,9 +23,13 @@ class Store {
 
   /// Takes no lock. It marks the entry as used at most hourly, if it can.
   [[nodiscard]] std::optional<Entry> find(const Key& key) const;
+  /// The same mark alone.
+  void mark_used(const Key& key) const;
 
-  /// An entry with this content from any compiler.
-  [[nodiscard]] std::optional<Entry> find_any(const Digest& content) const;
+  /// Calls `visit` for each entry whose key begins so, until it returns true. Returns whether it did. It marks none.
+  bool find_each(const Prefix& prefix, const std::function<bool(Entry&&)>& visit) const;
+  /// The same for the entries with this content, from any compiler.
+  bool find_each(const Digest& content, const std::function<bool(Entry&&)>& visit) const;
 
   /// Makes room first, by removing the entries that were used longest ago. False if it failed.
   bool put(const Entry& entry) const;  // NOLINT(modernize-use-nodiscard): it has warned
@@ -42,7 +46,8 @@ class Store {
   static std::optional<Entry> read(const fs::path& path, std::string& fault, bool marks_use = false);
 
  private:
-  [[nodiscard]] std::optional<Entry> read_or_warn(const fs::path& path) const;
+  [[nodiscard]] std::optional<Entry> read_or_warn(const fs::path& path, bool marks_use) const;
+  bool find_by_digits(const Digest& content, std::size_t digits, const std::function<bool(Entry&&)>& visit) const;
   std::uint64_t evict(std::uint64_t limit, std::uint64_t goal, std::vector<Listed>& removed) const;
 
   Folder folder_;

@@ -148,9 +148,14 @@ class ArgumentList {
     for (const tilemint_argument& argument : list_of(arguments, count, "the list of arguments")) {
       Argument& read = *std::construct_at(&arguments_.items[i]);
       switch (argument.kind) {
+        case TILEMINT_ARGUMENT_ADDRESS:
+          read = nullptr;
+          if (argument.value.tensor == nullptr) break;
+          [[fallthrough]];
         case TILEMINT_ARGUMENT_TENSOR:
           read = *std::construct_at(&tensors_.items[i],
                                     read_tensor(argument.value.tensor, device, call, immortal<Names>()[i]));
+          read.is_address = argument.kind == TILEMINT_ARGUMENT_ADDRESS;
           break;
         case TILEMINT_ARGUMENT_INT: read = argument.value.integer; break;
         case TILEMINT_ARGUMENT_UINT: read = argument.value.unsigned_integer; break;

@@ -53,7 +53,10 @@ LaunchOptions read_launch_options(const tilemint_launch_options* options) {
           .block = read_dim3(given.block),
           .shared_bytes = given.shared_bytes,
           .split = given.split == 0 ? 1 : static_cast<int>(std::clamp<int64_t>(given.split, INT32_MIN, INT32_MAX)),
-          .scratch = {given.scratch, given.scratch_bytes}};
+          .scratch = {given.scratch, given.scratch_bytes},
+          .cluster = read_dim3(given.cluster),
+          .cooperative = given.cooperative == 0 ? std::nullopt : std::optional(given.cooperative > 0),
+          .dependent_launch = given.dependent_launch != 0};
 }
 
 }  // namespace
@@ -140,6 +143,77 @@ tilemint_status tilemint_kernel_get_writable(tilemint_kernel kernel, int32_t dev
     const std::vector<bool> writable = required(kernel, "kernel").kernel.writable_parameters(Device(device));
     result = 0;
     for (std::size_t i = 0; i < writable.size(); ++i) result |= static_cast<uint64_t>(writable[i]) << i;
+  });
+}
+
+tilemint_status tilemint_kernel_get_parameters(tilemint_kernel kernel, int32_t device, int32_t* kinds, size_t capacity,
+                                               size_t* count) {
+  return guarded([&] {
+    size_t& all = required(count, "count");
+    const std::vector<KernelParameter> parameters = required(kernel, "kernel").kernel.parameters(Device(device));
+    if (capacity > 0) required(kinds, "kinds");
+    all = parameters.size();
+    for (std::size_t i = 0; i < std::min(all, capacity); ++i) kinds[i] = static_cast<int32_t>(parameters[i].kind);
+  });
+}
+
+tilemint_status tilemint_kernel_get_occupancy(tilemint_kernel kernel, tilemint_stream stream,
+                                              const tilemint_launch_options* options, tilemint_occupancy* occupancy) {
+  return guarded([&] {
+    tilemint_occupancy& result = required(occupancy, "occupancy");
+    const Occupancy found =
+        required(kernel, "kernel").kernel.occupancy(required(stream, "stream").stream, read_launch_options(options));
+    write_result(result, {sizeof result, found.block_size, found.blocks_per_multiprocessor, found.resident_blocks},
+                 "tilemint_occupancy");
+  });
+}
+
+tilemint_status tilemint_kernel_get_attributes(tilemint_kernel kernel, int32_t device,
+                                               tilemint_kernel_attributes* attributes) {
+  return guarded([&] {
+    tilemint_kernel_attributes& result = required(attributes, "attributes");
+    const KernelAttributes found = required(kernel, "kernel").kernel.attributes(Device(device));
+    write_result(result,
+                 {.struct_size = sizeof result,
+                  .registers = found.registers,
+                  .local_bytes = found.local_bytes,
+                  .constant_bytes = found.constant_bytes,
+                  .static_shared_bytes = found.static_shared_bytes,
+                  .max_shared_bytes = found.max_shared_bytes,
+                  .max_block_size = found.max_block_size,
+                  .shared_carveout = found.shared_carveout,
+                  .cluster = {found.cluster.x, found.cluster.y, found.cluster.z},
+                  .synchronizes_grid = found.synchronizes_grid ? 1 : 0},
+                 "tilemint_kernel_attributes");
+  });
+}
+
+tilemint_status tilemint_kernel_set_shared_carveout(tilemint_kernel kernel, int32_t device, int32_t percent) {
+  return guarded([&] { required(kernel, "kernel").kernel.set_shared_carveout(Device(device), percent); });
+}
+
+tilemint_status tilemint_kernel_find_variable(tilemint_kernel kernel, tilemint_stream stream, const char* name,
+                                              void** data, size_t* bytes) {
+  return guarded([&] {
+    const DeviceVariable found =
+        required(kernel, "kernel").kernel.variable(required(stream, "stream").stream, text_of(name, "name"));
+    required(data, "data") = found.data;
+    required(bytes, "bytes") = found.bytes;
+  });
+}
+
+tilemint_status tilemint_kernel_set_variable(tilemint_kernel kernel, tilemint_stream stream, const char* name,
+                                             const void* from, size_t bytes) {
+  return guarded([&] {
+    required(kernel, "kernel")
+        .kernel.set_variable(required(stream, "stream").stream, text_of(name, "name"), from, bytes);
+  });
+}
+
+tilemint_status tilemint_kernel_get_variable(tilemint_kernel kernel, tilemint_stream stream, const char* name, void* to,
+                                             size_t bytes) {
+  return guarded([&] {
+    required(kernel, "kernel").kernel.get_variable(required(stream, "stream").stream, text_of(name, "name"), to, bytes);
   });
 }
 

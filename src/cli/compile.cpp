@@ -29,6 +29,17 @@ std::vector<Binary> compile_problems(const std::vector<Problem>& problems, const
   }
 }
 
+/// Where only the preprocessor can tell, a bad name shows only now too.
+Binary compile_own(const Kernel& kernel, const Target& target) {
+  try {
+    return kernel.compile(target);
+  } catch (const Error& error) {
+    const bool is_about_setting = std::string_view(error.what()).starts_with("TILEMINT_");
+    if (error.status() != Status::invalid_argument || is_about_setting) throw;
+    throw BadUsage(error.what());
+  }
+}
+
 void report(const Binary& binary, bool json) {
   const char* const from = binary.from_cache ? "cache" : "compiler";
   if (json) {
@@ -72,7 +83,7 @@ int compile(const Request& request) {
   };
   for (const Target& target : targets) {
     if (!own.empty()) {
-      show(own[0].compile(target), 1, 1);
+      show(compile_own(own[0], target), 1, 1);
     } else if (compile_problems(problems, target, show).empty()) {
       if (!request.cubin.empty()) throw std::runtime_error("the problem has no elements, and so no cubin");
       fmt::print(stderr, "tilemint: there is nothing to compute, so no kernel is needed\n");

@@ -67,9 +67,9 @@ std::string host_option() {
 #endif
 }
 
-Output assemble(const Toolkit& toolkit, const Job& job, std::string_view tile_ir) {
+Output assemble(const Job& job, std::string_view tile_ir) {
   try {
-    return assemble_in(TemporaryFolder(), toolkit.require_assembler().path, job, tile_ir);
+    return assemble_in(TemporaryFolder(), job.includes->toolkit().require_assembler().path, job, tile_ir);
   } catch (const std::system_error& error) {
     fail(Status::compile_failed, "cannot compile {}, since tileiras cannot be run in a temporary folder: {}", job.name,
          error.what());

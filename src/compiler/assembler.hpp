@@ -15,6 +15,6 @@ void check_assembler_option(std::string_view option);
 std::string host_option();
 
 /// Returns the code and the log.
-Output assemble(const Toolkit& toolkit, const Job& job, std::string_view tile_ir);
+Output assemble(const Job& job, std::string_view tile_ir);
 
 }  // namespace tilemint::compiler

@@ -1,8 +1,11 @@
 #include "compiler/cubin.hpp"
 
+#include <cxxabi.h>
 #include <elf.h>
 
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <set>
 #include <unordered_map>
 
@@ -68,7 +71,7 @@ std::unordered_map<std::string_view, int> count_own_names(std::string_view ptx) 
   std::unordered_map<std::string_view, int> counts;
   for (std::size_t at = ptx.find("_ZN"); at != std::string_view::npos; at = ptx.find("_ZN", at)) {
     const std::size_t begin = at;
-    while (at < ptx.size() && (is_alpha(ptx[at]) || is_digit(ptx[at]) || ptx[at] == '_')) ++at;
+    while (at < ptx.size() && is_word_character(ptx[at])) ++at;
     const std::string_view name = ptx.substr(begin, at - begin);
     if (name.starts_with("_ZN4tile") || name.find("8tilemint") != std::string_view::npos) ++counts[name];
   }
@@ -91,6 +94,17 @@ void drop_relocations(std::string& cubin, std::size_t index, const std::set<std:
   write_at(cubin, elf.place_of(index), section);
 }
 
+/// NVRTC puts what has internal linkage into namespaces of its own making.
+std::string source_name_of(const std::string& symbol) {
+  const std::unique_ptr<char, decltype(&std::free)> demangled(
+      symbol.starts_with("_Z") ? ::abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
+  std::string name = demangled ? demangled.get() : symbol;
+  if (name.starts_with("_INTERNAL_")) name.erase(0, name.find("::") + 2);
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  for (std::size_t at = 0; (at = name.find(anonymous)) != std::string::npos;) name.erase(at, anonymous.size());
+  return name;
+}
+
 /// The number that comes just before the first `words` after `from`.
 int number_before(std::string_view log, std::size_t from, std::string_view words) {
   const std::size_t end = from == std::string_view::npos ? from : log.find(words, from);
@@ -109,6 +123,18 @@ std::optional<std::string_view> read_variable(std::string_view cubin, std::strin
     if (its_name == name && !value.empty()) found = value;
   });
   return found;
+}
+
+std::vector<CubinVariable> variables_in(std::string_view cubin) {
+  const Elf elf{cubin};
+  std::vector<CubinVariable> variables;
+  elf.for_each_symbol([&](std::size_t, const Elf64_Sym& symbol, std::string_view name, std::uint64_t) {
+    const std::string_view section = elf.name_of(symbol.st_shndx);
+    const bool is_constant = section == ".nv.constant3";
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_SECTION || !(is_constant || section.starts_with(".nv.global"))) return;
+    variables.push_back({source_name_of(std::string(name)), std::string(name), symbol.st_size, is_constant});
+  });
+  return variables;
 }
 
 void drop_unused_constants(std::string& cubin, std::string_view ptx) {

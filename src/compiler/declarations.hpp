@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "compiler/tokens.hpp"
@@ -17,6 +18,8 @@ struct TemplateParameter {
   std::string type;           ///< Of a value.
   std::string default_value;  ///< The default, if any.
   bool is_pack = false;
+
+  static auto fields(auto& p) { return std::tie(p.kind, p.name, p.type, p.default_value, p.is_pack); }
 };
 
 struct Declaration {
@@ -29,9 +32,19 @@ struct Declaration {
   std::vector<TemplateParameter> parameters;
 
   [[nodiscard]] std::string full_name() const { return scope.empty() ? name : scope + "::" + name; }
+
+  static auto fields(auto& d) {
+    return std::tie(d.scope, d.name, d.is_function, d.is_template, d.looks_like_kernel, d.is_cuda_tile, d.parameters);
+  }
 };
 
-/// The structs, aliases and functions at namespace level.
-std::vector<Declaration> find_declarations(Tokens tokens);
+struct NamespaceScope {
+  std::vector<Declaration> declarations;  ///< Of structs, aliases and functions.
+  std::vector<Token> variables;           ///< The names of device variables that are not const, among others.
+  std::vector<Tokens> bodies;             ///< All that is in braces, but for namespaces and linkage blocks.
+};
+
+/// Of source as it is written, or as it leaves the preprocessor.
+NamespaceScope read_namespace_scope(Tokens tokens);
 
 }  // namespace tilemint::compiler

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -62,12 +63,17 @@ Helper start_helper(const Channel::Poll& poll, std::string& why_not) {
 }
 
 /// NVRTC heeds a request to stop only between its passes, so the thread may have to be left behind.
-Output perform_in_thread(const Request& request, const Channel::Poll& poll) {
+Output perform_in_thread(const Request& request, const ReadFile& read, const Channel::Poll& poll) {
   const auto is_abandoned = std::make_shared<std::atomic<bool>>(false);
-  const auto work = std::make_shared<std::packaged_task<Output()>>([request] {
+  const auto reading = std::make_shared<std::mutex>();
+  const auto read_until_abandoned = [=](const std::string& path) {
+    const std::lock_guard lock(*reading);
+    return *is_abandoned ? std::vector<VirtualFile>() : read(path);
+  };
+  const auto work = std::make_shared<std::packaged_task<Output()>>([request, read_until_abandoned] {
     const ExitGate gate;
     const HostGuard guard;
-    return perform(request, Spawn::Group::own);
+    return perform(request, read_until_abandoned, Spawn::Group::own);
   });
   std::future<Output> result = work->get_future();
   std::jthread thread =
@@ -81,15 +87,28 @@ Output perform_in_thread(const Request& request, const Channel::Poll& poll) {
     while (result.wait_for(poll_interval) != std::future_status::ready) poll();
   } catch (...) {
     *is_abandoned = true;
+    { const std::lock_guard last_read(*reading); }
     if (result.wait_for(10 * poll_interval) != std::future_status::ready) thread.detach();
     throw;
   }
   return result.get();
 }
 
+/// Null if the helper has died.
+std::optional<Channel::Message> converse(const Channel& channel, Channel::Message message, const ReadFile& read,
+                                         const Channel::Poll& poll) {
+  while (auto reply = channel.send(message, poll) ? channel.receive(poll) : std::nullopt) {
+    std::optional<Channel::Message> answer = answer_question(*reply, read);
+    if (!answer) return reply;
+    poll();
+    message = std::move(*answer);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Output submit(const Request& request, std::string_view task) {
+Output submit(const Request& request, std::string_view task, const ReadFile& read) {
   const Channel::Poll poll = poll_with_timeout(request, task);
   check_interrupt();
   const MemoryLimit limit = memory_limit_for(task);
@@ -102,8 +121,7 @@ Output submit(const Request& request, std::string_view task) {
     Helper helper = attempt == 0 ? take_idle_helper(limit.bytes) : nullptr;
     if (!helper) helper = start_helper(poll, why_not);
     if (!helper) continue;
-    const Channel& channel = helper->channel();
-    if (auto reply = channel.send(message, poll) ? channel.receive(poll) : std::nullopt) {
+    if (auto reply = converse(helper->channel(), message, read, poll)) {
       Output output = read_output(std::move(*reply));  // a failure ends the helper, whatever state it has left
       keep_idle_helper(std::move(helper), limit.bytes);
       return output;
@@ -117,7 +135,7 @@ Output submit(const Request& request, std::string_view task) {
          signal == 0 ? "" : fmt::format(", by signal {}", signal));
   }
   warn_once("helper", "compiling in this process, where TILEMINT_COMPILE_MEMORY cannot apply: " + why_not);
-  return perform_in_thread(request, poll);
+  return perform_in_thread(request, read, poll);
 }
 
 }  // namespace tilemint::compiler

@@ -8,6 +8,6 @@ namespace tilemint::compiler {
 
 /// Carries out a request under the limits of the settings, until it is interrupted. `task` is for messages, as in
 /// "compile k for sm_80". If no helper can be started, a thread of this process does it, with no limit on its memory.
-Output submit(const Request& request, std::string_view task);
+Output submit(const Request& request, std::string_view task, const ReadFile& read = {});
 
 }  // namespace tilemint::compiler

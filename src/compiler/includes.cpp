@@ -1,101 +1,80 @@
 #include "compiler/includes.hpp"
 
-#include <algorithm>
-#include <mutex>
-
-#include "base/text.hpp"
+#include "compiler/builtin_headers.hpp"
+#include "compiler/standard_headers.hpp"
 
 namespace tilemint::compiler {
-namespace {
 
-std::size_t index_of(const EmbeddedFile* file) { return static_cast<std::size_t>(file - embedded_files().data()); }
-
-struct ScannedHeader {
-  std::once_flag is_scanned;
-  Digest digest;
-  std::vector<const EmbeddedFile*> includes;  ///< Null stands for any_header.
-};
-
-/// A header is read once in a process, and not at all unless a kernel reaches it.
-const ScannedHeader& scan(const EmbeddedFile* file) {
-  static auto* const headers = new ScannedHeader[embedded_files().size()];
-  ScannedHeader& header = headers[index_of(file)];
-  std::call_once(header.is_scanned, [&] {
-    header.digest = Hasher().add(file->name).add(file->text).digest();
-    for (const Include& include : includes_of(file->text)) {
-      const EmbeddedFile* const found = find_embedded(include.name);
-      if (found != nullptr || include.name == any_header) header.includes.push_back(found);
-    }
-  });
-  return header;
+Includes::Includes(const Sources& sources, const Toolkit& toolkit, const std::vector<Lookup>& earlier)
+    : tree_(sources.tree), main_(sources.main), toolkit_(toolkit) {
+  for (const Lookup& lookup : earlier) find(lookup);
 }
 
-void mark_reached(const EmbeddedFile* file, std::vector<bool>& reached) {
-  if (file == nullptr) return reached.assign(reached.size(), true);
-  if (reached[index_of(file)]) return;
-  reached[index_of(file)] = true;
-  for (const EmbeddedFile* next : scan(file).includes) mark_reached(next, reached);
+const SourceFile* Includes::file(int number) const {
+  return number >= 0 && number < std::ssize(results_) ? results_[static_cast<std::size_t>(number)] : nullptr;
 }
 
-}  // namespace
-
-std::vector<Include> includes_of(std::string_view text) {
-  constexpr std::size_t none = std::string_view::npos;
-  std::vector<Include> includes;
-  // From one '#' to the next, since a warm start scans most of the built-in headers.
-  for (std::size_t at = text.find('#'), end = 0; at != none; at = text.find('#', end)) {
-    const std::size_t begin = text.rfind('\n', at) + 1;
-    end = text.find('\n', at);
-    const std::string_view before = trim(text.substr(begin, at - begin));
-    const std::string_view line = trim(text.substr(at + 1, end - at - 1));
-    if (!before.empty() && !before.ends_with("*/")) continue;
-    const std::string_view name = before.empty() && line.starts_with("include") ? trim(line.substr(7)) : "";
-    const bool quoted = name.starts_with('"');
-    const std::size_t close = quoted || name.starts_with('<') ? name.find(quoted ? '"' : '>', 1) : none;
-    if (close != none) {
-      includes.push_back({name.substr(1, close - 1), quoted});
-    } else if (line.starts_with("include") || line.starts_with("/*") || line.find("__has_include") != none) {
-      includes.push_back({any_header});
-    }
+const SourceFile* Includes::resolve(const Lookup& lookup) const {
+  const std::string& name = lookup.name;
+  if (name == main_include) return main_.get();
+  if (lookup.includer == Lookup::from_builtin) return find_builtin(name);
+  if (const SourceFile* const includer = file(lookup.includer); includer != nullptr) {
+    SourceTree* const tree = includer->origin == SourceFile::Origin::user ? tree_.get() : toolkit_.headers.get();
+    if (const SourceFile* const beside = tree == nullptr ? nullptr : tree->find(includer, name)) return beside;
   }
-  return includes;
+  if (const SourceFile* const own = tree_->find(nullptr, name)) return own;
+  if (const SourceFile* const builtin = find_builtin(name)) return builtin;
+  if (const SourceFile* const standard = find_standard(name, toolkit_.has_libcudacxx)) return standard;
+  return toolkit_.headers ? toolkit_.headers->find(nullptr, name) : nullptr;
 }
 
-const EmbeddedFile* find_embedded(std::string_view name) {
-  const auto files = embedded_files();
-  const auto found = std::ranges::find(files, name, &EmbeddedFile::name);
-  return found == files.end() ? nullptr : &*found;
+std::optional<int> Includes::find(const Lookup& lookup) {
+  auto known = known_.find(lookup);
+  if (known == known_.end()) {
+    known = known_.emplace(lookup, resolve(lookup)).first;
+    numbers_.emplace(known->second, static_cast<int>(lookups_.size()));
+    lookups_.push_back(lookup);
+    results_.push_back(known->second);
+  }
+  return known->second == nullptr ? std::nullopt : std::optional(numbers_.at(known->second));
 }
 
-void BuiltinHeaders::add(std::string_view name) {
-  if (name == any_header) roots_.insert(any_header);
-  if (const EmbeddedFile* const file = find_embedded(name)) roots_.insert(file->name);
-}
-
-void BuiltinHeaders::add_includes_of(std::string_view text) {
-  for (const Include& include : includes_of(text)) add(include.name);
-}
-
-std::vector<const EmbeddedFile*> BuiltinHeaders::files() const {
-  std::vector<bool> reached(embedded_files().size());
-  for (const std::string_view name : roots_) mark_reached(find_embedded(name), reached);
-  std::vector<const EmbeddedFile*> files;
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (reached[index_of(&file)]) files.push_back(&file);
+std::vector<const SourceFile*> Includes::files() const {
+  std::vector<const SourceFile*> files;
+  for (int i = 0; i < std::ssize(results_); ++i) {
+    if (file(i) != nullptr && numbers_.at(file(i)) == i) files.push_back(file(i));
   }
   return files;
 }
 
-Digest BuiltinHeaders::digest() const {
-  Hasher hasher;
-  for (const EmbeddedFile* file : files()) hasher.add(scan(file).digest);
-  return hasher.digest();
+std::set<std::string_view> Includes::macros() const {
+  std::vector<Directive> directives;
+  for (const SourceFile* one : files()) {
+    if (one->origin == SourceFile::Origin::user) tokenize(one->text, &directives);
+  }
+  std::set<std::string_view> names;
+  for (const Directive& directive : directives) {
+    if (directive.name == "define") names.insert(leading_identifier(directive.rest));
+  }
+  return names;
 }
 
-Digest embedded_digest() {
-  BuiltinHeaders all;
-  all.add(any_header);
-  return all.digest();
+Digest Includes::digest(SourceFile::Origin origin) const {
+  // Files are counted within their origin, so that a machine without the toolkit gets the same for the other two.
+  std::map<const SourceFile*, std::size_t> ordinals;
+  std::string text;
+  for (std::size_t i = 0; i < lookups_.size(); ++i) {
+    const SourceFile* const found = results_[i];
+    if (found == nullptr || found->origin != origin) continue;
+    const auto includer = ordinals.find(file(lookups_[i].includer));
+    text += includer != ordinals.end() ? std::to_string(includer->second) : "-";
+    text.append(" ").append(std::to_string(ordinals.emplace(found, ordinals.size()).first->second));
+    text.append(" ")
+        .append(lookups_[i].name)
+        .append("\n")
+        .append(found->digest.bytes.begin(), found->digest.bytes.end());
+  }
+  return Digest::of(text);
 }
 
 }  // namespace tilemint::compiler

@@ -1,49 +1,60 @@
-// Finds the #include directives of a text, and the built-in headers that they reach.
+// Answers the includes of one compile, and logs every lookup, as ccache's direct mode does. A cache entry keeps that
+// log. Repeating its lookups gives the key that a compile would give now, without the compiler.
 #pragma once
 
 #include <set>
-#include <string>
-#include <vector>
 
-#include "base/hash.hpp"
-#include "compiler/embedded.hpp"
+#include "compiler/sources.hpp"
+#include "compiler/toolkit.hpp"
 
 namespace tilemint::compiler {
 
-/// Stands for a name that only the preprocessor can tell, as in `#include MACRO`. It reaches every built-in header.
-inline constexpr std::string_view any_header = "*";
+/// The name by which generated code includes the user's source.
+inline constexpr std::string_view main_include = "tilemint_source";
 
-struct Include {
-  std::string_view name;  ///< A part of the text that was searched, or any_header.
-  bool quoted = false;
+/// One #include or __has_include. It names no folder, so it means the same in a project that was moved.
+struct Lookup {
+  static constexpr int angled = -1;        ///< The includer's folder is not searched.
+  static constexpr int from_builtin = -2;  ///< Ours include only ours.
+
+  int includer = angled;  ///< Or the number of the first lookup that found the including file.
+  std::string name;
+
+  auto operator<=>(const Lookup&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm on <=>
+  static auto fields(auto& l) { return std::tie(l.includer, l.name); }
 };
 
-/// Whatever #if surrounds them.
-std::vector<Include> includes_of(std::string_view text);
-
-/// Null if no built-in header has this name.
-const EmbeddedFile* find_embedded(std::string_view name);
-
-/// Some built-in headers, and all those that they include, directly or not. The compiler is given no others, so an
-/// include that is overlooked here is a compile error, and never a stale hit in the cache.
-class BuiltinHeaders {
+class Includes {
  public:
-  /// Ignores a name that is neither a built-in header's nor any_header.
-  void add(std::string_view name);
-  void add(const BuiltinHeaders& other) { roots_.insert(other.roots_.begin(), other.roots_.end()); }
-  void add_includes_of(std::string_view text);
+  /// With an earlier log, it repeats those lookups.
+  Includes(const Sources& sources, const Toolkit& toolkit, const std::vector<Lookup>& earlier = {});
 
-  /// The names that were added.
-  [[nodiscard]] const std::set<std::string_view>& roots() const { return roots_; }
-  [[nodiscard]] std::vector<const EmbeddedFile*> files() const;
-  /// Of the names and texts of files().
-  [[nodiscard]] Digest digest() const;
+  /// The number of the first lookup that found this file. Null if there is no such file.
+  std::optional<int> find(const Lookup& lookup);
+
+  [[nodiscard]] const std::vector<Lookup>& lookups() const { return lookups_; }
+  /// What the lookup of that number found. Null for a miss.
+  [[nodiscard]] const SourceFile* file(int number) const;
+  /// Each that was found, once.
+  [[nodiscard]] std::vector<const SourceFile*> files() const;
+  /// The names that the user's files among them have in a #define, whatever #if surrounds it.
+  [[nodiscard]] std::set<std::string_view> macros() const;
+  [[nodiscard]] const Toolkit& toolkit() const { return toolkit_; }
+
+  /// Of all the lookups that found a file of this origin. A file that appears, changes or goes away changes one of the
+  /// three digests.
+  [[nodiscard]] Digest digest(SourceFile::Origin origin) const;
 
  private:
-  std::set<std::string_view> roots_;
-};
+  [[nodiscard]] const SourceFile* resolve(const Lookup& lookup) const;
 
-/// Of the language and all the built-in templates.
-Digest embedded_digest();
+  std::shared_ptr<SourceTree> tree_;
+  std::shared_ptr<const SourceFile> main_;
+  const Toolkit& toolkit_;
+  std::vector<Lookup> lookups_;
+  std::vector<const SourceFile*> results_;
+  std::map<Lookup, const SourceFile*> known_;
+  std::map<const SourceFile*, int> numbers_;
+};
 
 }  // namespace tilemint::compiler

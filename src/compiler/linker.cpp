@@ -36,7 +36,8 @@ LinkInput cleaned(LinkInput input, std::string_view user) {
   return input;
 }
 
-Output link(const Toolkit& toolkit, const Job& job, const std::vector<LinkInput>& inputs) {
+Output link(const Job& job, const std::vector<LinkInput>& inputs) {
+  const Toolkit& toolkit = job.includes->toolkit();
   linker_version(toolkit);
   std::vector<std::string> options{"-arch=" + job.target.name(), "-lto", "-no-cache", "-verbose", "-Xptxas=-v"};
   for (const std::string& option : job.options) {
@@ -46,6 +47,24 @@ Output link(const Toolkit& toolkit, const Job& job, const std::vector<LinkInput>
   if (!job.source_folder.empty()) options.emplace_back("-lineinfo");
   return submit(LinkRequest{toolkit.require_linker().path, job.name, job.target.name(), job.controls, options, inputs},
                 task_of("link", job));
+}
+
+std::string linked_ptx(const Job& job, const std::vector<LinkInput>& inputs) {
+  LinkRequest request{job.includes->toolkit().require_linker().path,
+                      job.name,
+                      job.target.name(),
+                      "",
+                      {"-arch=" + job.target.name(), "-lto", "-ptx", "-no-cache"},
+                      {}};
+  std::string ptx;
+  for (const LinkInput& input : inputs) {
+    if (input.kind == LinkInput::Kind::ptx) {
+      ptx += input.code;
+    } else {
+      request.inputs.push_back(input);
+    }
+  }
+  return ptx + submit(request, task_of("link", job)).ptx;
 }
 
 }  // namespace tilemint::compiler

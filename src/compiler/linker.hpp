@@ -9,6 +9,9 @@ namespace tilemint::compiler {
 LinkInput cleaned(LinkInput input, std::string_view user);
 
 /// Links LTO-IR and PTX into one cubin, with link-time optimisation. It takes over the job's options for ptxas.
-Output link(const Toolkit& toolkit, const Job& job, const std::vector<LinkInput>& inputs);
+Output link(const Job& job, const std::vector<LinkInput>& inputs);
+
+/// The PTX of the same inputs.
+std::string linked_ptx(const Job& job, const std::vector<LinkInput>& inputs);
 
 }  // namespace tilemint::compiler

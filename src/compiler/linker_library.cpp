@@ -2,6 +2,7 @@
 
 #include <nvJitLink.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "base/fail.hpp"
@@ -24,6 +25,8 @@ namespace {
   X(nvJitLinkComplete)               \
   X(nvJitLinkGetLinkedCubinSize)     \
   X(nvJitLinkGetLinkedCubin)         \
+  X(nvJitLinkGetLinkedPtxSize)       \
+  X(nvJitLinkGetLinkedPtx)           \
   X(nvJitLinkGetErrorLogSize)        \
   X(nvJitLinkGetErrorLog)            \
   X(nvJitLinkGetInfoLogSize)         \
@@ -111,7 +114,11 @@ Output link_here(const LinkRequest& request) {
   check(linker.nvJitLinkComplete(handle), "linking");
   ExitGate::arm();
   Output output;
-  output.code = fetch(handle, linker.nvJitLinkGetLinkedCubinSize, linker.nvJitLinkGetLinkedCubin);
+  if (std::ranges::count(options, "-ptx") > 0) {
+    output.ptx = as_text(fetch(handle, linker.nvJitLinkGetLinkedPtxSize, linker.nvJitLinkGetLinkedPtx));
+  } else {
+    output.code = fetch(handle, linker.nvJitLinkGetLinkedCubinSize, linker.nvJitLinkGetLinkedCubin);
+  }
   output.log = as_text(fetch(handle, linker.nvJitLinkGetInfoLogSize, linker.nvJitLinkGetInfoLog));
   return output;
 }

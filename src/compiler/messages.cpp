@@ -52,6 +52,7 @@ std::string name_in(std::string_view signature) {
 std::string shorten_log(std::string_view log) {
   std::string shorter;
   for (const std::string_view line : split(trim(log), "\n")) {
+    if (line.find(" detected in the compilation of ") != none) continue;  // it names a virtual file
     const std::size_t step = line.find("instantiation of ");
     const std::size_t quote = line.find('"');
     const std::size_t place = line.rfind(" at line ");
@@ -62,8 +63,8 @@ std::string shorten_log(std::string_view log) {
     const std::string_view where = line.substr(place + 9);
     const std::size_t of = where.find(" of ");
     const std::string_view file = of == none ? "" : where.substr(of + 4);
-    if (file == "instantiation" || file == "tile/gpu/entry.cuh" || file == "tile/hopper/plan.cuh" ||
-        file == "tile/gpu/common.cuh")
+    if (file == "instantiation" || file.starts_with("instance/") || file == "tile/gpu/entry.cuh" ||
+        file == "tile/hopper/plan.cuh" || file == "tile/gpu/common.cuh")
       continue;
     shorter += fmt::format("    in {}, from {}({})\n", name_in(line.substr(quote + 1, line.rfind('"') - quote - 1)),
                            file.empty() ? "the same file" : file, where.substr(0, of));

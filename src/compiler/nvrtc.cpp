@@ -1,14 +1,17 @@
 #include "compiler/nvrtc.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
-#include "base/log.hpp"
 #include "base/once_table.hpp"
+#include "base/tensor/dtype.hpp"
 #include "base/text.hpp"
 #include "compiler/assembler.hpp"
 #include "compiler/helpers.hpp"
+#include "compiler/standard_headers.hpp"
+#include "compiler/virtual_files.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::compiler {
@@ -16,101 +19,161 @@ namespace {
 
 NvrtcFiles files_of(const Toolkit& toolkit) { return {toolkit.require_nvrtc().path, toolkit.builtins}; }
 
-/// The text under a #line, so that messages and line information give that name.
-std::string under_name(std::string_view name, std::string_view text) {
-  std::string named = "#line 1 \"";
-  for (const char c : name) {
-    if (c == '"' || c == '\\') named += '\\';
-    named += c == '\n' || c == '\r' ? ' ' : c;
-  }
-  named.append("\"\n");
-  // NVRTC takes the byte FF, a letter in Latin-1 and CP1251, for the end of the file. In a literal this is the same
-  // byte.
-  for (const std::string_view piece : split(text, "\xFF"))
-    named.append(piece.data() == text.data() ? "" : "\\377").append(piece);
-  return named;
-}
+bool sets_standard(std::string_view option) { return option.starts_with("-std") || option.starts_with("--std"); }
 
-/// The same, as a file in the job's folder that a profiler can open. `digest` covers the text.
-std::string as_file(const Job& job, const Digest& digest, const fs::path& name, std::string_view text) {
-  const fs::path path = job.source_folder / digest.hex().substr(0, 12) / name;
-  try {
-    if (!is_file(path)) {
-      make_private_folder(path.parent_path());
-      replace_file(path, text);
+struct SplitOptions {
+  std::map<std::string, std::string> macros;
+  std::vector<std::string> others;
+};
+
+SplitOptions split_options(const std::vector<std::string>& options) {
+  constexpr std::array<std::string_view, 4> starts{"-D", "--define-macro", "-U", "--undefine-macro"};
+  SplitOptions split;
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    std::string_view rest = trim(options[i]);
+    const auto* const start = std::ranges::find_if(starts, [&](std::string_view one) { return rest.starts_with(one); });
+    if (start == starts.end()) {
+      split.others.push_back(options[i]);
+      continue;
     }
-  } catch (const std::system_error& error) {
-    warn_once(job.source_folder, fmt::format("a profiler will not find the kernels' sources: {}", error.what()));
+    rest.remove_prefix(std::min(rest.find_first_not_of("= ", start->size()), rest.size()));
+    if (rest.empty() && i + 1 < options.size()) rest = trim(options[++i]);
+    const std::string name(leading_identifier(rest));
+    if (name.empty() || rest.find('\n') != std::string_view::npos || rest.ends_with('\\'))
+      refuse("the compiler option {} is not a macro's name, or name=value on one line", options[i]);
+    split.macros[name] = start - starts.begin() < 2 ? rest : "";
   }
-  return under_name(path.string(), text);
+  return split;
 }
 
-std::string text_for(const Job& job, const SourceFile& file) {
-  if (job.source_folder.empty()) return under_name(file.shown_name, file.text);
-  if (!file.path.empty()) return under_name(file.path.string(), file.text);
-  const fs::path name = fs::path(file.shown_name).filename();
-  return as_file(job, job.sources->digest, name.has_extension() ? name : "source.cuh", file.text);
+/// Whether it may be meant for the header that NVRTC includes by itself. Any other could only break that.
+bool configures_compiler(std::string_view macro) {
+  return macro.starts_with('_') || macro.starts_with("CUDA") || macro.starts_with("NV") || macro == "NDEBUG";
 }
 
-std::string text_for(const Job& job, const EmbeddedFile& file) {
-  return job.source_folder.empty() ? std::string(file.text) : as_file(job, embedded_digest(), file.name, file.text);
-}
-
-std::vector<std::string> all_options(const Toolkit& toolkit, const Job& job) {
-  std::vector<std::string> options{"-arch=" + job.target.name(), "-std=c++20", "-default-device",
-                                   "--no-source-include"};
+std::vector<std::string> all_options(const Job& job) {
+  std::vector<std::string> options{"-arch=" + job.target.name(), "-default-device",
+                                   fmt::format("-I{}", virtual_include_folder)};
+  if (std::ranges::none_of(job.options, sets_standard)) options.emplace_back("-std=c++20");
   if (job.for_linking) {
     options.insert(options.end(), {"-dlto", "-rdc=true"});
   } else {
     options.emplace_back("--ptxas-options=-v");
   }
-  if (!job.sources->outside.empty() || toolkit.assembler) {
-    for (const fs::path& folder : toolkit.include_folders) options.push_back("-I" + folder.string());
+  const auto [macros, others] = split_options(job.options);
+  for (const auto& [name, definition] : macros) {
+    if (configures_compiler(name)) options.push_back(definition.empty() ? "-U" + name : "-D" + definition);
   }
-  std::ranges::copy_if(job.options, std::back_inserter(options),
+  std::ranges::copy_if(others, std::back_inserter(options),
                        [](const std::string& option) { return !option.starts_with(assembler_prefix); });
   return options;
 }
 
 bool is_for_assembler(const Job& job) { return std::ranges::count(job.options, host_option()) > 0; }
 
-CompileRequest request_for(const Toolkit& toolkit, const Job& job) {
-  CompileRequest request{
-      files_of(toolkit),
-      job.name,
-      job.target.name(),
-      job.source_folder.empty() ? job.text : as_file(job, Digest::of(job.text), "entry.cu", job.text),
-      job.name_expression,
-      is_for_assembler(job) ? "" : job.controls,
-      job.for_linking,
-      all_options(toolkit, job)};
-  for (const SourceFile& file : job.sources->files) {
-    request.header_names.push_back(file.include_name);
-    request.header_texts.push_back(text_for(job, file));
+/// The same error, with advice if it is about a header that is missing.
+Error with_advice(const Error& error) {
+  const std::string_view message = error.what();
+  constexpr std::string_view opening = "open source file \"";
+  const std::size_t at = message.find(opening);
+  const std::string_view rest = at == std::string_view::npos ? "" : message.substr(at + opening.size());
+  const std::string_view place = split(message.substr(0, at), "\n").back();
+  const std::string advice = advice_for_missing_header(rest.substr(0, rest.find('"')), place);
+  return advice.empty() ? error : Error(error.status(), fmt::format("{}\n{}", message, advice));
+}
+
+Output run_nvrtc(const Job& job, bool only_preprocesses) {
+  VirtualFiles files(job.includes, {job.language_macros, job.source_folder, only_preprocesses});
+  const std::string text = whole_text(job);
+  const CompileRequest request{files_of(job.includes->toolkit()),
+                               job.name,
+                               job.target.name(),
+                               std::string(virtual_entry),
+                               files.entry_text(text),
+                               job.name_expression,
+                               is_for_assembler(job) ? "" : job.controls,
+                               job.for_linking,
+                               all_options(job),
+                               files.included_by_entry(text),
+                               only_preprocesses};
+  try {
+    return submit(request, task_of("compile", job), [&](const std::string& path) { return files.read(path); });
+  } catch (const Error& error) {
+    throw with_advice(error);
   }
-  for (const EmbeddedFile* file : headers_of(job).files()) {
-    request.header_names.emplace_back(file->name);
-    request.header_texts.push_back(text_for(job, *file));
-  }
-  return request;
 }
 
 }  // namespace
 
-BuiltinHeaders headers_of(const Job& job) {
-  BuiltinHeaders headers = job.sources->headers;
-  headers.add_includes_of(job.text);
-  return headers;
+std::map<std::string, std::string> macros_in(const std::vector<std::string>& options) {
+  return split_options(options).macros;
+}
+
+std::set<std::string> macro_names(const Job& job) {
+  const std::set<std::string_view> of_files = job.includes->macros();
+  std::set<std::string> names(of_files.begin(), of_files.end());
+  for (const auto& [name, definition] : macros_in(job.options)) names.insert(name);
+  return names;
+}
+
+// A user's macro may have any name, such as A or rank. NVRTC lacks push_macro, so our headers come before them all.
+std::string whole_text(const Job& job) {
+  std::string text = job.prelude;
+  for (const auto& [name, definition] : macros_in(job.options)) {
+    if (configures_compiler(name)) continue;
+    const std::size_t equals = std::min(definition.find('='), definition.size());
+    text += fmt::format("#undef {}\n", name);
+    if (!definition.empty()) {
+      text += fmt::format("#define {} {}\n", definition.substr(0, equals),
+                          equals < definition.size() ? definition.substr(equals + 1) : "1");
+    }
+  }
+  return text + job.text;
 }
 
 std::string task_of(std::string_view verb, const Job& job) {
   return fmt::format("{} {} for {}", verb, job.name, job.target.name());
 }
 
-Output compile(const Toolkit& toolkit, const Job& job) {
+Output compile(const Job& job) {
+  const Toolkit& toolkit = job.includes->toolkit();
   if (const auto why = job.controls.empty() ? std::nullopt : why_no_controls(toolkit))
     fail(Status::no_compiler, "cannot compile {}: {}", job.name, *why);
-  return submit(request_for(toolkit, job), task_of("compile", job));
+  // nvcc declares int32_t, INFINITY and their like unasked, but source for NVRTC often has its own, which would clash.
+  // So such a name is declared once the compiler has missed it. What --minimal left out comes back too.
+  for (Job amended = job;;) {
+    try {
+      return run_nvrtc(amended, false);
+    } catch (const Error& error) {
+      const std::size_t size = amended.text.size();
+      for (const std::string& line : lines_for_undefined_names(error.what(), toolkit.has_libcudacxx)) {
+        if (amended.text.find(line) == std::string::npos) amended.text.insert(0, line);
+      }
+      const bool is_about_source = std::string_view(error.what()).find("): error") != std::string_view::npos;
+      const bool was_minimal = is_about_source && std::erase(amended.options, "--minimal") > 0;
+      if (amended.text.size() == size && !was_minimal) throw;
+    }
+  }
+}
+
+std::optional<Outline> preprocess(const Job& job) {
+  const std::string text = run_nvrtc(job, true).code;
+  if (text.empty()) return std::nullopt;
+  Outline outline;
+  outline.is_preprocessed = true;
+  outline.add(tokenize(marked_parts(text)));
+  for (int i = 0; const auto& [includer, name] : job.includes->lookups()) {
+    const SourceFile* const file = job.includes->file(i++);
+    if (file != nullptr) outline.note_include(name, file, includer != Lookup::from_builtin);
+    outline.is_portable |= name == portable_header;
+  }
+  for (const std::string& macro : macro_names(job)) {
+    if (find_dtype(macro)) outline.type_words.emplace_back(macro);
+  }
+  for (const SourceFile* file : job.includes->files()) {
+    if (file->origin == SourceFile::Origin::builtin && may_declare_kernels(*file)) outline.add(tokenize(file->text));
+  }
+  return outline;
 }
 
 Version nvrtc_version(const Toolkit& toolkit) {

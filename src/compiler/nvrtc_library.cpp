@@ -12,6 +12,7 @@
 #include "base/os/interrupt.hpp"
 #include "base/os/shared_library.hpp"
 #include "base/text.hpp"
+#include "compiler/file_hooks.hpp"
 #include "compiler/file_in_memory.hpp"
 #include "compiler/host_guard.hpp"
 #include "compiler/messages.hpp"
@@ -57,6 +58,7 @@ struct Nvrtc {
     TILEMINT_NVRTC_FUNCTIONS(TILEMINT_REQUIRE)
 #undef TILEMINT_REQUIRE
     if (HostGuard::is_active()) HostGuard::cover(reinterpret_cast<const void*>(nvrtcVersion));
+    FileHooks::cover(reinterpret_cast<const void*>(nvrtcVersion));
     library.look_up(get_tile_ir_size, "nvrtcGetTileIRSize");
     library.look_up(get_tile_ir, "nvrtcGetTileIR");
     int count = 0;
@@ -97,15 +99,13 @@ void check_target(const Nvrtc& nvrtc, const std::string& target) {
 
 nvrtcProgram create_program(const Nvrtc& nvrtc, const CompileRequest& request) {
   nvrtcProgram program = nullptr;
-  nvrtc.check(nvrtc.nvrtcCreateProgram(
-      &program, request.text.c_str(), "instantiation", static_cast<int>(request.header_names.size()),
-      pointers_to(request.header_texts).data(), pointers_to(request.header_names).data()));
+  nvrtc.check(nvrtc.nvrtcCreateProgram(&program, request.text.c_str(), request.path.c_str(), 0, nullptr, nullptr));
   return program;
 }
 
 }  // namespace
 
-Output compile_here(const CompileRequest& request) {
+Output compile_here(const CompileRequest& request, const ReadFile& read) {
   const Nvrtc& nvrtc = load(request.nvrtc);
   check_target(nvrtc, request.target);
   const auto destroy = [&](nvrtcProgram program) { nvrtc.nvrtcDestroyProgram(&program); };
@@ -125,12 +125,21 @@ Output compile_here(const CompileRequest& request) {
   std::optional<FileInMemory> controls;
   if (!request.controls.empty())
     options.push_back("--ptxas-options=--apply-controls=" + controls.emplace(request.controls).path());
+  // NVRTC has no option of its own for this, but passes these on to its front end. It then fails, with an empty log.
+  std::optional<FileInMemory> preprocessed;
+  if (request.only_preprocesses)
+    options.insert(options.end(), {"-Xcudafe=-E", "-Xcudafe=--output=" + preprocessed.emplace("").path()});
+  FileHooks hooks(request, read);
   const nvrtcResult result =
       nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
   ExitGate::arm();
   check_interrupt();
+  hooks.rethrow();
   Output output;
   output.log = shorten_log(as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)));
+  if (preprocessed && output.log.find("): error") == std::string::npos &&
+      output.log.find("): catastrophic error") == std::string::npos)
+    return {.code = read_file(preprocessed->path())};
   if (result != NVRTC_SUCCESS) {
     fail(Status::compile_failed, "cannot compile {} for {}:\n{}", request.name, request.target,
          trim(output.log).empty() ? nvrtc.nvrtcGetErrorString(result) : trim(output.log));

@@ -5,7 +5,7 @@
 
 namespace tilemint::compiler {
 
-Output compile_here(const CompileRequest& request);
+Output compile_here(const CompileRequest& request, const ReadFile& read);
 
 Version nvrtc_version_here(const NvrtcFiles& files);
 

@@ -8,8 +8,8 @@
 
 namespace tilemint::compiler {
 
-Output perform(const Request& request, Spawn::Group group) {
-  if (const auto* const compile = std::get_if<CompileRequest>(&request)) return compile_here(*compile);
+Output perform(const Request& request, const ReadFile& read, Spawn::Group group) {
+  if (const auto* const compile = std::get_if<CompileRequest>(&request)) return compile_here(*compile, read);
   if (const auto* const link = std::get_if<LinkRequest>(&request)) return link_here(*link);
   if (const auto* const of = std::get_if<VersionRequest>(&request))
     return {.version = of->linker.empty() ? nvrtc_version_here(of->nvrtc) : linker_version_here(of->linker)};

@@ -5,7 +5,7 @@
 
 namespace tilemint::compiler {
 
-/// Carries out a request in this process, with no limit. `group` is for a program.
-Output perform(const Request& request, Spawn::Group group);
+/// Carries out a request in this process, with no limit. `read` is for NVRTC, and `group` for a program.
+Output perform(const Request& request, const ReadFile& read, Spawn::Group group);
 
 }  // namespace tilemint::compiler

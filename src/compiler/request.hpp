@@ -1,4 +1,4 @@
-// The tasks of the compilers and their result, which hold all that they need and so can pass between processes.
+// The tasks of the compilers and their result, which can pass between processes.
 #pragma once
 
 #include <tuple>
@@ -12,7 +12,7 @@
 namespace tilemint::compiler {
 
 /// What a helper says first. It changes whenever the messages below do.
-inline constexpr std::string_view helper_greeting = "tilemint-compiler 3";
+inline constexpr std::string_view helper_greeting = "tilemint-compiler 4";
 
 struct NvrtcFiles {
   fs::path library;
@@ -21,22 +21,34 @@ struct NvrtcFiles {
   static auto fields(auto& r) { return std::tie(r.library, r.builtins); }
 };
 
+/// A file that NVRTC reads in place of a real one: see virtual_files.hpp.
+struct VirtualFile {
+  std::string path;
+  std::string text;
+
+  static auto fields(auto& r) { return std::tie(r.path, r.text); }
+};
+
+/// Gives the file at a path, and any others that will be wanted next. None if there is no such file.
+using ReadFile = std::function<std::vector<VirtualFile>(const std::string& path)>;
+
 /// One call of NVRTC.
 struct CompileRequest {
   NvrtcFiles nvrtc;
   std::string name;  ///< For messages.
   std::string target;
+  std::string path;  ///< Of the text.
   std::string text;
   std::string name_expression{};
   std::string controls{};
   bool for_linking = false;
   std::vector<std::string> options{};
-  std::vector<std::string> header_names{};
-  std::vector<std::string> header_texts{};
+  std::vector<VirtualFile> files{};  ///< Those that are sure to be wanted, which saves asking for them.
+  bool only_preprocesses = false;    ///< The Output's code is then the text; or empty, if this NVRTC does not give it.
 
   static auto fields(auto& r) {
-    return std::tie(r.nvrtc, r.name, r.target, r.text, r.name_expression, r.controls, r.for_linking, r.options,
-                    r.header_names, r.header_texts);
+    return std::tie(r.nvrtc, r.name, r.target, r.path, r.text, r.name_expression, r.controls, r.for_linking, r.options,
+                    r.files, r.only_preprocesses);
   }
 };
 
@@ -100,5 +112,10 @@ Channel::Message to_message(const Error& error);
 std::pair<Request, MemoryLimit> read_request(Channel::Message message);
 /// Throws the Error, if the message holds one.
 Output read_output(Channel::Message message);
+
+/// A helper asks the library for each file, in the middle of a request.
+ReadFile files_of_host(const Channel& channel);
+/// The reply to such a question. Null if the message is the request's result.
+std::optional<Channel::Message> answer_question(const Channel::Message& message, const ReadFile& read);
 
 }  // namespace tilemint::compiler

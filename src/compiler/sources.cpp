@@ -1,127 +1,107 @@
 #include "compiler/sources.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <optional>
 
 #include "base/fail.hpp"
+#include "base/tensor/dtype.hpp"
+#include "compiler/builtin_headers.hpp"
 
 namespace tilemint::compiler {
-namespace {
 
-/// Empty if there is no such file.
-fs::path resolve(const Include& include, const fs::path& includer, const std::vector<fs::path>& folders) {
-  if (include.name == any_header) return {};
-  const fs::path name(include.name);
-  std::vector<fs::path> candidates;
-  if (name.is_absolute() || (include.quoted && !includer.empty())) candidates.push_back(includer.parent_path() / name);
-  for (const fs::path& folder : folders) candidates.push_back(folder / name);
-  const auto found = std::ranges::find_if(candidates, is_file);
-  return found == candidates.end() ? fs::path() : *found;
-}
-
-fs::path identity_of(const fs::path& path) {
-  std::error_code error;
-  return fs::canonical(path, error);
-}
-
-bool is_of_language(std::string_view name) { return name.starts_with("tile/") && find_embedded(name) != nullptr; }
-
-/// Such as an installed one. A user's own file wins over any other of ours, so that a later release may add headers.
-bool is_copy_of_language(const fs::path& found, std::string_view name) {
-  const std::string_view path = found.native();
-  return is_of_language(name) && is_file(fs::path(path.substr(0, path.size() - name.size())) / "tile/tile.cuh");
-}
-
-constexpr std::size_t max_source_bytes = std::size_t{64} << 20;
-constexpr std::size_t max_source_files = 2000;
-
-class Collector {
+class Sources::ReadAhead {
  public:
-  explicit Collector(const std::vector<fs::path>& folders) : folders_(folders) {}
+  explicit ReadAhead(Sources& sources) : sources_(sources) {}
 
-  /// Returns the name under which the file is included.
-  std::string add(const std::string& text, std::string shown_name, const fs::path& path) {
-    const std::size_t number = sources_.files.size();
-    if ((bytes_ += text.size()) > max_source_bytes || number == max_source_files) {
-      refuse("with {}, the source and its headers are too large: the limits are {} MiB and {} files", shown_name,
-             max_source_bytes >> 20, max_source_files);
-    }
-    std::string name = fmt::format("tilemint_source_{}", number);
-    sources_.files.push_back({name, std::move(shown_name), "", path.empty() ? path : identity_of(path)});
-    if (!path.empty()) names_[identity_of(path)] = name;
-
-    std::string renamed;
-    const char* rest = text.data();
-    for (const Include& include : includes_of(text)) {
-      const fs::path found = resolve(include, path, folders_);
-      if (found.empty() || is_copy_of_language(found, include.name)) {
-        sources_.headers.add(include.name);
-        add_other(include.name);
-        continue;
-      }
-      const auto known = names_.find(identity_of(found));
-      renamed.append(rest, include.name.data());
-      renamed += known != names_.end() ? known->second : add(read_text(found), found, found);
-      rest = include.name.data() + include.name.size();
-    }
-    sources_.files[number].text = renamed.append(rest);
-    return name;
-  }
-
-  Sources finish() {
-    Hasher hasher;
-    hasher.add(sources_.headers.digest());
-    for (const SourceFile& file : sources_.files) hasher.add(file.text);
-    sources_.digest = hasher.digest();
-    return std::move(sources_);
+  void read_all() {
+    read(*sources_.main);
+    for (const std::string_view macro : macros_)
+      sources_.is_literal_ &= sources_.is_harmless(leading_identifier(macro), macro);
+    if (fault_ && sources_.is_literal_) throw Error(*fault_);  // otherwise the compiler may never ask for that file
+    sources_.digest = hasher_.digest();
   }
 
  private:
-  void add_other(std::string_view name) {
-    if (name == any_header || !others_.emplace(name).second) return;
-    if (is_of_language(name)) {
-      sources_.uses_language = true;
-    } else if (const EmbeddedFile* file = find_embedded(name)) {
-      sources_.builtin.push_back(file->text);
-      for (const Include& include : includes_of(file->text)) add_other(include.name);
-    } else {
-      sources_.outside.emplace_back(name);
+  void read(const SourceFile& file) {
+    if (!sources_.read_ahead.insert(&file).second) return;
+    hasher_.add(file.digest);
+    const bool is_users = file.origin == SourceFile::Origin::user;
+    std::vector<Directive> directives;
+    const std::vector<Token> tokens = tokenize(file.text, &directives);
+    for (const Directive& directive : directives) {
+      if (directive.name == "include") {
+        if (include(file, directive.rest) && is_users) check_between_declarations(tokens, directive.name.data());
+      } else if (is_users && directive.name == "define") {
+        macros_.push_back(directive.rest);
+        sources_.outline.is_portable |= leading_identifier(directive.rest) == "TILE_PORTABLE";
+      } else if (is_users && directive.name != "pragma" && directive.name != "line" && directive.name != "undef") {
+        sources_.is_literal_ = false;
+      }
     }
+    if (is_users) check_between_declarations(tokens, file.text.data() + file.text.size());
+    sources_.outline.add(tokens, is_users ? &sources_.outside_bodies_ : nullptr);
   }
 
-  const std::vector<fs::path>& folders_;
-  Sources sources_;
-  std::size_t bytes_ = 0;
-  std::map<fs::path, std::string> names_;
-  std::set<std::string> others_;
+  /// Files are read one by one, so none may begin or end within a namespace or a declaration.
+  void check_between_declarations(Tokens tokens, const char* position) {
+    if (!sources_.is_literal_) return;
+    const auto is_before = [&](Token token) { return token.data() < position; };
+    const Tokens before(tokens.begin(), std::ranges::partition_point(tokens, is_before));
+    sources_.is_literal_ = before.empty() || ((before.back() == ";" || before.back() == "}") &&
+                                              std::ranges::count(before, "{") == std::ranges::count(before, "}"));
+  }
+
+  /// Returns whether it may declare kernels.
+  bool include(const SourceFile& includer, std::string_view operand) {
+    const bool is_quoted = operand.starts_with('"');
+    const std::size_t end = is_quoted || operand.starts_with('<') ? operand.find(is_quoted ? '"' : '>', 1) : 0;
+    if (end == 0 || end == std::string_view::npos) {
+      sources_.is_literal_ = false;
+      sources_.outline.uses_toolkit = true;
+      return false;
+    }
+    const std::string name(operand.substr(1, end - 1));
+    const SourceFile* file = nullptr;
+    try {
+      if (includer.origin == SourceFile::Origin::user && is_quoted) file = sources_.tree->find(&includer, name);
+      if (includer.origin == SourceFile::Origin::user && file == nullptr) file = sources_.tree->find(nullptr, name);
+    } catch (const Error& error) {
+      if (!fault_) fault_ = error;
+      return false;
+    }
+    if (file == nullptr) file = find_builtin(name);
+    if (!sources_.outline.note_include(name, file, includer.origin == SourceFile::Origin::user)) return false;
+    read(*file);
+    return true;
+  }
+
+  Sources& sources_;
+  std::vector<std::string_view> macros_;
+  std::optional<Error> fault_;
+  Hasher hasher_;
 };
 
-void hash_header(const fs::path& path, const std::vector<fs::path>& folders, std::set<fs::path>& seen, Hasher& hasher) {
-  if (path.empty() || !seen.insert(path.lexically_normal()).second) return;
-  const std::string text = read_text(path);
-  hasher.add(text);
-  for (const Include& include : includes_of(text)) hash_header(resolve(include, path, folders), folders, seen, hasher);
+bool Sources::is_harmless(std::string_view macro, std::string_view definition) const {
+  return !outside_bodies_.contains(macro) && macro != "TILE_PORTABLE" && !find_dtype(macro) &&
+         definition.find_first_of("{}") == std::string_view::npos;
 }
 
-}  // namespace
-
-Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,
-                 const std::vector<fs::path>& folders) {
-  for (const fs::path& folder : folders) {
-    std::error_code error;
-    if (!fs::is_directory(folder, error)) refuse("the include folder {} does not exist", folder.string());
-  }
-  Collector collector(folders);
-  collector.add(text, std::move(shown_name), path);
-  return collector.finish();
+bool Sources::is_literal(const std::map<std::string, std::string>& macros) const {
+  return is_literal_ &&
+         std::ranges::all_of(macros, [&](const auto& one) { return is_harmless(one.first, one.second); });
 }
 
-Digest hash_headers(const std::vector<std::string>& includes, const std::vector<fs::path>& folders) {
-  Hasher hasher;
-  std::set<fs::path> seen;
-  for (const std::string& name : includes) hash_header(resolve({name, false}, {}, folders), folders, seen, hasher);
-  return hasher.digest();
+Sources::Sources(std::shared_ptr<SourceTree> tree, const SourceFile& main)
+    : tree(std::move(tree)), main(this->tree, &main) {
+  ReadAhead(*this).read_all();
+}
+
+Sources::Sources(std::shared_ptr<SourceTree> tree, std::string text, std::string name) : tree(std::move(tree)) {
+  check_source_size(text.size(), 1, name);
+  const auto owner = std::make_shared<std::pair<std::string, SourceFile>>(std::move(text), SourceFile{});
+  owner->second = {SourceFile::Origin::user, std::move(name), owner->first, Digest::of(owner->first)};
+  main = {owner, &owner->second};
+  ReadAhead(*this).read_all();
 }
 
 }  // namespace tilemint::compiler

@@ -1,38 +1,41 @@
-// A snapshot of some source code with all the headers that it includes.
-//
-// The compiler sees only the snapshot, so the key covers exactly what is compiled. Includes are followed whatever #if
-// surrounds them, and renamed by number, so that no path reaches the key.
+// One source text with its include folders, and what can be told about it without the compiler.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <memory>
+#include <set>
 
-#include "base/os/filesystem.hpp"
-#include "compiler/includes.hpp"
+#include "compiler/outline.hpp"
+#include "compiler/source_tree.hpp"
 
 namespace tilemint::compiler {
 
-struct SourceFile {
-  std::string include_name;
-  std::string shown_name;
-  std::string text;
-  fs::path path;  ///< Empty if it came from no file.
+/// The compiler decides which files are included. But those that are named outright are read ahead, so that they are as
+/// they were when the Template was made.
+class Sources {
+ public:
+  /// `main` is a file of the tree.
+  Sources(std::shared_ptr<SourceTree> tree, const SourceFile& main);
+  /// Another text with the same include folders, which the tree does not keep.
+  Sources(std::shared_ptr<SourceTree> tree, std::string text, std::string name);
+
+  /// Whether the preprocessor cannot change the outline, with these options' macros too: the user's files have no
+  /// conditional, no include that is computed or within braces, and use macros only within bodies, which those cannot
+  /// end.
+  [[nodiscard]] bool is_literal(const std::map<std::string, std::string>& macros) const;
+
+  std::shared_ptr<SourceTree> tree;
+  std::shared_ptr<const SourceFile> main;
+  Outline outline;  ///< Of the files that were read ahead, as they are written.
+  std::set<const SourceFile*> read_ahead;
+  Digest digest;  ///< Of the files that were read ahead, for tuning records.
+
+ private:
+  class ReadAhead;
+
+  [[nodiscard]] bool is_harmless(std::string_view macro, std::string_view definition) const;
+
+  bool is_literal_ = true;
+  std::set<Token> outside_bodies_;
 };
-
-struct Sources {
-  std::vector<SourceFile> files;          ///< The user's own; the first includes the rest.
-  std::vector<std::string_view> builtin;  ///< The texts of the built-in kernels' headers that they include.
-  std::vector<std::string> outside;       ///< Includes that were not found, and so are left to the toolkit.
-  BuiltinHeaders headers;
-  bool uses_language = false;
-  Digest digest;  ///< Of the files and the headers.
-};
-
-/// `text` is clean_text. `path` is empty if it came from no file.
-Sources snapshot(const std::string& text, std::string shown_name, const fs::path& path,
-                 const std::vector<fs::path>& folders);
-
-/// A hash of the headers in `folders` that these includes reach, directly or not.
-Digest hash_headers(const std::vector<std::string>& includes, const std::vector<fs::path>& folders);
 
 }  // namespace tilemint::compiler

@@ -23,6 +23,14 @@ std::size_t escaped_length(std::string_view text, char closer) {
   return std::min(at + 1, text.size());
 }
 
+std::size_t line_comment_length(std::string_view text) {
+  std::size_t end = text.find('\n');
+  while (end != std::string_view::npos && text[end - 1] == '\\') end = text.find('\n', end + 1);
+  return std::min(end, text.size());
+}
+
+bool is_space(char c) { return c == '\\' || (c >= 0 && c <= ' '); }
+
 std::size_t directive_length(std::string_view text) {
   std::size_t at = 1;
   while (at < text.size() && text[at] != '\n') {
@@ -38,10 +46,11 @@ std::size_t directive_length(std::string_view text) {
 
 /// The length of the space, comment or directive at the start, or 0.
 std::size_t skipped_length(std::string_view text) {
-  if (text.starts_with("//")) return escaped_length(text, '\n');
-  if (text.starts_with("/*")) return length_through(text, "*/", 2);
   if (text[0] == '#') return directive_length(text);
-  return text[0] == '\\' || (text[0] >= 0 && text[0] <= ' ') ? 1 : 0;
+  if (text[0] != '/') return static_cast<std::size_t>(std::ranges::find_if_not(text, is_space) - text.begin());
+  return text.starts_with("//")   ? line_comment_length(text)
+         : text.starts_with("/*") ? length_through(text, "*/", 2)
+                                  : 0;
 }
 
 std::size_t token_length(std::string_view text) {
@@ -56,17 +65,34 @@ std::size_t token_length(std::string_view text) {
     return static_cast<std::size_t>(std::ranges::find_if_not(text, continues) - text.begin());
   }
   for (const std::string_view mark : {"...", "::", "<<", "<=", ">=", "==", "!=", "->"}) {
-    if (text.starts_with(mark)) return mark.size();
+    if (text[0] == mark[0] && text.starts_with(mark)) return mark.size();
   }
   return 1;
 }
 
+Directive read_directive(std::string_view text) {
+  const auto skip = [&] {
+    while (!text.empty() && text[0] != '#' && skipped_length(text) > 0) text.remove_prefix(skipped_length(text));
+  };
+  text.remove_prefix(1);
+  skip();
+  const Token name = leading_identifier(text);
+  text.remove_prefix(name.size());
+  skip();
+  return {name, text};
+}
+
 }  // namespace
 
-std::vector<Token> tokenize(std::string_view text) {
+Token leading_identifier(std::string_view text) {
+  return text.empty() || !is_letter(text[0]) ? Token() : text.substr(0, token_length(text));
+}
+
+std::vector<Token> tokenize(std::string_view text, std::vector<Directive>* directives) {
   std::vector<Token> tokens;
   while (!text.empty()) {
     std::size_t length = skipped_length(text);
+    if (text[0] == '#' && directives != nullptr) directives->push_back(read_directive(text.substr(0, length)));
     if (length == 0) tokens.push_back(text.substr(0, length = token_length(text)));
     text.remove_prefix(length);
   }

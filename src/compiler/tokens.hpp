@@ -12,10 +12,18 @@ namespace tilemint::compiler {
 using Token = std::string_view;
 using Tokens = std::span<const Token>;
 
-/// Without comments and preprocessor lines. Each '>' is a token of its own, except in "->" and ">=".
-std::vector<Token> tokenize(std::string_view text);
+struct Directive {
+  Token name;             ///< Such as "include".
+  std::string_view rest;  ///< From its next token on.
+};
+
+/// Without comments and directives, which go to that list if there is one. Each '>' is a token of its own, except in
+/// "->" and ">=".
+std::vector<Token> tokenize(std::string_view text, std::vector<Directive>* directives = nullptr);
 
 bool is_identifier(Token token);
+/// Empty if the text begins with none.
+Token leading_identifier(std::string_view text);
 
 /// Refuses a user's expression or type that would reach beyond its place in generated source. `what` names it.
 void check_fragment(std::string_view text, std::string_view what);

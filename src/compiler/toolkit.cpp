@@ -1,8 +1,11 @@
 #include "compiler/toolkit.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
@@ -10,6 +13,7 @@
 #include "base/os/shared_library.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "compiler/source_tree.hpp"
 #include "tilemint/info.hpp"
 
 namespace tilemint::compiler {
@@ -26,7 +30,7 @@ struct AddedFolders {
 std::vector<fs::path> roots_to_search() {
   std::vector<fs::path> roots = settings().toolkit;
   if (settings().toolkit_only) return roots;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH"}) {
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH", "CONDA_PREFIX"}) {
     const char* const value = std::getenv(variable);
     for (const std::string_view entry : split(value == nullptr ? "" : value, ":")) {
       if (entry.starts_with('/')) roots.emplace_back(entry);
@@ -46,8 +50,7 @@ std::vector<fs::path> roots_to_search() {
 /// A root is a folder of libraries, a toolkit, or a folder into which NVIDIA's wheels were installed.
 std::vector<fs::path> library_folders(const fs::path& root) {
   std::vector<fs::path> folders{root, root / "lib64", root / "lib"};
-  // In this order CUDA 12's wheels come before cu13. Where both are installed, the driver may be too old for the
-  // latter.
+  // In this order CUDA 12's wheels come before cu13, since their cubins serve more drivers.
   const std::vector<fs::path> wheels = list_folder(root.filename() == "nvidia" ? root : root / "nvidia");
   for (auto wheel = wheels.rbegin(); wheel != wheels.rend(); ++wheel) folders.push_back(*wheel / "lib");
   return folders;
@@ -87,34 +90,95 @@ std::optional<Library> identify(const fs::path& path, int major) {
   }
 }
 
+bool has_libcudacxx(const fs::path& folder) { return is_file(folder / "cuda/std/type_traits"); }
+
+/// As a toolkit, NVIDIA's wheels and conda's packages lay them out.
 std::vector<fs::path> include_folders_beside(const fs::path& libraries) {
   const fs::path root = libraries.parent_path();
+  std::vector<fs::path> includes{root / "include"};
+  for (const fs::path& target : list_folder(root / "targets")) includes.push_back(target / "include");
+  for (const char* wheel : {"cuda_runtime", "cuda_cccl", "cuda_nvcc"})
+    includes.push_back(root.parent_path() / wheel / "include");
   std::vector<fs::path> folders;
-  for (const fs::path& folder : {root / "include", root / "include/cccl", root.parent_path() / "cuda_runtime/include",
-                                 root.parent_path() / "cuda_cccl/include", root.parent_path() / "cuda_nvcc/include"}) {
-    if (is_file(folder / "cuda_fp16.h") || is_file(folder / "cuda/std/tuple") || is_file(folder / "crt/mma.h")) {
-      folders.push_back(folder);
-    }
+  std::error_code error;
+  for (const fs::path& include : includes) {
+    if (std::ranges::any_of(folders, [&](const fs::path& known) { return fs::equivalent(known, include, error); }))
+      continue;
+    if (is_file(include / "cuda_fp16.h") || is_file(include / "crt/mma.h") || has_libcudacxx(include))
+      folders.push_back(include);
+    if (has_libcudacxx(include / "cccl")) folders.push_back(include / "cccl");
   }
   return folders;
 }
 
-void look_for_nvrtc(Toolkit& found, const fs::path& folder, Version oldest, std::vector<std::string>& searched) {
+/// An NVRTC, as the names of its files describe it.
+struct Installation {
+  fs::path library;
+  fs::path builtins;
+  Version version;
+};
+
+std::optional<Installation> nvrtc_in(const fs::path& folder, Version oldest, std::vector<std::string>& searched) {
   constexpr std::string_view stem = "libnvrtc.so.";
   constexpr std::string_view builtins_stem = "libnvrtc-builtins.so.";
   const fs::path path = newest(folder, stem, 0);
-  if (path.empty()) return;
+  if (path.empty()) return std::nullopt;
   const int major = version_in(path, stem).major;
   const fs::path builtins = newest(folder, builtins_stem, major);
   const Version version = builtins.empty() ? Version{major, 99} : version_in(builtins, builtins_stem);
-  if (version.number() < oldest.number()) {
-    searched.push_back(
-        fmt::format("{} (too old: {})", path.string(), builtins.empty() ? std::to_string(major) : version.text()));
-    return;
+  if (version.number() >= oldest.number()) return Installation{path, builtins, version};
+  searched.push_back(
+      fmt::format("{} (too old: {})", path.string(), builtins.empty() ? std::to_string(major) : version.text()));
+  return std::nullopt;
+}
+
+/// Without libcu++ of its own, it takes the first that an installation of the same major version in `others` has.
+Toolkit toolkit_of(const Installation& nvrtc, const std::vector<fs::path>& others) {
+  Toolkit found;
+  found.nvrtc = identify(nvrtc.library, nvrtc.version.major);
+  found.builtins = nvrtc.builtins;
+  std::vector<fs::path> folders = include_folders_beside(nvrtc.library.parent_path());
+  found.has_libcudacxx = std::ranges::any_of(folders, has_libcudacxx);
+  for (std::size_t i = 0; i < others.size() && !found.has_libcudacxx; ++i) {
+    if (newest(others[i], "libnvrtc.so.", nvrtc.version.major).empty()) continue;
+    for (const fs::path& folder : include_folders_beside(others[i])) {
+      if (has_libcudacxx(folder) && !std::exchange(found.has_libcudacxx, true)) folders.push_back(folder);
+    }
   }
-  found.nvrtc = identify(path, major);
-  found.builtins = builtins;
-  found.include_folders = include_folders_beside(folder);
+  found.headers = std::make_shared<SourceTree>(SourceFile::Origin::toolkit, folders);
+  return found;
+}
+
+bool is_known_to_all(int capability) {
+  return std::ranges::count(std::initializer_list<int>{0, 80, 86, 87, 89, 90, 100, 120}, capability) > 0;
+}
+
+/// NVRTC itself would have to be loaded to say. A capability that is not listed is left to the newest one.
+bool knows(Version nvrtc, int capability) {
+  switch (capability) {
+    case 101: return nvrtc.major == 12;
+    case 103:
+    case 121: return nvrtc.number() >= Version{12, 9}.number();
+    case 88:
+    case 110: return nvrtc.major >= 13;
+    default: return is_known_to_all(capability);
+  }
+}
+
+/// Failing the first that suits both the GPU and the driver, the first that knows the GPU; failing that, the newest.
+std::optional<Installation> choose_nvrtc(const std::vector<fs::path>& folders, int capability,
+                                         std::vector<std::string>& searched) {
+  std::optional<Installation> best;
+  for (const fs::path& folder : folders) {
+    std::optional<Installation> one = nvrtc_in(folder, oldest_nvrtc, searched);
+    if (!one || ::access(one->library.c_str(), R_OK) != 0) continue;
+    const bool is_known = knows(one->version, capability);
+    const int major = one->version.major;
+    if (is_known && (major == oldest_nvrtc.major || driver_major() == 0 || major <= driver_major())) return one;
+    if (!best || (!knows(best->version, capability) && (is_known || one->version.number() > best->version.number())))
+      best = one;
+  }
+  return best;
 }
 
 /// The rest of CUDA Tile's toolchain counts only in NVRTC's own installation, since the versions must match.
@@ -144,11 +208,12 @@ std::vector<fs::path> folders_to_search(std::vector<std::string>& searched) {
   return folders;
 }
 
-Toolkit search_for_cuda_tile() {
+Toolkit search_for_cuda_tile(int /*capability*/) {
   std::vector<std::string> searched;
-  for (const fs::path& folder : folders_to_search(searched)) {
-    Toolkit found;
-    look_for_nvrtc(found, folder, oldest_for_cuda_tile, searched);
+  const std::vector<fs::path> folders = folders_to_search(searched);
+  for (const fs::path& folder : folders) {
+    const std::optional<Installation> nvrtc = nvrtc_in(folder, oldest_for_cuda_tile, searched);
+    Toolkit found = nvrtc ? toolkit_of(*nvrtc, folders) : Toolkit{};
     if (found.nvrtc) look_for_assembler(found, found.nvrtc->path.parent_path().parent_path(), searched);
     if (found.assembler) return found;
   }
@@ -157,12 +222,11 @@ Toolkit search_for_cuda_tile() {
   return none;
 }
 
-Toolkit search() {
-  Toolkit found;
+Toolkit search(int capability) {
   std::vector<std::string> searched;
   std::vector<fs::path> folders = folders_to_search(searched);
-  for (std::size_t i = 0; i < folders.size() && !found.nvrtc; ++i)
-    look_for_nvrtc(found, folders[i], oldest_nvrtc, searched);
+  const std::optional<Installation> nvrtc = choose_nvrtc(folders, capability, searched);
+  Toolkit found = nvrtc ? toolkit_of(*nvrtc, folders) : Toolkit{};
   if (found.nvrtc) folders.insert(folders.begin(), found.nvrtc->path.parent_path());
   for (std::size_t i = 0; i < folders.size() && found.nvrtc && !found.linker; ++i) {
     const fs::path path = newest(folders[i], "libnvJitLink.so.", found.nvrtc->major);
@@ -172,13 +236,13 @@ Toolkit search() {
   return found;
 }
 
-const Toolkit& remembered(Toolkit (*find)()) {
+const Toolkit& remembered(Toolkit (*find)(int), int capability) {
   auto& added = immortal<AddedFolders>();
   std::unique_lock lock(added.mutex);
-  using Key = std::tuple<const Settings*, std::size_t, bool>;
-  const Key key{&settings(), added.folders.size(), find == search};
+  using Key = std::tuple<const Settings*, std::size_t, bool, int>;
+  const Key key{&settings(), added.folders.size(), find == search, capability};
   lock.unlock();
-  return immortal<OnceTable<Key, Toolkit>>().get(key, find);
+  return immortal<OnceTable<Key, Toolkit>>().get(key, [&] { return find(capability); });
 }
 
 }  // namespace
@@ -210,8 +274,24 @@ const Library& Toolkit::require_assembler() const {
        oldest_for_cuda_tile.text(), searched);
 }
 
-const Toolkit& toolkit() { return remembered(search); }
-const Toolkit& cuda_tile_toolkit() { return remembered(search_for_cuda_tile); }
+int driver_major() {
+  struct Major {
+    int value = 0;
+  };
+  const auto ask = [] {
+    int (*get_version)(int*) = nullptr;  // it needs no cuInit, so the process may still fork
+    try {
+      SharedLibrary("libcuda.so.1", Status::no_device).look_up(get_version, "cuDriverGetVersion");
+    } catch (const Error&) {
+    }
+    int version = 0;
+    return Major{get_version != nullptr && get_version(&version) == 0 ? version / 1000 : 0};
+  };
+  return immortal<OnceTable<const Settings*, Major>>().get(&settings(), ask).value;
+}
+
+const Toolkit& toolkit(int capability) { return remembered(search, is_known_to_all(capability) ? 0 : capability); }
+const Toolkit& cuda_tile_toolkit() { return remembered(search_for_cuda_tile, 0); }
 
 }  // namespace tilemint::compiler
 

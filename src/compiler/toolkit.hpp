@@ -1,6 +1,7 @@
 // Finds NVRTC, nvJitLink and tileiras, and identifies them without loading them.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "base/hash.hpp"
@@ -16,6 +17,8 @@ struct Version {
   [[nodiscard]] int number() const { return 100 * major + minor; }
 };
 
+class SourceTree;
+
 struct Library {
   fs::path path;
   int major = 0;
@@ -25,9 +28,10 @@ struct Library {
 struct Toolkit {
   std::optional<Library> nvrtc;
   std::optional<Library> linker;
-  std::optional<Library> assembler;  ///< tileiras. Its identity covers the ptxas and libnvvm that it uses.
-  fs::path builtins;                 ///< NVRTC's companion, which it looks for by name alone.
-  std::vector<fs::path> include_folders;
+  std::optional<Library> assembler;     ///< tileiras. Its identity covers the ptxas and libnvvm that it uses.
+  fs::path builtins;                    ///< NVRTC's companion, which it looks for by name alone.
+  std::shared_ptr<SourceTree> headers;  ///< Null without NVRTC.
+  bool has_libcudacxx = false;
   std::string searched;  ///< The places, for a message.
 
   /// These throw if it is missing.
@@ -36,8 +40,12 @@ struct Toolkit {
   [[nodiscard]] const Library& require_assembler() const;
 };
 
-/// What the present settings find. The result stays valid for good.
-const Toolkit& toolkit();
+/// The major version of CUDA that the installed driver is for: it loads no cubin of a later one. 0 if there is none.
+int driver_major();
+
+/// What the present settings find: the first NVRTC that knows this compute capability, if one is given, and whose
+/// cubins the driver can load. The result stays valid for good.
+const Toolkit& toolkit(int capability = 0);
 /// The same for CUDA Tile, whose NVRTC may be another. It has both that and the assembler, or neither.
 const Toolkit& cuda_tile_toolkit();
 

@@ -7,12 +7,12 @@
 #include "base/access.hpp"
 #include "base/text.hpp"
 #include "dispatch/checks.hpp"
+#include "runtime/kernel_line.hpp"
 
 namespace tilemint::dispatch {
 namespace {
 
 constexpr std::array<std::string_view, 6> spread_names{"", "scalar", "", "row", "column", "matrix"};
-constexpr std::array<std::string_view, 3> link_names{"source", "lto_ir", "ptx"};
 
 /// What the types of a call's tensors mean for its real numbers.
 class NumberTyping {
@@ -99,20 +99,9 @@ Operand parse_extra(std::string_view text, const ExtraRules& rules) {
 }
 
 void link_field(Fields& fields, std::vector<LinkInput>& inputs) {
-  std::vector<std::string> words;
-  words.reserve(inputs.size());
-  for (const LinkInput& input : inputs)
-    words.push_back(fmt::format("{}:{}", link_names.at(static_cast<std::size_t>(input.kind)), escape(input.code)));
-  std::string text = join(words, ";");
-  fields.optional("link", text, "");
-  if (!fields.is_reading() || text.empty()) return;
-  for (const std::string_view word : split(text, ";")) {
-    const std::size_t colon = word.find(':');
-    const auto* const kind = std::ranges::find(link_names, lower_case(word.substr(0, colon)));
-    if (kind == link_names.end() || colon == std::string_view::npos)
-      refuse("a link input starts with source:, lto_ir: or ptx:");
-    inputs.push_back({static_cast<LinkInput::Kind>(kind - link_names.begin()), unescape(word.substr(colon + 1))});
-  }
+  std::string word = runtime::link_word(inputs);
+  fields.optional("link", word, "");
+  if (fields.is_reading()) inputs = runtime::read_link_word(word);
 }
 
 }  // namespace

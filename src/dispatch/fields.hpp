@@ -86,8 +86,4 @@ class Fields {
   std::vector<std::pair<std::string_view, std::string>> printed_;  ///< With no text for one that is left out.
 };
 
-/// Code as one word with no '#' and no "..": any other byte becomes % and two hexadecimal digits.
-std::string escape(std::string_view code);
-std::string unescape(std::string_view word);
-
 }  // namespace tilemint::dispatch

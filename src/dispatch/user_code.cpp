@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/tokens.hpp"
+#include "runtime/state.hpp"
 
 namespace tilemint::dispatch {
 namespace {
@@ -32,7 +33,7 @@ void check_names(const std::vector<std::string>& names, std::string_view what,
 /// Refuses at once what a template would refuse only when a call is planned.
 void check_texts(const UserCode& code, std::string_view what) {
   const auto check = [](const std::string& text, const std::string& name) {
-    (void)compiler::snapshot(clean_text(" " + text, name), name, {}, {});  // it never starts a file, so has no BOM
+    compiler::check_source_size(clean_text(" " + text, name).size(), 1, name);  // it starts no file, so has no BOM
   };
   for (const std::string& expression : code.expressions) {
     const std::string name = fmt::format("the code of {}", what);
@@ -83,7 +84,7 @@ const Kernel& built_in_kernel(std::string_view header, const std::string& name, 
     check_interrupt_in_loop();  // a call may instantiate dozens before it waits for one
     KernelOptions options{.compiler_options = given.compiler_options};
     if (given.code != nullptr) options.link = given.code->options.link;
-    return Template::from_source(source).instantiate("tilemint::kernels::" + name, {}, options);
+    return runtime::builtin_template(source).instantiate("tilemint::kernels::" + name, {}, options);
   });
 }
 

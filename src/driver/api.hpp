@@ -90,6 +90,8 @@ namespace tilemint::driver {
   X(cuLibraryLoadData)                           \
   X(cuLibraryUnload)                             \
   X(cuLibraryGetKernel)                          \
+  X(cuLibraryGetGlobal)                          \
+  X(cuLibraryGetManaged)                         \
   X(cuFuncGetName)                               \
   X(cuFuncGetParamInfo)                          \
   X(cuKernelGetName)                             \
@@ -99,6 +101,7 @@ namespace tilemint::driver {
   X(cuKernelSetAttribute)                        \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
+  X(cuOccupancyMaxPotentialBlockSize)            \
   X(cuOccupancyMaxPotentialClusterSize)          \
   X(cuTensorMapEncodeTiled)                      \
   X(cuTensorMapReplaceAddress)                   \

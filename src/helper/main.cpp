@@ -13,11 +13,11 @@
 
 using namespace tilemint;
 
-static Channel::Message answer(Channel::Message message, helper::Watchdog& watchdog) {
+static Channel::Message answer(Channel::Message message, const Channel& channel, helper::Watchdog& watchdog) {
   try {
     auto [request, limit] = compiler::read_request(std::move(message));
     watchdog.begin(request, std::move(limit));
-    return compiler::to_message(compiler::perform(request, Spawn::Group::shared));
+    return compiler::to_message(compiler::perform(request, compiler::files_of_host(channel), Spawn::Group::shared));
   } catch (const Error& error) {
     return compiler::to_message(error);
   } catch (const std::bad_alloc&) {
@@ -45,7 +45,7 @@ int main(int count, char** words) {
   const std::jthread watching = start_thread_without_signals([&] { watchdog.watch(); });
   bool goes_on = watching.joinable() && channel.send({std::string(compiler::helper_greeting)});
   while (auto message = goes_on ? channel.receive() : std::nullopt) {
-    const Channel::Message reply = answer(std::move(*message), watchdog);
+    const Channel::Message reply = answer(std::move(*message), channel, watchdog);
     watchdog.finish();
     goes_on = channel.send(reply);
   }

@@ -23,11 +23,16 @@ DType dtype_of(const Parameter& parameter) {
   return parameter.type == Type::tf32 ? DType::f32 : static_cast<DType>(static_cast<int>(parameter.type) - 1);
 }
 
-bool takes_real(const Parameter& parameter) {
-  return is_float(dtype_of(parameter)) || is_storage_only(dtype_of(parameter));
+bool is_contiguous(const Tensor& tensor) {
+  std::int64_t step = 1;
+  for (int d = tensor.rank() - 1; d >= 0; step *= tensor.extent(d--)) {
+    if (tensor.extent(d) != 1 && tensor.stride(d) != step) return tensor.size() == 0;
+  }
+  return true;
 }
 
 std::string describe(const Argument& argument) {
+  if (argument.is_address && std::holds_alternative<Bytes>(argument.value)) return "a null pointer";
   return std::visit(
       []<class Value>(const Value& value) {
         if constexpr (std::is_same_v<Value, const Tensor*>) {
@@ -46,7 +51,7 @@ std::string describe(const Parameter& parameter) {
     return parameter.kind == Kind::pointer ? "a tensor" : fmt::format("a value of {} bytes", parameter.bytes);
   }
   const std::string_view type = name_of(dtype_of(parameter));
-  if (parameter.kind == Kind::scalar) return fmt::format("a number that fits {}", type);
+  if (is_scalar(parameter)) return fmt::format("a number that fits {}", type);
   if (parameter.kind == Kind::pointer) return fmt::format("a tensor of {}", type);
   return fmt::format("a tensor of {} with {} dimension{}", type, parameter.rank, parameter.rank == 1 ? "" : "s");
 }
@@ -75,11 +80,12 @@ bool holds_real(const Parameter& parameter, const Argument& argument) {
 bool fits(const Parameter& parameter, const Argument& argument) {
   const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
   if (const auto* bytes = std::get_if<Bytes>(&argument.value)) {
-    const bool takes_bytes =
-        parameter.kind == Kind::pointer || (parameter.kind == Kind::scalar && parameter.type == Type::other);
+    if (argument.is_address) return parameter.kind == Kind::pointer;
+    const bool takes_bytes = parameter.kind == Kind::pointer || parameter.kind == Kind::enumeration ||
+                             (parameter.kind == Kind::scalar && parameter.type == Type::other);
     return takes_bytes && bytes->data != nullptr && bytes->size == static_cast<std::size_t>(parameter.bytes);
   }
-  if (parameter.kind == Kind::scalar) {
+  if (is_scalar(parameter)) {
     return tensor == nullptr && parameter.type != Type::other &&
            (takes_real(parameter) ? holds_real(parameter, argument) : holds_integer(parameter, argument));
   }
@@ -128,6 +134,10 @@ void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::by
 
 }  // namespace
 
+bool takes_real(const Parameter& parameter) {
+  return is_float(dtype_of(parameter)) || is_storage_only(dtype_of(parameter));
+}
+
 void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) {
   const auto count = static_cast<std::size_t>(kernel.description.parameter_count);
   if (arguments.size() != count)
@@ -141,6 +151,12 @@ void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) 
     if (given != nullptr && parameter.writable != 0 && (*given)->is_read_only()) {
       refuse(
           "{}: argument {} is read-only, but its parameter is writable; declare it const if the kernel only reads it",
+          kernel.name, i + 1);
+    }
+    if (given != nullptr && parameter.kind == Kind::pointer && !arguments[i].is_address && !is_contiguous(**given)) {
+      refuse(
+          "{}: argument {} is not contiguous, and its parameter is a pointer, which has no strides. Pass a contiguous "
+          "copy; or Address(tensor), if the kernel knows the strides",
           kernel.name, i + 1);
     }
     if (parameter.kind != Kind::operand) continue;
@@ -194,11 +210,3 @@ void move_argument(const Parameter& parameter, void* data, std::byte* block) {
 }
 
 }  // namespace tilemint::runtime
-
-std::vector<bool> tilemint::Kernel::writable_parameters(Device device) const {
-  const tile::abi::Description& description = runtime::load(*this, device).description;
-  std::vector<bool> writable;
-  for (const auto& parameter : std::span(description.parameters, static_cast<std::size_t>(description.parameter_count)))
-    writable.push_back(parameter.writable != 0);
-  return writable;
-}

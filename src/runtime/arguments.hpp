@@ -10,6 +10,12 @@ inline constexpr int max_argument_bytes = 8192;
 /// TMA takes its coordinates as 32-bit integers, and a tile may start a little beyond the edge.
 inline constexpr std::int64_t max_operand_extent = (std::int64_t{1} << 31) - 4096;
 
+inline bool is_scalar(const tile::abi::Parameter& parameter) {
+  return parameter.kind == tile::abi::Kind::scalar || parameter.kind == tile::abi::Kind::enumeration;
+}
+/// Of a scalar whose type is an element type.
+bool takes_real(const tile::abi::Parameter& parameter);
+
 /// Their count, kinds, types, ranks and ranges. It does not look at memory.
 void check_arguments(const Loaded& kernel, std::span<const Argument> arguments);
 

@@ -94,7 +94,8 @@ class Workers {
     } catch (const Error&) {  // a setting has turned bad, which the callers will hear of
     }
     for (std::unique_lock lock(mutex_);;) {
-      has_work_.wait(lock, [&] { return !queue_.empty(); });
+      // A plain wait() would need libstdc++ 12 at run time, and conda's environments often bring an older one.
+      while (queue_.empty()) has_work_.wait_for(lock, std::chrono::hours(24));
       const Job job = std::move(queue_.front());
       queue_.pop_front();
       lock.unlock();

@@ -1,75 +1,199 @@
 #include "runtime/compile_and_link.hpp"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/os/interrupt.hpp"
+#include "base/text.hpp"
 #include "compiler/assembler.hpp"
 #include "compiler/linker.hpp"
+#include "compiler/ptx.hpp"
+#include "runtime/dump.hpp"
 
 namespace tilemint::runtime {
 namespace {
 
-using detail::KernelState;
+bool has_looked_for(const compiler::Includes& includes, std::string_view name) {
+  return std::ranges::count(includes.lookups(), name, &compiler::Lookup::name) > 0;
+}
 
-compiler::Output generate_code(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job) {
-  compiler::Output compiled = compiler::compile(toolkit, job);
-  if (!job.for_linking) return compiled;
+class Compilation {
+ public:
+  explicit Compilation(const KernelRequest& request)
+      : request_(request), kernel_(request.kernel()), sources_(kernel_.source->sources), job_(request.job()) {}
 
-  std::vector<LinkInput> inputs{{LinkInput::Kind::lto_ir, std::move(compiled.code), job.name}};
-  auto sources = kernel.linked_sources.begin();
-  for (LinkInput input : kernel.options.link) {
-    if (input.kind == LinkInput::Kind::source) {
-      compiler::Job part = job;
-      part.name = input.name;
-      part.sources = &*sources++;
-      part.text = fmt::format("#include \"{}\"\n", part.sources->files[0].include_name);
-      part.name_expression.clear();
-      std::erase(part.options, "--minimal");
-      input = {LinkInput::Kind::lto_ir, compiler::compile(toolkit, part).code, input.name};
+  CompiledKernel run() {
+    try {
+      find_outline();
+      choose_instance();
+      return finish(generate_code());
+    } catch (const Error& error) {
+      if (job_.includes) Dump(job_, request_.key(inputs_)).write("log", error.what());
+      throw;
     }
-    inputs.push_back(std::move(input));
   }
-  compiler::Output linked = compiler::link(toolkit, job, inputs);
-  linked.log.insert(0, compiled.log);
-  linked.symbol = compiled.symbol;
-  return linked;
-}
 
-/// NVRTC's own cubin has only the description.
-void assemble_into(CompiledKernel& result, const compiler::Toolkit& toolkit, const compiler::Job& job,
-                   std::string_view tile_ir) {
-  compiler::Output assembled = compiler::assemble(toolkit, job, tile_ir);
-  const auto usage = compiler::usage_in_cubin(assembled.code, result.symbol);
-  if (!usage) fail(Status::compile_failed, "the cubin from tileiras lacks {}; check its compiler options", job.name);
-  result.usage = *usage;
-  result.log += assembled.log;
-  result.cubin = std::move(assembled.code);
-}
+ private:
+  void start_with(bool cuda_tile) {
+    const compiler::Toolkit& toolkit = request_.toolkit(cuda_tile);
+    if (cuda_tile) (void)toolkit.require_assembler();
+    (void)(job_.for_linking && !cuda_tile ? toolkit.require_linker() : toolkit.require_nvrtc());
+    job_.includes = std::make_shared<compiler::Includes>(sources_, toolkit);
+    inputs_.includes = {job_.includes};
+  }
+
+  /// Returns whether the source has CUDA Tile code.
+  bool preprocess_with(bool cuda_tile) {
+    start_with(cuda_tile);
+    job_.text = fmt::format("#include \"{}\"\n", compiler::main_include);
+    compiler::Job job = job_;
+    if (cuda_tile) job.options.emplace_back("--enable-tile");
+    outline_ = compiler::preprocess(job).value_or(sources_.outline);
+    return outline_.uses_cuda_tile;
+  }
+
+  /// The outline says which toolchain the source needs, but getting it takes a toolchain.
+  void find_outline() {
+    outline_ = sources_.outline;
+    if (kernel_.instance) return start_with(outline_.uses_cuda_tile);
+    if (outline_.uses_cuda_tile && request_.toolkit(true).assembler && preprocess_with(true)) return;
+    try {
+      if (!preprocess_with(false)) return;
+    } catch (const Error& error) {
+      rethrow_if_interrupt(error);
+      if (job_.includes ? !has_looked_for(*job_.includes, "cuda_tile.h") : !sources_.outline.uses_cuda_tile) throw;
+    }
+    preprocess_with(true);
+    outline_.uses_cuda_tile = true;
+  }
+
+  /// The kernel may be asked for by the name of a macro that renames it.
+  void add_declarations_of_macro(const std::string& name) {
+    if (!compiler::macro_names(job_).contains(name)) return;
+    for (const compiler::Declaration& declaration : sources_.outline.declarations) {
+      if (declaration.name == name) outline_.declarations.push_back(declaration);
+    }
+  }
+
+  void choose_instance() {
+    if (!kernel_.instance) add_declarations_of_macro(kernel_.name.unqualified());
+    const compiler::Instance& instance = inputs_.instance = request_.instance(outline_);
+    check_linking(kernel_, instance);
+    job_.prelude = instance.prelude;
+    job_.text = instance.text;
+    job_.name_expression = instance.is_plain ? instance.symbol : "";
+    job_.options.insert(job_.options.end(), instance.options.begin(), instance.options.end());
+    if (instance.is_cuda_tile && !job_.source_folder.empty())
+      job_.options.push_back(fmt::format("{}--lineinfo", compiler::assembler_prefix));
+  }
+
+  compiler::Output generate_code() {
+    compiler::Output compiled = compiler::compile(job_);
+    if (!job_.for_linking) return compiled;
+
+    std::vector<LinkInput> parts{{LinkInput::Kind::lto_ir, std::move(compiled.code), job_.name}};
+    auto sources = kernel_.linked_sources.begin();
+    for (LinkInput input : kernel_.options.link) {
+      if (input.kind == LinkInput::Kind::source) {
+        compiler::Job part = job_;
+        part.name = input.name;
+        part.prelude = compiler::prelude_for(sources->outline);
+        part.includes =
+            inputs_.includes.emplace_back(std::make_shared<compiler::Includes>(*sources++, job_.includes->toolkit()));
+        part.text = fmt::format("#include \"{}\"\n", compiler::main_include);
+        part.name_expression.clear();
+        std::erase(part.options, "--minimal");
+        input = {LinkInput::Kind::lto_ir, compiler::compile(part).code, input.name};
+      }
+      parts.push_back(std::move(input));
+    }
+    compiler::Output linked = compiler::link(job_, parts);
+    linked.log.insert(0, compiled.log);
+    linked.symbol = compiled.symbol;
+    if (!kernel_.source->is_builtin && (inputs_.instance.is_plain || !outline_.variables.empty()))
+      linked_ptx_ = compiler::linked_ptx(job_, parts);
+    return linked;
+  }
+
+  /// NVRTC's own cubin has only the description.
+  void assemble_into(CompiledKernel& result, std::string_view tile_ir) const {
+    compiler::Output assembled = compiler::assemble(job_, tile_ir);
+    const auto usage = compiler::usage_in_cubin(assembled.code, result.symbol);
+    if (!usage) fail(Status::compile_failed, "the cubin from tileiras lacks {}; check its compiler options", job_.name);
+    result.usage = *usage;
+    result.log += assembled.log;
+    result.cubin = std::move(assembled.code);
+  }
+
+  void analyse(CompiledKernel& result, std::string_view ptx) const {
+    const compiler::PtxReach reach(ptx, result.symbol);
+    result.synchronizes_grid = inputs_.instance.is_plain && reach.synchronizes_grid();
+    if (outline_.variables.empty()) return;
+    for (compiler::CubinVariable& variable : compiler::variables_in(result.cubin)) {
+      variable.is_used = reach.uses(variable.symbol);
+      variable.holds_addresses = reach.starts_with_addresses(variable.symbol);
+      const std::string_view name = std::string_view(variable.name).substr(0, variable.name.find('<'));
+      if (std::ranges::count(outline_.variables, split(name, ":").back()) > 0)
+        result.variables.push_back(std::move(variable));
+    }
+  }
+
+  /// With no more of the outline than gives this instance again.
+  [[nodiscard]] Manifest manifest() const {
+    Manifest manifest;
+    for (const auto& includes : inputs_.includes) manifest.lookups.push_back(includes->lookups());
+    if (kernel_.instance) return manifest;
+    manifest.outline = outline_;
+    manifest.outline.variables.clear();
+    std::erase_if(manifest.outline.declarations,
+                  [name = kernel_.name.unqualified()](const compiler::Declaration& one) { return one.name != name; });
+    return manifest;
+  }
+
+  [[nodiscard]] CompiledKernel finish(compiler::Output output) const {
+    const compiler::Instance& instance = inputs_.instance;
+    const auto description = compiler::read_description(instance, output.code);
+    if (!description)
+      fail(Status::compile_failed, "the compiler gave no usable cubin for {}; check its compiler options", job_.name);
+    CompiledKernel result;
+    result.key = request_.key(inputs_);
+    result.description = *description;
+    result.symbol = instance.is_plain ? output.symbol : instance.symbol;
+    result.templates = templates_stamp(inputs_.includes);
+    result.manifest = manifest();
+    result.cuda_major = job_.includes->toolkit().require_nvrtc().major;
+    result.is_cuda_tile = instance.is_cuda_tile;
+    result.program = request_.program(inputs_);
+    result.build = request_.build(inputs_);
+    result.log = std::move(output.log);
+    const Dump dump(job_, result.key);
+    if (instance.is_cuda_tile) {
+      dump.write("tilebc", output.tile_ir);
+      assemble_into(result, output.tile_ir);
+    } else {
+      dump.write("ptx", output.ptx);
+      compiler::drop_unused_constants(output.code, output.ptx);
+      result.usage = compiler::read_usage(result.log, result.symbol);
+      result.cubin = std::move(output.code);
+      if (!kernel_.source->is_builtin) analyse(result, job_.for_linking ? linked_ptx_ : output.ptx);
+    }
+    dump.write("log", result.log);
+    dump.write("cubin", result.cubin);
+    return result;
+  }
+
+  const KernelRequest& request_;
+  const detail::KernelState& kernel_;
+  const compiler::Sources& sources_;
+  compiler::Job job_;
+  compiler::Outline outline_;
+  Inputs inputs_;
+  std::string linked_ptx_;
+};
 
 }  // namespace
 
-CompiledKernel compile_and_link(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
-                                const Dump& dump) {
-  compiler::Output output = generate_code(kernel, toolkit, job);
-  CompiledKernel result;
-  result.symbol = kernel.instance.is_plain ? output.symbol : kernel.instance.symbol;
-  const auto description = compiler::read_variable(output.code, compiler::description_symbol);
-  if (!description || description->size() != sizeof result.description) {
-    fail(Status::compile_failed, "the compiler gave no usable cubin for {}; check its compiler options", job.name);
-  }
-  std::memcpy(&result.description, description->data(), sizeof result.description);
-  result.log = std::move(output.log);
-  if (kernel.instance.is_cuda_tile) {
-    dump.write("tilebc", output.tile_ir);
-    assemble_into(result, toolkit, job, output.tile_ir);
-  } else {
-    dump.write("ptx", output.ptx);
-    compiler::drop_unused_constants(output.code, output.ptx);
-    result.usage = compiler::read_usage(result.log, result.symbol);
-    result.cubin = std::move(output.code);
-  }
-  return result;
-}
+CompiledKernel compile_and_link(const KernelRequest& request) { return Compilation(request).run(); }
 
 }  // namespace tilemint::runtime

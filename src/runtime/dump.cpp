@@ -11,12 +11,11 @@ Dump::Dump(const compiler::Job& job, const cache::Key& key) {
   if (settings().dump_dir.empty()) return;
   stem_ = settings().dump_dir / fmt::format("{}-{}-{}", job.name.substr(0, job.name.find('<')), job.target.name(),
                                             key.content.hex().substr(0, 12));
-  std::string source = fmt::format("// {}\n// {}\n{}", job.name, join(job.options, " "), job.text);
-  for (const compiler::SourceFile& file : job.sources->files) {
-    source += fmt::format("\n#if 0  // {} is {}\n{}#endif\n", file.include_name, file.shown_name, file.text);
+  std::string source = fmt::format("// {}\n// {}\n{}", job.name, join(job.options, " "), compiler::whole_text(job));
+  for (const compiler::SourceFile* file : job.includes->files()) {
+    if (compiler::may_declare_kernels(*file))
+      source += fmt::format("\n#if 0  // {}\n{}#endif\n", file->name, file->text);
   }
-  for (const std::string_view text : job.sources->builtin)
-    source += fmt::format("\n#if 0  // built in\n{}#endif\n", text);
   write("cu", source);
 }
 

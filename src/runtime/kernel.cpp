@@ -6,31 +6,38 @@
 #include "base/once_table.hpp"
 #include "base/os/exit_gate.hpp"
 #include "base/profiler.hpp"
+#include "base/settings.hpp"
 #include "base/stopwatch.hpp"
 #include "driver/device_fault.hpp"
+#include "runtime/kernel_line.hpp"
 #include "runtime/launch.hpp"
 #include "runtime/repack.hpp"
+#include "runtime/variables.hpp"
 
 namespace tilemint {
 namespace runtime {
 namespace {
 
-Loaded load_cubin(const compiler::Instance& instance, const CompiledKernel& kernel_code, Device device) {
-  const std::string& name = instance.shown_name;
+Loaded load_cubin(const std::string& name, const CompiledKernel& kernel_code, Device device) {
   const ProfilerRange range("load " + name);
   const tile::abi::Description& description = kernel_code.description;
   if (description.argument_bytes > max_argument_bytes) {
     refuse("{} has {} bytes of parameters; the limit is {}", name, description.argument_bytes, max_argument_bytes);
   }
   const ExitGate gate;
-  Loaded loaded{name, description,
-                driver::Function(device, kernel_code.cubin, kernel_code.symbol, !instance.is_cuda_tile),
-                driver::LaunchShape{.grid = {static_cast<unsigned>(description.cluster)},
-                                    .block = {static_cast<unsigned>(description.threads)},
-                                    .shared_bytes = static_cast<unsigned>(description.shared_bytes),
-                                    .cluster = static_cast<unsigned>(description.cluster),
-                                    .dependent_launch = description.overlaps_launch != 0},
-                instance.is_cuda_tile};
+  Loaded loaded =
+      kernel_code.variables.empty()
+          ? Loaded{name,
+                   kernel_code,
+                   description,
+                   driver::Function(device, kernel_code.cubin, kernel_code.symbol, !kernel_code.is_cuda_tile),
+                   {}}
+          : load_into_program(name, kernel_code, device);
+  loaded.shape = {.grid = {static_cast<unsigned>(description.cluster)},
+                  .block = {static_cast<unsigned>(description.threads)},
+                  .shared_bytes = static_cast<unsigned>(description.shared_bytes),
+                  .cluster = {static_cast<unsigned>(description.cluster)},
+                  .dependent_launch = description.overlaps_launch != 0};
   if (description.threads > 0) {
     loaded.shape.grid.x =
         static_cast<unsigned>(std::max(loaded.function.resident_blocks(loaded.shape), description.cluster));
@@ -68,14 +75,34 @@ const Loaded& load(const Kernel& kernel, Device device) {
   const CompiledKernel& kernel_code = get_or_compile(state, device.target(), variant, compiled);
   const std::unique_lock lock = throttle_background_load();
   const Loaded& loaded = immortal<OnceTable<std::pair<const CompiledKernel*, int>, Loaded>>().get(
-      {&kernel_code, device.index()}, [&] { return load_cubin(state.instance, kernel_code, device); });
+      {&kernel_code, device.index()}, [&] { return load_cubin(state.shown_name, kernel_code, device); });
   slot = &loaded;
+  return loaded;
+}
+
+const Loaded& launch_unrecorded(const Kernel& kernel, StreamRef stream, std::span<const Argument> arguments,
+                                const LaunchOptions& options) {
+  const ProfilerRange range(kernel.name());
+  const Loaded& loaded = load(kernel, stream.device());
+  const driver::CallScope call(stream.device());
+  check_arguments(loaded, arguments);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto* tensor = std::get_if<const Tensor*>(&arguments[i].value)) {
+      if (const auto why = why_unusable(stream, **tensor)) refuse("{}: argument {} {}", kernel.name(), i + 1, *why);
+    }
+  }
+  const driver::LaunchShape shape = shape_for(loaded, stream, arguments, options);
+  VariableAccess variables(loaded, stream);
+  variables.fill_mirrors();
+  launch_repacking(loaded, stream, arguments, shape, options.scratch);
+  variables.write_back_mirrors();
+  variables.finish();
   return loaded;
 }
 
 }  // namespace runtime
 
-const std::string& Kernel::name() const { return state_->instance.shown_name; }
+const std::string& Kernel::name() const { return state_->shown_name; }
 
 Binary Kernel::compile(const Target& target) const {
   const Stopwatch stopwatch;
@@ -97,17 +124,9 @@ Binary Kernel::compile(const Target& target) const {
 void Kernel::prepare(Device device) const { runtime::load(*this, device); }
 
 void Kernel::launch(StreamRef stream, std::span<const Argument> arguments, const LaunchOptions& options) const {
-  const ProfilerRange range(name());
-  const runtime::Loaded& loaded = runtime::load(*this, stream.device());
-  const driver::CallScope call(stream.device());
-  runtime::check_arguments(loaded, arguments);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (const auto* tensor = std::get_if<const Tensor*>(&arguments[i].value)) {
-      if (const auto why = runtime::why_unusable(stream, **tensor)) refuse("{}: argument {} {}", name(), i + 1, *why);
-    }
-  }
-  runtime::launch_repacking(loaded, stream, arguments, runtime::shape_for(loaded, stream, arguments, options),
-                            options.scratch);
+  const runtime::Loaded& loaded = runtime::launch_unrecorded(*this, stream, arguments, options);
+  if (!settings().record.empty())
+    runtime::record_launch(*this, stream.device(), runtime::repacks_for(loaded.description, arguments));
 }
 
 std::size_t Kernel::scratch_bytes(Device device, std::span<const Argument> arguments) const {

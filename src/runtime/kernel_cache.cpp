@@ -9,9 +9,9 @@
 #include "base/profiler.hpp"
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
-#include "compiler/assembler.hpp"
 #include "runtime/compile_and_link.hpp"
-#include "runtime/dump.hpp"
+#include "runtime/kernel_line.hpp"
+#include "runtime/kernel_search.hpp"
 #include "runtime/layers.hpp"
 
 namespace tilemint::runtime {
@@ -24,91 +24,47 @@ using ByOwnKey = OnceTable<std::string, const CompiledKernel*>;
 
 thread_local const ProblemScope* current_scope = nullptr;
 
-fs::path source_folder() {
-  const Settings& now = settings();
-  if (now.dump_dir.empty() && now.cache_dir.empty())
-    refuse("TILEMINT_LINE_INFO needs a folder for the sources; set TILEMINT_DUMP_DIR or TILEMINT_CACHE_DIR");
-  return (now.dump_dir.empty() ? now.cache_dir : now.dump_dir) / "sources";
-}
-
-compiler::Job job_for(const KernelState& kernel, const Target& target, Variant variant) {
-  const compiler::Instance& instance = kernel.instance;
-  compiler::Job job{.name = instance.shown_name,
-                    .text = instance.text,
-                    .sources = &kernel.source->sources,
-                    .target = target,
-                    .options = kernel.options.compiler_options,
-                    .name_expression = instance.is_plain ? instance.symbol : "",
-                    .for_linking = !kernel.options.link.empty(),
-                    .controls = kernel.options.controls};
-  job.options.push_back(fmt::format("-DTILE_SHARED_BYTES={}", target.shared_bytes));
-  job.options.push_back(fmt::format("-DTILE_HOPPER={:d}", target.capability == 90 && !variant.portable));
-  job.options.push_back(fmt::format("-DTILE_DEBUG={:d}", variant.debug));
-  if (!instance.is_plain && job.sources->outside.empty() && !instance.uses_cuda_tile)
-    job.options.emplace_back("--minimal");
-  if (instance.uses_cuda_tile) job.options.emplace_back(instance.is_cuda_tile ? "--enable-tile" : "--simt-only");
-  if (instance.is_cuda_tile) job.options.push_back(compiler::host_option());
-  if (variant.line_info) {
-    job.options.emplace_back("-lineinfo");
-    if (instance.is_cuda_tile) job.options.push_back(fmt::format("{}--lineinfo", compiler::assembler_prefix));
-    job.source_folder = source_folder();
+/// The kernels that this process has, each under the key that was asked for.
+class InMemory {
+ public:
+  const CompiledKernel* find(const KernelRequest& request) {
+    std::unique_lock lock(mutex_);
+    const std::vector<Known> candidates = by_prefix_[request.prefix()];
+    lock.unlock();
+    for (const auto& [key, kernel] : candidates) {
+      const std::optional<Inputs> inputs = request.repeat(kernel->manifest);
+      if (inputs && request.key(*inputs) == key) return kernel;
+    }
+    return nullptr;
   }
-  return job;
-}
 
-std::string stamp_of(const KernelState& kernel, const compiler::Job& job) {
-  compiler::BuiltinHeaders headers = compiler::headers_of(job);
-  for (const compiler::Sources& sources : kernel.linked_sources) headers.add(sources.headers);
-  return templates_stamp(headers);
-}
-
-Digest hash_content(const KernelState& kernel, const compiler::Job& job) {
-  Hasher hasher;
-  hasher.add(stamp_of(kernel, job))
-      .add(job.sources->digest)
-      .add(job.text)
-      .add(job.target.name())
-      .add(kernel.options.controls);
-  for (const std::string& option : job.options) hasher.add(option);
-  for (const LinkInput& input : kernel.options.link)
-    hasher.add(std::to_string(static_cast<int>(input.kind))).add(input.code);
-  for (const compiler::Sources& sources : kernel.linked_sources) hasher.add(sources.digest);
-  return hasher.digest();
-}
-
-/// The toolkit's headers count as part of the compiler, so that a machine without them can still use the entry.
-std::optional<Digest> hash_compiler(const KernelState& kernel, const compiler::Toolkit& toolkit) {
-  const bool links = !kernel.options.link.empty();
-  if (!toolkit.nvrtc || (links && !toolkit.linker)) return std::nullopt;
-  Hasher hasher;
-  hasher.add(toolkit.nvrtc->identity);
-  if (links) hasher.add(toolkit.linker->identity);
-  if (toolkit.assembler) hasher.add(toolkit.assembler->identity);
-  std::vector<std::string> headers = kernel.source->sources.outside;
-  headers.insert(headers.end(), kernel.instance.headers.begin(), kernel.instance.headers.end());
-  hasher.add(compiler::hash_headers(headers, toolkit.include_folders));
-  for (const compiler::Sources& sources : kernel.linked_sources) {
-    hasher.add(compiler::hash_headers(sources.outside, toolkit.include_folders));
+  const CompiledKernel& add(const KernelRequest& request, FoundKernel&& found) {
+    const std::lock_guard lock(mutex_);
+    const auto [slot, is_new] = by_key_.try_emplace(found.asked.text(), std::move(found.kernel));
+    if (is_new) by_prefix_[request.prefix()].emplace_back(found.asked, &slot->second);
+    return slot->second;
   }
-  return hasher.digest();
-}
 
-CompiledKernel compile(const KernelState& kernel, const compiler::Toolkit& toolkit, const compiler::Job& job,
-                       const cache::Key& key) {
+  /// Threads that want the same kernel wait for the one that gets it.
+  InterruptibleMutex& mutex_for(const KernelRequest& request) {
+    const std::lock_guard lock(mutex_);
+    return by_topic_[request.topic()];
+  }
+
+ private:
+  using Known = std::pair<cache::Key, const CompiledKernel*>;
+
+  std::mutex mutex_;
+  std::map<std::string, CompiledKernel> by_key_;
+  std::map<cache::Prefix, std::vector<Known>> by_prefix_;
+  std::map<Digest, InterruptibleMutex> by_topic_;
+};
+
+CompiledKernel compile(const KernelRequest& request) {
+  const compiler::Job& job = request.job();
   const ProfilerRange range("compile " + job.name);
   const Stopwatch stopwatch;
-  const Dump dump(job, key);
-  CompiledKernel result;
-  try {
-    result = compile_and_link(kernel, toolkit, job, dump);
-  } catch (const Error& error) {
-    dump.write("log", error.what());
-    throw;
-  }
-  dump.write("log", result.log);
-  dump.write("cubin", result.cubin);
-  result.key = key;
-  result.templates = stamp_of(kernel, job);
+  CompiledKernel result = compile_and_link(request);
   if (current_scope != nullptr) result.problem = current_scope->problem;
   log(LogLevel::info, "compiled {} for {} in {:.0f} ms: {} registers, {} bytes spilled", job.name, job.target.name(),
       stopwatch.milliseconds(), result.usage.registers, result.usage.spill_bytes);
@@ -118,8 +74,15 @@ CompiledKernel compile(const KernelState& kernel, const compiler::Toolkit& toolk
 }
 
 /// What to do about a kernel that this process cannot compile.
-std::string advice_for_missing(const compiler::Job& job) {
-  if (current_scope == nullptr || current_scope->problem.empty())
+std::string advice_for_missing(const compiler::Job& job, const KernelSearch& search) {
+  if (const int major = search.too_new_major(); major > 0) {
+    return fmt::format(
+        "the cubin of {} in the cache or bundle is from CUDA {}, which this driver cannot load: it is for "
+        "CUDA {}. Compile it with NVRTC {}",
+        job.name, major, compiler::driver_major(), compiler::driver_major());
+  }
+  if (current_scope == nullptr || current_scope->problem.empty() ||
+      current_scope->problem.starts_with(kernel_operation))
     return fmt::format("{} for {} is in no cache or bundle", job.name, job.target.name());
   const Target& target = current_scope->target.sm_count > 0 ? current_scope->target : job.target;
   return fmt::format("no cache or bundle has the kernels of '{}'. To make them: tilemint compile --target {}:{} {}",
@@ -127,9 +90,10 @@ std::string advice_for_missing(const compiler::Job& job) {
 }
 
 /// Among the processes that share a cache, one compiles and the others wait for it.
-cache::ProcessLock lock_for_compiling(const cache::Key& key, const compiler::Job& job) {
+cache::ProcessLock lock_for_compiling(const KernelRequest& request) {
+  const compiler::Job& job = request.job();
   const Stopwatch stopwatch;
-  auto lock = writable_store().folder().lock_for(Digest::of(key.text()), cache::Seconds(settings().cache_wait));
+  auto lock = writable_store().folder().lock_for(request.topic(), cache::Seconds(settings().cache_wait));
   live_counters.wait_us += static_cast<std::uint64_t>(1000 * stopwatch.milliseconds());
   if (lock.is_holder_stopped)
     warn_once("stopped", fmt::format("the process that was compiling {} is stopped, so this one does", job.name));
@@ -139,39 +103,36 @@ cache::ProcessLock lock_for_compiling(const cache::Key& key, const compiler::Job
   return lock;
 }
 
-CompiledKernel load_or_compile(const KernelState& kernel, const compiler::Job& job, const cache::Key& key,
-                               bool& compiled) {
+FoundKernel load_or_compile(const KernelRequest& request, bool& compiled) {
   const Settings& now = settings();
-  const compiler::Toolkit& toolkit = toolkit_for(kernel);
-  const bool may_compile = key.compiler != Digest{} && now.jit != Jit::off;
+  const compiler::Job& job = request.job();
   const bool names_paths = !job.source_folder.empty();  // of this machine, so such a cubin is never stored
-  const bool must_compile = names_paths || (may_compile && !now.dump_dir.empty());  // the cache has no PTX to dump
-  const auto find = [&] { return must_compile ? std::nullopt : from_entry(find_entry(key, !may_compile)); };
-  if (auto result = find()) {
+  KernelSearch search(request);
+  if (auto found = names_paths ? std::nullopt : search.find()) {
     ++live_counters.hits;
     log(LogLevel::debug, "found {} for {} in the cache", job.name, job.target.name());
-    return std::move(*result);
+    return std::move(*found);
   }
   ++live_counters.misses;
   if (now.jit == Jit::off && names_paths)
     fail(Status::not_cached, "TILEMINT_JIT is off, but TILEMINT_LINE_INFO needs {} compiled afresh", job.name);
-  if (now.jit == Jit::off) fail(Status::not_cached, "TILEMINT_JIT is off, and {}", advice_for_missing(job));
-  try {
-    if (kernel.instance.uses_cuda_tile) (void)toolkit.require_assembler();
-    (void)(kernel.options.link.empty() ? toolkit.require_nvrtc() : toolkit.require_linker());
-  } catch (const Error& error) {
-    fail(error.status(), "{}\nAnd {}", error.what(), advice_for_missing(job));
-  }
+  if (now.jit == Jit::off) fail(Status::not_cached, "TILEMINT_JIT is off, and {}", advice_for_missing(job, search));
 
   // Where nothing can be stored, waiting would only make the processes compile one after another.
   static std::atomic<const Settings*> unwritable = nullptr;
-  const cache::ProcessLock lock =
-      must_compile || unwritable == &now ? cache::ProcessLock{} : lock_for_compiling(key, job);
-  if (auto result = find()) return std::move(*result);
-  CompiledKernel result = compile(kernel, toolkit, job, key);
-  if (!names_paths) unwritable = writable_store().put(to_entry(result)) ? nullptr : &now;
-  compiled = true;
-  return result;
+  const bool has_compiler = request.toolkit(false).nvrtc.has_value();
+  const bool shares = !names_paths && now.dump_dir.empty() && has_compiler && unwritable != &now;
+  const cache::ProcessLock lock = shares ? lock_for_compiling(request) : cache::ProcessLock{};
+  if (auto found = shares ? search.find() : std::nullopt) return std::move(*found);
+  try {
+    CompiledKernel result = compile(request);
+    if (!names_paths) unwritable = writable_store().put(to_entry(result)) ? nullptr : &now;
+    compiled = true;
+    return {result.key, std::move(result)};
+  } catch (const Error& error) {
+    if (error.status() != Status::no_compiler) throw;
+    fail(error.status(), "{}\nAnd {}", error.what(), advice_for_missing(job, search));
+  }
 }
 
 }  // namespace
@@ -185,18 +146,15 @@ Variant variant_of(const KernelState& kernel) {
   return {.portable = now.portable, .debug = now.debug || kernel.options.debug, .line_info = now.line_info};
 }
 
-const compiler::Toolkit& toolkit_for(const KernelState& kernel) {
-  return kernel.instance.uses_cuda_tile ? compiler::cuda_tile_toolkit() : compiler::toolkit();
-}
-
 bool uses_hopper(const Target& target) { return target.capability == 90 && !settings().portable; }
 
 const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& target, Variant variant, bool& compiled) {
   if (target.capability < 80) fail(Status::no_device, "{} is too old: kernels need sm_80 or later", target.name());
-  const compiler::Job job = job_for(kernel, target, variant);
-  const cache::Key key{hash_content(kernel, job), hash_compiler(kernel, toolkit_for(kernel)).value_or(Digest{})};
-  const CompiledKernel& result = immortal<OnceTable<std::string, CompiledKernel>>().get(
-      key.text(), [&] { return load_or_compile(kernel, job, key, compiled); });
+  const KernelRequest request(kernel, target, variant);
+  auto& memory = immortal<InMemory>();
+  const std::lock_guard lock(memory.mutex_for(request));
+  if (const CompiledKernel* const known = memory.find(request)) return *known;
+  const CompiledKernel& result = memory.add(request, load_or_compile(request, compiled));
   immortal<ByOwnKey>().get(result.key.text(), [&] { return &result; });
   return result;
 }

@@ -3,27 +3,14 @@
 
 #include <algorithm>
 
-#include "compiler/toolkit.hpp"
-#include "runtime/compiled_kernel.hpp"
-#include "runtime/state.hpp"
+#include "runtime/kernel_key.hpp"
 
 namespace tilemint::runtime {
-
-/// The settings that change a kernel's code.
-struct Variant {
-  bool portable = false;
-  bool debug = false;
-  bool line_info = false;
-
-  [[nodiscard]] std::size_t index() const { return (line_info ? 4 : 0) + (portable ? 2 : 0) + (debug ? 1 : 0); }
-};
 
 Variant variant_of(const detail::KernelState& kernel);
 
 /// Whether kernels for this target use the sm_90a lowering, under the present settings.
 bool uses_hopper(const Target& target);
-
-const compiler::Toolkit& toolkit_for(const detail::KernelState& kernel);
 
 /// The most blocks that a plan may put in a cluster. A small partition's multiprocessors may lie scattered over the
 /// GPCs that clusters run in, so there it keeps to pairs, for which the driver promises room.

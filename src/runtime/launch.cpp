@@ -51,12 +51,34 @@ void launch_and_watch(const Loaded& kernel, StreamRef stream, const driver::Laun
   }
 }
 
+driver::LaunchShape plain_shape(const Loaded& kernel, StreamRef stream, const LaunchOptions& options) {
+  const Target& target = stream.target();
+  if (options.grid.x == 0 || options.block.x == 0)
+    refuse("{} is a plain CUDA kernel, so its launch needs a grid and a block of at least 1", kernel.name);
+  if (options.shared_bytes > static_cast<std::size_t>(target.shared_bytes)) {
+    refuse("{}: {} bytes of shared memory are more than the device's {}", kernel.name, options.shared_bytes,
+           target.shared_bytes);
+  }
+  const Dim3 cluster = options.cluster.x > 0 ? options.cluster : Dim3{1};
+  const driver::LaunchShape shape{.grid = options.grid,
+                                  .block = options.block,
+                                  .shared_bytes = static_cast<unsigned>(options.shared_bytes),
+                                  .cluster = cluster,
+                                  .dependent_launch = options.dependent_launch && target.capability >= 90,
+                                  .cooperative = options.cooperative.value_or(kernel.code.synchronizes_grid)};
+  if (std::max({cluster.x, cluster.y, cluster.z, shape.cluster_blocks()}) > 16 || shape.cluster_blocks() == 0)
+    refuse("{}: a cluster of {}x{}x{} does not have 1 to 16 blocks", kernel.name, cluster.x, cluster.y, cluster.z);
+  if (shape.cluster_blocks() > 1 && target.capability < 90)
+    refuse("{}: clusters need sm_90 or later, and the GPU is {}", kernel.name, target.name());
+  return shape;
+}
+
 }  // namespace
 
 driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split) {
   driver::LaunchShape shape = kernel.shape;
   if (split > 1 && kernel.description.splits != 0) {
-    shape.cluster = static_cast<unsigned>(split);
+    shape.cluster.x = static_cast<unsigned>(split);
     shape.grid.x = static_cast<unsigned>(std::min(blocks, max_blocks / split) * split);
     return shape;
   }
@@ -66,7 +88,7 @@ driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int6
     const int all = stream.device().target().sm_count;
     if (stream.target().sm_count != all) limit = ceil_div(limit, all) * stream.target().sm_count;
   }
-  const std::int64_t cluster = shape.cluster;
+  const std::int64_t cluster = shape.cluster.x;
   shape.grid.x =
       static_cast<unsigned>(std::max<std::int64_t>(std::min(ceil_div(blocks, cluster), limit / cluster), 1) * cluster);
   return shape;
@@ -75,21 +97,16 @@ driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int6
 driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
                               const LaunchOptions& options) {
   const Description& description = kernel.description;
-  if (kernel.is_cuda_tile) {
+  if (description.threads == 0 && !kernel.code.is_cuda_tile) return plain_shape(kernel, stream, options);
+  if (options.cluster.x != 0 || options.cooperative.value_or(false))
+    refuse("{} is a tile kernel; only a plain CUDA kernel takes a cluster or a cooperative launch", kernel.name);
+  if (kernel.code.is_cuda_tile) {
     const Dim3& block = options.block;
     if (options.grid.x == 0 || block.x > 1 || block.y != 1 || block.z != 1 || options.shared_bytes != 0)
       refuse("{} is a CUDA Tile kernel, which needs a grid, and chooses its own block and shared memory", kernel.name);
-    return {.grid = options.grid, .block = {1}};  // the driver reads the real one from the cubin
-  }
-  if (description.threads == 0) {
-    if (options.grid.x == 0 || options.block.x == 0) {
-      refuse("{} is a plain CUDA kernel, so its launch needs a grid and a block of at least 1", kernel.name);
-    }
-    if (options.shared_bytes > static_cast<std::size_t>(stream.target().shared_bytes)) {
-      refuse("{}: {} bytes of shared memory are more than the device's {}", kernel.name, options.shared_bytes,
-             stream.target().shared_bytes);
-    }
-    return {.grid = options.grid, .block = options.block, .shared_bytes = static_cast<unsigned>(options.shared_bytes)};
+    return {.grid = options.grid,
+            .block = {1},  // the driver reads the real one from the cubin
+            .dependent_launch = options.dependent_launch && stream.target().capability >= 90};
   }
   if (options.block.x != 0 || options.shared_bytes != 0 || options.grid.y != 1 || options.grid.z != 1) {
     refuse("{} is a tile kernel, which chooses its own block and shared memory, and has a grid of one dimension",
@@ -108,7 +125,7 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
     return shape_with(kernel, stream, std::max<std::int64_t>(tiles, stream.target().sm_count));
   }
   driver::LaunchShape shape = kernel.shape;
-  shape.grid.x = static_cast<unsigned>(round_up(std::min<std::int64_t>(options.grid.x, max_blocks), shape.cluster));
+  shape.grid.x = static_cast<unsigned>(round_up(std::min<std::int64_t>(options.grid.x, max_blocks), shape.cluster.x));
   return shape;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/layers.hpp"
 
+#include <algorithm>
+
 #include "base/counters.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
@@ -21,7 +23,7 @@ Layer open_layer(const fs::path& path) {
   try {
     cache::Bundle bundle = cache::read_bundle(path);
     drop_stale_kernels(bundle, path);
-    for (cache::Entry& entry : bundle.entries) layer.entries[entry.key.content] = std::move(entry);
+    for (cache::Entry& entry : bundle.entries) layer.entries.emplace(Digest(entry.key.content), std::move(entry));
     for (cache::Record& record : bundle.records) layer.records[record.file_name()] = std::move(record);
   } catch (const cache::Unreadable& why) {
     ++live_counters.faults;
@@ -30,10 +32,20 @@ Layer open_layer(const fs::path& path) {
   return layer;
 }
 
-std::optional<cache::Entry> find_in(const cache::Store& store, const cache::Key& key, bool any_compiler) {
-  if (auto entry = store.find(key)) return entry;
-  if (auto imported = store.find({key.content, {}})) return imported;
-  return any_compiler ? store.find_any(key.content) : std::nullopt;
+/// `in_folder` searches a store. A bundle's entries are taken from `first` on, for as long as they match.
+template <class InFolder, class Matches>
+bool search_layers(const InFolder& in_folder, const Digest& first, const Matches& matches, const VisitEntry& visit) {
+  const std::vector<const Layer*>& layers = read_only_layers();
+  const auto visit_stored = [&](cache::Entry&& entry) {
+    const bool is_imported = entry.key.compiler == Digest{};
+    return visit(std::move(entry), is_imported);
+  };
+  return in_folder(writable_store(), visit_stored) || std::ranges::any_of(layers, [&](const Layer* layer) {
+           for (auto at = layer->entries.lower_bound(first); at != layer->entries.end() && matches(at->first); ++at) {
+             if (visit(cache::Entry(at->second), true)) return true;
+           }
+           return in_folder(layer->store, visit_stored);
+         });
 }
 
 }  // namespace
@@ -58,14 +70,24 @@ const std::vector<const Layer*>& read_only_layers() {
   });
 }
 
-std::optional<cache::Entry> find_entry(const cache::Key& key, bool any_compiler) {
-  const std::vector<const Layer*>& layers = read_only_layers();
-  if (auto entry = find_in(writable_store(), key, any_compiler)) return entry;
-  for (const Layer* layer : layers) {
-    if (const auto bundled = layer->entries.find(key.content); bundled != layer->entries.end()) return bundled->second;
-    if (auto entry = find_in(layer->store, key, any_compiler)) return entry;
-  }
-  return std::nullopt;
+bool find_entries(const cache::Prefix& prefix, const VisitEntry& visit) {
+  return search_layers(
+      [&](const cache::Store& store, const auto& each) { return store.find_each(prefix, each); },
+      cache::first_with(prefix),
+      [&](const Digest& content) { return std::equal(prefix.begin(), prefix.end(), content.bytes.begin()); }, visit);
+}
+
+bool find_entries(const cache::Key& key, const VisitEntry& visit) {
+  const auto in_folder = [&](const cache::Store& store, const auto& each) {
+    std::optional<cache::Entry> exact = store.find(key);
+    return (exact && each(std::move(*exact))) || store.find_each(key.content, each);
+  };
+  return search_layers(
+      in_folder, key.content, [&](const Digest& content) { return content == key.content; }, visit);
+}
+
+bool is_stored(const cache::Key& key) {
+  return find_entries(key, [&](cache::Entry&& entry, bool is_bundled) { return is_bundled || entry.key == key; });
 }
 
 std::size_t drop_stale_kernels(cache::Bundle& bundle, const fs::path& path) {

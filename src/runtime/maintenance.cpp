@@ -59,7 +59,7 @@ std::vector<const runtime::CompiledKernel*> missing_from_disk(const std::vector<
   for (const Binary& binary : binaries) {
     check_interrupt_in_loop();
     const runtime::CompiledKernel& kernel_code = runtime::kernel_with_key(binary.key);
-    if (!runtime::find_entry(kernel_code.key, false)) missing.push_back(&kernel_code);
+    if (!runtime::is_stored(kernel_code.key)) missing.push_back(&kernel_code);
   }
   return missing;
 }

@@ -90,7 +90,7 @@ bool leans_column_major(const Tensor& tensor) {
 
 const Kernel& copy_kernel(DType dtype, int rank, bool crosswise) {
   return immortal<OnceTable<std::tuple<DType, int, bool>, Kernel>>().get({bits_of(dtype), rank, crosswise}, [&] {
-    return Template::from_source("#include \"copy.cuh\"")
+    return builtin_template("#include \"copy.cuh\"")
         .instantiate("copy", {{"T", bits_of(dtype)}, {"rank", rank}, {"crosswise", crosswise}});
   });
 }
@@ -107,6 +107,17 @@ std::size_t repacking_bytes(const tile::abi::Description& description, std::span
       bytes += packed_bytes(*tensor, parameter.column_major != 0);
   }
   return bytes;
+}
+
+std::vector<Repack> repacks_for(const tile::abi::Description& description, std::span<const Argument> arguments) {
+  std::vector<Repack> repacks;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const tile::abi::Parameter& parameter = description.parameters[i];
+    if (const Tensor* tensor = unaligned_operand(parameter, arguments[i]))
+      repacks.push_back(
+          {tensor->dtype(), tensor->rank(), leans_column_major(*tensor) != (parameter.column_major != 0)});
+  }
+  return repacks;
 }
 
 void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,

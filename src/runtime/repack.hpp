@@ -30,4 +30,14 @@ std::size_t repacking_bytes(const tile::abi::Description& description, std::span
 void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Argument> arguments,
                       const driver::LaunchShape& shape, Scratch scratch);
 
+/// The copy kernel for an unaligned operand.
+struct Repack {
+  DType dtype;
+  int rank;
+  bool crosswise;
+};
+
+/// Those that launch_repacking needs.
+std::vector<Repack> repacks_for(const tile::abi::Description& description, std::span<const Argument> arguments);
+
 }  // namespace tilemint::runtime

@@ -53,11 +53,11 @@ Contents write_bundle(const fs::path& path, const cache::Bundle& bundle, std::si
   return contents_of(bundle);
 }
 
-/// Where several compilers made a kernel, the one that was used last.
+/// Where several compilers of one major version made a kernel, the one that was used last.
 void add_entries(const cache::Store& store, cache::Bundle& bundle) {
   std::vector<cache::Store::Listed> listed = store.list();
   std::ranges::sort(listed, std::greater(), &cache::Store::Listed::used);
-  std::set<Digest> contents;
+  std::set<std::pair<Digest, int>> contents;
   std::set<std::string> lines;
   for (const cache::Store::Listed& file : listed) {
     check_interrupt_in_loop();
@@ -66,10 +66,18 @@ void add_entries(const cache::Store& store, cache::Bundle& bundle) {
     if (!fault.empty()) log(LogLevel::warn, "the cache entry {} is left out: {}", file.path.string(), fault);
     if (!entry) continue;
     for (const std::string_view line : split(runtime::problems_in(*entry), "\n")) lines.emplace(line);
-    if (runtime::from_entry(entry) && contents.insert(entry->key.content).second) bundle.entries.push_back(*entry);
+    const std::optional<runtime::CompiledKernel> kernel = runtime::from_entry(entry);
+    if (kernel && contents.emplace(entry->key.content, kernel->cuda_major).second) bundle.entries.push_back(*entry);
   }
   lines.erase("");
   for (const std::string& line : lines) bundle.problems.append(line) += '\n';
+}
+
+/// Whether the store has the same kernel, under the same key, from an earlier major version of CUDA.
+bool has_for_older_drivers(const cache::Store& store, const cache::Entry& entry) {
+  const std::optional<runtime::CompiledKernel> stored = runtime::from_entry(store.find(entry.key));
+  const std::optional<runtime::CompiledKernel> given = stored ? runtime::from_entry(entry) : std::nullopt;
+  return given && stored->cuda_major < given->cuda_major;
 }
 
 }  // namespace
@@ -149,7 +157,7 @@ Contents import_bundle(const fs::path& path) {
     for (cache::Entry& entry : bundle.entries) {
       check_interrupt_in_loop();
       if (!runtime::is_list(entry.key.text())) entry.key.compiler = {};
-      store.put_or_throw(entry);
+      if (!has_for_older_drivers(store, entry)) store.put_or_throw(entry);
     }
   });
   renew_settings();

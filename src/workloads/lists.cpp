@@ -3,7 +3,9 @@
 #include "base/os/filesystem.hpp"
 #include "base/os/interrupt.hpp"
 #include "base/text.hpp"
+#include "runtime/kernel_line.hpp"
 #include "tilemint/cache.hpp"
+#include "workloads/kernel_problem.hpp"
 #include "workloads/operations.hpp"
 #include "workloads/ranges.hpp"
 #include "workloads/warm_up.hpp"
@@ -17,12 +19,15 @@ constexpr std::int64_t max_expanded = std::int64_t{1} << 20;
 constexpr std::int64_t max_expanded_if_compact = 4096;
 
 const Operation& find_operation(std::string_view name) {
+  static constexpr Operation users{runtime::kernel_operation, parse_kernel};
+  if (name == users.name) return users;
   for (const Operation& operation : operations) {
     if (operation.name == name) return operation;
   }
   std::vector<std::string> names;
-  names.reserve(operations.size());
+  names.reserve(operations.size() + 1);
   for (const Operation& operation : operations) names.emplace_back(operation.name);
+  names.emplace_back(users.name);
   refuse("'{:.100}' is not an operation; a line starts with one of {}", name, join(names, ", "));
 }
 

@@ -24,8 +24,7 @@ std::string_view take(std::string_view& text, std::size_t count) {
 }
 
 std::size_t name_length(std::string_view text) {
-  const auto is_of_name = [](char c) { return is_alpha(c) || is_digit(c) || c == '_'; };
-  return static_cast<std::size_t>(std::ranges::find_if_not(text, is_of_name) - text.begin());
+  return static_cast<std::size_t>(std::ranges::find_if_not(text, is_word_character) - text.begin());
 }
 
 /// Whether it starts with "name =", and not with the "name ==" of some code.
@@ -88,7 +87,8 @@ ProblemLine::ProblemLine(std::string_view text, std::string place)
     const auto [field, is_new] = values_.emplace(name, value);
     if (!is_new) refuse("the field {:.100} is given twice", name);
     if (values_.size() > max_fields) refuse("there are more than {} fields", max_fields);
-    if (value.find("..") != std::string_view::npos) add_range(field->first, value);
+    const bool is_path = name == "file" || name == "include";
+    if (!is_path && value.find("..") != std::string_view::npos) add_range(field->first, value);
   }
 }
 

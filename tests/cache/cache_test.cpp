@@ -76,7 +76,12 @@ TEST_CASE("a store finds an entry by its key, or by its content for a machine wi
   store.put(entry);
   CHECK(payload_in(store.find(entry.key)) == entry.payload);
   CHECK_FALSE(store.find(entry_for("kernel", "newer compiler").key).has_value());
-  CHECK(payload_in(store.find_any(entry.key.content)) == entry.payload);
+  const auto is_it = [&](cache::Entry&& found) { return found.payload == entry.payload; };
+  CHECK(store.find_each(entry.key.content, is_it));
+  const auto& bytes = entry.key.content.bytes;
+  CHECK(store.find_each(cache::Prefix{bytes[0], bytes[1], bytes[2], bytes[3]}, is_it));
+  CHECK_FALSE(
+      store.find_each(cache::Prefix{bytes[0], bytes[1], bytes[2], static_cast<std::uint8_t>(~bytes[3])}, is_it));
   CHECK(store.list().at(0).path == store.folder().path_of(entry.key));
   CHECK(fs::status(folder.path() / "new/cache").permissions() == fs::perms::owner_all);
 }

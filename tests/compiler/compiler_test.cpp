@@ -44,13 +44,14 @@ constexpr const char* twice_ptx = R"(
 })";
 
 std::string twice_lto_ir() {
-  const compiler::Sources none;
+  const compiler::Sources none(
+      std::make_shared<compiler::SourceTree>(compiler::SourceFile::Origin::user, std::vector<fs::path>()), "", "");
   compiler::Job job;
   job.text = twice_source;
-  job.sources = &none;
+  job.includes = std::make_shared<compiler::Includes>(none, compiler::toolkit());
   job.target = Target::named("sm_90a");
   job.for_linking = true;
-  return compiler::compile(compiler::toolkit(), job).code;
+  return compiler::compile(job).code;
 }
 
 Binary compile_struct(const std::string& members) {
@@ -70,7 +71,7 @@ TEST_CASE("declarations are found with their scopes, parameters and defaults", "
     }
     extern "C" __global__ void __launch_bounds__(128) plain(float* x) {}
     int helper(int x) noexcept(true) { return x; })");
-  const auto found = compiler::find_declarations(tokens);
+  const auto found = compiler::read_namespace_scope(tokens).declarations;
   REQUIRE(found.size() == 3);
   CHECK(found[0].full_name() == "outer::inner::tiled");
   CHECK(found[0].looks_like_kernel);
@@ -150,20 +151,11 @@ TEST_CASE("source files compile to the same kernel however they were saved", "[c
   CHECK(keys.size() == 1);
 }
 
-TEST_CASE("no built-in header has an include that puts all the others into its kernels' keys", "[compiler]") {
-  for (const compiler::EmbeddedFile& file : compiler::embedded_files()) {
-    CAPTURE(file.name);
-    compiler::BuiltinHeaders headers;
-    headers.add(file.name);
-    CHECK(headers.files().size() < compiler::embedded_files().size());
-  }
-}
-
 TEST_CASE("plain CUDA can include the toolkit's headers, or is told which one is missing", "[compiler]") {
   const Kernel kernel =
       Template::from_source("#include <cuda_fp16.h>\n__global__ void halve(__half* x) { *x = __hmul(*x, *x); }")
           .instantiate("halve");
-  if (compiler::toolkit().include_folders.empty()) {
+  if (compiler::toolkit().headers->find(nullptr, "cuda_fp16.h") == nullptr) {
     CHECK_FAILS(compile(kernel), "cuda_fp16.h");
   } else {
     CHECK(compile(kernel).registers > 0);

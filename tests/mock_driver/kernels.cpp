@@ -14,11 +14,13 @@ struct CUkern_st {
   std::string symbol;
   std::vector<std::size_t> parameter_sizes;
   std::array<unsigned, device_count> shared_limit{48 * 1024, 48 * 1024};
+  int carveout = -1;
 };
 
 struct CUlib_st {
   const char* image;
-  CUkern_st kernel;
+  std::map<std::string, CUkern_st> kernels{};
+  std::map<std::string, std::string> variables{};
 };
 
 namespace {
@@ -26,9 +28,15 @@ namespace {
 unsigned cluster_of(const CUlaunchConfig& configuration) {
   for (unsigned i = 0; i < configuration.numAttrs; ++i) {
     const CUlaunchAttribute& attribute = configuration.attrs[i];
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return attribute.value.clusterDim.x;
+    const auto& [x, y, z] = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return x * y * z;
   }
   return 1;
+}
+
+bool has_attribute(const CUlaunchConfig& configuration, CUlaunchAttributeID id) {
+  return std::any_of(configuration.attrs, configuration.attrs + configuration.numAttrs,
+                     [&](const CUlaunchAttribute& attribute) { return attribute.id == id; });
 }
 
 int blocks_per_multiprocessor(unsigned threads, std::size_t shared) {
@@ -96,11 +104,11 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option*, 
                            void**, unsigned) {
   ENTER(nothing);
   if (std::string_view(static_cast<const char*>(code)).starts_with(".version")) {  // PTX, of one empty kernel
-    *library = new CUlib_st{nullptr, {}};
+    *library = new CUlib_st{nullptr};
     return CUDA_SUCCESS;
   }
   if (std::memcmp(code, ELFMAG, SELFMAG) != 0) return CUDA_ERROR_INVALID_IMAGE;
-  *library = new CUlib_st{static_cast<const char*>(code), {}};
+  *library = new CUlib_st{static_cast<const char*>(code)};
   ++state().counts.loads;
   return CUDA_SUCCESS;
 }
@@ -114,15 +122,29 @@ CUresult cuLibraryUnload(CUlibrary library) {
 
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* symbol) {
   ENTER(nothing);
-  if (library->image != nullptr) {
-    const std::string_view info = section_of(library->image, std::string(".nv.info.") + symbol);
-    if (info.empty()) return CUDA_ERROR_NOT_FOUND;
-    library->kernel.parameter_sizes = parameter_sizes_in(info);
-  }
-  library->kernel.symbol = symbol;
-  *kernel = &library->kernel;
+  const std::string_view info =
+      library->image == nullptr ? "" : section_of(library->image, std::string(".nv.info.") + symbol);
+  if (library->image != nullptr && info.empty()) return CUDA_ERROR_NOT_FOUND;
+  *kernel = &library->kernels.try_emplace(symbol, CUkern_st{symbol, parameter_sizes_in(info)}).first->second;
   return CUDA_SUCCESS;
 }
+
+/// A variable starts as zeros.
+CUresult cuLibraryGetGlobal(CUdeviceptr* address, std::size_t*, CUlibrary library, const char* symbol) {
+  ENTER(context);
+  const std::string_view table = section_of(library->image, ".symtab");
+  for (std::size_t at = 0; at < table.size(); at += sizeof(Elf64_Sym)) {
+    const auto entry = read_at<Elf64_Sym>(table.data(), at);
+    if (std::string_view(section_of(library->image, ".strtab").data() + entry.st_name) != symbol) continue;
+    std::string& memory = library->variables.try_emplace(symbol, entry.st_size, '\0').first->second;
+    *address = reinterpret_cast<CUdeviceptr>(memory.data());
+    state().allocations.try_emplace(*address, Allocation{memory.size(), context_stack().back()->device});
+    return CUDA_SUCCESS;
+  }
+  return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLibraryGetManaged(CUdeviceptr*, std::size_t*, CUlibrary, const char*) { return CUDA_ERROR_NOT_FOUND; }
 
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   ENTER(context);
@@ -149,14 +171,22 @@ CUresult cuFuncGetParamInfo(CUfunction function, std::size_t index, std::size_t*
   return cuKernelGetParamInfo(reinterpret_cast<CUkernel>(function), index, offset, size);
 }
 
-CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel, CUdevice) {
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel kernel, CUdevice device) {
   ENTER(nothing);
-  *value = 0;
-  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = 1024; break;
+    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: *value = kernel->carveout; break;
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+      *value = static_cast<int>(kernel->shared_limit.at(static_cast<std::size_t>(device)));
+      break;
+    default: *value = 0;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
   ENTER(nothing);
+  if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) kernel->carveout = value;
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_SUCCESS;
   if (value < 0 || value > shared_bytes) return CUDA_ERROR_INVALID_VALUE;
   kernel->shared_limit.at(static_cast<std::size_t>(device)) = static_cast<unsigned>(value);
@@ -166,6 +196,14 @@ CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkerne
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count, CUfunction, int threads, std::size_t shared) {
   ENTER(context);
   *count = blocks_per_multiprocessor(static_cast<unsigned>(threads), shared);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction, CUoccupancyB2DSize, std::size_t shared,
+                                          int) {
+  ENTER(context);
+  *block = 1024;
+  *grid = sm_count * blocks_per_multiprocessor(1024, shared);
   return CUDA_SUCCESS;
 }
 
@@ -222,11 +260,17 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction functi
   const unsigned cluster = cluster_of(c);
   const std::uint64_t threads = std::uint64_t{c.blockDimX} * c.blockDimY * c.blockDimZ;
   if (threads == 0 || threads > 1024 || std::min({c.gridDimX, c.gridDimY, c.gridDimZ}) == 0 ||
-      std::max(c.gridDimY, c.gridDimZ) > 65535 || cluster > 8 || c.gridDimX % cluster != 0 ||
+      std::max(c.gridDimY, c.gridDimZ) > 65535 || cluster > 8 ||
+      std::uint64_t{c.gridDimX} * c.gridDimY * c.gridDimZ % cluster != 0 ||
       c.sharedMemBytes > kernel.shared_limit.at(static_cast<std::size_t>(device))) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (static_cast<int>(cluster) > context_of(c.hStream)->widest_cluster) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  const bool is_cooperative = has_attribute(c, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+  const int resident =
+      context_of(c.hStream)->sm_count * blocks_per_multiprocessor(static_cast<unsigned>(threads), c.sharedMemBytes);
+  if (is_cooperative && std::uint64_t{c.gridDimX} * c.gridDimY * c.gridDimZ > static_cast<std::uint64_t>(resident))
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   const Launch launch{.symbol = kernel.symbol,
                       .device = device,
                       .context = context_of(c.hStream),
@@ -234,7 +278,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction functi
                       .grid = {c.gridDimX, c.gridDimY, c.gridDimZ},
                       .block = {c.blockDimX, c.blockDimY, c.blockDimZ},
                       .shared_bytes = c.sharedMemBytes,
-                      .cluster = cluster};
+                      .cluster = cluster,
+                      .is_cooperative = is_cooperative,
+                      .is_dependent = has_attribute(c, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)};
   if (capture_of(c.hStream) != nullptr)
     return capture_launch(c, reinterpret_cast<CUkernel>(function), parameters, launch);
   ++state().counts.launches;

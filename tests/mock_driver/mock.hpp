@@ -22,6 +22,8 @@ struct Launch {
   std::array<unsigned, 3> block{};
   unsigned shared_bytes = 0;
   unsigned cluster = 1;
+  bool is_cooperative = false;
+  bool is_dependent = false;
 };
 
 /// All but the first count what is alive. Graphs include executables.

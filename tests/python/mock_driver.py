@@ -37,6 +37,8 @@ class Launch(ctypes.Structure):
         ("block", ctypes.c_uint * 3),
         ("shared_bytes", ctypes.c_uint),
         ("cluster", ctypes.c_uint),
+        ("is_cooperative", ctypes.c_bool),
+        ("is_dependent", ctypes.c_bool),
     )
 
 

@@ -175,7 +175,7 @@ def test_another_nvrtc_is_a_miss(cache, tiny, tmp_path):
 
 
 def test_the_cache_commands_remove_only_what_the_library_wrote(cache, tiny, tmp_path):
-    for n in range(4):
+    for n in range(1, 5):
         program(*variant(tiny, n))
     first, second, *_ = entries_in(cache)
     (tmp_path / "outside").mkdir()

@@ -147,6 +147,13 @@ def test_a_host_with_its_own_habits_gets_its_kernels_though_its_helper_is_killed
         assert outcome_of(process) == (0, "True\n")
 
 
+def test_a_helper_that_takes_over_gets_the_headers_again(cache):
+    source = "#include <cooperative_groups.h>\n__global__ void k() {}"
+    with host(f"say(tilemint.Template({source!r}).instantiate('k').compile('sm_80').registers > 0)") as process:
+        os.kill(busy_helper_of(process), signal.SIGKILL)
+        assert outcome_of(process) == (0, "True\n")
+
+
 def test_a_helper_holds_none_of_the_hosts_files(cache):
     code = """
 ours, theirs = os.pipe2(os.O_NONBLOCK)

@@ -65,8 +65,8 @@ def test_the_public_headers_include_only_their_own_and_the_standard_ones():
 
 def test_device_code_includes_no_standard_or_cuda_header():
     found = [(file, name) for file, bracket, name in includes("kernels_templates") if bracket == "<"]
-    for_the_host = re.compile(r"/tile/host/|/tile/core/config\.cuh").search
-    assert [(file, name) for file, name in found if not for_the_host(file)] == []
+    is_exempt = re.compile(r"/std/|/tile/host/|/tile/core/config\.cuh").search
+    assert [(file, name) for file, name in found if not is_exempt(file)] == []
 
 
 def test_the_language_includes_no_kernel():

@@ -117,8 +117,6 @@ def test_what_is_not_on_a_gpu_is_refused_by_name():
     kernel = tilemint.Template(SOURCE).instantiate("tiny<f32>")
     with pytest.raises(tilemint.InvalidArgumentError, match="argument 1 is not on a CUDA device"):
         kernel(x, grid=1, block=1)
-    with pytest.raises(tilemint.InvalidArgumentError, match="at least one tensor"):
-        kernel(1, grid=1, block=1)
 
 
 def test_every_spelling_of_the_template_arguments_gives_one_kernel():

@@ -91,6 +91,9 @@ def test_pip_installs_a_package_with_the_library_and_the_program(source, venv, c
         (site,) = venv.glob("lib/python*/site-packages")
         info = run(venv / "bin/tilemint", "info", "--json", TILEMINT_TOOLKIT=f"{site}:only", **OUTSIDE).stdout
         assert all(json.loads(info)[part]["found"] for part in ("nvrtc", "nvjitlink"))
+        for name in ("groups_reduce.cu", "wmma.cu", "array_and_utility.cu") if source == "wheel" else ():
+            words = ("compile", "--target", "sm_80", "--source", ROOT / "tests/corpus" / name, "k")
+            run(venv / "bin/tilemint", *words, TILEMINT_TOOLKIT=f"{site}:only", **OUTSIDE)
     finally:
         pip(venv, "uninstall", "--yes", "tilemint")
     assert not list(venv.glob("lib/python*/site-packages/tilemint*"))

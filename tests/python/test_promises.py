@@ -92,6 +92,12 @@ def test_a_stored_list_reads_as_the_same_problems(stored):
     assert lines_of(stored / "problems.read.txt") == lines
 
 
+def test_a_stored_line_of_a_users_kernel_still_compiles(stored):
+    result = program("compile", "--json", "--target", "sm_80", "--list", stored / "kernels.read.txt")
+    names = {json.loads(line)["kernel"].partition("<")[0] for line in result.stdout.splitlines()}
+    assert names == {"scale", "copy"}
+
+
 def test_the_stored_lists_have_every_operation(stored):
     known = program("compile", "unknown", status=2, **NO_GPU).stderr.rpartition("starts with one of")[2]
     listed = {line.split()[0] for path in stored.glob("*.read.txt") for line in path.read_text().splitlines()}

@@ -71,8 +71,32 @@ TEST_CASE("a plain kernel's launch is refused unless its arguments and shape fit
   CHECK_FAILS(kernel.launch(stream, one_thread, x, 1, x, bytes), "argument 3", "a tensor of 8 f32");
   CHECK_FAILS(kernel.launch(stream, one_thread, x, 1, 1, Bytes{&pair, 4}), "16 bytes", "4 raw bytes");
   CHECK_FAILS(kernel.launch(stream, {.grid = {1}, .block = {1}, .shared_bytes = 1 << 20}, x, 1, 1, bytes), "1048576");
-  CHECK_FAILS(kernel.launch(stream, {.grid = {1}, .block = {2048}}, x, 1, 1, bytes), "2048x1x1 threads");
+  CHECK_FAILS(kernel.launch(stream, {.grid = {1}, .block = {2048}}, x, 1, 1, bytes),
+              "2048x1x1 has more than the 1024 threads");
   CHECK(mock::counts().launches == launches);
+}
+
+TEST_CASE("a plain kernel takes addresses, null pointers and launch attributes, and has variables", "[runtime]") {
+  const Stream stream{Device(0)};
+  const Buffer<float> memory(stream, 8);
+  const Tensor transposed = memory.view({2, 4}).transposed();
+  const Kernel kernel =
+      Template::from_source("__constant__ int step[2];\n__global__ void k(float* x, const float*) { *x = *step; }")
+          .instantiate("k");
+  CHECK_FAILS(kernel.launch(stream, one_thread, transposed, nullptr), "argument 1 is not contiguous");
+  std::array<const float*, 2> seen{};
+  mock::inspect_next_launch([&](void** given) { seen = {read<float*>(given[0]), read<float*>(given[1])}; });
+  const auto grid = static_cast<unsigned>(kernel.occupancy(stream, {.block = {512}}).resident_blocks);
+  kernel.launch(stream, {.grid = {grid}, .block = {512}, .cluster = {2}, .cooperative = true}, Address{transposed},
+                nullptr);
+  CHECK(seen == std::array<const float*, 2>{memory.data(), nullptr});
+  CHECK((mock::last_launch().is_cooperative && mock::last_launch().cluster == 2 && grid == 4 * 132));
+
+  const std::array steps{3, 4};
+  int first = 0;
+  kernel.set_variable(stream, "step", steps.data(), sizeof steps);
+  kernel.get_variable(stream, "step", &first, sizeof first);
+  CHECK((first == 3 && kernel.variable(stream, "::step").bytes == sizeof steps));
 }
 
 TEST_CASE("a tile kernel chooses its own launch, unless given a number of blocks", "[runtime]") {

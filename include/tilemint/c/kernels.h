@@ -51,7 +51,8 @@ enum {
   TILEMINT_ARGUMENT_INT = 1,
   TILEMINT_ARGUMENT_UINT = 2,
   TILEMINT_ARGUMENT_FLOAT = 3,
-  TILEMINT_ARGUMENT_BYTES = 4
+  TILEMINT_ARGUMENT_BYTES = 4,
+  TILEMINT_ARGUMENT_ADDRESS = 5 /* for a pointer parameter: of `tensor`, which may be null or not contiguous */
 };
 
 typedef struct tilemint_argument {
@@ -74,7 +75,37 @@ typedef struct tilemint_launch_options {
   int64_t split;
   void* scratch;
   size_t scratch_bytes;
+  int64_t cooperative;      /* 1 or -1 for yes or no; 0 for yes if the kernel may call grid_group::sync() */
+  uint32_t cluster[3];      /* an x of 0 for none */
+  int32_t dependent_launch; /* programmatic dependent launch (PDL) */
 } tilemint_launch_options;
+
+typedef struct tilemint_occupancy {
+  size_t struct_size;
+  int64_t block_size;
+  int64_t blocks_per_multiprocessor;
+  int64_t resident_blocks; /* on all the stream's multiprocessors: the largest cooperative grid */
+} tilemint_occupancy;
+
+typedef struct tilemint_kernel_attributes {
+  size_t struct_size;
+  int64_t registers;
+  int64_t local_bytes;
+  int64_t constant_bytes;
+  int64_t static_shared_bytes;
+  int64_t max_shared_bytes; /* dynamic */
+  int64_t max_block_size;
+  int64_t shared_carveout;
+  uint32_t cluster[3]; /* from __cluster_dims__; x is 0 without it */
+  int32_t synchronizes_grid;
+} tilemint_kernel_attributes;
+
+enum {
+  TILEMINT_PARAMETER_TENSOR = 0,
+  TILEMINT_PARAMETER_INTEGER = 1,
+  TILEMINT_PARAMETER_REAL = 2,
+  TILEMINT_PARAMETER_BYTES = 3
+};
 
 /* Its pointers are valid until this thread's next call that fills one. */
 typedef struct tilemint_binary {
@@ -113,6 +144,25 @@ TILEMINT_API tilemint_status tilemint_kernel_scratch_bytes(tilemint_kernel kerne
                                                            size_t* bytes);
 /* Sets bit i of `mask` if the kernel may write to the memory of its parameter i. It compiles and loads. */
 TILEMINT_API tilemint_status tilemint_kernel_get_writable(tilemint_kernel kernel, int32_t device, uint64_t* mask);
+/* Gives the number of parameters, and the TILEMINT_PARAMETER_ value of each of the first `capacity`. */
+TILEMINT_API tilemint_status tilemint_kernel_get_parameters(tilemint_kernel kernel, int32_t device, int32_t* kinds,
+                                                            size_t capacity, size_t* count);
+/* A plain CUDA kernel that is given no block gets the size with the highest occupancy. */
+TILEMINT_API tilemint_status tilemint_kernel_get_occupancy(tilemint_kernel kernel, tilemint_stream stream,
+                                                           const tilemint_launch_options* options,
+                                                           tilemint_occupancy* occupancy);
+TILEMINT_API tilemint_status tilemint_kernel_get_attributes(tilemint_kernel kernel, int32_t device,
+                                                            tilemint_kernel_attributes* attributes);
+TILEMINT_API tilemint_status tilemint_kernel_set_shared_carveout(tilemint_kernel kernel, int32_t device,
+                                                                 int32_t percent);
+/* The address and size of a device variable of the kernel's source, in the stream's context. */
+TILEMINT_API tilemint_status tilemint_kernel_find_variable(tilemint_kernel kernel, tilemint_stream stream,
+                                                           const char* name, void** data, size_t* bytes);
+/* These queue a copy to or from its first bytes, as tilemint_copy_bytes does. */
+TILEMINT_API tilemint_status tilemint_kernel_set_variable(tilemint_kernel kernel, tilemint_stream stream,
+                                                          const char* name, const void* from, size_t bytes);
+TILEMINT_API tilemint_status tilemint_kernel_get_variable(tilemint_kernel kernel, tilemint_stream stream,
+                                                          const char* name, void* to, size_t bytes);
 TILEMINT_API tilemint_status tilemint_kernel_launch(tilemint_kernel kernel, tilemint_stream stream,
                                                     const tilemint_argument* arguments, size_t count,
                                                     const tilemint_launch_options* options);

@@ -4,7 +4,7 @@
 
 namespace tile::abi {
 
-inline constexpr int max_parameters = 32;
+inline constexpr int max_parameters = 64;
 inline constexpr int max_rank = 5;
 inline constexpr int max_split = 8;
 inline constexpr int tensor_map_bytes = 128;
@@ -32,9 +32,10 @@ enum class Type : int {
 
 enum class Kind : int {
   scalar,
-  pointer,  ///< A plain CUDA kernel's pointer.
-  tensor,   ///< Passed as {data, extents[rank], strides[rank]}, with any strides.
-  operand,  ///< Passed like a tensor, but moved in aligned 16-byte pieces along its contiguous dimension.
+  pointer,      ///< A plain CUDA kernel's pointer.
+  tensor,       ///< Passed as {data, extents[rank], strides[rank]}, with any strides.
+  operand,      ///< Passed like a tensor, but moved in aligned 16-byte pieces along its contiguous dimension.
+  enumeration,  ///< A plain CUDA kernel's; a scalar of its underlying type.
 };
 
 struct Parameter {

@@ -60,7 +60,7 @@ template <class... P>
 struct ParameterList {
   static_assert(((traits<P>.kind != ParameterKind::invalid) && ...),
                 "after the block, run() takes only numbers, Tensors, Inputs, Outputs, Rings and Scratch, by value");
-  static_assert(sizeof...(P) <= abi::max_parameters, "run() takes at most 32 parameters");
+  static_assert(sizeof...(P) <= abi::max_parameters, "run() takes at most 64 parameters");
   static constexpr int count = sizeof...(P);
 
   template <ParameterKind kind>

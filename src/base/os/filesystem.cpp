@@ -1,5 +1,6 @@
 #include "base/os/filesystem.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <memory>
 #include <random>
 #include <system_error>
 
@@ -107,10 +109,11 @@ void make_private_folder(const fs::path& folder) {
 
 std::vector<fs::path> list_folder(const fs::path& folder, std::string_view prefix) {
   std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (entry->path().filename().native().starts_with(prefix)) paths.push_back(entry->path());
+  // A directory_iterator makes a path of every entry, which a warm start would notice.
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
+  while (const dirent* const entry = listing ? ::readdir(listing.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name.starts_with(prefix) && name != "." && name != "..") paths.push_back(folder / name);
   }
   std::ranges::sort(paths);
   return paths;

@@ -59,20 +59,15 @@ std::optional<Flags> find_flags(std::string_view name, const cache::Record& reco
 
 Kernel with_flags(const Kernel& kernel, const Flags& flags) {
   if (flags.name.empty()) return kernel;
-  const detail::KernelState& plain = state_of(kernel);
-  auto state = std::make_shared<detail::KernelState>();
-  state->source = plain.source;
-  state->instance = plain.instance;
-  state->instance.shown_name += " with " + flags.name;
-  state->options = plain.options;
-  state->linked_sources = plain.linked_sources;
+  detail::KernelDefinition changed = state_of(kernel);
+  changed.shown_name += " with " + flags.name;
   if (flags.controls.empty()) {
     const std::size_t end = flags.name.find('=');
-    state->options.compiler_options.push_back("--" + flags.name.substr(0, end) + "-options" + flags.name.substr(end));
+    changed.options.compiler_options.push_back("--" + flags.name.substr(0, end) + "-options" + flags.name.substr(end));
   } else {
-    state->options.controls = flags.controls;
+    changed.options.controls = flags.controls;
   }
-  return from_state<Kernel>(std::move(state));
+  return from_state<Kernel>(std::make_shared<const detail::KernelState>(std::move(changed)));
 }
 
 }  // namespace tilemint::runtime

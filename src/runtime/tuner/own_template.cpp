@@ -20,11 +20,14 @@ std::string spell(const Configuration& configuration) {
   for (const TemplateArgument& argument : configuration.arguments) words.push_back(argument.name + "=" + argument.text);
   std::ranges::sort(words);
   const LaunchOptions& launch = configuration.launch;
-  for (const auto& [name, size] : {std::pair("grid", launch.grid), std::pair("block", launch.block)}) {
+  for (const auto& [name, size] :
+       {std::pair("grid", launch.grid), std::pair("block", launch.block), std::pair("cluster", launch.cluster)}) {
     if (size.x > 0) words.push_back(fmt::format("{}={}x{}x{}", name, size.x, size.y, size.z));
   }
   if (launch.shared_bytes > 0) words.push_back(fmt::format("shared_bytes={}", launch.shared_bytes));
   if (launch.split != 1) words.push_back(fmt::format("split={}", launch.split));
+  if (launch.cooperative) words.push_back(fmt::format("cooperative={:d}", *launch.cooperative));
+  if (launch.dependent_launch) words.emplace_back("dependent_launch");
   const KernelOptions& options = configuration.options;
   words.insert(words.end(), options.compiler_options.begin(), options.compiler_options.end());
   if (options.debug) words.emplace_back("debug");
@@ -66,6 +69,10 @@ std::vector<std::string> spell(const std::vector<Configuration>& space) {
   return names;
 }
 
+std::string source_hash(const compiler::Sources& sources) {
+  return Hasher().add(sources.digest).add(sources.outline.uses_language ? templates_hash() : "").digest().hex();
+}
+
 std::vector<Testbed::Slot> slots_for(StreamRef stream, const Kernel& kernel, std::span<const Argument> arguments) {
   const Loaded& loaded = load(kernel, stream.device());
   check_arguments(loaded, arguments);
@@ -99,12 +106,12 @@ TunedKernel tune(StreamRef stream, const Template& source, std::string_view name
     std::vector<Argument> moved(arguments.begin(), arguments.end());
     auto next = tensors.begin();
     for (Argument& argument : moved) {
-      if (std::holds_alternative<const Tensor*>(argument.value)) argument = *next++;
+      if (std::holds_alternative<const Tensor*>(argument.value)) argument.value = &*next++;
     }
-    kernel.launch(stream, moved, space[i].launch);
+    launch_unrecorded(kernel, stream, moved, space[i].launch);
   };
   const TuningTask task{.problem = fmt::format("{}({})", name, join(spelled, ", ")),
-                        .source = state_of(baseline).source->sources.digest.hex(),
+                        .source = source_hash(state_of(baseline).source->sources),
                         .configurations = names,
                         .kernels = [&](std::size_t i) { return std::vector{kernel_of(i)}; },
                         .slots = [&] { return slots_for(stream, baseline, arguments); },

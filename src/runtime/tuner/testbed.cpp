@@ -8,6 +8,7 @@
 #include "base/tensor/dtype.hpp"
 #include "base/tensor/overlap.hpp"
 #include "driver/context.hpp"
+#include "runtime/state.hpp"
 #include "tilemint/event.hpp"
 #include "tilemint/template.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 const Kernel& own_kernel(const std::string& name) {
   struct Own : Kernel {};
   return immortal<OnceTable<std::string, Own>>().get(
-      name, [&] { return Own{Template::from_source("#include \"tuning.cuh\"").instantiate(name)}; });
+      name, [&] { return Own{builtin_template("#include \"tuning.cuh\"").instantiate(name)}; });
 }
 
 /// Anything but floats is compared as bytes.

@@ -16,6 +16,7 @@
 #include "driver/device_fault.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/layers.hpp"
+#include "runtime/loaded.hpp"
 
 namespace tilemint::runtime {
 namespace {
@@ -104,7 +105,7 @@ Tuning autotune(StreamRef stream, const TuningTask& task, const TuneOptions& opt
   const driver::CallScope scope(stream.device());
   const driver::RelaxedCapture relaxed;  // another thread may be capturing
   SearchSpace space{task.configurations,
-                    flags_to_try(task.own != nullptr && state_of(*task.own).instance.is_cuda_tile)};
+                    flags_to_try(task.own != nullptr && load(*task.own, stream.device()).code.is_cuda_tile)};
   if (const auto choice = choice_of(record, run);
       choice && std::ranges::count(space.flags, choice->flags.name, &Flags::name) == 0)
     space.flags.push_back(choice->flags);

@@ -1,0 +1,2 @@
+// <cstdbool> and <stdbool.h>. C++ needs neither.
+#pragma once

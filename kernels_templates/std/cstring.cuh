@@ -1,0 +1,8 @@
+// <cstring> and <string.h>, as far as device code has them.
+#pragma once
+
+namespace std {
+using ::memcpy;
+using ::memset;
+using ::size_t;
+}  // namespace std

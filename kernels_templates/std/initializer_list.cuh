@@ -1,0 +1,2 @@
+// <initializer_list>. NVRTC declares the class itself.
+#pragma once

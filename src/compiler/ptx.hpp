@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string_view>
+#include <vector>
+
+namespace tilemint::compiler {
+
+/// What one kernel of a PTX module can reach, through calls and through the initial values of variables.
+class PtxReach {
+ public:
+  /// The text must outlive it.
+  PtxReach(std::string_view ptx, std::string_view kernel);
+
+  [[nodiscard]] bool uses(std::string_view symbol) const { return words_.contains(symbol); }
+  /// Whether the initialiser of this variable names a symbol.
+  [[nodiscard]] bool starts_with_addresses(std::string_view variable) const;
+  /// Whether it may call grid_group::sync(), which traps unless the launch is cooperative.
+  [[nodiscard]] bool synchronizes_grid() const;
+
+ private:
+  std::map<std::string_view, std::vector<std::string_view>> definitions_;
+  std::set<std::string_view> words_;
+};
+
+}  // namespace tilemint::compiler
