@@ -13,7 +13,7 @@ RIGHT = LEFT + (HIGHEST - LOWEST) * OCTAVE
 FASTER, SLOWER = "#2a7ab0", "#d0702c"
 
 # Their rows are times of the host, or of different things, so their ratios do not compare kernels.
-LEFT_OUT = ("background", "cache-cost", "compile-list", "find-early", "overhead", "partition", "start")
+LEFT_OUT = ("background", "cache-cost", "cold-compile", "compile-list", "find-early", "overhead", "partition", "start")
 
 
 def place(ratio: float) -> float:

@@ -14,6 +14,7 @@ import tilemint
 
 from . import (
     attention,
+    cold_compile,
     dialects,
     doubles,
     eight_bit,
@@ -86,6 +87,7 @@ def groups(seed: int) -> dict[str, Callable[[], Iterator[Row]]]:
         "partition": partition.rows,
         "overhead": host.overhead,
         "start": host.start,
+        "cold-compile": cold_compile.rows,
         "cache-cost": production.cache_cost,
         "compile-list": production.compile_list,
         "background": production.background,
