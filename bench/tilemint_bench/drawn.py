@@ -1,0 +1,152 @@
+"""The groups whose rows a seed draws from real models. Nothing here needs PyTorch."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+
+from .models import DENSE_LAYERS, HIDDEN_SIZES, MODELS, ROW_LENGTHS, VOCABULARIES, Layer
+from .problems import Gemm, GroupedGemm, Problem, RowOperation, TopK
+
+Range = tuple[int, int]
+SMALL, MEDIUM, LARGE = (1, 16), (32, 512), (1024, 16384)
+ANY_TOKENS = ((1024, 8192), (17, 1023), SMALL)
+
+# These keep a call to a few milliseconds, and a row's tensors to a few GiB.
+MAX_FLOP = {"f32": 1.4e11, "tf32": 5e11}
+MAX_DENSE_FLOP, MAX_GROUPED_FLOP = 1e12, 2e12
+MAX_DENSE_WEIGHTS, MAX_GROUPED_WEIGHTS = 6e8, 1e9
+MAX_ELEMENTS = 1 << 28
+
+
+def _between(draw: Random, low: int, high: int) -> int:
+    """Log-uniform."""
+    return min(int(low * math.pow((high + 1) / low, draw.random())), high)
+
+
+def has_few_tiles(n: int, k: int) -> bool:
+    return k >= 4096 and k >= 3 * n
+
+
+def _can_multiply(format: str, m: int, layer: Layer) -> bool:
+    _, n, k = layer
+    if n % 32 or k % (128 if format == "fp8-blocks" else 32):  # `gemm-odd` has the unaligned shapes
+        return False
+    if layer.name.endswith(("router", "head")) and (format != "bf16" or m >= LARGE[0]):
+        return False  # neither is quantised, and a prefill needs the logits of few tokens
+    fits = n * k <= MAX_DENSE_WEIGHTS and m * n <= MAX_ELEMENTS
+    return fits and 2 * m * n * k <= MAX_FLOP.get(format, MAX_DENSE_FLOP)
+
+
+def _gemms(format: str, tokens: Sequence[Range], draw: Random, layouts: Sequence[str] = ("nt",)) -> Iterator[Gemm]:
+    for index in itertools.count():
+        m, layout = _between(draw, *tokens[index % len(tokens)]), layouts[index % len(layouts)]
+        if layout[0] == "t":
+            m -= m % 4  # keeps a's columns aligned
+        layers = [layer for layer in DENSE_LAYERS if _can_multiply(format, m, layer)]
+        if format == "bf16" and m < LARGE[0] and index % 4 == 1:
+            layers = [layer for layer in layers if has_few_tiles(layer.n, layer.k)]
+        source, n, k = draw.choice(layers)
+        yield Gemm(source, format, m, n, k, layout)
+
+
+def _with_column_major_scales(draw: Random) -> Iterator[Gemm]:
+    return (replace(gemm, column_major_scales=True) for gemm in _gemms("fp8-blocks", ANY_TOKENS, draw))
+
+
+def _expert_layers(format: str, rows: int) -> Iterator[tuple[Layer, int]]:
+    """Each with the most experts that fit, as under expert parallelism."""
+    for model in MODELS:
+        if model.experts is None:
+            continue
+        for name, n, k in model.feed_forward(model.experts.width):
+            experts = model.experts.total
+            while experts * n * k > MAX_GROUPED_WEIGHTS or 2 * experts * rows * n * k > MAX_GROUPED_FLOP:
+                experts //= 2
+            if format == "bf16" or k % 128 == 0:
+                yield Layer(f"{model.name}, experts' {name}", n, k), experts
+
+
+def _grouped_gemms(format: str, draw: Random) -> Iterator[GroupedGemm]:
+    for low, high in itertools.cycle(((128, 384), (1, 16), (384, 1024), (16, 128))):
+        (source, n, k), experts = draw.choice(list(_expert_layers(format, high)))
+        routed = Counter(draw.choices(range(experts), k=_between(draw, experts * low, experts * high)))
+        yield GroupedGemm(source, format, tuple(routed[expert] for expert in range(experts)), n, k)
+
+
+def _source(cols: int) -> str:
+    for model in MODELS:
+        if cols in (model.hidden, model.vocabulary):
+            return f"{model.name}, {'hidden size' if cols == model.hidden else 'vocabulary'}"
+    return "a context length"
+
+
+def _softmaxes(draw: Random) -> Iterator[RowOperation]:
+    for tokens in itertools.cycle(((17, 1024), SMALL)):
+        cols = draw.choice(ROW_LENGTHS["softmax"])
+        yield RowOperation(_source(cols), "softmax", _between(draw, *tokens), cols)
+
+
+def _norms(draw: Random) -> Iterator[RowOperation]:
+    for operation, tokens in zip(itertools.cycle(("rms_norm", "layer_norm")), itertools.cycle(ANY_TOKENS)):
+        cols = draw.choice(HIDDEN_SIZES)
+        yield RowOperation(_source(cols), operation, _between(draw, *tokens), cols)
+
+
+def _every_length(operation: str, draw: Random) -> Iterator[RowOperation]:
+    """With so many rows that the launch does not count."""
+    lengths = ROW_LENGTHS[operation]
+    for cols in itertools.cycle(draw.sample(lengths, len(lengths))):
+        rows = _between(draw, MAX_ELEMENTS // 2, MAX_ELEMENTS) // cols
+        yield RowOperation(_source(cols), operation, rows, cols, meets_ceiling=True)
+
+
+def _top_ks(draw: Random) -> Iterator[TopK]:
+    routers = [(model.name, model.experts) for model in MODELS if model.experts and model.experts.total >= 64]
+    while True:
+        yield TopK("DeepSeek-V3.2, sparse attention", _between(draw, 1, 512), _between(draw, 4096, 163840), 2048)
+        for ks in ((1, 128), (129, 2048)):
+            cols = draw.choice(VOCABULARIES)
+            yield TopK(_source(cols), _between(draw, 1, 512), cols, _between(draw, *ks))
+        name, experts = draw.choice(routers)
+        yield TopK(f"{name}, router", _between(draw, 1, 16384), experts.total, experts.active)
+
+
+@dataclass(frozen=True)
+class Group:
+    rows: Callable[[Random], Iterator[Problem]]  # without end
+    count: int = 12
+    has_jit_peers: bool = False
+    shapes_of: str = ""  # another group, whose shapes it shares
+
+
+GROUPS = {
+    "bf16-large": Group(partial(_gemms, "bf16", [LARGE]), has_jit_peers=True),
+    "bf16-medium": Group(partial(_gemms, "bf16", [MEDIUM]), has_jit_peers=True),
+    "bf16-small": Group(partial(_gemms, "bf16", [SMALL]), has_jit_peers=True),
+    "fp8-rows": Group(partial(_gemms, "fp8-rows", ANY_TOKENS)),
+    "fp8-blocks": Group(partial(_gemms, "fp8-blocks", ANY_TOKENS), has_jit_peers=True),
+    "fp8-blocks-columns": Group(_with_column_major_scales, has_jit_peers=True, shapes_of="fp8-blocks"),
+    "int8": Group(partial(_gemms, "int8", ANY_TOKENS)),
+    "int8-rows": Group(partial(_gemms, "int8-rows", ANY_TOKENS)),
+    "moe-bf16": Group(partial(_grouped_gemms, "bf16"), has_jit_peers=True),
+    "moe-fp8": Group(partial(_grouped_gemms, "fp8-blocks"), has_jit_peers=True),
+    "f32": Group(partial(_gemms, "f32", [(128, 8192)], layouts=("nt", "nn")), count=8),
+    "tf32": Group(partial(_gemms, "tf32", [(128, 8192)], layouts=("nt", "nn", "tn", "tt"))),
+    "softmax": Group(_softmaxes),
+    "norms": Group(_norms),
+    **{
+        f"{operation.replace('_', '-')}-ceiling": Group(partial(_every_length, operation), len(lengths))
+        for operation, lengths in ROW_LENGTHS.items()
+    },
+    "top-k-rows": Group(_top_ks),
+}
+
+
+def draw_rows(name: str, seed: int, count: int | None = None) -> list[Problem]:
+    """A group's first rows are the same whatever the count, and whichever other groups are drawn."""
+    group = GROUPS[name]
+    return list(itertools.islice(group.rows(Random(f"{group.shapes_of or name} {seed}")), count or group.count))
