@@ -1,0 +1,1 @@
+"""Obtains the peers and packs them, for bench/get-peers."""

@@ -1,0 +1,95 @@
+"""For each peer, a function that fills its folder of the archive."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import ROOT
+from . import fatbin, wheels
+
+VLLM = "vllm==0.26.0"  # built for PyTorch 2.11 and CUDA 13
+FLASHINFER = "flashinfer-python==0.6.14"
+TVM_FFI = "apache-tvm-ffi==0.1.16"
+QUACK = (
+    "quack-kernels==0.6.5",
+    *(f"nvidia-cutlass-dsl{part}==4.8.1" for part in ("", "-libs-base", "-libs-core", "-libs-cu13")),
+    TVM_FFI,
+    "einops==0.8.2",
+    "protobuf==7.37.1",
+)
+PYTHONS = ("3.10", "3.11", "3.12", "3.13")  # that the GPU's host may have
+
+_HERE = Path(__file__).parent
+
+
+def _deepgemm(folder: Path) -> None:
+    wheels.extract(wheels.download(VLLM), "vllm/third_party/deep_gemm/", folder / "deep_gemm")
+
+
+def _vllm(folder: Path) -> None:
+    wheels.extract(wheels.download(VLLM), "vllm/_C_stable_libtorch.abi3.so", folder)
+    for library in folder.iterdir():
+        elf = bytearray(library.read_bytes())
+        fatbin.keep_only_hopper(elf)
+        library.write_bytes(elf)
+
+
+def _flashinfer(folder: Path) -> None:
+    """With the options of FlashInfer's own JIT, and its own copy of CCCL."""
+    options = ["-std=c++17", "-O3", "-DNDEBUG", "-use_fast_math", "--expt-relaxed-constexpr"]
+    options += ["-static-global-template-stub=false", "-gencode=arch=compute_90a,code=sm_90a"]
+    options += [f"-DFLASHINFER_ENABLE_{t}" for t in ("F16", "BF16", "FP8_E4M3", "FP8_E5M2", "FP8_E8M0", "FP4_E2M1")]
+    with tempfile.TemporaryDirectory() as headers:
+        for part in ("cccl", "include"):
+            wheels.extract(wheels.download(FLASHINFER), f"flashinfer/data/{part}/", Path(headers, part))
+        options += [f"-I{headers}/{part}" for part in ("cccl/cub", "cccl/libcudacxx/include", "cccl/thrust", "include")]
+        shared = ["-shared", "-Xcompiler=-fPIC", "--cudart=shared", "-o", str(folder / "top_k.so")]
+        subprocess.run(["nvcc", *options, *shared, _HERE / "flashinfer_top_k.cu"], check=True)
+
+
+def _tvm_ffi(folder: Path) -> None:
+    """Which calls QuACK's kernels. Its wheels differ in their extension module, whose name tells them apart."""
+    for python in PYTHONS:
+        wheels.extract(wheels.download(TVM_FFI, python), "", folder)
+
+
+def _python_with_torch() -> str:
+    if importlib.util.find_spec("torch"):
+        return sys.executable
+    if (of_tests := ROOT / ".deps/venv/bin/python").exists():
+        return str(of_tests)
+    raise SystemExit("compiling QuACK needs PyTorch; scripts/test installs it")
+
+
+def _quack(folder: Path) -> None:
+    """Only the compiled kernels, since their compiler is many times the size of the archive."""
+    python = _python_with_torch()
+    with tempfile.TemporaryDirectory() as site:
+        wheels.install(python, QUACK, Path(site))
+        path = os.pathsep.join([str(ROOT / "bench"), site, f"{site}/nvidia_cutlass_dsl/dsl_packages"])
+        command = [python, "-m", "tilemint_bench.packing.compile_quack", site, str(folder)]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+RECIPES: dict[str, Callable[[Path], None]] = {
+    "deepgemm": _deepgemm,
+    "vllm": _vllm,
+    "flashinfer": _flashinfer,
+    "tvm_ffi": _tvm_ffi,
+    "quack": _quack,
+}
+
+
+def obtain(name: str, folder: Path) -> None:
+    """The folder gets its name last, so that a broken attempt does not pass for a peer."""
+    partial = folder.with_suffix(".partial")
+    for stale in (folder, partial):
+        shutil.rmtree(stale, ignore_errors=True)
+    partial.mkdir(parents=True)
+    RECIPES[name](partial)
+    partial.rename(folder)
