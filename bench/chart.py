@@ -36,18 +36,19 @@ def draw_axis(bottom: int) -> list[str]:
 
 def draw_group(name: str, group: dict[str, Any], y: int) -> list[str]:
     ratio = group["ratio"]
+    rows = [row for row in group["rows"] if row["ratio"] is not None]  # the others met no peer
     start, end = sorted((place(1), place(ratio)))
     colour = FASTER if ratio >= 1 else SLOWER
     return [
         text(LEFT - 10, y + 4, name, "end"),
         f'<rect x="{start:.1f}" y="{y - 6}" width="{end - start:.1f}" height="12" fill="{colour}"/>',
-        *(f'<circle cx="{place(row["ratio"]):.1f}" cy="{y}" r="2" opacity="0.6"/>' for row in group["rows"]),
+        *(f'<circle cx="{place(row["ratio"]):.1f}" cy="{y}" r="2" opacity="0.6"/>' for row in rows),
         text(RIGHT + 55, y + 4, f"{ratio:.2f}", "end"),
     ]
 
 
 def draw(results: dict[str, Any]) -> str:
-    groups = {name: group for name, group in results["groups"].items() if name not in LEFT_OUT}
+    groups = {name: group for name, group in results["groups"].items() if name not in LEFT_OUT and group["ratio"]}
     width, bottom = RIGHT + 70, TOP + LINE * len(groups)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 10}" font-family="sans-serif" '

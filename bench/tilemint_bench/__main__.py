@@ -1,154 +1,120 @@
-"""Runs named groups of rows, and prints a table."""
+"""Times groups of rows beside their peers, and prints a table. docs/performance.md has the method."""
 
 import argparse
-import dataclasses
-import json
-import statistics
-import traceback
-from collections.abc import Callable, Iterator
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-import torch
+from . import ahead, drawn, fixed, worker
+from .peers import archive
+from .problems import Problem
+from .report import Report
+from .runner import Runner, interleaved
 
-import tilemint
-
-from . import (
-    attention,
-    cold_compile,
-    dialects,
-    doubles,
-    eight_bit,
-    examples,
-    folds,
-    gemm,
-    grouped,
-    host,
-    model,
-    partition,
-    production,
-    rows,
-    search,
-)
-from .method import Row
+SETS = {"drawn": list(drawn.GROUPS), "fixed": list(fixed.groups(0))}
 
 
-def groups(seed: int) -> dict[str, Callable[[], Iterator[Row]]]:
-    return {
-        "gemm-large": gemm.large,
-        "gemm-medium": lambda: gemm.listed("medium"),
-        "gemm-skinny": lambda: gemm.listed("skinny"),
-        "gemm-odd": gemm.odd,
-        "gemm-odd-own": gemm.odd_to_aligned,
-        "gemm-fused": gemm.fused,
-        "gemm-fused-own": lambda: gemm.fused(against_own=True),
-        "gemm-allocating": gemm.allocating,
-        "gemm-f32": gemm.floats,
-        "gemm-random": lambda: gemm.at_random(seed),
-        "gemm-portable": gemm.portable,
-        "gemm-fp8": lambda: eight_bit.fp8(fast=False),
-        "gemm-fp8-fast": lambda: eight_bit.fp8(fast=True),
-        "gemm-int8": eight_bit.int8,
-        "gemm-fp8-row": lambda: eight_bit.scaled("row"),
-        "gemm-fp8-block": lambda: eight_bit.scaled("block"),
-        "gemm-fp8-mx": lambda: eight_bit.scaled("mx"),
-        "quantize": eight_bit.quantize,
-        "grouped": grouped.rows,
-        "grouped-routed": lambda: grouped.rows(routed=True),
-        "grouped-streams": lambda: grouped.rows("streams"),
-        "grouped-block": lambda: grouped.rows("block"),
-        "grouped-mx": lambda: grouped.rows("mx"),
-        "gemm-f64": lambda: doubles.rows((8192, 16384)),
-        "gemm-f64-small": lambda: doubles.rows((1024, 2048, 4096)),
-        "gemm-f64-native": lambda: doubles.rows((2048, 8192), emulate=False),
-        "attention": lambda: attention.prefill("cuDNN"),
-        "attention-flash": lambda: attention.prefill("FlashAttention-2"),
-        "attention-alibi": attention.alibi,
-        "attention-portable": attention.portable,
-        "decode": lambda: attention.decode(0),
-        "decode-paged": lambda: attention.decode(1),
-        "decode-paged-own": lambda: attention.decode(2),
-        "map": rows.elementwise,
-        "rows": rows.rows,
-        "rows-torch": lambda: rows.rows(against_torch=True),
-        "reduce": folds.reduce,
-        "reduce-ceiling": lambda: folds.reduce(against_ceiling=True),
-        "scan": folds.scan,
-        "top-k": search.top_k,
-        "top-k-patterns": lambda: search.top_k(patterned=True),
-        "search": search.search,
-        "find-python": lambda: search.find(from_python=True),
-        "find-early": search.early_exit,
-        "scale-add": examples.scale_add,
-        "lora": examples.lora,
-        "sink-attention": attention.own_variant,
-        "dialects": dialects.rows,
-        "model": model.rows,
-        "model-compiled": lambda: model.rows(compiled=True),
-        "partition": partition.rows,
-        "overhead": host.overhead,
-        "start": host.start,
-        "cold-compile": cold_compile.rows,
-        "cache-cost": production.cache_cost,
-        "compile-list": production.compile_list,
-        "background": production.background,
-        "tuned-medium": lambda: production.tuned_products("medium"),
-        "tuned-skinny": lambda: production.tuned_products("skinny"),
-        "tuned-attention": production.tuned_attention,
-    }
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not (value := kind(text)) > 0:
+            raise ValueError
+        return value
+
+    return positive_number
 
 
-def print_row(row: Row) -> None:
-    rates = [
-        f"{amount / row.ours_us / unit:.0f}" if amount else "" for amount, unit in ((row.flop, 1e6), (row.bytes, 1e3))
-    ]
-    times = f"{row.ours_us:11.2f} {row.peer_us:11.2f} {row.ratio:7.3f}"
-    print(f"  {row.name:28} {times} {rates[0]:>8} {rates[1]:>6}  {row.peer}", flush=True)
+def _parse() -> argparse.Namespace:
+    listing = ". ".join(f"{name}: {', '.join(groups)}" for name, groups in SETS.items())
+    parser = argparse.ArgumentParser("bench/run", description=__doc__, epilog=listing)
+    add = parser.add_argument
+    add("groups", nargs="*", metavar="GROUP", help="a group, or 'drawn' or 'fixed' for all of those; all by default")
+    add("--seed", type=int, default=0, help="of the drawn rows, and of gemm-random")
+    add("--count", type=_positive(int), help="of rows in each drawn group")
+    add("--seconds", type=_positive(float), default=math.inf, help="start no row after this long")
+    add("--json", type=Path, metavar="FILE", help="write the results here too, after every row")
+    add("--peers", type=Path, default=archive.DEFAULT, metavar="FILE", help="the archive that bench/get-peers made")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--problems", action="store_true", help="only print the drawn rows as problem lines")
+    add("--compile", type=Path, metavar="BUNDLE", help="only compile our kernels for the drawn rows; needs no GPU")
+    arguments = parser.parse_intermixed_args()
+
+    only_drawn = arguments.problems or arguments.compile
+    names = arguments.groups or (["drawn"] if only_drawn else SETS)
+    arguments.groups = list(dict.fromkeys(group for name in names for group in SETS.get(name, [name])))
+    for group in arguments.groups:
+        if group not in SETS["drawn"] + SETS["fixed"]:
+            parser.error(f"{group} is not a group. The groups are, {listing}")
+        if only_drawn and group not in SETS["drawn"]:
+            parser.error(f"{group} is not a drawn group, so it has no problem lines")
+    if arguments.peers != archive.DEFAULT and not arguments.peers.is_file():
+        parser.error(f"{arguments.peers} is not a file")
+    return arguments
 
 
-def measure(group: Iterator[Row]) -> dict[str, object]:
-    measured = []
-    for row in group:
-        print_row(row)
-        measured.append(dataclasses.asdict(row) | {"ratio": row.ratio})
-    ratios = [row["ratio"] for row in measured]
-    print(f"  {'geometric mean':52} {statistics.geometric_mean(ratios):7.3f}   (lowest {min(ratios):.3f})")
-    return {"ratio": statistics.geometric_mean(ratios), "lowest": min(ratios), "rows": measured}
+def _export(bundle: Path, problems: list[Problem]) -> None:
+    import tilemint
+
+    try:
+        contents = tilemint.export_bundle(bundle, ahead.lines_of(problems), ["sm_90a"])
+    except tilemint.Error as error:
+        raise SystemExit(str(error)) from None
+    print(f"{bundle} has {contents.kernels} kernels; name it in TILEMINT_CACHE_PATH")
+
+
+def _run(arguments: argparse.Namespace, rows: dict[str, list[Problem]]) -> None:
+    start = time.monotonic()
+    import tilemint
+
+    if not tilemint.device_count():
+        raise SystemExit("the benchmarks need a GPU")
+    setting = {"plan": "default, but for the tuned groups", "seed": arguments.seed}
+    planned = {group: len(rows[group]) if group in rows else None for group in arguments.groups}
+    try:
+        report = Report(arguments.json, setting, planned)
+    except OSError as error:
+        raise SystemExit(f"{arguments.json} cannot be written: {error.strerror}") from None
+
+    order = interleaved(rows)
+    archive.unpack(arguments.peers)
+    worker.preload("torch")
+    if order:
+        with_jit_peers = [problem for group, problem in order if drawn.GROUPS[group].has_jit_peers]
+        ahead.compile_all([problem for _, problem in order], with_jit_peers, start + arguments.seconds * 2 / 3)
+        print(f"compiled ahead in {time.monotonic() - start:.0f} s", flush=True)
+
+    with worker.Worker() as process, contextlib.suppress(KeyboardInterrupt):
+        runner = Runner(process, report, start + arguments.seconds)
+        runner.check_health("before")
+        with contextlib.suppress(worker.OutOfTimeError):
+            for group, problem in order:
+                runner.run_drawn(group, problem)
+            for group in arguments.groups:
+                if group not in rows:
+                    runner.run_fixed(group, *fixed.groups(arguments.seed)[group])
+            report.is_finished = True
+        runner.check_health("after")
+    report.write()
+    report.print_summary()
+    print(f"It took {time.monotonic() - start:.0f} s.")
+    if report.failures or report.faults:
+        raise SystemExit(1)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("bench/run", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help="all by default: " + ", ".join(groups(0)))
-    parser.add_argument("--seed", type=int, default=0, help="of the shapes in gemm-random")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the rows here too")
-    arguments = parser.parse_args()
-    known = groups(arguments.seed)
-    if unknown := [name for name in arguments.groups if name not in known]:
-        parser.error(f"{unknown[0]} is not a group; the groups are {', '.join(known)}")
-    if not tilemint.device_count():
-        raise SystemExit("the benchmarks need a GPU")
-
-    setting = {
-        "card": torch.cuda.get_device_name(),
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-        "plan": "default, but for the tuned groups",
-        "seed": arguments.seed,
-    }
-    print(", ".join(f"{key} {value}" for key, value in setting.items()))
-    print(f"  {'':28} {'ours, us':>11} {'peer, us':>11} {'ratio':>7} {'TFLOP/s':>8} {'GB/s':>6}  peer")
-    results, failed = {}, []
-    for name in arguments.groups or known:
-        print(name)
-        tilemint.configure(tune="off", lowering=None)  # whatever a group that failed has left
-        try:
-            results[name] = measure(known[name]())
-        except (Exception, SystemExit):  # such as a missing peer; the other groups are still worth their time
-            traceback.print_exc()
-            failed.append(name)
-        if arguments.json:
-            arguments.json.write_text(json.dumps(setting | {"groups": results, "failed": failed}, indent=1) + "\n")
-    if failed:
-        raise SystemExit(f"these groups failed: {', '.join(failed)}")
+    arguments = _parse()
+    os.environ["TILEMINT_TUNE"] = "off"  # for every worker, so that no stored tuning replaces a default plan
+    groups = [group for group in arguments.groups if group in drawn.GROUPS]
+    rows = {group: drawn.draw_rows(group, arguments.seed, arguments.count) for group in groups}
+    problems = [problem for problems in rows.values() for problem in problems]
+    if arguments.problems:
+        print(*dict.fromkeys(problem.line() for problem in problems), sep="\n")
+    elif arguments.compile:
+        _export(arguments.compile, problems)
+    else:
+        _run(arguments, rows)
 
 
 main()

@@ -12,7 +12,8 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 import tilemint
 
 from . import ROOT
-from .method import Row, Tensor, check, normal, rotation, time_in_turn
+from .method import Tensor, check, normal, rotation, time_in_turn
+from .row import Row
 
 # Batch, heads, length, dim, causal, type.
 SHAPES = [

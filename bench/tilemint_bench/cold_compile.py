@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from .method import Row
+from .row import Row
 
 _KERNEL = 'extern "C" __global__ void k(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] += STEP; }'
 _SOURCES = {"": _KERNEL.replace("STEP", "@"), ", with an #if": "#ifndef STEP\n#define STEP @\n#endif\n" + _KERNEL}

@@ -10,7 +10,8 @@ import tilemint
 
 from . import attention
 from .dialect_kernels import ATTENTION_TILES, OWN_PRODUCT_TILES, PRODUCT_TILES, Arguments, template
-from .method import Row, Tensor, check, normal, own_cache, rotation, time_in_turn
+from .method import Tensor, check, normal, own_cache, rotation, time_in_turn
+from .row import Row
 
 PRODUCTS = [(2048, 2048, 2048), (4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096)]
 # Batch, heads, length, dim, causal.

@@ -8,7 +8,8 @@ import torch
 
 import tilemint
 
-from .method import Row, Tensor, check, normal, time_in_turn
+from .method import Tensor, check, normal, time_in_turn
+from .row import Row
 
 SAMPLE = 12  # rows and columns whose products are summed exactly
 

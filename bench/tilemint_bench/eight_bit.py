@@ -8,8 +8,9 @@ import torch
 
 import tilemint
 
-from . import cublaslt
-from .method import ELEMENTS, Row, Tensor, ceiling, check, normal, rotation, scratch, time_in_turn
+from .method import ELEMENTS, Call, Tensor, ceiling, check, normal, rotation, scratch, time_in_turn
+from .peers import cublaslt
+from .row import Row
 
 SHAPES = ((4096, 4096, 4096), (8192, 8192, 8192), (64, 7168, 16384))
 # The formats of the activations and of the weights, and the elements that share a scale in each.
@@ -84,16 +85,19 @@ def _int8(m: int, n: int, k: int) -> Row:
     def ours(a: Tensor, b: Tensor, out: Tensor) -> None:
         tilemint.gemm(a, b, out=out)
 
-    candidates = cublaslt.int8_products(m, n, k)
+    def peer(way: str, *tensors: Tensor) -> None:
+        cublaslt.gemm(*tensors)[way]()
+
+    candidates = [functools.partial(peer, way) for way in cublaslt.gemm(*sets[0])]
     searched = time_in_turn(candidates, sets)
-    calls = [ours, candidates[searched.index(min(searched))]]
+    calls: list[Call] = [ours, candidates[searched.index(min(searched))]]
     a, b, out = sets[0]
     for call in calls:
         call(a, b, out.fill_(-1))
         if not torch.equal(out.double(), a.double() @ b.double()):
             raise SystemExit("a product of int8 is wrong")
     times = time_in_turn(calls, sets)
-    return Row(f"{m}x{n}x{k}", "cuBLASLt, searched", times[0], times[1], 2 * m * n * k, (m + n) * k + 4 * m * n, 0)
+    return Row(f"{m}x{n}x{k}", cublaslt.NAME, times[0], times[1], 2 * m * n * k, (m + n) * k + 4 * m * n, 0)
 
 
 def int8() -> Iterator[Row]:

@@ -11,7 +11,8 @@ import torch
 import tilemint
 
 from . import ROOT
-from .method import Row, Tensor, check, normal, rotation, time_in_turn
+from .method import Tensor, check, normal, rotation, time_in_turn
+from .row import Row
 
 KERNELS = ROOT / "examples" / "kernels"
 

@@ -8,7 +8,8 @@ import torch
 import tilemint
 
 from . import cub
-from .method import ELEMENTS, Call, Row, Tensor, ceiling, check, normal, scratch, time_in_turn
+from .method import ELEMENTS, Call, Tensor, ceiling, check, normal, scratch, time_in_turn
+from .row import Row
 
 
 def _beside(name: str, ours: Call, peers: dict[str, Call], size: int, error: float) -> list[Row]:

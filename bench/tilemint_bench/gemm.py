@@ -8,7 +8,8 @@ import torch
 
 import tilemint
 
-from .method import Row, Tensor, check, normal, rotation, time_in_turn
+from .method import Tensor, check, normal, rotation, time_in_turn
+from .row import Row
 
 LIMITS = {torch.bfloat16: 2**-8, torch.float16: 2**-11, torch.float32: 2**-17}
 NAMES = {torch.bfloat16: "", torch.float16: " f16", torch.float32: " f32"}

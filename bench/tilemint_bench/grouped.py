@@ -10,7 +10,8 @@ import torch
 import tilemint
 
 from .eight_bit import FORMATS, flipped, restored
-from .method import REPLAYS, Call, Row, Tensor, check, normal, time_in_turn
+from .method import REPLAYS, Call, Tensor, check, normal, time_in_turn
+from .row import Row
 
 # Groups, rows, n, k, and whether the sizes are skewed.
 SHAPES = ((8, 8192, 14336, 4096, False), (128, 8192, 1536, 2048, False), (128, 512, 1536, 2048, False))

@@ -14,7 +14,8 @@ import tilemint
 import tilemint.torch
 
 from . import ROOT, triton_gemm
-from .method import Row, normal
+from .method import normal
+from .row import Row
 
 
 def _burst(call: Callable[[], object], count: int = 200) -> float:

@@ -2,39 +2,25 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 import tilemint
 
+DEVICE = "cuda"
 REPLAYS = 9
+LEAST_CALLS = 10  # in a graph
 ELEMENTS = 1 << 28  # of a memory-bound row
 
 Tensor = Any
 Call = Callable[..., object]
-
-
-@dataclass
-class Row:
-    """Times are in microseconds."""
-
-    name: str
-    peer: str
-    ours_us: float
-    peer_us: float
-    flop: float = 0
-    bytes: float = 0
-    error: float | None = None
-
-    @property
-    def ratio(self) -> float:
-        return self.peer_us / self.ours_us
+Ways = dict[str, Callable[[], Any]]  # named calls that each give the same result
 
 
 @contextlib.contextmanager
@@ -48,12 +34,12 @@ def own_cache() -> Iterator[None]:
 
 
 def normal(*shape: int, dtype: Any = torch.bfloat16) -> Tensor:
-    return torch.randn(*shape, device="cuda", dtype=dtype)
+    return torch.randn(*shape, device=DEVICE, dtype=dtype)
 
 
 @functools.cache
 def scratch() -> Tensor:
-    return torch.empty(256 << 20, device="cuda", dtype=torch.uint8)
+    return torch.empty(256 << 20, device=DEVICE, dtype=torch.uint8)
 
 
 @functools.cache
@@ -66,42 +52,79 @@ def ceiling(*_: Tensor) -> None:
     torch.neg(_copied()[0], out=_copied()[1])
 
 
+def sets_needed(size: float) -> int:
+    """Enough sets of tensors of that many bytes to pass through L2 four times before any is used again."""
+    wanted: int = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size / size)
+    return min(max(wanted, 2), 256)
+
+
 def rotation(make: Callable[[], Sequence[Tensor]], parts: int = 1) -> list[Sequence[Tensor]]:
-    """Enough sets of tensors to pass through L2 four times before any is used again, if a call uses one of `parts`."""
+    """The sets of tensors that a graph rotates through, if a call uses one of `parts` of its set."""
     sets = [make()]
     size = sum(tensor.numel() * tensor.element_size() for tensor in sets[0])
-    wanted = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size * parts / size)
-    return sets + [make() for _ in range(min(max(wanted, 2), 256) - 1)]
+    return sets + [make() for _ in range(sets_needed(size / parts) - 1)]
+
+
+def relative_error(result: Tensor, reference: Tensor) -> float:
+    """In the 2-norm."""
+    return float((result.to(reference.dtype) - reference).norm() / reference.norm())
 
 
 def check(call: Callable[[], object], out: Tensor, reference: Tensor, limit: float) -> float:
-    """Poisons the output, makes the call, and gives the relative error in the 2-norm."""
+    """Poisons the output, makes the call, and gives the relative error."""
     out.fill_(math.nan)
     call()
-    error = float((out.to(reference.dtype) - reference).norm() / reference.norm())
+    error = relative_error(out, reference)
     if not error <= limit:
         raise SystemExit(f"a result is wrong: its error is {error:.2e}, and the limit is {limit:.2e}")
     return error
 
 
-def time_in_turn(calls: Sequence[Call], sets: Sequence[Sequence[Tensor]], least_calls: int = 10) -> list[float]:
-    """The median time of one call of each, from CUDA graphs that are replayed in turn with no pause between."""
-    count = len(sets) * math.ceil(least_calls / len(sets))
+class Graph:
+    """A CUDA graph of whole rounds of the calls, on the current stream. `result` is what the last call gave."""
+
+    def __init__(self, calls: Sequence[Callable[[], Any]], least_calls: int = LEAST_CALLS) -> None:
+        self.count = len(calls) * math.ceil(least_calls / len(calls))
+        self._calls = calls  # they own the memory that the graph uses
+        self._graph = torch.cuda.CUDAGraph()
+        self._graph.capture_begin(capture_error_mode="relaxed")
+        for index in range(self.count):
+            self.result: Any = None  # a call that allocates its result gets that memory back
+            self.result = calls[index % len(calls)]()
+        self._graph.capture_end()
+
+    def replay(self) -> None:
+        self._graph.replay()
+
+
+def replay_in_turn(graphs: Sequence[Graph], replays: int = REPLAYS, warm_ups: int = 2) -> list[float]:
+    """The median time of one call of each, with no pause between the graphs."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range((warm_ups + replays) * len(graphs) + 1)]
+    for index, event in enumerate(events):
+        event.record()
+        graphs[index % len(graphs)].replay()
+    torch.cuda.current_stream().synchronize()
+    times = [start.elapsed_time(end) * 1e3 for start, end in itertools.pairwise(events[warm_ups * len(graphs) :])]
+    return [statistics.median(times[index :: len(graphs)]) / graph.count for index, graph in enumerate(graphs)]
+
+
+@contextlib.contextmanager
+def own_stream() -> Iterator[None]:
+    """The default stream cannot be captured."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    graphs = [torch.cuda.CUDAGraph() for _ in calls]
     with torch.cuda.stream(stream):
-        for call, graph in zip(calls, graphs, strict=True):
-            call(*sets[0])
-            graph.capture_begin()
-            for i in range(count):
-                call(*sets[i % len(sets)])
-            graph.capture_end()
-        warm_up = 2 * len(calls)
-        events = [torch.cuda.Event(enable_timing=True) for _ in range(warm_up + REPLAYS * len(calls) + 1)]
-        for i, event in enumerate(events):
-            event.record()
-            graphs[i % len(calls)].replay()
+        yield
     stream.synchronize()
-    times = [events[i].elapsed_time(events[i + 1]) * 1e3 / count for i in range(warm_up, len(events) - 1)]
-    return [statistics.median(times[i :: len(calls)]) for i in range(len(calls))]
+
+
+def time_in_turn(
+    calls: Sequence[Call], sets: Sequence[Sequence[Tensor]], least_calls: int = LEAST_CALLS
+) -> list[float]:
+    """The median time of one call of each, from CUDA graphs that rotate through the sets."""
+    graphs = []
+    with own_stream():
+        for call in calls:
+            call(*sets[0])
+            graphs.append(Graph([functools.partial(call, *tensors) for tensors in sets], least_calls))
+        return replay_in_turn(graphs)

@@ -12,7 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import tilemint.torch
 
 from . import ROOT
-from .method import Call, Row, Tensor, time_in_turn
+from .method import Call, Tensor, time_in_turn
+from .row import Row
 
 PROMPT = 4096
 BACKENDS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}

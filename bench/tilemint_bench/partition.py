@@ -10,7 +10,8 @@ from torch.nn import functional
 
 import tilemint
 
-from .method import Row, check, normal
+from .method import check, normal
+from .row import Row
 
 SIZE = 8192
 RESERVED = 8  # multiprocessors

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 import tilemint
 
 from . import ROOT, attention, gemm
-from .method import Row, Tensor, normal, own_cache, rotation, scratch, time_in_turn
+from .method import Tensor, normal, own_cache, rotation, scratch, time_in_turn
+from .row import Row
 
 PROGRAMS = ROOT / "build" / "bin"
 

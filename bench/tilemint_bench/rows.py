@@ -8,7 +8,8 @@ from torch.nn import functional
 
 import tilemint
 
-from .method import ELEMENTS, Row, Tensor, ceiling, check, normal, time_in_turn
+from .method import ELEMENTS, Tensor, ceiling, check, normal, time_in_turn
+from .row import Row
 
 
 def _map(name: str, expression: str, exact: Callable[..., Tensor], *shapes: tuple[int, ...]) -> Row:

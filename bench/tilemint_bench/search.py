@@ -12,7 +12,8 @@ import torch
 import tilemint
 
 from . import ROOT, cub
-from .method import ELEMENTS, Call, Row, Tensor, normal, rotation, scratch, time_in_turn
+from .method import ELEMENTS, Call, Tensor, normal, rotation, scratch, time_in_turn
+from .row import Row
 
 TOPS = [(1, ELEMENTS, 3), (1, ELEMENTS, 1024), (256, 131072, 50)]
 

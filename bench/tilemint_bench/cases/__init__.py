@@ -1,0 +1,33 @@
+"""For each kind of problem, a module whose `build(problem)` gives its inputs, its reference and its sides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ..method import Ways
+
+Inputs = TypeVar("Inputs")
+
+
+@dataclass
+class Side(Generic[Inputs]):
+    """Ours, or a peer. `bind` does what is not timed, such as a change of layout, and gives the ways to call it."""
+
+    name: str
+    bind: Callable[[Inputs], Ways]
+    unpack: Callable[[Any], Any] = lambda result: result  # into the layout of the reference
+    compiles: bool = False  # a peer with a JIT, which runs ahead on all cores
+
+
+@dataclass
+class Case(Generic[Inputs]):
+    """`reference` gives the function that measures the error of a result from those inputs. Ours is the first side."""
+
+    make: Callable[[], Inputs]
+    reference: Callable[[Inputs], Callable[[Any], float]]
+    limit: float
+    sides: Sequence[Side[Inputs]]
+
+
+def one_way(function: Callable[..., Any], *arguments: object, **options: object) -> Ways:
+    return {"": lambda: function(*arguments, **options)}

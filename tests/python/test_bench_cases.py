@@ -1,0 +1,199 @@
+"""The drawn rows' inputs, references and checks, on the CPU. A graph's replay just makes its calls."""
+
+import contextlib
+import importlib
+import inspect
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from tilemint_bench import drawn, fixed
+from tilemint_bench.problems import Gemm, GroupedGemm, RowOperation, TopK
+from tilemint_bench.row import OURS
+
+PRODUCT, GROUPED = Gemm("", "bf16", 24, 192, 256), GroupedGemm("", "bf16", (130, 0, 3, 128), 192, 256)
+PROBLEMS = [
+    *(replace(PRODUCT, format=format) for format in ("bf16", "fp8-rows", "fp8-blocks", "int8", "int8-rows", "f32")),
+    *(replace(PRODUCT, format="tf32", layout=layout) for layout in ("nt", "nn", "tn", "tt")),
+    replace(PRODUCT, format="fp8-blocks", column_major_scales=True),
+    GROUPED,
+    replace(GROUPED, format="fp8-blocks"),
+    *(RowOperation("", operation, 5, 768) for operation in ("softmax", "rms_norm", "layer_norm")),
+    TopK("", 3, 500, 20),
+]
+
+
+def bench(module):
+    return importlib.import_module(f"tilemint_bench.{module}")
+
+
+class Graph:
+    def __init__(self, calls):
+        self.call = calls[-1]
+        self.result = self.call()
+
+    def replay(self):
+        new = self.call()
+        if new is not self.result and not isinstance(new, tuple):
+            self.result.copy_(new)
+
+
+@pytest.fixture
+def on_cpu(torch, monkeypatch):
+    fakes = {
+        "DEVICE": "cpu",
+        "Graph": Graph,
+        "own_stream": contextlib.nullcontext,
+        "sets_needed": lambda _: 2,
+        "replay_in_turn": lambda graphs, *_, **__: [getattr(graph.call, "us", 1) for graph in graphs],
+    }
+    for name, fake in fakes.items():
+        monkeypatch.setattr(bench("method"), name, fake)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.delenv("BENCH_PEERS_FOLDER", raising=False)
+
+
+def case_of(problem):
+    return bench(f"cases.{problem.case}").build(problem)
+
+
+def measured(monkeypatch, problem, case, barred=()):
+    monkeypatch.setattr(bench("compare"), "_case_of", lambda _: case)
+    *_, row = bench("compare").measure(problem, dict(barred))
+    return row
+
+
+def side(name, **ways):
+    """Each way is its time and what it adds to the product, or an exception to raise."""
+
+    def bound(x, way):
+        def call():
+            if isinstance(way, Exception):
+                raise way
+            return x.out if way[1] is None else x.out.copy_(x.a.float() @ x.b.float() + way[1])
+
+        call.us = None if isinstance(way, Exception) else way[0]
+        return call
+
+    return bench("cases").Side(name, lambda x: {label: bound(x, way) for label, way in ways.items()})
+
+
+def test_a_row_meets_the_fastest_way_that_is_right_and_names_the_rest(on_cpu, monkeypatch):
+    searched = {f"way{us}": (us, 0) for us in (9, 7, 6, 8)}
+    sides = [
+        side(OURS, only=(3, 0)),
+        side("searched", wrong=(1, 5), refused=ValueError("no"), **searched),
+        side("slower", only=(7, 0)),
+        side("wrong", only=(1, 5)),
+        side("idle", only=(1, None)),
+        side("refusing", only=ValueError("m is odd")),
+        side("barred", only=(1, 0)),
+    ]
+    row = measured(monkeypatch, PRODUCT, replace(case_of(PRODUCT), sides=sides), {"barred": "it crashed"})
+    assert (row.peer, row.ratio, row.line) == ("searched", 2, PRODUCT.line())
+    assert {name: timing.way for name, timing in row.peers.items()} == {"searched": "way6", "slower": "only"}
+    assert row.missing.pop("wrong").startswith("its result is wrong")
+    assert "the error is nan" in row.missing.pop("idle")
+    assert row.missing == {"refusing": "ValueError: m is odd", "barred": "it crashed"}
+
+
+def test_our_wrong_result_is_not_timed(on_cpu, monkeypatch):
+    with pytest.raises(Exception, match="its result is wrong"):
+        measured(monkeypatch, PRODUCT, replace(case_of(PRODUCT), sides=[side(OURS, only=(1, 5))]))
+
+
+@pytest.mark.parametrize("problem", PROBLEMS[-4:], ids=lambda problem: problem.line())
+def test_without_the_archive_pytorch_passes_the_check_and_the_others_are_missing(on_cpu, monkeypatch, problem):
+    case = case_of(problem)
+    (pytorch,) = (side for side in case.sides if side.name.startswith("torch."))
+    row = measured(monkeypatch, problem, replace(case, sides=[replace(pytorch, name=OURS), *case.sides[1:]]))
+    assert list(row.peers) == [pytorch.name]
+    assert set(row.missing) == {side.name for side in case.sides} - {OURS, pytorch.name}
+    assert all("run bench/get-peers" in reason for reason in row.missing.values())
+
+
+@pytest.mark.parametrize("format", ["fp8-rows", "fp8-blocks", "int8-rows"])
+def test_quantised_operands_stand_for_the_normal_ones(on_cpu, torch, format):
+    operands, method = bench("cases.operands"), bench("method")
+    x = operands.make(format, 24, 192, 256)
+    torch.manual_seed(0)
+    unquantised = method.normal(24, 256).double() @ method.normal(192, 256).double().T
+    assert 1e-3 < method.relative_error(operands.exact_product(x.a, x.b, *x.scales), unquantised) < 0.05
+
+
+def test_the_check_of_top_k_takes_any_order_but_no_wrong_index(on_cpu):
+    case = case_of(TopK("", 4, 50, 3))
+    inputs = case.make()
+    inputs.x[0, :2] = 9
+    values, indices = (part.flip(1) for part in inputs.x.topk(3))
+    error_of = case.reference(inputs)
+    assert error_of((values, indices)) == 0
+    indices[0, 1] = indices[0, 2]
+    indices[1, 0] = -1
+    indices[2] = indices[2].flip(0)
+    assert error_of((values, indices)) == 3 / 4
+
+
+def deepgemm_on_cpu():
+    """Its grouped products, as its layouts define them."""
+    product = bench("cases.operands").exact_product
+
+    def parts(operand, index):
+        return [part[index] for part in operand] if isinstance(operand, tuple) else [operand[index]]
+
+    def multiply(a, weights, out, rows, expert):
+        (left, *scale_a), (right, *scale_b) = parts(a, rows), parts(weights, expert)
+        out[rows] = product(left, right.T, *scale_a, *(scale.T for scale in scale_b))
+
+    def contiguous(a, weights, out, experts):
+        for start in range(0, len(experts), 128):
+            multiply(a, weights, out, slice(start, start + 128), int(experts[start]))
+
+    def masked(a, weights, out, sizes, _):
+        for expert, size in enumerate(sizes.tolist()):
+            multiply(a, weights, out, (expert, slice(size)), expert)
+
+    functions = {f"m_grouped_{t}_gemm_nt_{f.__name__}": f for t in ("bf16", "fp8") for f in (contiguous, masked)}
+    return SimpleNamespace(get_mn_major_tma_aligned_tensor=lambda scales: scales, **functions)
+
+
+@pytest.mark.parametrize("format", ["bf16", "fp8-blocks"])
+def test_deepgemm_gets_each_experts_rows_in_both_of_its_layouts(on_cpu, monkeypatch, format):
+    monkeypatch.setattr(bench("peers.deepgemm"), "_module", deepgemm_on_cpu)
+    case = case_of(replace(GROUPED, format=format))
+    inputs = case.make()
+    sides = [side for side in case.sides if "DeepGEMM" in side.name]
+    errors = [case.reference(inputs)(side.unpack(call())) for side in sides for call in side.bind(inputs).values()]
+    assert len(errors) == 2
+    assert max(errors) < case.limit
+
+
+@pytest.mark.parametrize("group", drawn.GROUPS)
+def test_a_group_says_whether_its_peers_need_compiling(on_cpu, group):
+    sides = case_of(drawn.draw_rows(group, 0, 1)[0]).sides
+    assert sides[0].name == OURS
+    assert any(side.compiles for side in sides) == drawn.GROUPS[group].has_jit_peers
+
+
+def test_every_fixed_group_names_a_function_and_its_parameters(torch):
+    for group, (task, arguments) in fixed.groups(0).items():
+        module, function = task.split(".")
+        assert inspect.signature(getattr(bench(module), function)).bind(**arguments).arguments == arguments, group
+
+
+@pytest.mark.mock_driver
+def test_our_calls_are_the_problems_of_their_lines(on_cpu, tmp_path):
+    """Or else what is compiled ahead, and what a sweep reads, would be other kernels than those timed."""
+    import tilemint
+    import torch_on_mock_driver  # noqa: F401
+    from tilemint._problems import lines_of
+
+    tilemint.configure(record=tmp_path / "called.txt")
+    for problem in PROBLEMS:
+        case = case_of(problem)
+        (call,) = case.sides[0].bind(case.make()).values()
+        call()
+    (tmp_path / "listed.txt").write_text("\n".join(problem.line() for problem in PROBLEMS))
+    called, listed = (set(lines_of(tmp_path / name).splitlines()) for name in ("called.txt", "listed.txt"))
+    assert called == listed
