@@ -1,8 +1,8 @@
 // Radix select by one block, for a k that fits its shared memory.
 #pragma once
 
+#include "top_k/bucket_sort.cuh"
 #include "top_k/filter.cuh"
-#include "top_k/sort.cuh"
 
 namespace tilemint::kernels {
 
@@ -23,7 +23,7 @@ struct BlockRadixSelect {
   Counter in_bucket;
   u32 gathered;
 
-  /// Leaves the k greatest of key_at(0), ..., key_at(count - 1) at the start of `selected`, in order.
+  /// Leaves the k greatest of key_at(0), ..., key_at(count - 1) in `selected`, among a few others.
   template <class KeyAt>
   TILE_INLINE void select(KeyAt key_at, Index count, u32 k, int bits) {
     // Each pass fixes the k-th key's next digit, from the top, until the keys that reach it are few enough to sort.
@@ -52,8 +52,9 @@ struct BlockRadixSelect {
       if (key >= prefix) selected[detail::min<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = key;
     });
     __syncthreads();
-    bitonic_sort(selected, clamp<u32>(gathered, 1, capacity));
   }
+
+  TILE_INLINE void sort() { bucket_sort<threads, capacity>(selected, clamp<u32>(gathered, 1, capacity)); }
 
  private:
   template <class KeyAt, class F>
@@ -106,6 +107,7 @@ __global__ void __launch_bounds__(threads, 1024 / threads)
     } else {
       radix.select(keyed, x.cols(), k, bits);
     }
+    radix.sort();
     for (u32 i = threadIdx.x; i < k; i += threads)
       keyed.emit(keyed.index_of(radix.selected[i]), values, indices, row, i);
     __syncthreads();

@@ -154,6 +154,21 @@ TEST_CASE("a block selects by radix, up to as many as it has room for") {
       .select_in_blocks<1024>(1);
 }
 
+TEST_CASE("a bucket sort orders keys that are spread, that crowd beside an outlier, and that span all bits") {
+  SEEDED(6);
+  const auto count = static_cast<u32>(seed == 0 ? 1024 : pick(random, 257, 1024));
+  const u64 spacing = seed % 3 == 2 ? u64{1} << 53 : pick(random, 1, 50);
+  std::vector<u64> keys(1024);
+  for (u32 i = 0; i < count; ++i) keys[i] = i * spacing + random() % spacing;
+  if (seed % 3 != 0) keys[0] = ~u64{0};
+  std::shuffle(keys.begin(), keys.begin() + count, random);
+  std::vector<u64> wanted(keys.begin(), keys.begin() + count);
+  std::sort(wanted.begin(), wanted.end(), std::greater());
+  simt::launch(random, {1, 256}, [&] { bucket_sort<256, 1024>(keys.data(), count); });
+  keys.resize(count);
+  CHECK(keys == wanted);
+}
+
 TEST_CASE("a sampled threshold lets few candidates through, also in sorted and constant rows") {
   SEEDED(patterns);
   TopK<f32, i64> aligned(random, seed, 2, 4 * 4096 + pick(random, -5, 5), pick(random, 10, 50), true);

@@ -41,9 +41,9 @@ Plans<TopKPlan> TopK::plans(const TopKProblem& p, const Target& target, Search s
   TopKPlan usual = filtered_plan(p).value_or(TopKPlan{});
   const std::int64_t count = usual.algorithm == TopKPlan::filtered ? (usual.place + 1) * usual.spacing : p.cols;
   const bool are_many = p.rows >= std::int64_t{4} * target.sm_count;
-  usual.threads = p.k <= 128 && count <= (are_many ? 512 : 128)       ? 32
-                  : p.k <= 1024 && count <= (are_many ? 65536 : 4096) ? 256
-                                                                      : 1024;
+  usual.threads = p.k <= 128 && count <= (are_many ? 512 : 128)                                         ? 32
+                  : p.k <= 1024 && count <= (p.rows > std::int64_t{2} * target.sm_count ? 65536 : 4096) ? 256
+                                                                                                        : 1024;
   std::vector<TopKPlan> others;
   for (const int threads : {32, 256, 1024}) {
     if (threads < 1024 && p.k > 4 * threads) continue;
