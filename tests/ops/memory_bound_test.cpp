@@ -80,6 +80,18 @@ TEST_CASE("the blocks of a norm repeat unaligned rows, and cover them with littl
   }
 }
 
+TEST_CASE("a cluster holds a vocabulary with little to spare, in kernels that do not spill", "[ops]") {
+  const Target target = Target::named("sm_90a");
+  const std::string operation = GENERATE("softmax", "rms_norm", "layer_norm");
+  for (const char* const sizes : {"cols=151936 dtype=bf16", "cols=201088 dtype=bf16", "cols=152064 dtype=f32"}) {
+    CAPTURE(operation, sizes);
+    const auto problem = ops::read_problem<ops::Rows>(operation + " rows=1000 " + sizes);
+    const ops::RowPlan plan = ops::default_plan<ops::Rows>(problem, target);
+    CHECK((!plan.loops && 100 * plan.cols * plan.split <= 115 * problem.cols));
+    CHECK(test::footprint<ops::Rows>(problem, plan, target).kernels()[0].compile(target).spill_bytes == 0);
+  }
+}
+
 TEST_CASE("the tuner may read a long row twice, in several ways that each compile", "[ops]") {
   const Target target = Target::named("sm_90a");
   const DType dtype = GENERATE(DType::bf16, DType::f64);

@@ -123,6 +123,25 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
   return plans;
 }
 
+/// The narrowest tile with which a cluster of 8 holds a long row. The usual widths would leave up to a third of it
+/// idle, in blocks so large that a multiprocessor has only one. Null where they do as well, or these would spill.
+std::optional<RowPlan> held_by_whole_cluster(const RowProblem& p, const Target& target) {
+  constexpr int blocks = 8;
+  const bool is_softmax = p.kind == RowKind::softmax;
+  const std::size_t size = size_of(p.dtype);
+  const std::int64_t share = round_up(ceil_div(reach_of(p), blocks), size == 2 ? 4096 : 2048);
+  if (most_blocks(target) < blocks || p.adds || size > 4 || size_of(p.out) != size || size_of(p.weight) != size ||
+      share <= (size == 2 ? 8192 : 16384) || share > (size == 2 || is_softmax ? 32768 : 28672) ||
+      (!p.aligned && (!is_softmax || size == 4)))
+    return std::nullopt;
+  const auto cols = static_cast<int>(share);
+  const int resident = size == 4 ? 1 : is_softmax ? (cols <= 16384 ? 3 : cols <= 24576 ? 2 : 1) : cols <= 20480 ? 2 : 1;
+  // A block that is alone on its multiprocessor can overlap only its own rows, if it has enough of them.
+  const bool repeats = is_softmax && size == 2 && resident == 1 && p.aligned && p.rows >= target.sm_count * 3 / 2;
+  return RowPlan{{.cols = cols, .warps = resident > 1 ? 8 : 16, .resident = resident, .repeats = repeats},
+                 static_cast<int>(ceil_div(reach_of(p), cols))};
+}
+
 RowPlan general_plan(const RowProblem& p, const Target& target) {
   const int elements = std::min(usual_budget(p).elements / 2, 16);
   return looping(p, target, {elements, 128}, std::int64_t{256} * elements);
@@ -137,6 +156,7 @@ RowPlan usual_plan(const RowProblem& p, const Target& target) {
       return std::tuple(one.resident == 1, one.split > 1 && one.resident > 1, one.cols * one.split, one.split);
     });
   }
+  if (const auto plan = held_by_whole_cluster(p, target)) return *plan;
   return best_held(p, target).value_or(general_plan(p, target));
 }
 
