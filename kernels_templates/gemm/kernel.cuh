@@ -44,16 +44,18 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
                   Extras... extras,                 // the epilogue's numbers and tensors
                   BlockScales... scales,            // none, or a tensor for each operand
                   ScheduleArguments... schedule) {  // none, the group offsets, or a count of matrices
-    const auto main_loop = [&](Position at) {
+    const auto main_loop = [&](Position at, bool is_idle) {
       const Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
       const auto loads = [&](Index k) {
         return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
       };
       auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * sizeof...(Bs)>(block);
-      if constexpr (layout.long_sums) {
+      if (is_idle) {
+        for_each(block, ring, k_steps, loads, [](Index /*k*/, const auto&... /*tiles*/) {});
+      } else if constexpr (layout.long_sums) {
         accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
       } else if constexpr (layout.scaling != Scaling::none) {
-        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, scales...));
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }
@@ -61,7 +63,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
       return acc;
     };
     const auto compute_tile = [&](Position at, const auto& c_tile) {
-      const auto acc = main_loop(at);
+      const auto acc = main_loop(at, has_no_rows<layout>(block, c_tile));
       store(c_tile, epilogue<Epilogue, tiling.n>(cast<EpilogueType<Out>>(acc), at, extras...));
     };
     for_each_tile<layout>(block, c, compute_tile, schedule...);
@@ -105,7 +107,7 @@ struct GemmSplitK<T, tiling, layout, List<BlockScales...>> : GemmTraits<tiling, 
       };
       auto acc = zeros<Accumulator<T, layout>>(block);
       if constexpr (layout.scaling != Scaling::none) {
-        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, scales...));
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }

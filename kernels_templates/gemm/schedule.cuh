@@ -40,6 +40,19 @@ TILE_INLINE void zero_outside_groups(Block /*block*/, const Tensor<T>& out, cons
   }
 }
 
+/// Whether this thread may skip a tile's products, because its warpgroup has none of the rows that are stored. That
+/// halves the time of a group's last tile if it is at most half full.
+template <Layout layout, class Block>
+TILE_INLINE bool has_no_rows(Block /*block*/, [[maybe_unused]] const auto& c_tile) {
+  constexpr bool is_grouped = layout.schedule == Schedule::groups || layout.schedule == Schedule::long_groups;
+  if constexpr (is_grouped && !layout.swapped && Block::computes && requires {
+                  requires Block::Plan::warpgroups >
+                  1;
+                })
+    return static_cast<int>(Block::Plan::warp() / 4 * 64) >= c_tile.window.rows.end;
+  return false;
+}
+
 /// Calls f(position, tile of c) for each of this block's tiles. A `count` may limit the matrices.
 template <Layout layout, class C, class F, class... Count>
 TILE_INLINE void for_each_tile(auto block, const C& c, F f, const Count&... count) {

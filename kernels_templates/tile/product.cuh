@@ -48,9 +48,11 @@ constexpr bool check_product() {
   static_assert(is_tile<Acc> && is_same_v<typename Acc::Element, SumOf<T>>,
                 "a product is summed into a tile of float, or of i32 for i8 operands and f64 for f64 ones");
   static_assert(is_half<T> || !is_tile<Left>, "a left operand that is not of 16 bits is in shared memory: share() it");
-  if constexpr ((is_same_v<T, tf32> || sizeof(T) == 1) && is_shared_tile<Left> && is_shared_tile<Right>) {
-    static_assert(Left::order == row_major && Right::order == column_major,
-                  "tf32 and 8-bit operands are contiguous in k: a row_major left one and a column_major right one");
+  if constexpr (is_shared_tile<Left> && is_shared_tile<Right>) {
+    static_assert(sizeof(T) > 1 || (Left::order == row_major && Right::order == column_major),
+                  "8-bit operands are contiguous in k: a row_major left one and a column_major right one");
+    static_assert(!is_same_v<T, tf32> || Right::order == column_major,
+                  "a right operand of tf32 is contiguous in k, which is column_major");
   }
   static_assert(Left::cols == Right::rows, "the left operand's columns must match the right operand's rows");
   static_assert(Acc::rows == Left::rows && Acc::cols == Right::cols,

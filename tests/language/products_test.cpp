@@ -7,7 +7,7 @@ using namespace test;
 namespace {
 
 template <class T, class Kernel>
-void check_from_transposes(std::mt19937_64& random, const Runner<Kernel>& kernel) {
+void check_from_transposes(std::mt19937_64& random, const Runner<Kernel>& kernel, double error_of_each = 0) {
   const auto m = pick(random, 1, 280);
   const auto n = pick(random, 1, 120);
   const auto k = pick(random, 0, 100);
@@ -16,7 +16,10 @@ void check_from_transposes(std::mt19937_64& random, const Runner<Kernel>& kernel
   auto b = any_matrix<T>(random, n, k);
   auto c = any_matrix<f32>(random, m, n, false);
   kernel(a, b, c);
-  check_elements(c, [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(i, at[0]) * b(at[1], i); }); });
+  check_elements(c, [&](const Sizes& at) {
+    return sum_of(
+        k, [&](auto i) { return a(i, at[0]) * b(at[1], i); }, error_of_each);
+  });
 }
 
 template <class T, class Result, class Kernel>
@@ -59,6 +62,9 @@ TEST_CASE("either operand of a product can be transposed, at any tile size and a
   check_from_transposes<bf16>(random, KERNEL(from_transposes<bf16, 256, 32, 48>));
   check_from_transposes<f16>(random, KERNEL(from_transposes<f16, 128, 64, 64, 2, 2>));
   check_from_transposes<f32>(random, KERNEL(from_transposes<f32, 64, 48, 16>));
+  check_from_transposes<f32>(random, KERNEL(from_transposes<f32, 256, 64, 48>));
+  check_from_transposes<f32>(random, KERNEL(from_transposes<tf32, 192, 48, 16>), 0x1p-10);
+  check_from_transposes<f32>(random, KERNEL(from_transposes<tf32, 256, 32, 48, 1, 2>), 0x1p-10);
 }
 
 TEST_CASE("slices of operands hide what lies beyond them, and blocks can share a tile") {

@@ -22,6 +22,7 @@ struct ParameterTraits {
   int stage_bytes = 0;  ///< Shared memory for each stage, in a ring whose stage count the lowering chooses.
   int fixed_stages = 0;
   int ring_tiles = 0;
+  bool holds_f32 = false;  ///< A ring of nothing else.
   Shape shape{};
   Shape cluster{1, 1};
   bool paged = false;
@@ -47,7 +48,8 @@ inline constexpr ParameterTraits traits<FixedRing<stages, Inputs...>>{
     .fixed_bytes = stages* FixedRing<stages, Inputs...>::stage_bytes,
     .stage_bytes = stages == 0 ? FixedRing<stages, Inputs...>::stage_bytes : 0,
     .fixed_stages = stages,
-    .ring_tiles = sizeof...(Inputs)};
+    .ring_tiles = sizeof...(Inputs),
+    .holds_f32 = (is_same_v<typename Inputs::Element, f32> && ...)};
 
 template <class T, int rows, int cols>
 inline constexpr ParameterTraits traits<Scratch<T, rows, cols>>{
@@ -72,6 +74,7 @@ struct ParameterList {
   static constexpr Shape cluster{max(1, traits<P>.cluster.rows...), max(1, traits<P>.cluster.cols...)};
   static constexpr bool has_pages = (traits<P>.paged || ...);
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);
+  static constexpr bool has_f32_operand_ring = ((traits<P>.ring_tiles > 1 && traits<P>.holds_f32) || ...);
 
   static constexpr int narrowest_element() {
     int bytes = 8;

@@ -105,4 +105,28 @@ TILE_INLINE void pack_fragment(u32 (&fragment)[4], const ATile& tile, int block,
   }
 }
 
+/// Tensor cores transpose only 16-bit elements, so a left operand of tf32 that is not K-major goes through registers.
+template <class Left>
+inline constexpr bool is_transposed_tf32 = false;
+template <class Left>
+requires(is_shared_tile<Left>) inline constexpr bool is_transposed_tf32<Left> =
+    is_same_v<typename Left::Element, tf32> && Left::order == column_major;
+
+/// The A fragment of such a tile, for 16 rows from `row` on and columns 8 * `slice`... Odd lanes read their two columns
+/// in the other order, so that the lanes meet in no bank.
+template <class Shared>
+TILE_INLINE void load_transposed_fragment(u32 (&fragment)[4], const Shared& tile, int row, int slice) {
+  const u32 lane = threadIdx.x % 32;
+  const bool is_odd = lane % 2 == 1;
+  const auto word = [&](int half, u32 col) {
+    return (&shared_as<u32>(tile.address_of(row + 8 * half + lane / 4, col)))[slice * 2 * Shared::SharedLayout::width];
+  };
+  static_for<0, 2>([&](int half) {
+    const u32 first = word(half, lane % 4 + (is_odd ? 4 : 0));
+    const u32 second = word(half, lane % 4 + (is_odd ? 0 : 4));
+    fragment[half] = is_odd ? second : first;
+    fragment[half + 2] = is_odd ? first : second;
+  });
+}
+
 }  // namespace tile::detail

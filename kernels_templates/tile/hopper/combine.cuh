@@ -50,7 +50,7 @@ TILE_INLINE void exchange_accumulators(Acc& acc, const ARing& ring) {
         [&](int i, int j) { acc.registers.at[i][j] = bit_cast<T>(is_same_v<T, float> ? 0x7FC00000U : 0x80000000U); });
   }
   __syncwarp();
-  if (lane == 0) ptx::mbarrier_arrive(read_barrier());
+  ptx::mbarrier_arrive_if(lane == 0, read_barrier());  // a branch would cost the main loop its uniform registers
 }
 
 template <class Acc, class ARing>

@@ -47,18 +47,38 @@ struct Fragments {
   }
 };
 
-/// A shared tile as it is, or the Fragments of a tile in registers.
+/// The same for a shared tile that wgmma cannot read itself.
+template <class Shared, class Plan = typename Shared::Block::Plan>
+struct TransposedFragments {
+  static constexpr int blocks = Shared::rows / Plan::RowAxis::span;
+  static constexpr int steps = Shared::cols / 8;
+  u32 words[blocks][steps][4];
+
+  TILE_INLINE explicit TransposedFragments(const Shared& tile) {
+    TILE_UNROLL
+    for (int i = 0; i < blocks * steps; ++i) {
+      const int row = i / steps * Plan::RowAxis::span + 16 * Plan::RowAxis::warp();
+      load_transposed_fragment(words[i / steps][i % steps], tile, row, i % steps);
+    }
+    TILE_UNROLL
+    for (int i = 0; i < blocks * steps * 4; ++i) detail::fence_operand(words[i / 4 / steps][i / 4 % steps][i % 4]);
+  }
+};
+
+/// A shared tile as it is, or fragments in registers.
 template <class Left>
 TILE_INLINE auto left_operand(const Left& left) {
   using Element = typename Left::Element;
   if constexpr (is_tile<Left>) {
     return Fragments<Left>(left);
+  } else if constexpr (is_transposed_tf32<Left>) {
+    return TransposedFragments<Left>(left);
   } else {
     return SharedTile<typename Left::Block, Element, Left::rows, Left::cols, Left::order>{left.address};
   }
 }
 
-/// Starts acc += left * right, or acc = left * right, as one commit group. `left` is a shared tile or Fragments.
+/// Starts acc += left * right, or acc = left * right, as one commit group. `left` is from left_operand().
 template <bool add, class Acc, class Left, class Right>
 TILE_INLINE void issue_wgmma(Acc& acc, const Left& left, const Right& right, u32 warpgroup) {
   using T = typename Right::Element;
@@ -111,7 +131,8 @@ TILE_INLINE void multiply(Acc& acc, const Left& left, const Right& right) {
 template <class Left, class Right, class Acc, class ARing, class LoadsOf>
 TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
   using Block = typename Acc::Block;
-  if constexpr (!Block::computes || ARing::template stages<Block> == 1 || uses_fma<typename Right::Element>) {
+  if constexpr (!Block::computes || ARing::template stages<Block> == 1 || uses_fma<typename Right::Element> ||
+                is_transposed_tf32<Left>) {
     for_each<Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
       if constexpr (Block::computes) multiply<true>(acc, left, Right{right.address});
     });

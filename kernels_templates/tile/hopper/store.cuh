@@ -58,6 +58,21 @@ TILE_INLINE void store_without_tma(const Window<T>& lines, int outer, int inner,
   }
 }
 
+/// The same by vectors of 16 bytes, for an aligned Output whose panel has each of its lines whole or not at all.
+template <class Panel, class T>
+TILE_INLINE void store_whole_lines(const Window<T>& lines, int outer, int inner, u32 panel) {
+  using Piece = Vector<T, 16 / sizeof(T)>;
+  constexpr int across = Panel::line_bytes / 16;
+  const int line = threadIdx.x % 32 / across;
+  const int element = threadIdx.x % across * (16 / sizeof(T));
+  T* const to = lines.data + (lines.corner + (outer + line) * lines.row_stride + (inner + element));
+  TILE_UNROLL
+  for (int i = 0; i < Panel::outer; i += 32 / across) {
+    if (line + i < Panel::outer && lines.rows.holds(outer + line + i))
+      *reinterpret_cast<Piece*>(to + i * lines.row_stride) = shared_as<Piece>(panel + Panel::offset(line + i, element));
+  }
+}
+
 template <class TileRef, class ATile>
 TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
   using Plan = typename ATile::Block::Plan;
@@ -93,7 +108,12 @@ TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
     stage_panel<Format>(buffer, tile, n / panels, col);
     if (without_tma) {
       __syncwarp();
-      store_without_tma<Panel>(ref.lines(), outer, inner, buffer);
+      const auto lines = ref.lines();
+      if (Format::aligned && TileRef::clipped && lines.cols.begin <= inner && inner + Panel::inner <= lines.cols.end) {
+        store_whole_lines<Panel>(lines, outer, inner, buffer);
+      } else {
+        store_without_tma<Panel>(lines, outer, inner, buffer);
+      }
     } else if constexpr (Format::aligned) {
       ptx::fence_proxy_async();
       __syncwarp();

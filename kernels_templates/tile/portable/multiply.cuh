@@ -66,6 +66,8 @@ struct Fragments {
         to[2 * half] = __double2loint(value);
         to[2 * half + 1] = __double2hiint(value);
       });
+    } else if constexpr (is_transposed_tf32<Shared>) {
+      load_transposed_fragment(to, tile, row, slice);
     } else if constexpr (Shared::order == row_major) {
       ptx::ldmatrix(to, tile.address_of(row + lower + lane % 8, k + deeper));
     } else {
@@ -106,7 +108,7 @@ TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) 
   using Block = typename Acc::Block;
   constexpr int ahead = ARing::template stages<Block> - 1;
   if constexpr (ahead == 0 || is_same_v<typename Right::Element, float>) {
-    for_each<Block>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) {
+    for_each<Block, true>(ring, count, loads_of, [&](int, const Left& a, const auto& b, const auto&...) {
       multiply<true>(acc, a, Right{b.address});
     });
   } else if (count > 0) {

@@ -119,7 +119,8 @@ TILE_INLINE int prologue(const ARing& ring, int count, LoadsOf loads_of) {
   return (ring.stage + stages - 1) % stages;
 }
 
-template <class Block, class ARing, class LoadsOf, class Work>
+/// With `tests_edges`, there is more code, but a step whose tiles are whole takes fewer instructions.
+template <class Block, bool tests_edges = false, class ARing, class LoadsOf, class Work>
 TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
   constexpr int ahead = ARing::template stages<Block> - 1;
   [[maybe_unused]] int free = ahead > 0 ? prologue<Block>(ring, count, loads_of) : 0;
@@ -131,7 +132,11 @@ TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
     } else {
       ptx::copy_wait<ahead - 1>();
       __syncthreads();
-      if (number + ahead < count) load_stage<Block>(ring, free, loads_of(number + ahead));
+      if (number + ahead < count) {
+        const auto later = loads_of(number + ahead);
+        tests_edges&& are_whole(later) ? load_stage<Block, tests_edges>(ring, free, later)
+                                       : load_stage<Block>(ring, free, later);
+      }
       ptx::copy_commit();
       ring.template advance<Block>();
       free = stage;

@@ -27,6 +27,14 @@ TILE_INLINE void prefetch_bytes([[maybe_unused]] const void* first, [[maybe_unus
 #endif
 }
 
+/// Sixteen bytes of shared memory, in order with other volatile accesses.
+TILE_INLINE void load_volatile(float (&to)[4], const float* from) {
+  asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+               : "l"(__cvta_generic_to_shared(from))
+               : "memory");
+}
+
 /// Four matrices of 8 x 8 halves. Lane 8m + r gives the address of row r of matrix m.
 TILE_INLINE void ldmatrix(u32 (&to)[4], u32 row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

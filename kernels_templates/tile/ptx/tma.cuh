@@ -11,6 +11,9 @@ TILE_INLINE void prefetch_tensor_map(const void* map) {
 
 /// An address that is not mapped is ignored.
 TILE_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+TILE_INLINE void prefetch_if(bool wanted, const void* address) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L1 [%0];}" ::"l"(address), "r"(u32{wanted}));
+}
 
 /// Brings a box as far as L2, which stays coherent, so it does no harm if the box has yet to be written.
 TILE_INLINE void tma_prefetch(const void* map, const int (&at)[3]) {

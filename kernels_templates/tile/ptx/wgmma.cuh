@@ -37,6 +37,7 @@ template <>
 struct WgmmaForm<tf32, tf32, false, false> {
   static constexpr char types[] = "k8.f32.tf32.tf32";
   static constexpr char shared_flags[] = ",1,1";
+  static constexpr char register_flags[] = ",1,1";
 };
 template <int left, int right>
 struct WgmmaForm<Fp8<left>, Fp8<right>, false, false> {
