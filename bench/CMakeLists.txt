@@ -4,7 +4,7 @@ target_link_libraries(bench_overhead PRIVATE tilemint::tilemint tilemint_cuda_he
 add_library(bench_find MODULE find.cpp)
 target_link_libraries(bench_find PRIVATE tilemint::tilemint)
 
-foreach(step measure fit)
+foreach(step measure fit report)
   add_executable(calibrate_${step} calibrate/${step}.cpp)
   target_include_directories(calibrate_${step} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(calibrate_${step} PRIVATE tilemint_objects)

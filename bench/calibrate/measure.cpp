@@ -1,138 +1,191 @@
-// Times every plan that the wide tile configurations give, for each problem line on standard input, and prints a line
-// for each.
+// Times the plans of each problem line on standard input, for any operation that has plans, and checks their results.
 //
-//     calibrate_measure [--usual] < problems.txt > timings.txt
+//     calibrate_measure [--plans 64] [--seconds 600] [--compile-for sm_90a] < problems.txt > timings.txt
 //
-// With --usual it times only those that the default is chosen from.
+// It prints a line for each plan, the default first: microseconds, the plan's name and the problem, with tabs between.
+// --plans limits those of a problem to the most promising, and --seconds the whole run. With --compile-for it needs no
+// GPU, and only fills the kernel cache.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
+#include <map>
 #include <set>
-#include <utility>
 
 #include "base/access.hpp"
-#include "base/integers.hpp"
-#include "base/text.hpp"
-#include "ops/gemm/cost.hpp"
-#include "ops/gemm/reference.hpp"
+#include "base/stopwatch.hpp"
+#include "dispatch/tuning_inputs.hpp"
 #include "support/host_graph.hpp"
 #include "support/parallel.hpp"
-#include "support/plans.hpp"
 #include "tilemint/tilemint.hpp"
 
 using namespace tilemint;
-using namespace tilemint::ops;
+using namespace tilemint::dispatch;
+using runtime::Testbed;
 
 namespace {
 
-constexpr std::int64_t arena_elements = std::int64_t{3} << 29;
+struct Work {
+  Problem given;
+  std::vector<std::any> plans;
 
-/// Hands out dense operands from one block of random values, so that no call finds its inputs in L2.
-class Arena {
+  [[nodiscard]] const SingleProblem& problem() const { return dynamic_cast<const SingleProblem&>(state_of(given)); }
+};
+
+/// A problem's tensors, and the copies of them through which its calls rotate so that none finds its inputs in L2.
+class Contest {
  public:
-  explicit Arena(StreamRef stream)
-      : inputs_(stream, arena_elements), outputs_(stream, arena_elements / 2), scratch_(stream, 1 << 29) {
-    constexpr std::int64_t piece = std::int64_t{1} << 24;
-    Sample sample(stream, DType::bf16, piece);
-    sample.randomize(0, 1);
-    for (std::int64_t at = 0; at < arena_elements; at += piece)
-      copy_bytes(stream, inputs_.data() + at, sample.data(), 2 * piece);
-    stream.synchronize();
-  }
+  Contest(StreamRef stream, const Work& work)
+      : stream_(stream),
+        work_(work),
+        inputs_(stream, work.problem(), work.plans),
+        is_default_right_(inputs_.is_right(work.plans[0], nullptr)),
+        testbed_(stream, inputs_.slots(), work.problem().tolerance()) {}
 
-  void launch(StreamRef stream, const GemmProblem& p, const GemmPlan& plan) {
-    const Tensor a = take(inputs_, next_input_, p.batch, p.m, p.k, p.a);
-    const Tensor b = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
-    const Tensor out = take(outputs_, next_output_, p.batch, p.m, p.n, p.c);
-    GemmOptions options{.activation = p.epilogue.activation, .scratch = {scratch_.data(), scratch_.bytes()}};
-    if (p.epilogue.gated) options.gate = take(inputs_, next_input_, p.batch, p.k, p.n, p.b);
-    run_plan<Gemm>(stream, GemmArguments{a, b, out, options}, plan);
+  /// False if a plan's result is wrong.
+  bool run() {
+    if (!is_default_right_) return report(0, "differs from the reference");
+    testbed_.record_reference(launch_of(0));
+    const int calls = std::clamp(static_cast<int>(250 / testbed_.time(launch_of(0))), 2, 16);
+    bool are_right = true;
+    for (std::size_t i = 0; i < work_.plans.size(); ++i) {
+      const std::string fault = testbed_.check(launch_of(i));
+      fault.empty() ? enter(i, calls) : static_cast<void>(are_right = report(i, fault));
+    }
+    // A plan that is far behind needs no more rounds.
+    for (const double margin : {HUGE_VAL, 1.3, 1.15, 1.1}) time_round(margin, calls);
+    for (const Entry& entry : entries_)
+      fmt::print("{:.2f}\t{}\t{}\n", entry.microseconds(), name_of(entry.plan), work_.problem().line());
+    std::fflush(stdout);
+    entries_.clear();  // on the thread that captured them
+    return are_right;
   }
 
  private:
-  static Tensor take(const Buffer<bf16>& from, std::int64_t& next, std::int64_t batch, std::int64_t rows,
-                     std::int64_t cols, OperandLayout layout) {
-    const std::int64_t size = round_up(batch * rows * cols, 256);
-    if (next + size > static_cast<std::int64_t>(from.size())) next = 0;
-    const bf16* const data = from.data() + std::exchange(next, next + size);
-    return layout.column_major ? Tensor(data, {batch, cols, rows}).transposed() : Tensor(data, {batch, rows, cols});
+  struct Entry {
+    std::size_t plan;
+    std::unique_ptr<test::HostGraph> graph;
+    std::multiset<double> times{};
+
+    /// The median, or the lower of the middle two: a graph's first launch is slow.
+    [[nodiscard]] double microseconds() const {
+      return times.empty() ? 1 : *std::next(times.begin(), (std::ssize(times) - 1) / 2);
+    }
+  };
+
+  [[nodiscard]] std::string name_of(std::size_t plan) const { return work_.problem().name_of(work_.plans[plan]); }
+
+  [[nodiscard]] bool report(std::size_t plan, std::string_view fault) const {
+    fmt::print(stderr, "{}: {} {}\n", work_.problem().line(), name_of(plan), fault);
+    return false;
   }
 
-  Buffer<bf16> inputs_;
-  Buffer<bf16> outputs_;
-  RawBuffer scratch_;
-  std::int64_t next_input_ = 0;
-  std::int64_t next_output_ = 0;
+  Testbed::Launch launch_of(std::size_t plan) {
+    return [this, plan](std::span<const Tensor> tensors) { inputs_.launch(work_.plans[plan], nullptr, tensors); };
+  }
+
+  void enter(std::size_t plan, int calls) {
+    const auto queue = [&] {
+      for (int i = 0; i < calls; ++i) launch_of(plan)(testbed_.sets()[next_set_++ % testbed_.sets().size()]);
+    };
+    entries_.push_back({plan, std::make_unique<test::HostGraph>(stream_, queue)});
+  }
+
+  /// The plans take turns with no pause, so that all meet the same clock.
+  void time_round(double margin, int calls) {
+    const double best = std::ranges::min_element(entries_, {}, &Entry::microseconds)->microseconds();
+    std::vector<Entry*> running;
+    for (Entry& entry : entries_) {
+      if (entry.plan == 0 || entry.microseconds() <= margin * best) running.push_back(&entry);
+    }
+    std::vector<Event> events;
+    for (std::size_t i = 0; i <= running.size(); ++i) events.emplace_back(stream_.device());
+    running.back()->graph->launch();  // so that the GPU does not wait for the host
+    for (std::size_t i = 0; i <= running.size(); ++i) {
+      events[i].record(stream_);
+      if (i < running.size()) running[i]->graph->launch();
+    }
+    stream_.synchronize();
+    for (std::size_t i = 0; i < running.size(); ++i)
+      running[i]->times.insert(events[i + 1].since(events[i]).count() * 1e3 / calls);
+  }
+
+  StreamRef stream_;
+  const Work& work_;
+  TuningInputs inputs_;
+  bool is_default_right_;
+  Testbed testbed_;
+  std::vector<Entry> entries_;
+  std::size_t next_set_ = 0;
 };
 
-/// Those that the present model does not rule out.
-std::vector<GemmPlan> plausible_plans(const GemmProblem& problem, const Target& target, bool only_usual) {
-  std::vector<GemmPlan> plans = test::candidates<Gemm>(problem, target, {only_usual ? Search::usual : Search::wide});
-  const auto estimate = [&](const GemmPlan& plan) {
-    return estimate_microseconds(problem, plan, target, rates_for(problem, target));
-  };
-  std::ranges::sort(plans, {}, estimate);
-  const double best = estimate(plans[0]);
-  const double limit = best * (best > 300 ? 1.12 : best > 60 ? 1.25 : 1.5);
-  std::erase_if(plans, [&](const GemmPlan& plan) { return estimate(plan) > limit; });
-  plans.resize(std::min<std::size_t>(plans.size(), 170));
-  return plans;
+std::vector<Work> read_work(const Target& target, std::size_t most_plans) {
+  std::vector<Work> all;
+  for (const Problem& problem : Problem::parse(std::string(std::istreambuf_iterator<char>(std::cin), {}))) {
+    Work work{problem, {}};
+    work.plans = plans_to_try(work.problem(), target, most_plans);
+    if (!work.plans.empty()) all.push_back(std::move(work));
+  }
+  return all;
 }
 
-void measure(const Stream& stream, Arena& arena, const GemmProblem& problem, const std::vector<GemmPlan>& plans) {
-  const Target& target = stream.target();
-  const double expected = estimate_microseconds(problem, plans[0], target, rates_for(problem, target));
-  const int calls = std::clamp(static_cast<int>(300 / expected), 2, 20);
-  std::vector<std::unique_ptr<test::HostGraph>> graphs;
-  for (const GemmPlan& plan : plans) {
-    graphs.push_back(std::make_unique<test::HostGraph>(stream, [&] {
-      for (int i = 0; i < calls; ++i) arena.launch(stream, problem, plan);
-    }));
+void compile(const std::vector<Work>& all, const Target& target) {
+  std::set<const detail::KernelState*> seen;
+  std::vector<Kernel> kernels;
+  for (const Work& work : all) {
+    for (const std::any& plan : work.plans) {
+      for (const Kernel& kernel : work.problem().footprint(plan, target).kernels()) {
+        if (seen.insert(&state_of(kernel)).second) kernels.push_back(kernel);
+      }
+    }
   }
-  // The plans take turns with no pause, so that all meet the same clock and none finds its own data in L2.
-  constexpr std::size_t rounds = 4;
-  std::vector<Event> events;
-  for (std::size_t i = 0; i <= rounds * plans.size(); ++i) events.emplace_back(stream.device());
-  for (std::size_t i = 0; i < events.size(); ++i) {
-    events[i].record(stream);
-    graphs[i % plans.size()]->launch();
+  fmt::print(stderr, "{} problems need {} kernels\n", all.size(), kernels.size());
+  test::in_parallel(kernels.size(), [&](std::size_t i) {
+    const Binary binary = kernels[i].compile(target);
+    if (binary.spill_bytes > 0) fmt::print(stderr, "{} spills {} bytes\n", binary.kernel, binary.spill_bytes);
+  });
+}
+
+/// Drawing the inputs takes the host longer than timing them takes the GPU, so several are drawn at once.
+bool measure(const std::vector<Work>& all, const Stopwatch& stopwatch, double seconds) {
+  constexpr std::size_t at_once = 16;
+  std::vector<Stream> streams;
+  for (std::size_t i = 0; i < at_once; ++i) streams.emplace_back(Device(0));
+  bool are_right = true;
+  for (std::size_t first = 0; first < all.size(); first += at_once) {
+    std::vector<std::optional<Contest>> contests(std::min(at_once, all.size() - first));
+    test::in_parallel(contests.size(), [&](std::size_t i) {
+      contests[i].emplace(streams[i], all[first + i]);
+      streams[i].synchronize();
+    });
+    for (std::size_t i = 0; i < contests.size(); ++i) {
+      if (stopwatch.milliseconds() > 1000 * seconds) {
+        fmt::print(stderr, "the time is up after {} problems\n", first + i);
+        return are_right;
+      }
+      are_right &= contests[i].value().run();
+    }
+    test::in_parallel(contests.size(), [&](std::size_t i) { contests[i].reset(); });
   }
-  stream.synchronize();
-  for (std::size_t i = 0; i < plans.size(); ++i) {
-    std::vector<double> times;
-    for (std::size_t at = plans.size() + i; at + 1 < events.size(); at += plans.size())
-      times.push_back(events[at + 1].since(events[at]).count());
-    std::ranges::sort(times);
-    const Tiling& t = plans[i].tiling;
-    fmt::print("{} {} {} {} {} {} {:d} {} {} {:.2f} {}\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident,
-               plans[i].swapped, plans[i].split, plans[i].parts, times[times.size() / 2] * 1e3 / calls,
-               line_of(problem));
-  }
-  std::fflush(stdout);
+  return are_right;
 }
 
 }  // namespace
 
 int main(int count, char** words) try {
-  const bool only_usual = count > 1 && std::string_view(words[1]) == "--usual";
-  const Stream stream{Device(0)};
-  std::vector<std::pair<GemmProblem, std::vector<GemmPlan>>> work;
-  std::set<const detail::KernelState*> seen;
-  std::vector<Kernel> kernels;
-  for (std::string line; std::getline(std::cin, line);) {
-    const GemmProblem problem = read_problem<Gemm>(line);
-    for (const GemmPlan& plan :
-         work.emplace_back(problem, plausible_plans(problem, stream.target(), only_usual)).second) {
-      for (const Kernel& kernel : test::footprint<Gemm>(problem, plan, stream.target()).kernels()) {
-        if (seen.insert(&state_of(kernel)).second) kernels.push_back(kernel);
-      }
-    }
+  const Stopwatch stopwatch;
+  std::map<std::string, std::string> options{{"--plans", "64"}, {"--seconds", "inf"}, {"--compile-for", ""}};
+  for (int i = 1; i < count; i += 2) {
+    if (i + 1 == count || !options.contains(words[i]))
+      throw std::invalid_argument("the options are --plans, --seconds and --compile-for, each with a value");
+    options[words[i]] = words[i + 1];
   }
-  test::in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream.device()); });
-  Arena arena(stream);
-  for (const auto& [problem, plans] : work) measure(stream, arena, problem, plans);
-  return 0;
+  const std::string& named = options["--compile-for"];
+  const Target target = named.empty() ? Device(0).target() : Target::named(named);
+  const std::vector<Work> all = read_work(target, std::stoul(options["--plans"]));
+  compile(all, target);
+  return !named.empty() || measure(all, stopwatch, std::stod(options["--seconds"])) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -77,6 +77,7 @@ class Chooser {
       choice = loaded(tuned && load_or_warn(*tuned) ? *tuned : usual, stream_.device());
       choice->is_final = is_settled;
     }
+    runtime::warn_of_repacking(line_, (tuned ? *tuned : usual).footprint.repacked);
     choice->usual_scratch_bytes = usual.footprint.scratch_bytes;
     if (settings().log == LogLevel::debug) log(LogLevel::debug, "{}: {}", line_, problem_.name_of(choice->plan));
     return *choice;

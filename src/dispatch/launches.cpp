@@ -98,7 +98,9 @@ void Launches::clear(const Tensor& tensor) {
   if (!is_dry()) replay_->add_clear(tensor);
 }
 
-void Launches::repack(const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
+void Launches::repack(std::string_view name, const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
+  if (is_dry())
+    footprint_->repacked.push_back({std::string(name), runtime::packed_bytes(to, column_major), column_major});
   const auto [source, destination] = runtime::copy_operands(from, to, column_major);
   launch(kernel([&] { return runtime::copy_kernel(from.dtype(), from.rank(), crosswise); }), {source, destination});
 }

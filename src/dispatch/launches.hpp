@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "dispatch/replay.hpp"
+#include "runtime/repack_warning.hpp"
 
 namespace tilemint::dispatch {
 
@@ -13,6 +14,7 @@ struct Footprint {
   std::vector<Kernel> named;  ///< In the order in which enqueue() names them. They stay valid for good.
   std::size_t main = 0;       ///< The position of the one that the tuner's compiler options apply to.
   std::size_t scratch_bytes = 0;
+  std::vector<runtime::RepackedOperand> repacked;
 
   /// Each once, and the main one first.
   [[nodiscard]] std::vector<Kernel> kernels() const;
@@ -108,8 +110,9 @@ class Launches {
   void launch(KernelRef kernel, std::initializer_list<Argument> arguments);
   /// Zeros for a dense tensor of whole 32-bit words.
   void clear(const Tensor& tensor);
-  /// Fills a tensor from packed_like(). `crosswise` if the contiguous dimensions of the two differ.
-  void repack(const Tensor& from, const Tensor& to, bool column_major, bool crosswise);
+  /// Fills a tensor from packed_like(). `crosswise` if the contiguous dimensions of the two differ. The name is
+  /// the one that the user knows.
+  void repack(std::string_view name, const Tensor& from, const Tensor& to, bool column_major, bool crosswise);
 
   /// Calls body(0) to body(count - 1), which each name the same kernels and reuse the same scratch. A dry run stops
   /// after the first.

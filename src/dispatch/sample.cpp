@@ -62,10 +62,13 @@ void Sample::randomize(std::uint64_t seed, double deviation) {
                  : dtype_ == DType::i8 ? 2 * std::trunc(value / 2)
                                        : value);
   }
+  // A large sample takes them in runs.
+  const std::size_t run = host_.size() > std::size_t{8} << 20 ? 29 * size : size;
   std::uint64_t bits = 0;
-  for (std::size_t i = 0; i * size < host_.size(); ++i, bits /= pool_size) {
+  for (std::size_t i = 0; i * run < host_.size(); ++i, bits /= pool_size) {
     if (i % 4 == 0) bits = random();
-    std::memcpy(&host_[i * size], &pool[bits % pool_size * size], size);
+    const std::size_t from = std::min(bits % pool_size * size, pool.size() - run);
+    std::memcpy(&host_[i * run], &pool[from], std::min(run, host_.size() - i * run));
   }
   device_.copy_from(host_.data(), host_.size());
 }

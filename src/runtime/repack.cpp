@@ -5,6 +5,7 @@
 #include "base/immortal.hpp"
 #include "base/integers.hpp"
 #include "base/once_table.hpp"
+#include "runtime/repack_warning.hpp"
 
 namespace tilemint::runtime {
 namespace {
@@ -44,6 +45,20 @@ const Tensor* unaligned_operand(const tile::abi::Parameter& parameter, const Arg
   if (parameter.kind != tile::abi::Kind::operand) return nullptr;
   const Tensor* const tensor = std::get<const Tensor*>(argument.value);
   return is_aligned_operand(*tensor, parameter.column_major != 0, parameter.writable != 0) ? nullptr : tensor;
+}
+
+void warn_of_copies(const Loaded& kernel, std::span<const Argument> arguments) {
+  std::string problem = kernel.name;
+  std::vector<RepackedOperand> operands;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const bool column_major = kernel.description.parameters[i].column_major != 0;
+    if (const Tensor* tensor = unaligned_operand(kernel.description.parameters[i], arguments[i])) {
+      problem += (operands.empty() ? " with " : " and ") + tensor->shape_text();
+      operands.push_back({fmt::format("argument {}", i + 1), packed_bytes(*tensor, column_major), column_major,
+                          kernel.description.parameters[i].writable != 0});
+    }
+  }
+  warn_of_repacking(problem, operands);
 }
 
 }  // namespace
@@ -124,6 +139,7 @@ void launch_repacking(const Loaded& kernel, StreamRef stream, std::span<const Ar
                       const driver::LaunchShape& shape, Scratch scratch) {
   const std::size_t bytes = repacking_bytes(kernel.description, arguments);
   if (bytes == 0) return launch(kernel, stream, arguments, shape);
+  if (bytes >= large_operand_bytes) warn_of_copies(kernel, arguments);
 
   const CallScratch memory(stream, scratch, bytes, kernel.name);
   auto* next = static_cast<std::byte*>(memory.data());

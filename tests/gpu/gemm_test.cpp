@@ -37,6 +37,7 @@ TEST_CASE("every candidate plan gives the right result") {
       as<std::string>{}, "gemm m=300 n=1000 k=1096 dtype=bf16", "gemm m=2600 n=4200 k=200 dtype=bf16",
       "gemm m=137 n=523 k=2100 dtype=f16 out=f32 layout=tn batch=2 epilogue=beta+bias+gelu",
       "gemm m=70 n=600 k=800 dtype=bf16 epilogue=swiglu", "gemm m=200 n=300 k=600 dtype=tf32",
+      "gemm m=200 n=300 k=600 dtype=tf32 layout=nn", "gemm m=200 n=300 k=600 dtype=f32",
       "gemm m=200 n=300 k=600 dtype=f32 layout=nn", "gemm m=200 n=300 k=600 dtype=f64 layout=tn",
       "gemm m=300 n=1000 k=2200 dtype=i8",
       "gemm m=300 n=1000 k=2200 dtype=e4m3 b_dtype=e5m2 scale_a=row scale_b=tensor",

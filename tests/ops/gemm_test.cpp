@@ -1,4 +1,5 @@
 #include "support/mock_call.hpp"
+#include "support/sandbox.hpp"
 
 namespace {
 
@@ -107,6 +108,35 @@ TEST_CASE_METHOD(Product, "an unaligned input is repacked in scratch of exactly 
   CHECK_FAILS(gemm(stream, shifted, b, out), "cannot allocate", "CUDA_ERROR_LAUNCH_FAILED");
   gemm(stream, shifted, b, out);
   CHECK(mock::counts().allocations == allocations);
+}
+
+TEST_CASE_METHOD(Product, "repacking a large operand draws one warning for each problem, with the cure", "[ops]") {
+  const test::Log log;
+  const Tensor weights = make({2048, 2049}).slice(1, 1, 2049).transposed();
+  gemm(stream, make({64, 65}).slice(1, 1, 65), b, out);
+  gemm(stream, make({8, 2048}), make({2048, 2048}).transposed(), make({8, 2048}));
+  CHECK(log.messages().empty());
+
+  for (int call = 0; call < 3; ++call) {
+    const Stream another{Device(0)};
+    gemm(call == 0 ? stream : another, make({8, 2048}), weights, make({8, 2048}));
+  }
+  REQUIRE(log.messages().size() == 1);
+  CHECK(test::contains(log.messages()[0], {"gemm m=8 n=2048 k=2048", "b (8 MiB) is repacked on every call",
+                                           "second-to-last dimension (column-major) contiguous", "16 bytes"}));
+  gemm(stream, make({7, 2048}), weights, make({7, 2048}));
+  CHECK(log.count("gemm m=7 ") == 1);
+}
+
+TEST_CASE("a product of tf32 repacks only where neither operand is K-major, and then the smaller", "[ops]") {
+  const auto repacked_bytes = [](const std::string& sizes, const std::string& layout) {
+    const std::string line = "gemm k=4096 dtype=tf32 batch_invariant=1 " + sizes + " layout=" + layout;
+    return Problem::parse(line).at(0).scratch_bytes(Target::named("sm_90a"));
+  };
+  CHECK(repacked_bytes("m=16 n=8192", "nn") == 0);
+  CHECK(repacked_bytes("m=8192 n=16", "tt") == 0);
+  CHECK(repacked_bytes("m=16 n=8192", "tn") == 16 * 4096 * 4);
+  CHECK(repacked_bytes("m=8192 n=16", "tn") == 16 * 4096 * 4);
 }
 
 TEST_CASE("a call after prepare loads nothing", "[ops]") {

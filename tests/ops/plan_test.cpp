@@ -123,6 +123,23 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
   }
 }
 
+TEST_CASE("the planner expects about as many tiles as rows that are routed at random need", "[ops]") {
+  std::mt19937 random(4);
+  constexpr int groups = 256;
+  for (const int mean : {1, 10, 90, 128, 200, 256, 1000}) {
+    std::vector<std::int64_t> sizes(groups);
+    for (int row = 0; row < groups * mean; ++row) ++sizes[random() % groups];
+    const auto problem = ops::read_problem<ops::Gemm>(
+        fmt::format("grouped_gemm groups={} m={} n=8 k=8 dtype=bf16", groups, groups * mean));
+    for (const std::int64_t side : {16, 64, 128}) {
+      CAPTURE(mean, side);
+      std::int64_t tiles = 0;
+      for (const std::int64_t size : sizes) tiles += ceil_div(size, side);
+      CHECK(10 * std::abs(ops::grouped_tiles(problem, side) - tiles) <= tiles);
+    }
+  }
+}
+
 TEST_CASE("a batch-invariant product never divides k, as others do", "[ops]") {
   std::mt19937 random(3);
   const auto divides = [](const std::string& line, const Target& target) {

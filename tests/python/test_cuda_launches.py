@@ -193,6 +193,19 @@ def test_a_recorded_line_has_no_header_that_only_an_earlier_version_included(tmp
 
 
 @pytest.mark.mock_driver
+def test_a_large_repacked_operand_draws_one_warning_for_each_of_the_first_problems():
+    warnings = []
+    tilemint.set_log_callback(lambda _level, text: warnings.append(text))
+    matmul = tilemint.Template.from_file(ROOT / "examples/kernels/matmul.cuh").instantiate("matmul<bf16>")
+    b = tilemint.Buffer((2049, 8), "bfloat16")
+    for rows in [8, 1024, 1024, *range(1025, 1065)]:
+        matmul(tilemint.Buffer((rows, 2049), "bfloat16"), b, tilemint.Buffer((rows, 8), "bfloat16"))
+    assert len(warnings) == 32 and "TILEMINT_LOG=debug" in warnings[-1] and "1025x2049" in warnings[1]
+    assert "1024x2049" in warnings[0] and "argument 1 (4 MiB) is repacked on every call" in warnings[0]
+    assert "last dimension (row-major) contiguous" in warnings[0]
+
+
+@pytest.mark.mock_driver
 @pytest.mark.parametrize("padding", [0, 2 << 20], ids=["held", "by path"])
 def test_launches_are_recorded_and_replayed(tmp_path, padding):
     (tmp_path / "my lib/deep").mkdir(parents=True)

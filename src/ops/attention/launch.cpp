@@ -45,7 +45,7 @@ void Attention::enqueue(const AttentionPlan& plan, Launches& to) const {
     // With GQA packing, the kernel reads its queries with any strides.
     if (p.aligned[role] || (role == Role::q ? plan.tiling.pack_gqa : p.key_rows() == 0)) return tensor;
     const Tensor packed = to.packed_like(tensor, false);
-    to.repack(tensor, packed, false, false);
+    to.repack(role == Role::q ? "q" : role == Role::k ? "k" : "v", tensor, packed, false, false);
     return packed;
   };
   const Tensor q = input(Role::q);

@@ -10,31 +10,6 @@
 namespace tilemint::ops {
 namespace {
 
-constexpr Rates hopper_rates{
-    .launch = 1.47,
-    .late_start = 0.263,
-    .multiply_adds = 3.34e+06,
-    .full_load = 0.115,
-    .shared_reads = 1.78e+05,
-    .intake = 1.24e+05,
-    .padding = 0.811,
-    .step = 0.0602,
-    .slice = 0.0161,
-    .latency = 1.1,
-    .l2 = 5.87e+05,
-    .memory = 3.36e+04,
-    .tile = 0.376,
-    .stores = 6.52e+04,
-    .transposed = 0.369,
-    .split = 0.885,
-    .member = 0.106,
-    .exchange = 2.11e+04,
-    .second_kernel = 1.44,
-    .part = 0.0432,
-    .added = 4.96e+04,
-    .crowding = 0.395,
-};
-
 /// Near the greatest of the limits, and above it when two are close, since limits that meet never overlap perfectly.
 /// More `squarings` make the corner sharper.
 template <int squarings, class... Limits>
@@ -62,24 +37,46 @@ double stages_of(const Tiling& tiling, double stage_bytes, const Target& target)
 }
 
 /// What a step gains in microseconds with promotion: a wait for each interval, and the work on its scales.
-double promotion_cost(const GemmProblem& problem, const GemmPlan& plan, double elements) {
+double promotion_cost(const GemmProblem& problem, const GemmPlan& plan, double elements, const Rates& rates) {
   if (!problem.promotes()) return 0;
-  const double waits = 0.07 * plan.tiling.k / 128 / plan.tiling.resident;
+  const double waits = (rates.promotion / plan.tiling.resident + rates.promoted * elements) * plan.tiling.k / 128;
   if (problem.scaling == Scaling::mx) return 3 * waits + 1.5e-4 * elements;
   const bool has_many = problem.scaling == Scaling::lines || (problem.scaling == Scaling::blocks && plan.swapped);
-  return waits + (has_many ? 4e-5 * elements : problem.scaling == Scaling::blocks ? waits : 0);
+  return waits + (has_many                             ? rates.column_scales * elements
+                  : problem.scaling == Scaling::blocks ? rates.block_scales / plan.tiling.resident
+                                                       : 0);
+}
+
+/// The time of the kernels that copy operands into scratch.
+double repacking_cost(const GemmProblem& problem, const GemmPlan& plan, double a_bytes, double b_bytes,
+                      const Target& target, const Rates& rates) {
+  const auto copy = [&](OperandLayout layout, bool is_right, double bytes) {
+    if (!route_of(problem, plan, layout, is_right).repacked) return 0.0;
+    return rates.second_kernel + 2 * bytes / (rates.memory * target.sm_count);
+  };
+  return copy(problem.a, false, a_bytes) + copy(problem.b, true, b_bytes);
+}
+
+/// Of one multiprocessor in a microsecond. The rate is stated for 16-bit operands on wgmma.
+double multiply_adds(const GemmProblem& problem, const Target& target, const Rates& rates) {
+  if (problem.is_portable()) return rates.multiply_adds / (problem.dtype == DType::f64 ? 15.2 : 16.7);
+  const auto element = static_cast<double>(size_of(problem.loaded_type()));
+  return rates.multiply_adds * (runtime::uses_hopper(target) ? 1 : 0.55) * 2 / element;
+}
+
+/// The share of the products that are computed. In a group's last tile, a warpgroup without rows skips its own.
+double busy_share(const GemmProblem& problem, const GemmPlan& plan, const TileGrid& grid, const Rates& rates) {
+  if (!problem.is_grouped() || plan.swapped || !plan.hopper || plan.tiling.m == 64) return 1;
+  const double busy = real(grouped_tiles(problem, 64)) * 64 / (real(grid.down) * plan.tiling.m);
+  return std::min(busy + rates.sparse_rows * (1 - busy), 1.0);
+}
+
+bool transposes_left(const GemmProblem& problem, const GemmPlan& plan) {
+  return problem.dtype == DType::f32 &&
+         route_of(problem, plan, plan.swapped ? problem.b : problem.a, plan.swapped).column_major != plan.swapped;
 }
 
 }  // namespace
-
-Rates rates_for(const GemmProblem& problem, const Target& target) {
-  Rates rates = hopper_rates;
-  if (!runtime::uses_hopper(target)) rates.multiply_adds *= 0.55;
-  if (problem.dtype == DType::f32) rates.multiply_adds = problem.tf32 ? rates.multiply_adds / 2 : 0.2e6;
-  if (problem.dtype == DType::f64) rates.multiply_adds = 0.22e6;
-  if (size_of(problem.loaded_type()) == 1) rates.multiply_adds *= 2;
-  return rates;
-}
 
 double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
                              const Rates& rates) {
@@ -104,14 +101,16 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double cols = real(grid.cols) / real(grid.across) * products;
   const double depth = tiling.k * element;
   const double load = real(blocks) / (turns * target.sm_count);
-  const double multiplying = tiling.m * width * tiling.k / rates.multiply_adds *
+  const double multiplying = tiling.m * width * tiling.k / multiply_adds(problem, target, rates) *
+                             busy_share(problem, plan, grid, rates) *
                              (1 + rates.full_load * load * rows * cols / (tiling.m * width));
   const double reading = tiling.m / 64.0 * (64 + width) * depth / rates.shared_reads;
   const double receiving = (rows + cols + rates.padding * (tiling.m + width - rows - cols)) * depth / rates.intake;
   const double issuing = rates.step + rates.slice * depth / 32;
   const double waiting = rates.latency / (stages_of(tiling, (tiling.m + width) * depth, target) - 1) * rounds / turns;
-  const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting) * plan.step_factor +
-                      promotion_cost(problem, plan, tiling.m * width);
+  const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting) * plan.step_factor *
+                          (transposes_left(problem, plan) ? 1 + rates.left_transposed : 1) +
+                      promotion_cost(problem, plan, tiling.m * width, rates);
 
   const bool stores_transposed = plan.swapped != problem.c.column_major;
   const double storing =
@@ -127,14 +126,15 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double output = elements * out_element * plan.parts;
   const double from_l2 = real(blocks) * steps * depth * (rows / tiling.cluster_n + cols / tiling.cluster_m);
   const double weights = real(problem.is_grouped() ? filled_groups(problem) : problem.b_batch);
-  const double inputs =
-      (real(problem.a_batch) * real(problem.m) + weights * real(problem.n) * products) * real(problem.k) * element;
+  const double a_bytes = real(problem.a_batch) * real(problem.m) * real(problem.k) * element;
+  const double b_bytes = weights * real(problem.n) * products * real(problem.k) * element;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
-  const double memory = (inputs + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count);
+  const double memory = (a_bytes + b_bytes + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count);
 
   const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + elements / rates.added;
   const bool leaves_room = 2 * blocks <= std::int64_t{target.sm_count} * tiling.resident;
-  return rates.launch + (leaves_room ? 0 : rates.late_start) + slowest<2>(computing, memory) + l2 + ending + adding;
+  return rates.launch + (leaves_room ? 0 : rates.late_start) + slowest<2>(computing, memory) + l2 + ending + adding +
+         repacking_cost(problem, plan, a_bytes, b_bytes, target, rates);
 }
 
 }  // namespace tilemint::ops

@@ -28,8 +28,8 @@ std::string input_types(const GemmProblem& p, const GemmPlan& plan) {
 /// Arguments by position, in the order that all the templates share.
 std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& t = plan.tiling;
-  const bool a = route_of(problem, problem.a, false).column_major;
-  const bool b = route_of(problem, problem.b, true).column_major;
+  const bool a = route_of(problem, plan, problem.a, false).column_major;
+  const bool b = route_of(problem, plan, problem.b, true).column_major;
   return fmt::format(
       "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}}}, "
       "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}}}",
@@ -87,7 +87,7 @@ Tensor scale_words(const Tensor& bytes, bool is_aligned, Launches& to) {
   Tensor whole(bytes.data(), DType::u8, Dims(std::span(extents).first(rank)), bytes.strides());
   if (!is_aligned) {
     whole = to.packed_like(whole, false);
-    to.repack(bytes, whole, false, false);
+    to.repack("a tensor of scales, with k as its last dimension,", bytes, whole, false, false);
   }
   std::ranges::transform(whole.strides(), strides.begin(), [](std::int64_t stride) { return stride / 4; });
   extents[rank - 1] /= 4;
@@ -96,9 +96,10 @@ Tensor scale_words(const Tensor& bytes, bool is_aligned, Launches& to) {
 }
 
 /// a, b or the gate as the kernel reads it, through scratch if need be.
-Tensor input(const Gemm& call, std::size_t operand, OperandLayout layout, std::int64_t slice, Launches& to) {
+Tensor input(const Gemm& call, const GemmPlan& plan, std::size_t operand, OperandLayout layout, std::int64_t slice,
+             Launches& to) {
   const Tensor view = call.view(operand, slice);
-  const Route route = route_of(call.problem, layout, operand != slot::a);
+  const Route route = route_of(call.problem, plan, layout, operand != slot::a);
   if (!route.repacked) return view;
   if (call.problem.dequantized) {
     if (operand == slot::a) return dequantized(view, call.view(slot::scale_a, slice), to);
@@ -106,7 +107,10 @@ Tensor input(const Gemm& call, std::size_t operand, OperandLayout layout, std::i
     return dequantized(view.transposed(), scales.transposed(), to).transposed();
   }
   const Tensor packed = to.packed_like(view, route.column_major);
-  to.repack(view, packed, route.column_major, route.crosswise);
+  to.repack(operand == slot::a   ? "a"
+            : operand == slot::b ? "b"
+                                 : "gate",
+            view, packed, route.column_major, route.crosswise);
   return packed;
 }
 
@@ -142,13 +146,13 @@ void Gemm::enqueue(const GemmPlan& plan, Launches& to) const {
 void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const {
   const GemmProblem& p = problem;
   const bool swapped = plan.swapped;
-  const Tensor a = input(*this, slot::a, p.a, slice, to);
-  const Tensor b = input(*this, slot::b, p.b, slice, to);
+  const Tensor a = input(*this, plan, slot::a, p.a, slice, to);
+  const Tensor b = input(*this, plan, slot::b, p.b, slice, to);
   const Tensor out = view(slot::out, slice);
   ArgumentList arguments;
   arguments.add(swapped ? b : a, swapped);
   arguments.add(swapped ? a : b, swapped);
-  if (p.epilogue.gated) arguments.add(input(*this, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
+  if (p.epilogue.gated) arguments.add(input(*this, plan, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
 
   // The parts lie in scratch as the output does, so that adding them needs no transposition.
   const bool column_major = p.c.column_major;

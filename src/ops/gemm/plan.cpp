@@ -1,9 +1,10 @@
 #include "base/text.hpp"
-#include "ops/gemm/cost.hpp"
+#include "ops/gemm/calibration.hpp"
 #include "ops/gemm/emulation.hpp"
 #include "runtime/kernel_cache.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tilemint::ops {
 namespace {
@@ -62,8 +63,8 @@ bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   if (problem.promotes() && !plan.hopper) tiling.k = 128;
   if (tiling.k > 256 || (problem.promotes() && !fits_promotion(problem, plan))) return false;
   if (problem.has_long_sums() && !fits_long_sums(plan)) return false;
-  const bool right_along_k = plan.swapped ? !route_of(problem, problem.a, false).column_major
-                                          : route_of(problem, problem.b, true).column_major;
+  const bool right_along_k = plan.swapped ? !route_of(problem, plan, problem.a, false).column_major
+                                          : route_of(problem, plan, problem.b, true).column_major;
   if (problem.epilogue.gated) {
     tiling.n /= 2;
     // The two right tiles must make one wide tile in shared memory.
@@ -101,14 +102,23 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
 
 }  // namespace
 
+std::int64_t grouped_tiles(const GemmProblem& problem, std::int64_t side) {
+  // A group's size is near normal: rows are routed at random, and some groups are a tenth more popular than others.
+  // What is in doubt is whether it passes the nearest multiple of the side.
+  const auto groups = static_cast<double>(problem.batch);
+  const double mean = static_cast<double>(problem.m) / groups;
+  const double nearest = std::max(std::round(mean / static_cast<double>(side)), 1.0);
+  const double excess = nearest * static_cast<double>(side) + 0.5 - mean;
+  const double passes = std::erfc(excess / std::sqrt(2 * (mean + 0.01 * mean * mean))) / 2;
+  return filled_groups(problem) + std::llround(groups * (nearest - 1 + passes));
+}
+
 TileGrid grid_of(const GemmProblem& problem, const GemmPlan& plan) {
   const std::int64_t rows = plan.swapped ? problem.n : problem.m;
   const std::int64_t cols = plan.swapped ? problem.m : problem.n;
   const auto count = [&](std::int64_t extent, int side, int cluster, bool has_groups) {
-    if (!has_groups) return round_up(ceil_div(extent, side), cluster);
-    // The sizes are unknown. A group's last tile is half empty on average, unless it is its only one.
-    const std::int64_t groups = filled_groups(problem);
-    return cluster * std::max(groups, (extent + groups * side * cluster / 2) / (std::int64_t{side} * cluster));
+    return has_groups ? cluster * grouped_tiles(problem, std::int64_t{side} * cluster)
+                      : round_up(ceil_div(extent, side), cluster);
   };
   const std::int64_t down = count(rows, plan.tiling.m, plan.tiling.cluster_m, problem.is_grouped() && !plan.swapped);
   const std::int64_t across = count(cols, plan.tiling.n, plan.tiling.cluster_n, problem.is_grouped() && plan.swapped);
@@ -135,16 +145,19 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   return tiling.m == 64 && tiling.n <= 128 ? std::max(columns, 16) : std::max(columns, 0);
 }
 
-Route route_of(const GemmProblem& problem, OperandLayout layout, bool is_right) {
-  // The tensor cores can transpose only 16-bit elements, and TMA cannot start a group within a column.
-  const bool is_k_major = problem.tf32 || size_of(problem.dtype) == 1 || (problem.is_grouped() && !is_right);
+Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right) {
+  // The tensor cores can transpose only 16-bit elements, though a kernel's left operand of tf32 can go through
+  // registers. TMA cannot start a group within a column.
+  const bool can_use_registers = is_right == plan.swapped && layout.aligned && !fills_registers(problem, plan);
+  const bool is_k_major =
+      (problem.tf32 && !can_use_registers) || size_of(problem.dtype) == 1 || (problem.is_grouped() && !is_right);
   const bool column_major = is_k_major ? is_right : layout.column_major;
   const bool crosswise = column_major != layout.column_major;
   return {column_major, problem.k > 0 && (!layout.aligned || crosswise || problem.dequantized), crosswise};
 }
 
 Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std::span<const TileConfig> configs) {
-  const Rates rates = rates_for(problem, target);
+  const Rates& rates = calibration_of(main_loop_of(problem, target)).rates;
   Plans<GemmPlan> plans;
   const auto visit = [&](const GemmPlan& plan) {
     plans.push_back({plan, estimate_microseconds(problem, plan, target, rates)});

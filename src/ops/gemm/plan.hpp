@@ -28,6 +28,8 @@ struct TileConfig {
   Tiling tiling;
   Use use = either;
   float step_factor = 1;  ///< The measured time of a step of k, over what the cost model says without it.
+
+  bool operator==(const TileConfig&) const = default;
 };
 
 std::span<const TileConfig> tile_configs(const GemmProblem& problem, const Target& target);
@@ -45,7 +47,7 @@ struct Route {
 };
 
 /// `is_right` for b and the gate.
-Route route_of(const GemmProblem& problem, OperandLayout layout, bool is_right);
+Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right);
 
 /// The rows and columns of the product as the kernel sees it, and its tiles, including those that pad a cluster.
 /// With groups, the tiles are an estimate.
@@ -58,6 +60,9 @@ struct TileGrid {
 };
 
 TileGrid grid_of(const GemmProblem& problem, const GemmPlan& plan);
+
+/// About how many tiles of so many rows cover all groups, whose sizes are unknown.
+std::int64_t grouped_tiles(const GemmProblem& problem, std::int64_t side);
 
 /// How many columns of the epilogue's tensors fit in registers beside the accumulator; 0 if not even 16 do.
 int columns_at_once(const GemmProblem& problem, const GemmPlan& plan);

@@ -25,6 +25,9 @@ class Testbed {
   /// The slots' memory is only read, and must stay as it is. Slots that overlap do so in the copies too.
   Testbed(StreamRef stream, std::vector<Slot> slots, std::optional<double> tolerance);
 
+  /// The copies of the slots' tensors that the calls of a timed batch take in turn.
+  [[nodiscard]] const std::vector<std::vector<Tensor>>& sets() const { return sets_; }
+
   /// Takes this launch's results as the reference.
   void record_reference(const Launch& launch);
   /// Empty if its results are near those; otherwise the end of a sentence about it.
