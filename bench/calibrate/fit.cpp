@@ -275,7 +275,7 @@ void print(const std::array<Fitted, main_loops>& all) {
 }  // namespace
 
 int main(int count, char** words) try {
-  const std::size_t most_configs = count > 1 ? std::stoul(words[1]) : 48;
+  const std::size_t most_configs = count > 1 ? static_cast<std::size_t>(calibrate::positive(words[1])) : 48;
   std::array<Data, main_loops> all;
   for (std::size_t loop = 0; loop < main_loops; ++loop) all.at(loop).loop = static_cast<MainLoop>(loop);
   for (const calibrate::Timings& timings : calibrate::read_timings(std::cin)) {

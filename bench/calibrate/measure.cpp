@@ -19,6 +19,7 @@
 #include "support/host_graph.hpp"
 #include "support/parallel.hpp"
 #include "tilemint/tilemint.hpp"
+#include "timings.hpp"
 
 using namespace tilemint;
 using namespace tilemint::dispatch;
@@ -124,7 +125,7 @@ std::vector<Work> read_work(const Target& target, std::size_t most_plans) {
   std::vector<Work> all;
   for (const Problem& problem : Problem::parse(std::string(std::istreambuf_iterator<char>(std::cin), {}))) {
     Work work{problem, {}};
-    work.plans = plans_to_try(work.problem(), target, most_plans);
+    if (!work.problem().is_empty()) work.plans = plans_to_try(work.problem(), target, most_plans);
     if (!work.plans.empty()) all.push_back(std::move(work));
   }
   return all;
@@ -175,7 +176,7 @@ bool measure(const std::vector<Work>& all, const Stopwatch& stopwatch, double se
 
 int main(int count, char** words) try {
   const Stopwatch stopwatch;
-  std::map<std::string, std::string> options{{"--plans", "64"}, {"--seconds", "inf"}, {"--compile-for", ""}};
+  std::map<std::string, std::string> options{{"--plans", "64"}, {"--seconds", "86400"}, {"--compile-for", ""}};
   for (int i = 1; i < count; i += 2) {
     if (i + 1 == count || !options.contains(words[i]))
       throw std::invalid_argument("the options are --plans, --seconds and --compile-for, each with a value");
@@ -183,9 +184,10 @@ int main(int count, char** words) try {
   }
   const std::string& named = options["--compile-for"];
   const Target target = named.empty() ? Device(0).target() : Target::named(named);
-  const std::vector<Work> all = read_work(target, std::stoul(options["--plans"]));
+  const std::vector<Work> all = read_work(target, static_cast<std::size_t>(calibrate::positive(options["--plans"])));
   compile(all, target);
-  return !named.empty() || measure(all, stopwatch, std::stod(options["--seconds"])) ? 0 : 1;
+  return !named.empty() || measure(all, stopwatch, static_cast<double>(calibrate::positive(options["--seconds"]))) ? 0
+                                                                                                                   : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

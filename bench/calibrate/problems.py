@@ -77,6 +77,20 @@ def attention() -> str:
     return f"attention batch={between(1, 8192 // length)} {heads} q={length} causal=1 dtype=bf16"
 
 
+def other() -> str:
+    """The operations that have only a few plans."""
+    cols = draw.choice(HIDDEN_SIZES)
+    sizes = f"rows={between(1, 2**26 // cols)} cols={cols} dtype=bf16"
+    return draw.choice(
+        (
+            f"map {sizes} expression=a*b extras=a,b",
+            f"quantize {sizes} format=row",
+            f"lower_bound cols={between(2**10, 2**26)} values={between(2**10, 2**24)} dtype=f32",
+            f"merge_attention parts={between(2, 64)} rows={between(32, 8192)} dim=128 dtype=f32 out=bf16",
+        )
+    )
+
+
 def layout() -> str:
     return "layout=" + draw.choice(("nt", "nt", "nn", "nn", "tn", "tt"))
 
@@ -93,6 +107,7 @@ KINDS: dict[str, Callable[[], str]] = {
     "rows": rows,
     "top-k": top_k,
     "attention": attention,
+    "other": other,
 }
 
 if __name__ == "__main__":

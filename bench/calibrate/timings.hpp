@@ -1,4 +1,4 @@
-// Reads the output of calibrate_measure.
+// Reads what the programs take: the output of calibrate_measure, and the counts of their options.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,12 @@
 #include "dispatch/problem.hpp"
 
 namespace calibrate {
+
+inline std::int64_t positive(const std::string& text) {
+  const auto number = tilemint::parse_integer(text);
+  if (!number || *number <= 0) throw std::invalid_argument("'" + text + "' is not a positive whole number");
+  return *number;
+}
 
 struct Timings {
   tilemint::Problem given;

@@ -99,7 +99,7 @@ void Launches::clear(const Tensor& tensor) {
 }
 
 void Launches::repack(std::string_view name, const Tensor& from, const Tensor& to, bool column_major, bool crosswise) {
-  if (is_dry())
+  if (is_dry() && !name.empty())
     footprint_->repacked.push_back({std::string(name), runtime::packed_bytes(to, column_major), column_major});
   const auto [source, destination] = runtime::copy_operands(from, to, column_major);
   launch(kernel([&] { return runtime::copy_kernel(from.dtype(), from.rank(), crosswise); }), {source, destination});

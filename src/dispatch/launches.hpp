@@ -111,7 +111,7 @@ class Launches {
   /// Zeros for a dense tensor of whole 32-bit words.
   void clear(const Tensor& tensor);
   /// Fills a tensor from packed_like(). `crosswise` if the contiguous dimensions of the two differ. The name is
-  /// the one that the user knows.
+  /// the one that the user knows, for the warning; what is small beside the operands has none.
   void repack(std::string_view name, const Tensor& from, const Tensor& to, bool column_major, bool crosswise);
 
   /// Calls body(0) to body(count - 1), which each name the same kernels and reuse the same scratch. A dry run stops

@@ -39,7 +39,7 @@ struct Search {
   enum Kind {
     usual,    ///< Those that the default is chosen from. There is at least one.
     wide,     ///< Those that the tuner may choose. With none, the problem is not tuned.
-    general,  ///< One that serves every size of such a problem with no scratch of its own, as a fallback; or none.
+    general,  ///< Fallbacks, if any: for each size of such a problem, one serves it within the default's scratch.
   };
 
   Kind kind = usual;

@@ -33,7 +33,7 @@ void warn_of_repacking(const std::string& problem, std::span<const RepackedOpera
     advice += fmt::format(
         "{}{} ({} MiB) is repacked on every call; to avoid that, make its {} contiguous, and its address{} and its "
         "other "
-        "strides multiples of 16 bytes",
+        "strides positive multiples of 16 bytes",
         advice.empty() ? "" : ". ", name, bytes >> 20,
         column_major ? "second-to-last dimension (column-major)" : "last dimension (row-major)",
         is_written ? ", that dimension's length" : "");

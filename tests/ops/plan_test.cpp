@@ -123,6 +123,22 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
   }
 }
 
+TEST_CASE("every random problem has a fallback within its default plan's scratch", "[ops]") {
+  std::mt19937 random(5);
+  for (int round = 0; round < 300; ++round) {
+    const std::string line = random_line(random);
+    const ops::GemmProblem problem = ops::read_problem<ops::Gemm>(line);
+    for (const Target& target : all_targets()) {
+      INFO(line << " on " << target.name());
+      const auto bytes = [&](const ops::GemmPlan& plan) {
+        return test::footprint<ops::Gemm>(problem, plan, target).scratch_bytes;
+      };
+      const auto general = test::candidates<ops::Gemm>(problem, target, {ops::Search::general});
+      REQUIRE(bytes(std::ranges::min(general, {}, bytes)) <= bytes(ops::default_plan<ops::Gemm>(problem, target)));
+    }
+  }
+}
+
 TEST_CASE("the planner expects about as many tiles as rows that are routed at random need", "[ops]") {
   std::mt19937 random(4);
   constexpr int groups = 256;

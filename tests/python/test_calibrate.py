@@ -20,7 +20,7 @@ def step(name, text, *words, environment=None):
 def test_a_seed_decides_the_problems_and_the_library_accepts_them():
     lines = draw("--seed", "3", "--count", "20").stdout
     assert lines == draw("--seed", "3", "--count", "20").stdout != draw("--seed", "4", "--count", "20").stdout
-    assert len(lines.splitlines()) == 220
+    assert len(lines.splitlines()) == 240
     timings = "".join(f"1\tanother\t{line}\n" for line in lines.splitlines())
     assert step("report", timings).returncode == 0
     assert "no kind 'conv'" in draw("conv", status=2).stderr
@@ -33,6 +33,12 @@ def test_a_wrong_plan_is_named_and_not_timed(tmp_path):
     result = step("measure", f"{plain}\n{own}\n", "--plans", "1", environment=environment)
     assert result.returncode == 1 and "differs from the reference" in result.stderr
     assert {line.split("\t")[2] for line in result.stdout.splitlines()} == {own}
+
+
+def test_an_empty_problem_is_passed_over_and_a_bad_count_is_named():
+    empty = "gemm m=0 n=64 k=64 dtype=bf16\ngrouped_gemm groups=0 m=8 n=64 k=64 dtype=bf16\n"
+    assert "0 problems need 0 kernels" in step("measure", empty, "--compile-for", "sm_90a").stderr
+    assert "'x' is not a positive" in step("measure", empty, "--compile-for", "sm_90a", "--plans", "x").stderr
 
 
 def test_the_report_sets_the_default_plan_beside_the_best():

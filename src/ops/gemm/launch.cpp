@@ -87,7 +87,7 @@ Tensor scale_words(const Tensor& bytes, bool is_aligned, Launches& to) {
   Tensor whole(bytes.data(), DType::u8, Dims(std::span(extents).first(rank)), bytes.strides());
   if (!is_aligned) {
     whole = to.packed_like(whole, false);
-    to.repack("a tensor of scales, with k as its last dimension,", bytes, whole, false, false);
+    to.repack("", bytes, whole, false, false);
   }
   std::ranges::transform(whole.strides(), strides.begin(), [](std::int64_t stride) { return stride / 4; });
   extents[rank - 1] /= 4;

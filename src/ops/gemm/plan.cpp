@@ -100,6 +100,28 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
   }
 }
 
+/// The best plan for a medium size. Where plans differ in what they repack, a fallback may not repack more than the
+/// default plan of any size, so there is one for each least set of operands.
+Plans<GemmPlan> general_plans(const GemmProblem& problem, const Target& target) {
+  GemmProblem medium = problem;
+  medium.m = medium.n = 2048;
+  medium.k = problem.has_long_sums() ? max_k_in_i32 + 1 : 2048;
+  medium.batch = medium.a_batch = medium.b_batch = 1;
+  medium.batch_invariant = true;
+  const auto repacked = [&](const Estimated<GemmPlan>& one) {
+    return (route_of(medium, one.plan, medium.a, false).repacked ? 1U : 0U) |
+           (route_of(medium, one.plan, medium.b, true).repacked ? 2U : 0U);
+  };
+  Plans<GemmPlan> all = Gemm::plans(medium, target, {});
+  std::ranges::stable_sort(all, {}, [&](const auto& one) { return std::pair(repacked(one), one.microseconds); });
+  Plans<GemmPlan> general;
+  for (const auto& one : all) {
+    if (std::ranges::all_of(general, [&](const auto& kept) { return (repacked(kept) & ~repacked(one)) != 0; }))
+      general.push_back(one);
+  }
+  return general;
+}
+
 }  // namespace
 
 std::int64_t grouped_tiles(const GemmProblem& problem, std::int64_t side) {
@@ -131,7 +153,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (problem.epilogue.is_plain()) return most;
   const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
-  if (!plan.hopper) return is_heavy && fills_registers(problem, plan) ? 0 : most;
+  if (!plan.hopper) return is_heavy && (fills_registers(problem, plan) || tiling.m == 256) ? 0 : most;
   const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
   const int accumulators = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
   int for_16_columns = 4;
@@ -179,14 +201,7 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
 Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Search search) {
   if (problem.is_emulated())  // the plan is that of the native product, which runs if the data cannot be emulated
     return Plans<GemmPlan>(search.kind == Search::usual ? 1 : 0, {default_plan<Gemm>(native_of(problem), target)});
-  if (search.kind == Search::general) {
-    GemmProblem medium = problem;
-    medium.m = medium.n = 2048;
-    medium.k = problem.has_long_sums() ? max_k_in_i32 + 1 : 2048;
-    medium.batch = medium.a_batch = medium.b_batch = 1;
-    medium.batch_invariant = true;
-    return {{default_plan<Gemm>(medium, target)}};
-  }
+  if (search.kind == Search::general) return general_plans(problem, target);
   Plans<GemmPlan> plans =
       gemm_plans(problem, target, (search.kind == Search::usual ? tile_configs : wide_tile_configs)(problem, target));
   if (plans.empty()) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());

@@ -124,7 +124,7 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
 }
 
 /// The narrowest tile with which a cluster of 8 holds a long row. The usual widths would leave up to a third of it
-/// idle, in blocks so large that a multiprocessor has only one. Null where they do as well, or these would spill.
+/// idle, in blocks so large that a multiprocessor has only one. Null where they do as well, or these would spill much.
 std::optional<RowPlan> held_by_whole_cluster(const RowProblem& p, const Target& target) {
   constexpr int blocks = 8;
   const bool is_softmax = p.kind == RowKind::softmax;
