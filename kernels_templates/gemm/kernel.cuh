@@ -52,7 +52,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
       auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * sizeof...(Bs)>(block);
       if (is_idle) {
         for_each(block, ring, k_steps, loads, [](Index /*k*/, const auto&... /*tiles*/) {});
-      } else if constexpr (layout.long_sums) {
+      } else if constexpr (layout.long_sums) {  // NOLINT(bugprone-branch-clone): discarded branches look alike
         accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
       } else if constexpr (layout.scaling != Scaling::none) {
         accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));

@@ -134,8 +134,8 @@ TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
       __syncthreads();
       if (number + ahead < count) {
         const auto later = loads_of(number + ahead);
-        tests_edges&& are_whole(later) ? load_stage<Block, tests_edges>(ring, free, later)
-                                       : load_stage<Block>(ring, free, later);
+        const bool is_whole = tests_edges && are_whole(later);
+        is_whole ? load_stage<Block, tests_edges>(ring, free, later) : load_stage<Block>(ring, free, later);
       }
       ptx::copy_commit();
       ring.template advance<Block>();
