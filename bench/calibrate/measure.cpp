@@ -125,7 +125,7 @@ std::vector<Work> read_work(const Target& target, std::size_t most_plans) {
   std::vector<Work> all;
   for (const Problem& problem : Problem::parse(std::string(std::istreambuf_iterator<char>(std::cin), {}))) {
     Work work{problem, {}};
-    if (!work.problem().is_empty()) work.plans = plans_to_try(work.problem(), target, most_plans);
+    work.plans = plans_to_try(work.problem(), target, most_plans);
     if (!work.plans.empty()) all.push_back(std::move(work));
   }
   return all;

@@ -24,7 +24,7 @@ Trial SingleProblem::run(StreamRef stream) const {
 
 Tuning SingleProblem::tune(StreamRef stream, const TuneOptions& options) const {
   const Target& target = stream.target();
-  const std::vector<std::any> all = is_empty() ? std::vector<std::any>{} : plans_to_try(*this, target, max_tuned_plans);
+  const std::vector<std::any> all = plans_to_try(*this, target, max_tuned_plans);
   if (all.empty()) return {line(), "the only plan", "the only plan"};
   std::optional<TuningInputs> inputs;
   runtime::TuningTask task{

@@ -15,6 +15,7 @@ std::size_t most_scratch_bytes(const SingleProblem& problem, std::span<const std
 }  // namespace
 
 std::vector<std::any> plans_to_try(const SingleProblem& problem, const Target& target, std::size_t most) {
+  if (problem.is_empty()) return {};
   std::vector<std::any> plans = problem.ranked_plans(target, {Search::wide});
   if (plans.empty()) return plans;
   plans.resize(std::min(plans.size(), most));

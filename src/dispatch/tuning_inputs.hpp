@@ -6,7 +6,7 @@
 
 namespace tilemint::dispatch {
 
-/// The default, then the most promising of the others, and `most` of those at most. None if the problem is not tuned.
+/// The default, then up to `most` of the most promising others. None if the problem is empty, or is not tuned.
 std::vector<std::any> plans_to_try(const SingleProblem& problem, const Target& target, std::size_t most);
 
 class TuningInputs {

@@ -32,8 +32,7 @@ void warn_of_repacking(const std::string& problem, std::span<const RepackedOpera
     if (bytes < large_operand_bytes) continue;
     advice += fmt::format(
         "{}{} ({} MiB) is repacked on every call; to avoid that, make its {} contiguous, and its address{} and its "
-        "other "
-        "strides positive multiples of 16 bytes",
+        "other strides positive multiples of 16 bytes",
         advice.empty() ? "" : ". ", name, bytes >> 20,
         column_major ? "second-to-last dimension (column-major)" : "last dimension (row-major)",
         is_written ? ", that dimension's length" : "");

@@ -11,8 +11,8 @@ enum class MainLoop : std::uint8_t {
   bytes,             ///< 8-bit operands that the tensor cores sum to the end.
   promoted,          ///< fp8 that is promoted to f32.
   block_scaled,      ///< The same with scales of 1x128 and 128x128.
-  grouped,           ///< Any grouped product that is not promoted.
-  grouped_promoted,  ///< With block scales or without.
+  grouped,           ///< Grouped products that have no entry of their own.
+  grouped_promoted,  ///< fp8 that is promoted, with scales of 1x128 and 128x128 or without.
   tf32,
   f32,
 };

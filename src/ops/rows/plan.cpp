@@ -95,6 +95,12 @@ std::optional<RowPlan> best_held(const RowProblem& p, const Target& target) {
   return best;
 }
 
+/// Whether all tensors have one element size, of 2 or 4 bytes, and there is no residual.
+bool is_plain(const RowProblem& p) {
+  const std::size_t size = size_of(p.dtype);
+  return !p.adds && size <= 4 && size_of(p.out) == size && size_of(p.weight) == size;
+}
+
 /// The plans whose blocks take several rows in turn, from the narrowest tile. Each thread holds the next row's share
 /// and the weights as well as its own, so there are none for wider weights or a residual.
 std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
@@ -108,7 +114,7 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
                                    {16384, 8, 2}, {20480, 8, 2}, {32768, 16, 1}, {40960, 16, 1}};
   const std::size_t size = size_of(p.dtype);
   std::vector<RowPlan> plans;
-  if (p.cols <= 512 || p.adds || size > 4 || size_of(p.out) != size || size_of(p.weight) != size) return plans;
+  if (p.cols <= 512 || !is_plain(p)) return plans;
   for (const auto [bytes, warps, resident] : sizes) {
     const int cols = bytes / static_cast<int>(size);
     const std::int64_t split = ceil_div(reach_of(p), cols);
@@ -130,9 +136,8 @@ std::optional<RowPlan> held_by_whole_cluster(const RowProblem& p, const Target& 
   const bool is_softmax = p.kind == RowKind::softmax;
   const std::size_t size = size_of(p.dtype);
   const std::int64_t share = round_up(ceil_div(reach_of(p), blocks), size == 2 ? 4096 : 2048);
-  if (most_blocks(target) < blocks || p.adds || size > 4 || size_of(p.out) != size || size_of(p.weight) != size ||
-      share <= (size == 2 ? 8192 : 16384) || share > (size == 2 || is_softmax ? 32768 : 28672) ||
-      (!p.aligned && (!is_softmax || size == 4)))
+  if (most_blocks(target) < blocks || !is_plain(p) || share <= (size == 2 ? 8192 : 16384) ||
+      share > (size == 2 || is_softmax ? 32768 : 28672) || (!p.aligned && (!is_softmax || size == 4)))
     return std::nullopt;
   const auto cols = static_cast<int>(share);
   const int resident = size == 4 ? 1 : is_softmax ? (cols <= 16384 ? 3 : cols <= 24576 ? 2 : 1) : cols <= 20480 ? 2 : 1;
