@@ -27,11 +27,12 @@ constexpr std::array<std::string_view, main_loops> loop_names{
 
 using RateList = std::array<double, sizeof(Rates) / sizeof(double)>;
 constexpr std::array rate_names{
-    "launch",        "late_start",    "multiply_adds",   "full_load",  "shared_reads", "intake",
-    "padding",       "step",          "slice",           "latency",    "l2",           "memory",
-    "tile",          "stores",        "transposed",      "split",      "member",       "exchange",
-    "second_kernel", "part",          "added",           "crowding",   "promotion",    "promoted",
-    "block_scales",  "column_scales", "left_transposed", "sparse_rows"};
+    "launch",        "late_start",     "multiply_adds",   "full_load",   "shared_reads", "intake",
+    "padding",       "step",           "slice",           "latency",     "l2",           "memory",
+    "tile",          "stores",         "transposed",      "split",       "member",       "exchange",
+    "second_kernel", "part",           "added",           "crowding",    "promotion",    "promoted",
+    "block_scales",  "column_scales",  "left_transposed", "sparse_rows", "epilogue",     "handover",
+    "lone_epilogue", "lone_promotion", "narrow_lines",    "idle_memory", "multicast"};
 static_assert(rate_names.size() == std::tuple_size_v<RateList>);
 
 struct Timing {
@@ -79,9 +80,10 @@ struct Data {
   }
 };
 
-double estimate(const Data& data, const Shape& shape, const Timing& timing, const Rates& rates) {
+double estimate(const Data& data, const Shape& shape, const Timing& timing, const Rates& rates, float step_scale = 1) {
   GemmPlan plan = timing.plan;
-  plan.step_factor = data.kernels[timing.kernel].step_factor;
+  plan.step_factor = data.kernels[timing.kernel].step_factor * step_scale;
+  plan.extra_time = data.kernels[timing.kernel].extra_time;
   return estimate_microseconds(shape.problem, plan, data.target, rates);
 }
 
@@ -137,20 +139,38 @@ Rates fit_rates(const Data& data, const Rates& start, double first_step, int swe
   return std::bit_cast<Rates>(rates);
 }
 
-/// Each kernel's own factor follows its mean error, which also makes up for a bias of the model.
-void fit_step_factors(Data& data, const Rates& rates) {
+/// Each kernel's step factor and extra time follow its errors, by damped least squares. That also makes up for a bias
+/// of the model.
+void fit_kernels(Data& data, const Rates& rates) {
+  struct Slope {
+    double gradient = 0;
+    double curvature = 0;
+
+    void add(double weight, double error, double derivative) {
+      gradient += weight * derivative * std::clamp(error, -0.08, 0.08);
+      curvature += weight * derivative * derivative;
+    }
+    [[nodiscard]] float step() const { return static_cast<float>(-0.5 * gradient / curvature); }
+  };
   std::vector<double> errors;
   for (int round = 0; round < 6; ++round) {
-    std::vector<std::pair<double, double>> sums(data.kernels.size(), {0, 2});
+    std::vector<Slope> factors(data.kernels.size(), {0, 2});
+    std::vector<Slope> extras;
+    for (const TileConfig& kernel : data.kernels) extras.push_back({0.03 * kernel.extra_time, 0.03});
     for (const Shape& shape : data.shapes) {
       const double mean = errors_of(data, shape, rates, errors);
       for (std::size_t i = 0; i < errors.size(); ++i) {
-        sums[shape.timings[i].kernel].first += shape.timings[i].weight * (mean - errors[i]);
-        sums[shape.timings[i].kernel].second += shape.timings[i].weight;
+        const Timing& timing = shape.timings[i];
+        const double expected = timing.microseconds * std::exp(errors[i]);
+        const double share = (estimate(data, shape, timing, rates, 1.01F) / expected - 1) / 0.01;
+        factors[timing.kernel].add(timing.weight, errors[i] - mean, share);
+        extras[timing.kernel].add(timing.weight, errors[i] - mean, 1 / expected);
       }
     }
-    for (std::size_t i = 0; i < sums.size(); ++i)
-      data.kernels[i].step_factor *= static_cast<float>(std::exp(sums[i].first / sums[i].second));
+    for (std::size_t i = 0; i < data.kernels.size(); ++i) {
+      data.kernels[i].step_factor *= std::exp(factors[i].step());
+      data.kernels[i].extra_time += extras[i].step();
+    }
   }
 }
 
@@ -224,7 +244,7 @@ std::vector<TileConfig> choose_configs(const Data& data, const Rates& rates, std
   for (const std::size_t i : usual) configs.push_back(data.kernels[i]);
   std::ranges::sort(configs, {}, [](const TileConfig& one) {
     const Tiling& t = one.tiling;
-    return std::tuple(t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, one.use);
+    return std::tuple(t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, t.overlap, one.use);
   });
   return configs;
 }
@@ -239,9 +259,11 @@ struct Fitted {
 Fitted fit(Data& data, std::size_t most_configs) {
   const Calibration& present = calibration_of(data.loop);
   if (data.shapes.size() < fewest_problems) return {present.rates, {present.configs.begin(), present.configs.end()}};
-  Rates rates = fit_rates(data, present.rates, 0.3, 40);
-  fit_step_factors(data, rates);
-  rates = fit_rates(data, rates, 0.1, 12);
+  Rates rates = fit_rates(data, present.rates, 0.3, 60);
+  for (int round = 0; round < 3; ++round) {
+    fit_kernels(data, rates);
+    rates = fit_rates(data, rates, 0.1, 10);
+  }
   fmt::print(stderr, "{}: {} problems, and an error of {:.3f}\n", loop_names.at(static_cast<std::size_t>(data.loop)),
              data.shapes.size(), misfit(data, rates));
   return {rates, choose_configs(data, rates, most_configs)};
@@ -256,9 +278,11 @@ void print(const std::array<Fitted, main_loops>& all) {
   for (std::size_t loop = 0; loop < main_loops; ++loop) {
     if (first_alike(loop) != loop) continue;
     fmt::print("\nconstexpr TileConfig {}_configs[] = {{\n", loop_names.at(loop));
-    for (const auto& [t, use, step_factor] : all.at(loop).configs) {
-      fmt::print("{{{{{}, {}, {}, {}, {}, {}}}, TileConfig::{}, {:.3f}F}},\n", t.m, t.n, t.k, t.cluster_m, t.cluster_n,
-                 t.resident, use == TileConfig::swapped ? "swapped" : "plain", step_factor);
+    for (const auto& [t, use, step_factor, extra_time] : all.at(loop).configs) {
+      const std::string overlap = t.overlap == Overlap::none ? "" : fmt::format(", Overlap::{}", name_of(t.overlap));
+      fmt::print("{{{{{}, {}, {}, {}, {}, {}{}}}, TileConfig::{}, {:.3f}F, {:.2f}F}},\n", t.m, t.n, t.k, t.cluster_m,
+                 t.cluster_n, t.resident, overlap, use == TileConfig::swapped ? "swapped" : "plain", step_factor,
+                 extra_time);
     }
     fmt::print("}};\nconstexpr Rates {}_rates{{\n", loop_names.at(loop));
     const auto rates = std::bit_cast<RateList>(all.at(loop).rates);
@@ -275,7 +299,7 @@ void print(const std::array<Fitted, main_loops>& all) {
 }  // namespace
 
 int main(int count, char** words) try {
-  const std::size_t most_configs = count > 1 ? static_cast<std::size_t>(calibrate::positive(words[1])) : 48;
+  const std::size_t most_configs = count > 1 ? static_cast<std::size_t>(calibrate::positive(words[1])) : 56;
   std::array<Data, main_loops> all;
   for (std::size_t loop = 0; loop < main_loops; ++loop) all.at(loop).loop = static_cast<MainLoop>(loop);
   for (const calibrate::Timings& timings : calibrate::read_timings(std::cin)) {

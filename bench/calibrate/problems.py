@@ -97,7 +97,8 @@ def layout() -> str:
 
 KINDS: dict[str, Callable[[], str]] = {
     "bf16": lambda: batched_or_not("dtype=bf16"),
-    "int8": lambda: gemm("dtype=i8 scale_a=row scale_b=column"),
+    "int8": lambda: gemm("dtype=i8"),
+    "fp8-fast": lambda: gemm("dtype=e4m3 scale_a=row scale_b=column fast_sums=1"),
     "fp8": lambda: gemm("dtype=e4m3 scale_a=row scale_b=column"),
     "fp8-blocks": lambda: gemm(BLOCK_SCALES),
     "grouped-bf16": lambda: grouped("dtype=bf16"),

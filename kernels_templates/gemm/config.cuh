@@ -5,6 +5,8 @@
 
 namespace tilemint::kernels {
 
+using tile::detail::Overlap;
+
 /// The tile configuration, which a plan chooses. A cluster multicasts its loads; without one, the launch may use a
 /// cluster for split-K instead.
 struct Tiling {
@@ -14,6 +16,7 @@ struct Tiling {
   int cluster_m = 1;
   int cluster_n = 1;
   int resident = 1;  ///< Blocks on a multiprocessor.
+  Overlap overlap = Overlap::none;
 
   [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
   bool operator==(const Tiling&) const = default;

@@ -68,6 +68,30 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   }
 }
 
+/// Brings the tile's part of each vector into L1, so that the epilogue does not begin with a wait for memory.
+template <class Epilogue, class Block, class... Extras>
+TILE_INLINE void prefetch_extras(Block /*block*/, [[maybe_unused]] Position at,
+                                 [[maybe_unused]] const Extras&... extras) {
+#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
+  if constexpr (Block::computes && sizeof...(Extras) > 0) {
+    const auto prefetch = [&]<Spread spread>(const auto& extra) {
+      if constexpr (spread != Spread::scalar && spread != Spread::matrix) {
+        constexpr int length = spread == Spread::row      ? Block::shape.cols
+                               : spread == Spread::column ? Block::shape.rows
+                                                          : 1;
+        const int own = detail::opaque(threadIdx.x) % 32 * 8;  // each warp by itself, a sector of floats a lane
+        const auto window = extra.at(at);
+        const int row = spread == Spread::column ? own : 0;
+        const int col = spread == Spread::row ? own : 0;
+        ptx::prefetch_if(own < length && window.holds(row, col), &window(row, col));
+      }
+    };
+    [&]<int... I>(detail::index_sequence<I...>) { (prefetch.template operator()<Epilogue::spreads[I]>(extras), ...); }
+    (detail::make_index_sequence<sizeof...(Extras)>{});
+  }
+#endif
+}
+
 template <class Epilogue, class Acc, class Gate, int... I, class... Extras>
 TILE_INLINE Acc apply_to_tile(const Acc& acc, const Gate& gate, Position at, detail::index_sequence<I...> /*numbers*/,
                               const Extras&... extras) {

@@ -55,7 +55,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
       } else if constexpr (layout.long_sums) {  // NOLINT(bugprone-branch-clone): discarded branches look alike
         accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
       } else if constexpr (layout.scaling != Scaling::none) {
-        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
+        detail::accumulate_scaled(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }
@@ -63,6 +63,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
       return acc;
     };
     const auto compute_tile = [&](Position at, const auto& c_tile) {
+      prefetch_extras<Epilogue>(block, at, extras...);
       const auto acc = main_loop(at, has_no_rows<layout>(block, c_tile));
       store(c_tile, epilogue<Epilogue, tiling.n>(cast<EpilogueType<Out>>(acc), at, extras...));
     };
@@ -107,7 +108,7 @@ struct GemmSplitK<T, tiling, layout, List<BlockScales...>> : GemmTraits<tiling, 
       };
       auto acc = zeros<Accumulator<T, layout>>(block);
       if constexpr (layout.scaling != Scaling::none) {
-        accumulate(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
+        detail::accumulate_scaled(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }

@@ -57,7 +57,8 @@ using ScaleTensors = detail::conditional_t<layout.scaling == Scaling::none, List
 template <Tiling tiling, Layout layout>
 struct GemmTraits {
   static constexpr Shape shape{tiling.m, tiling.n};
-  static constexpr bool splits = tiling.cluster() == 1 && !layout.long_sums;
+  static constexpr bool splits = tiling.cluster() == 1 && tiling.overlap != Overlap::ping_pong && !layout.long_sums;
+  static constexpr Overlap overlap = tiling.overlap;
   static constexpr bool looks_ahead = layout.schedule == Schedule::all;
   static constexpr int resident_blocks = tiling.resident;
 };

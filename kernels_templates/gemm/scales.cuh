@@ -1,5 +1,6 @@
-// Reads the block scales of each step of a GEMM. The tensor cores may be waiting while an address is made, so each
-// takes few instructions, of 32 bits: the library sees to it that the strides fit.
+// Reads the block scales of each step of a GEMM, far enough ahead that either storage order has time. The tensor cores
+// may be waiting while an address is made, so each takes few instructions, of 32 bits: the library sees to it that the
+// strides fit.
 #pragma once
 
 #include "gemm/config.cuh"
@@ -21,119 +22,196 @@ TILE_INLINE const Scale* advanced(const Scale* address, int count, int bytes) {
 #endif
 }
 
-/// The scales of one line.
 template <class Scale>
 struct ScaleLine {
   const Scale* start;
   int step_stride;
 
-  TILE_INLINE const Scale* at(Index k) const {
-    return advanced(start, static_cast<int>(static_cast<u32>(k) / 128), step_stride);
-  }
+  TILE_INLINE Scale at(u32 step) const { return *advanced(start, static_cast<int>(step), step_stride); }
 };
 
-/// The scales of a tile's lines, which are its rows or its columns. The tensor is [batch, lines, steps].
-template <int lines_per_scale, class Scale>
+/// One operand's scales, of [batch, lines, steps]. A line is a row or a column of the product, or a block of 128.
+template <class Scale>
 struct ScaleReader {
   const Scale* data;
   int line_stride;
   int step_stride;
-  u32 first;
   u32 last;
 
   template <int rank>
-  TILE_INLINE ScaleReader(const Tensor<const Scale, rank>& scales, Index batch, Index first_line)
+  TILE_INLINE ScaleReader(const Tensor<const Scale, rank>& scales, Index batch)
       : data(scales.data + scales.at(Position{batch, 0, 0}).corner),
         line_stride(static_cast<int>(scales.strides[rank - 2]) * int{sizeof(Scale)}),
         step_stride(static_cast<int>(scales.strides[rank - 1]) * int{sizeof(Scale)}),
-        first(static_cast<u32>(first_line)),
         last(static_cast<u32>(scales.rows()) - 1) {}
 
-  TILE_INLINE const Scale* start_of(int line) const {
-    return advanced(data, static_cast<int>(detail::min((first + line) / lines_per_scale, last)), line_stride);
-  }
-  TILE_INLINE Scale at(const Scale* start, Index k) const { return *ScaleLine<Scale>{start, step_stride}.at(k); }
-
-  /// The most scales that so many lines have in a step, and the line of one of them.
-  static constexpr int distinct(int lines) { return ceil_div(lines - 1, lines_per_scale) + 1; }
-  TILE_INLINE ScaleLine<Scale> distinct_line(int number, int lines) const {
-    return {start_of(detail::min(number * lines_per_scale, lines - 1)), step_stride};
+  TILE_INLINE ScaleLine<Scale> line(u32 number) const {
+    return {advanced(data, static_cast<int>(detail::min(number, last)), line_stride), step_stride};
   }
 };
 
-/// A scale is read one step before its use, which is too late if each step has it in another sector, as column-major
-/// scales do. So on Hopper the threads share out a tile's lines, and bring such scales of a later step into L1. This
-/// gives the function of k that does so. Scales that are neighbours along k are left alone: there it costs time.
-template <class Block, class OfRows, class OfCols, int rights>
-TILE_INLINE auto scale_prefetcher([[maybe_unused]] const Steps& k_steps, [[maybe_unused]] const OfRows& of_rows,
-                                  [[maybe_unused]] const OfCols (&of_cols)[rights]) {
-#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
-  if constexpr (Block::computes) {
-    constexpr int distance = 8;
-    constexpr int down = OfRows::distinct(Block::shape.rows);
-    constexpr int across = OfCols::distinct(Block::shape.cols);
-    // Where there are more lines than threads, the last ones go without.
-    const int number = detail::opaque(threadIdx.x);
-    auto line = of_rows.distinct_line(number, Block::shape.rows);
-    detail::static_for<0, rights>([&](int i) {
-      const int own = number - down - i * across;
-      const auto other = of_cols[i].distinct_line(detail::max(own, 0), Block::shape.cols);
-      const auto* const start = detail::opaque(other.start);
-      line = {own < 0 ? line.start : start, own < 0 ? line.step_stride : other.step_stride};
-    });
-    line.step_stride = detail::opaque(number < down + rights * across ? line.step_stride : 0);
-    const auto prefetch = [](const auto& from, Index k) { ptx::prefetch_if(from.step_stride >= 32, from.at(k)); };
-    detail::static_for<1, distance>([&](int step) { prefetch(line, k_steps[step]); });
-    line.start = detail::opaque(line.at(distance * k_steps.stride));
-    return [=](Index k) { prefetch(line, k); };
-  } else
+/// A warp's scales for the steps to come, which its lanes hold between them. A word has 8 lines of 4 steps, and
+/// line_of(word, line) is the ScaleLine of one. While `depth` words of each line are in use, the next are on their way.
+/// With a depth of 0, a word is replaced only after its last use. With `keeps_lines`, the lines' addresses stay in
+/// registers.
+template <int words, int depth, bool keeps_lines, class LineOf>
+class ScaleQueue {
+  using Line = decltype(detail::declval<LineOf>()(0, 0U));
+  using Scale = decltype(Line{}.at(0));
+  static constexpr int held = detail::max(depth, 1);
+
+ public:
+  TILE_INLINE ScaleQueue(const Steps& k_steps, LineOf line_of)
+      : line_of_(line_of),
+        first_(static_cast<u32>(k_steps.first) / 128),
+        stride_(static_cast<u32>(k_steps.stride) / 128),
+        count_(k_steps.count) {
+    if (count_ <= 0) return;
+    TILE_UNROLL
+    for (int word = 0; word < words && keeps_lines; ++word) {
+      lines_[word] = line_of(word, detail::thread_index() % 32 / 4);
+      lines_[word].start = detail::opaque(lines_[word].start);
+    }
+    load(0);
+  }
+
+  /// Gives f(), which may get() the scales of the step with this number: 0, or the next. The branch after it keeps
+  /// ptxas from putting its shuffles behind the wait for the step's product.
+  template <class F>
+  TILE_INLINE auto with_step(u32 number, F f) {
+    number_ = number;
+    if (depth > 0 && number == 0) refill(0);
+    const auto scales = f();
+    if (number % 4 != 3) return scales;
+    if ((number + 1) % (4 * held) == 0) {
+      refill(number + 1);
+    } else {
+      TILE_UNROLL
+      for (int i = words; i < depth * words; ++i) in_use_[i - words] = in_use_[i];
+    }
+    return scales;
+  }
+
+  TILE_INLINE Scale get(int word, u32 line) const {
+#if TILE_ON_GPU
+    return __shfl_sync(~0U, (depth > 0 ? in_use_ : coming_)[word], 4 * line + number_ % 4);
+#else
+    return line_of_(word, line).at(first_ + number_ * stride_);
 #endif
-    return [](Index /*k*/) {};
+  }
+
+ private:
+  TILE_INLINE void refill(int number) {
+#if TILE_ON_GPU
+    // ptxas would put plain copies behind the next loads, and then wait for those at once.
+    TILE_UNROLL
+    for (int i = 0; i < depth * words; ++i) in_use_[i] = __shfl_sync(~0U, coming_[i], threadIdx.x);
+#endif
+    load(number + 4 * depth);
+  }
+
+  TILE_INLINE void load([[maybe_unused]] int number) {
+#if TILE_ON_GPU
+    const u32 lane = detail::opaque(threadIdx.x) % 32;  // or else the addresses stay in registers
+    TILE_UNROLL
+    for (int i = 0; i < held * words; ++i) {
+      const u32 own = detail::min<u32>(number + i / words * 4 + lane % 4, count_ - 1);
+      coming_[i] = (keeps_lines ? lines_[i % words] : line_of_(i % words, lane / 4)).at(first_ + own * stride_);
+    }
+#endif
+  }
+
+  LineOf line_of_;
+  Line lines_[words] = {};
+  u32 first_;
+  u32 stride_;
+  int count_;
+  u32 number_ = 0;
+  Scale in_use_[held * words] = {};
+  Scale coming_[held * words] = {};
+};
+
+/// Scales take as long to arrive as the operands, which in a small tile are many steps ahead.
+constexpr int scale_queue_depth(Shape tile, int words) {
+  const int area = tile.rows * tile.cols;
+  return area <= 64 * 96 && words <= 3 ? 4 : area <= 128 * 112 && words <= 6 ? 2 : 1;
 }
 
-/// Gives a function from k to the Scales of a tile, whose right operands lie side by side.
-/// The few addresses of rows and of blocks are kept in registers; those of single columns would not fit.
+/// One side of a tile whose lines each have a scale. Word i of its queue has the 8 lines of the warp that lie around
+/// this thread's, which are one on the side of the rows and two neighbours on that of the columns.
+template <class Side>
+struct EachLine {
+  using Axis = typename Side::Axis;
+  static constexpr int words = TILE_ON_GPU ? Side::count / Axis::inner : ceil_div(Side::count, 8);
+
+  TILE_INLINE static constexpr int offset(int word) {
+    return TILE_ON_GPU ? Axis::offset(word * Axis::inner) : 8 * word;
+  }
+  TILE_INLINE static u32 first() { return Axis::warp() * Axis::warp_span; }
+  TILE_INLINE static auto get(const auto& queue, int first_word, int i) {
+    if constexpr (TILE_ON_GPU)
+      return queue.get(first_word + i / Axis::inner, Axis::lane() * Axis::inner + i % Axis::inner);
+    return queue.get(first_word + i / 8, i % 8);
+  }
+};
+
+/// Gives a function from a step's number to the Scales of a tile, whose right operands lie side by side. Call it for
+/// each step in order.
 template <Layout layout, class Block, class Left, class... Rights>
 TILE_INLINE auto block_scales(Block /*block*/, Position at, const Steps& k_steps, const Left& left,
                               const Rights&... rights) {
-  constexpr int cols = Block::shape.cols;
-  constexpr int rows_per_scale = layout.scaling == Scaling::blocks && layout.swapped ? 128 : 1;
-  constexpr int cols_per_scale = layout.scaling == Scaling::blocks && !layout.swapped ? 128 : 1;
   using Scale = typename Left::Element;
-  using Starts = Tile<Block, const Scale*, Block::shape.rows, 1>;
-  using Cols = Tile<Block, Scale, 1, cols * sizeof...(Rights)>;
-  using Side = typename Cols::ColSide;
-  const ScaleReader<rows_per_scale, Scale> of_rows(left, at.batch, at.row);
-  const ScaleReader<cols_per_scale, Scale> of_cols[] = {{transposed(rights), at.batch, at.col}...};
-  const auto starts = detail::generate<Starts>(
-      [&](int i, int /*j*/) { return detail::opaque(of_rows.start_of(Starts::RowSide::coordinate(i))); });
-  const auto prefetch_after = scale_prefetcher<Block>(k_steps, of_rows, of_cols);
-  const auto rows_at = [=](Index k) {
-    const auto scales = map([&](const Scale* start) { return of_rows.at(start, k); }, starts);
-    prefetch_after(k);
-    return scales;
-  };
+  using Rows = Tile<Block, Scale, Block::shape.rows, 1>;
+  using Cols = Tile<Block, Scale, 1, Block::shape.cols * sizeof...(Rights)>;
+  using EachRow = EachLine<typename Rows::RowSide>;
+  using EachCol = EachLine<typename Cols::ColSide>;
+  constexpr int cols = Block::shape.cols;
+  constexpr int last_right = sizeof...(Rights) - 1;
+  constexpr u32 rows_per_scale = layout.scaling == Scaling::blocks && layout.swapped ? 128 : 1;
+  constexpr u32 cols_per_scale = layout.scaling == Scaling::blocks && !layout.swapped ? 128 : 1;
+  // So many columns are sure to have the same scale. One word then holds all of a right operand's.
+  constexpr int alike = detail::min<int>(cols & -cols, cols_per_scale);
+  constexpr bool has_blocks = alike > 1 && alike % EachCol::Axis::span == 0;
+  constexpr int words = EachRow::words + (has_blocks ? sizeof...(Rights) : EachCol::words);
 
-  constexpr int alike = detail::min(cols & -cols, cols_per_scale);  // so many columns are sure to have the same scale
-  if constexpr (alike > 1 && alike % Side::Axis::span == 0) {
-    constexpr int count = Cols::cols / alike;
-    const Scale* blocks[count];
-    detail::static_for<0, count>(
-        [&](int i) { blocks[i] = detail::opaque(of_cols[i * alike / cols].start_of(i * alike % cols)); });
-    return [=](Index k) {
-      ColumnBlocks<alike, count> factors;
-      detail::static_for<0, count>([&](int i) { factors.of[i] = of_cols[i * alike / cols].at(blocks[i], k); });
-      return Scales{rows_at(k), factors};
-    };
-  } else {
-    return [=](Index k) {
-      const auto of_column = [&](int /*i*/, int j) {
-        const auto& reader = of_cols[detail::min<int>(Side::Axis::offset(j) / cols, sizeof...(Rights) - 1)];
-        return reader.at(reader.start_of(Side::Axis::offset(j) % cols + Side::first()), k);
-      };
-      return Scales{rows_at(k), detail::generate<Cols>(of_column)};
-    };
-  }
+  const ScaleReader<Scale> of_rows(left, at.batch);
+  const ScaleReader<Scale> of_cols[] = {{transposed(rights), at.batch}...};
+  const auto row = static_cast<u32>(at.row);
+  const auto col = static_cast<u32>(at.col);
+  const auto line_of = [=](int word, u32 line) {
+    if (word < EachRow::words)
+      return of_rows.line((row + EachRow::first() + EachRow::offset(word) + line) / rows_per_scale);
+    word -= EachRow::words;
+    if constexpr (has_blocks) return of_cols[word].line(col / 128 + detail::min<u32>(line, ceil_div(cols, 128)));
+    const int offset = EachCol::offset(word);
+    return of_cols[detail::min(offset / cols, last_right)].line((col + EachCol::first() + offset % cols + line) /
+                                                                cols_per_scale);
+  };
+  constexpr bool has_room = words <= 6 && (Block::shape.rows != 192 || layout.schedule == Schedule::all);
+  constexpr int depth = EachRow::words > 4 ? 0 : scale_queue_depth({Block::shape.rows, Cols::cols}, words);
+  using Queue = ScaleQueue<words, depth, has_room, decltype(line_of)>;
+
+  const auto scales_in = [col](const Queue& queue) {
+    // The two rows that a thread has in every 16 share a block, and then the products of their scales too.
+    Scale shared{};
+    const auto rows = detail::generate<Rows>([&](int i, int /*j*/) {
+      return shared = rows_per_scale > 1 && i % 2 == 1 ? shared : EachRow::get(queue, 0, i);
+    });
+    if constexpr (has_blocks) {
+      ColumnBlocks<alike, Cols::cols / alike> factors;
+      detail::static_for<0, Cols::cols / alike>([&](int i) {
+        const u32 block = ((alike == 128 ? 0 : col % 128) + i * alike % cols) / 128;
+        factors.of[i] = queue.get(EachRow::words + i * alike / cols, block);
+      });
+      return Scales{rows, factors};
+    } else {
+      return Scales{rows,
+                    detail::generate<Cols>([&](int /*i*/, int j) { return EachCol::get(queue, EachRow::words, j); })};
+    }
+  };
+  return [scales_in, queue = Queue(Block::computes ? k_steps : Steps{}, line_of)](int number) mutable {
+    return queue.with_step(number, [&] { return scales_in(queue); });
+  };
 }
 
 }  // namespace tilemint::kernels

@@ -46,8 +46,8 @@ template <Layout layout, class Block>
 TILE_INLINE bool has_no_rows(Block /*block*/, [[maybe_unused]] const auto& c_tile) {
   constexpr bool is_grouped = layout.schedule == Schedule::groups || layout.schedule == Schedule::long_groups;
   if constexpr (is_grouped && !layout.swapped && Block::computes && requires {
-                  requires Block::Plan::warpgroups >
-                  1;
+                  requires Block::Plan::warps >
+                  4;
                 })
     return static_cast<int>(Block::Plan::warp() / 4 * 64) >= c_tile.window.rows.end;
   return false;

@@ -49,33 +49,39 @@ TILE_INLINE float factor_of(float scale, int /*interval*/) { return scale; }
 TILE_INLINE float factor_of(double scale, int /*interval*/) { return static_cast<float>(scale); }
 TILE_INLINE float factor_of(u32 scales, int interval) { return convert::from_e8m0(scales >> 8 * interval & 0xFF); }
 
+/// The block-scaled main loop. scales_of(number) is called for each step in order, while its product is under way.
+template <class Acc, class ARing, class Where, class ScalesOf>
+TILE_INLINE void accumulate_scaled(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesOf scales_of) {
+  using Block = typename Acc::Block;
+  with_operands<Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
+    static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols>, Left, Right>());
+    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Acc::Element, float>,
+                  "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
+    decltype(scales_of(0)) now{};
+    constexpr int promotion_interval = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
+    const auto add = [&](float& total, auto partial, int interval, auto i, auto j) {
+      const float factor =
+          factor_of(element_at(now.rows, i, j), interval) * factor_of(scale_of_column<Acc>(now.cols, j), interval);
+      total = ::fmaf(static_cast<float>(partial), factor, total);
+    };
+    lowering::accumulate_with_promotion<Left, Right, promotion_interval>(
+        acc, ring, steps.count, loads, [&](int number) { now = scales_of(number); }, add);
+  });
+}
+
 }  // namespace detail
 
 /// Like accumulate() for 8-bit operands that are 128 deep, with each step's product multiplied by `scales(step)`.
 /// That is called one step ahead, so that its loads have time.
 template <class Acc, class ARing, class Where, class ScalesAt>
 TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesAt scales) {
-  using namespace detail;
-  using Block = typename Acc::Block;
-  with_operands<Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
-    static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols>, Left, Right>());
-    static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Acc::Element, float>,
-                  "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
-    decltype(scales(Index{})) now{}, next{};
-    constexpr int promotion_interval = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
-    if (steps.count > 0) next = scales(steps[0]);
-    const auto start_step = [&](int number) {
-      now = next;
-      // The branch keeps ptxas from moving these loads later, or their addresses between the products.
-      if (number + 1 < steps.count) next = scales(steps[number + 1]);
-    };
-    const auto add = [&](float& total, auto partial, int interval, auto i, auto j) {
-      const float factor =
-          factor_of(element_at(now.rows, i, j), interval) * factor_of(scale_of_column<Acc>(now.cols, j), interval);
-      total = ::fmaf(static_cast<float>(partial), factor, total);
-    };
-    lowering::accumulate_with_promotion<Left, Right, promotion_interval>(acc, ring, steps.count, loads, start_step,
-                                                                         add);
+  decltype(scales(Index{})) next{};
+  if (steps.count > 0) next = scales(steps[0]);
+  detail::accumulate_scaled(acc, ring, steps, where, [&](int number) {
+    const auto now = next;
+    // The branch keeps ptxas from moving these loads later, or their addresses between the products.
+    if (number + 1 < steps.count) next = scales(steps[number + 1]);
+    return now;
   });
 }
 

@@ -46,7 +46,7 @@ struct GroupedScheduler {
   }
 
   TILE_INLINE GroupedScheduler begin() const {
-    GroupedScheduler start{offsets, length, others, Block::Plan::block_index() / members};
+    GroupedScheduler start{offsets, length, others, first_tile<Block>(members)};
     if (groups() <= 0) return start;
     start.first = start.last = offset(0);
     start.upcoming = offset(1);
@@ -56,7 +56,7 @@ struct GroupedScheduler {
   TILE_INLINE u32 end() const { return max(groups(), 0); }
   TILE_INLINE bool operator!=(u32 end) const { return static_cast<u32>(group) < end; }
   TILE_INLINE void operator++() {
-    number += Block::Plan::block_count() / members;
+    number += tile_stride<Block>(members);
     seek();
   }
 

@@ -64,12 +64,20 @@ struct FixedRing {
     }
   }
 
+  /// Passes over stages that another warpgroup uses.
+  template <class Block>
+  TILE_INLINE void skip(u32 count) {
+    const u32 position = stage + count;
+    stage = static_cast<int>(position % stages<Block>);
+    phase ^= position / stages<Block> % 2;
+  }
+
   detail::SharedAddress data;
   detail::SharedAddress barriers;
   u32* combine_phase;  ///< Of the barriers of combine(), which all rings share.
   int stage = 0;
   u32 phase = 0;         ///< The parity of the stages' mbarriers.
-  bool started = false;  ///< A loader that looks ahead has waited for the kernel before this one.
+  bool started = false;  ///< A loader has waited for the kernel before this one, or a warpgroup has had a turn.
   u32 held = 0;          ///< A bit for each stage in use, for the lowerings that check it.
 };
 

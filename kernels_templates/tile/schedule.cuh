@@ -26,6 +26,18 @@ struct Cursor {
   TILE_INLINE bool operator!=(u32 end) const { return number < end; }
 };
 
+/// The number of a block's first tile, and the distance to its next. A cluster of so many `members` counts as one.
+template <class Block>
+TILE_INLINE u32 first_tile(u32 members) {
+  const u32 first = Block::Plan::block_index() / members;
+  if constexpr (Block::takes_turns) return first + Block::Plan::turn() * (Block::Plan::block_count() / members);
+  return first;
+}
+template <class Block>
+TILE_INLINE u32 tile_stride(u32 members) {
+  return Block::Plan::block_count() / members * (Block::takes_turns ? 2 : 1);
+}
+
 template <class Block>
 struct TileScheduler {
   static constexpr int down = Block::Plan::cluster.rows;
@@ -53,7 +65,7 @@ struct TileScheduler {
   }
 
   TILE_INLINE Cursor<TileScheduler> begin() const {
-    return {*this, Block::Plan::block_index() / (down * across), Block::Plan::block_count() / (down * across)};
+    return {*this, first_tile<Block>(down * across), tile_stride<Block>(down * across)};
   }
   TILE_INLINE u32 end() const { return batches * rows * cols; }
 };

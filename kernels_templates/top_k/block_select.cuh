@@ -6,6 +6,20 @@
 
 namespace tilemint::kernels {
 
+/// The composite keys that passed the filter, read as a KeyedRow is.
+template <class Composite>
+struct Candidates {
+  using Key = Composite;
+  static constexpr Index stride = 1;
+  static constexpr int index_bits = 0;
+
+  const Composite* data;
+  Index cols;
+
+  TILE_INLINE static Key key(Composite composite) { return composite; }
+  TILE_INLINE static Composite composite(Key key, Index /*i*/) { return key; }
+};
+
 template <class Row, int threads>
 struct BlockRadixSelect {
   using Composite = typename Row::Composite;
@@ -23,22 +37,32 @@ struct BlockRadixSelect {
   Counter in_bucket;
   u32 gathered;
 
-  /// Leaves the k greatest of key_at(0), ..., key_at(count - 1) in `selected`, among a few others.
-  template <class KeyAt>
-  TILE_INLINE void select(KeyAt key_at, Index count, u32 k, int bits) {
+  /// Leaves the k greatest composite keys of a KeyedRow or of Candidates in `selected`, among a few others. Most
+  /// passes need only an element's radix key, which takes a third of the instructions.
+  template <class Source>
+  TILE_INLINE void select(const Source& source, u32 k, int bits) {
+    using Key = conditional_t<sizeof(typename Source::Key) < 4, u32, typename Source::Key>;
     // Each pass fixes the k-th key's next digit, from the top, until the keys that reach it are few enough to sort.
     const Index few = detail::min<Index>(detail::max<u32>(2U << detail::bit_width(k - 1), threads), capacity);
     Composite prefix = 0;
     Index certain = 0;
-    for (Index candidates = count; candidates > few && bits > 0;) {
-      const int width = detail::min(bits, radix_bits);
+    for (Index candidates = source.cols; candidates > few && bits > 0;) {
+      const bool is_in_key = bits > source.index_bits;
+      const int width = detail::min(bits - (is_in_key ? source.index_bits : 0), radix_bits);
       bits -= width;
       for (int i = threadIdx.x; i < 1 << radix_bits; i += threads) bins[i] = 0;
       __syncthreads();
-      for_each_key(key_at, count, [&](Composite key) {
-        const Composite bin = (key - prefix) >> bits;
+      const auto count = [&](auto bin) {
         if (bin < 1U << width) atomicAdd(&bins[static_cast<u32>(bin)], Counter{1});
-      });
+      };
+      const auto least = static_cast<Key>(prefix >> source.index_bits);
+      if (is_in_key) {
+        for_each_key(source, [&](Key key, Index /*i*/) { count((key - least) >> (bits - source.index_bits)); });
+      } else {
+        for_each_key(source, [&](Key key, Index i) {
+          if (key == least) count((source.composite(key, i) - prefix) >> bits);
+        });
+      }
       __syncthreads();
       find_bucket(k - certain);
       prefix |= Composite{bucket} << bits;
@@ -48,8 +72,10 @@ struct BlockRadixSelect {
 
     if (threadIdx.x == 0) gathered = 0;
     __syncthreads();
-    for_each_key(key_at, count, [&](Composite key) {
-      if (key >= prefix) selected[detail::min<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = key;
+    for_each_key(source, [&, least = static_cast<Key>(prefix >> source.index_bits)](Key key, Index i) {
+      if (key < least) return;
+      const Composite composite = source.composite(key, i);
+      if (composite >= prefix) selected[detail::min<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = composite;
     });
     __syncthreads();
   }
@@ -57,16 +83,21 @@ struct BlockRadixSelect {
   TILE_INLINE void sort() { bucket_sort<threads, capacity>(selected, clamp<u32>(gathered, 1, capacity)); }
 
  private:
-  template <class KeyAt, class F>
-  TILE_INLINE static void for_each_key(KeyAt key_at, Index count, F f) {
-    constexpr int batch = 64 / sizeof(Composite);
-    for (Index first = threadIdx.x; first < count; first += batch * threads) {
-      Composite loaded[batch];
+  /// Calls f(radix key, index).
+  template <class Source, class F>
+  TILE_INLINE static void for_each_key(const Source& source, F f) {
+    using Element = detail::remove_cvref_t<decltype(*source.data)>;
+    constexpr int batch = 64 / detail::max<int>(sizeof(Element), 8);
+    const Index step = threads * source.stride;
+    const Element* next = source.data + threadIdx.x * source.stride;
+    for (Index first = threadIdx.x; first < source.cols; first += batch * threads) {
+      const auto left = static_cast<int>(detail::min<Index>(source.cols - first, batch * threads));
+      Element loaded[batch];
       TILE_UNROLL
-      for (int i = 0; i < batch; ++i) loaded[i] = key_at(detail::min(first + i * threads, count - 1));
+      for (int i = 0; i < batch; ++i, next += step) loaded[i] = i * threads < left ? *next : Element{};
       TILE_UNROLL
       for (int i = 0; i < batch; ++i) {
-        if (first + i * threads < count) f(loaded[i]);
+        if (i * threads < left) f(source.key(loaded[i]), first + i * threads);
       }
     }
   }
@@ -102,10 +133,9 @@ __global__ void __launch_bounds__(threads, 1024 / threads)
     const int bits = Row::key_bits + keyed.index_bits;
     const Index count = capacity > 0 ? static_cast<const RowFilter<Composite>*>(filters)[row].count : 0;
     if (count >= k && count <= capacity) {
-      const auto candidate = [&](Index i) { return static_cast<const Composite*>(candidates)[row * capacity + i]; };
-      radix.select(candidate, count, k, bits);
+      radix.select(Candidates<Composite>{static_cast<const Composite*>(candidates) + row * capacity, count}, k, bits);
     } else {
-      radix.select(keyed, x.cols(), k, bits);
+      radix.select(keyed, k, bits);
     }
     radix.sort();
     for (u32 i = threadIdx.x; i < k; i += threads)

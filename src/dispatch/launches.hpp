@@ -38,6 +38,7 @@ struct Grid {
 struct Tiles {
   std::int64_t count;
   int split = 1;
+  bool is_persistent = true;  ///< If not, each tile gets a block, and the GPU deals them out as room comes free.
 };
 
 /// Arguments that are gathered one by one. It keeps its own copies of the tensors.

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <functional>
 
 #include "gpu/gemm_case.hpp"
 #include "ops/gemm/reference.hpp"
@@ -14,14 +15,33 @@ void prepare_all(const std::vector<Problem>& problems) {
   in_parallel(problems.size(), [&](std::size_t i) { problems[i].prepare(stream()); });
 }
 
-/// The candidates for a call, compiled and loaded.
-std::vector<ops::GemmPlan> prepared_candidates(const ops::GemmProblem& problem) {
-  auto plans = candidates<ops::Gemm>(problem, stream().target());
+using PlanFilter = bool (*)(const ops::GemmPlan&);
+
+/// The candidates for a call, or those that are `wanted`, compiled and loaded.
+std::vector<ops::GemmPlan> prepared_candidates(const ops::GemmProblem& problem, ops::Search search = {},
+                                               PlanFilter wanted = nullptr) {
+  auto plans = candidates<ops::Gemm>(problem, stream().target(), search);
+  if (wanted != nullptr) std::erase_if(plans, std::not_fn(wanted));
   in_parallel(plans.size(), [&](std::size_t i) {
     for (const Kernel& kernel : footprint<ops::Gemm>(problem, plans[i], stream().target()).kernels())
       kernel.prepare(stream().device());
   });
   return plans;
+}
+
+/// Runs each of those plans, and checks so many samples of its result.
+void check_plans(const std::string& line, int samples, ops::Search search = {}, PlanFilter wanted = nullptr) {
+  ops::Gemm::Reference sample(ops::read_problem<ops::Gemm>(line), stream());
+  sample.with_arguments([&](const auto& call) {
+    const ops::GemmProblem problem = ops::Gemm::describe(call).problem;
+    for (const ops::GemmPlan& plan : prepared_candidates(problem, search, wanted)) {
+      CAPTURE(line, plan.name());
+      sample.poison();
+      ops::run_plan<ops::Gemm>(stream(), call, plan);
+      sample.download();
+      CHECK(sample.sampled_error(samples) <= 1);
+    }
+  });
 }
 
 }  // namespace
@@ -45,17 +65,20 @@ TEST_CASE("every candidate plan gives the right result") {
       "gemm m=70 n=600 k=800 dtype=e4m3 scale_a=1x128 scale_b=128x128 epilogue=swiglu",
       "gemm m=70 n=600 k=2200 dtype=e4m3 scale_a=mx scale_b=mx", "grouped_gemm groups=5 m=900 n=600 k=520 dtype=bf16",
       "grouped_gemm groups=70 m=90 n=600 k=640 dtype=e4m3 scale_a=1x128 scale_b=128x128");
-  const ops::GemmProblem problem = ops::read_problem<ops::Gemm>(line);
-  ops::Gemm::Reference sample(problem, stream());
-  sample.with_arguments([&](const auto& call) {
-    for (const ops::GemmPlan& plan : prepared_candidates(ops::Gemm::describe(call).problem)) {
-      CAPTURE(line, plan.name());
-      sample.poison();
-      ops::run_plan<ops::Gemm>(stream(), call, plan);
-      sample.download();
-      CHECK(sample.sampled_error(300) <= 1);
-    }
-  });
+  check_plans(line, 300);
+}
+
+TEST_CASE("ping-pong and double-buffered plans are right for any number of steps, and of tiles in a block") {
+  const std::string kind =
+      GENERATE(as<std::string>{}, "gemm dtype=bf16 epilogue=bias+gelu", "gemm dtype=f16 epilogue=swiglu unaligned=o",
+               "gemm dtype=e4m3 scale_a=1x128 scale_b=128x128", "grouped_gemm groups=9 dtype=bf16",
+               "grouped_gemm groups=9 dtype=e4m3 scale_a=1x128 scale_b=128x128");
+  for (const char* const sizes : {" m=100 n=304 k=0", " m=100 n=304 k=2304", " m=2100 n=1200 k=64",
+                                  " m=2100 n=2608 k=256", " m=3000 n=3600 k=384", " m=2100 n=2608 k=1152"}) {
+    check_plans(kind + sizes, 1000, {ops::Search::wide}, [](const ops::GemmPlan& plan) {
+      return plan.tiling.overlap != ops::Overlap::none && plan.tiling.n % 64 == 0 && plan.split <= 2 && plan.parts == 1;
+    });
+  }
 }
 
 TEST_CASE("large and awkward products are right") {

@@ -27,7 +27,7 @@ void check_all_three(std::mt19937_64& random, DType dtype, const Sizes& extents,
 
 TEST_CASE("row operations are right for short, shared and overlong rows", "[rows]") {
   std::mt19937_64 random(1);
-  for (const std::int64_t cols : {1, 128, 1000, 3001, 20480, 50257, 140000})
+  for (const std::int64_t cols : {1, 128, 1000, 1152, 2560, 3001, 7168, 20480, 50257, 119547, 140000, 262144, 600000})
     check_all_three(random, DType::bf16, {cols < 2000 ? 67 : 2, cols}, false);
 }
 
@@ -40,6 +40,7 @@ TEST_CASE("row operations are right for rows that one thread holds", "[rows][san
 TEST_CASE("blocks that share long rows are right when each takes several in turn", "[rows]") {
   std::mt19937_64 random(5);
   check_all_three(random, DType::bf16, {400, 20001}, false);
+  check_all_three(random, DType::bf16, {50, 102400}, false);
 }
 
 TEST_CASE("blocks that take several unaligned rows keep each to itself, in place and between any offsets", "[rows]") {

@@ -260,7 +260,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* configuration, CUfunction functi
   const unsigned cluster = cluster_of(c);
   const std::uint64_t threads = std::uint64_t{c.blockDimX} * c.blockDimY * c.blockDimZ;
   if (threads == 0 || threads > 1024 || std::min({c.gridDimX, c.gridDimY, c.gridDimZ}) == 0 ||
-      std::max(c.gridDimY, c.gridDimZ) > 65535 || cluster > 8 ||
+      std::max(c.gridDimY, c.gridDimZ) > 65535 || cluster > 16 ||
       std::uint64_t{c.gridDimX} * c.gridDimY * c.gridDimZ % cluster != 0 ||
       c.sharedMemBytes > kernel.shared_limit.at(static_cast<std::size_t>(device))) {
     return CUDA_ERROR_INVALID_VALUE;

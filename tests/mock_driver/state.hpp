@@ -14,7 +14,7 @@ struct CUctx_st {
   int device;
   int sm_count;
   CUcontext parent = nullptr;  ///< The primary context, if this is a green one.
-  int widest_cluster = 8;
+  int widest_cluster = 16;
   unsigned long long id = ++last_id;
 
   static inline std::atomic<unsigned long long> last_id = 0;

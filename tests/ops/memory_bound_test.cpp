@@ -76,7 +76,7 @@ TEST_CASE("the blocks of a norm repeat unaligned rows, and cover them with littl
         ops::default_plan<ops::Rows>({1000, cols, ops::RowKind::layer_norm, dtype, dtype, dtype, false, false}, target);
     const std::int64_t covered = std::int64_t{plan.cols} * plan.split;
     const std::int64_t reach = cols + static_cast<std::int64_t>(16 / size_of(dtype)) - 1;
-    REQUIRE((plan.repeats && plan.split <= 8 && covered >= reach && 3 * covered <= 4 * reach));
+    REQUIRE((plan.repeats && plan.split <= 16 && covered >= reach && 3 * covered <= 4 * reach));
   }
 }
 

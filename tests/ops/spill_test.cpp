@@ -46,6 +46,13 @@ class Sample {
     }
   }
 
+  void add_every_overlapping_tiling(const std::string& fields) {
+    const GemmProblem problem = problem_with(fields);
+    for (const GemmPlan& plan : candidates(problem)) {
+      if (plan.parts == 1 && plan.tiling.overlap != ops::Overlap::none) add(problem, plan);
+    }
+  }
+
   void add_largest_tiling(const std::string& fields, bool in_parts = false) {
     const GemmProblem problem = problem_with(fields);
     std::vector<GemmPlan> plans = candidates(problem);
@@ -107,6 +114,8 @@ void check_target(std::string_view name) {
   sample.add_largest_tiling("dtype=bf16 epilogue=bias+residual", true);
   sample.add_largest_tiling("dtype=bf16 epilogue=bias+swiglu+residual");
   if (name == "sm_90a") sample.add_every_whole_tiling("dtype=bf16");
+  if (name == "sm_90a") sample.add_every_overlapping_tiling("dtype=e4m3 scale_a=row scale_b=column fast_sums=1");
+  if (name == "sm_90a") sample.add_every_overlapping_tiling("dtype=e4m3 scale_a=1x128 scale_b=128x128");
   sample.add_attention("dim=128", name == "sm_90a" ? 5 : 1);
   sample.add_attention("dim=256 page=16", 1);
   sample.add_lines(

@@ -15,6 +15,8 @@ struct Block {
   static constexpr Shape shape = Signature::shape;
   static constexpr bool streaming = Signature::streaming;
   static constexpr bool multicasts = Signature::cluster.rows * Signature::cluster.cols > 1;
+  /// This view is of one of two warpgroups that take alternate tiles. The loader serves both.
+  static constexpr bool takes_turns = Computes && requires { requires Plan::ping_pongs; };
 };
 
 }  // namespace tile

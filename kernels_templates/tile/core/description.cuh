@@ -7,6 +7,8 @@ namespace tile::abi {
 inline constexpr int max_parameters = 64;
 inline constexpr int max_rank = 5;
 inline constexpr int max_split = 8;
+/// A streaming kernel with a tile of one row can also run in the largest cluster that is not portable.
+inline constexpr int max_row_split = 16;
 inline constexpr int tensor_map_bytes = 128;
 
 enum class Type : int {

@@ -157,6 +157,11 @@ struct Signature : decltype(find_parameters<Kernel>()) {
     return 1;
   }
 
+  static constexpr Overlap find_overlap() {
+    if constexpr (requires { Overlap{Kernel::overlap}; }) return Kernel::overlap;
+    return Overlap::none;
+  }
+
   static constexpr Alignment find_alignment() {
     if constexpr (requires { Kernel::alignment; }) return Kernel::alignment;
     return Alignment::usual;
@@ -181,6 +186,7 @@ struct Signature : decltype(find_parameters<Kernel>()) {
   /// No element of a Tensor is read before the first load, so the loader may find its way before its inputs are ready.
   static constexpr bool looks_ahead = find_looks_ahead();
   static constexpr int resident_blocks = find_resident_blocks();
+  static constexpr Overlap overlap = find_overlap();
   /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.
   static constexpr bool whole_rows = find_whole_rows();
 

@@ -36,10 +36,10 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
   static constexpr bool splits = Signature<Kernel>::splits;
 #endif
   // The blocks that share a tile send a value for each row to one another's inbox, in distributed shared memory.
-  // A row's last slot is for their total.
+  // In a tile of several rows, a row's last slot is for their total.
   static constexpr int inbox_barrier = 8;
   static constexpr int inbox_offset = 16 + threads * 16;
-  static constexpr int slots = abi::max_split + 1;
+  static constexpr int slots = Layout::shape.rows == 1 ? abi::max_row_split : abi::max_split + 1;
   static constexpr int shared_bytes = inbox_offset + (StreamingPlan::splits ? 32 * slots * Layout::shape.rows : 0);
 
   TILE_INLINE static u32 block_index() { return StreamingPlan::splits ? ptx::cluster_index() : blockIdx.x; }
@@ -77,10 +77,11 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
       // Every thread has the value, so a lane can serve each block, and each warp can reduce them by itself.
       if (threadIdx.x < parts()) send(0, threadIdx.x);
       ptx::mbarrier_wait(barrier, 0);
-      const u32 own = threadIdx.x % abi::max_split;
+      const u32 own = threadIdx.x % slots;
       T total = at(0, min(own, parts() - 1));
       TILE_UNROLL
-      for (u32 distance = 1; distance < abi::max_split; distance *= 2) {
+      for (u32 distance = 1; distance < slots; distance *= 2) {
+        if (distance == abi::max_split && parts() <= distance) break;
         const T both = f(total, StreamingPlan::template shuffle<true>(total, distance));
         if (own + distance < parts()) total = both;
       }

@@ -4,4 +4,5 @@
 #include "tile/hopper/chain.cuh"
 #include "tile/hopper/combine.cuh"
 #include "tile/hopper/multiply.cuh"
+#include "tile/hopper/promote.cuh"
 #include "tile/hopper/store.cuh"

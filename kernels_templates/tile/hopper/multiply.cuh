@@ -140,6 +140,7 @@ TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) 
     const u32 warpgroup = Block::Plan::warp() / 4;
     int previous = 0;
     fence_operand(acc);
+    take_turn<Block>(ring, count);
     TILE_NO_UNROLL
     for (int number = 0; number < count; ++number) {
       const int stage = acquire<Block>(ring, loads_of(number));
@@ -149,64 +150,10 @@ TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) 
       if (number > 0) release_after_wgmma<Block>(ring, previous);
       previous = stage;
     }
+    pass_turn<Block>();
     ptx::wgmma_wait<0>();
     fence_operand(acc);
     if (count > 0) release_after_wgmma<Block>(ring, previous);
-  }
-}
-
-/// Multiplies each promotion interval of k by itself, and calls add(element of acc, that product, interval, i, j).
-/// A warpgroup waits for each of its products, and the others keep the tensor cores busy meanwhile. A large tile goes
-/// in pieces, for want of registers. start_step(number) is called once the step's first product is under way.
-template <class Left, class Right, int promotion_interval, class Acc, class ARing, class LoadsOf, class StartStep,
-          class Add>
-TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
-                                           Add add) {
-  using Block = typename Acc::Block;
-  if constexpr (!Block::computes) {
-    for_each<Block>(ring, count, loads_of, [](int, const auto&...) {});
-  } else {
-    using Form = ptx::WgmmaForm<typename Left::Element, typename Right::Element, false, false>;
-    constexpr int across = Acc::cols > (Acc::rows > 128 ? 128 : 192) ? 2 : 1;
-    constexpr int width = Acc::cols / across;
-    constexpr int pieces = Acc::RowSide::count / 2 * across;
-    constexpr int passes = Right::rows / promotion_interval * pieces;
-    const u32 warpgroup = Block::Plan::warp() / 4;
-    bool is_full = false;
-    TILE_NO_UNROLL
-    for (int number = 0; number < count; ++number) {
-      const int stage = next_stage<Block>(ring, loads_of(number), is_full);
-      const u32 address = ring.address(stage);
-      TILE_UNROLL
-      for (int pass = 0; pass < passes; ++pass) {
-        const int interval = pass / pieces;
-        const int block = pass % pieces / across;
-        const int col = pass % across * width;
-        SumOf<typename Right::Element> partial[2][width / 4];
-        ptx::wgmma_fence();
-        static_for<0, promotion_interval / 32>([&](int slice) {
-          const int step = interval * promotion_interval / 32 + slice;
-          const u32 row = block * Acc::RowSide::Axis::span + 64 * warpgroup;
-          const u64 a = descriptor<typename Left::SharedLayout, true>(address, row, step);
-          const u64 b =
-              descriptor<typename Right::SharedLayout, true>(address + ARing::template tile_offset<1>, col, step);
-          ptx::Wgmma<width>::template issue<Form>(partial[0], partial[1], a, b, slice > 0);
-        });
-        ptx::wgmma_commit();
-        if (pass == 0) start_step(number);
-        if (pass == passes - 1) is_full = peek(ring);
-        ptx::wgmma_wait<0>();
-        if (pass == passes - 1) release_after_wgmma<Block>(ring, stage);
-        TILE_UNROLL
-        for (int n = 0; n < width / 2; ++n) {
-          const int i = 2 * block + n / 2 % 2;
-          const int j = n / 4 * 2 + n % 2;
-          ptx::fence_operand(partial[i % 2][j]);
-          add(acc.registers.at[i][col / 4 + j], partial[i % 2][j], interval, i, col / 4 + j);
-          ptx::fence_operand(acc.registers.at[i][col / 4 + j]);
-        }
-      }
-    }
   }
 }
 

@@ -137,9 +137,30 @@ TILE_INLINE void release(const ARing& ring, int stage) {
   release_after_wgmma<Block>(ring, stage);
 }
 
+/// In a ping-pong, waits until the other warpgroup has issued the last product of its tile, and goes on in the ring
+/// from there. Every tile has one main loop, and all have the same `count` of steps.
+template <class Block, class ARing>
+TILE_INLINE void take_turn(ARing& ring, int count) {
+  if constexpr (Block::takes_turns) {
+    const u32 turn = Block::Plan::turn();
+    if (ring.started || turn == 1) {
+      ring.template skip<Block>(count);
+      ptx::named_barrier(first_ping_pong_barrier + turn, Block::Plan::math_threads);
+    }
+    ring.started = true;
+  }
+}
+
+template <class Block>
+TILE_INLINE void pass_turn() {
+  if constexpr (Block::takes_turns)
+    ptx::named_barrier_arrive(first_ping_pong_barrier + 1 - Block::Plan::turn(), Block::Plan::math_threads);
+}
+
 template <class Block, class ARing, class LoadsOf, class Work>
 TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
   look_ahead<Block>(ring, count, loads_of);
+  take_turn<Block>(ring, count);
   TILE_NO_UNROLL
   for (int number = 0; number < count; ++number) {
     const auto loads = loads_of(number);
@@ -147,6 +168,7 @@ TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
     ring.template with_tiles<Block>(stage, loads, [&](const auto&... tiles) { work(number, tiles...); });
     release<Block>(ring, stage);
   }
+  pass_turn<Block>();
 }
 
 }  // namespace tile::lowering

@@ -43,9 +43,11 @@ TILE_INLINE u32 empty_barrier(u32 barriers, int stage) { return barriers + 16 * 
 template <class Kernel>
 struct Plan : GpuPlan<1024, 2048> {
   using Signature = detail::Signature<Kernel>;
-  static constexpr int warpgroups = Signature::shape.rows == 256 ? 2 : Signature::shape.rows / 64;
-  static constexpr int warps = 4 * warpgroups;
-  static constexpr int math_threads = 32 * warps;
+  static constexpr bool ping_pongs = Signature::overlap == Overlap::ping_pong;
+  static constexpr int warpgroups = ping_pongs || Signature::shape.rows == 256 ? 2 : Signature::shape.rows / 64;
+  static constexpr int math_warps = 4 * warpgroups;
+  static constexpr int warps = ping_pongs ? 4 : math_warps;  ///< Those that share a tile.
+  static constexpr int math_threads = 32 * math_warps;
   static constexpr int resident_blocks = Signature::resident_blocks;
   // Only a whole warpgroup can give its registers away. One math warpgroup has enough without; so must small blocks.
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
@@ -61,7 +63,8 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int cluster_size = cluster.rows * cluster.cols;
   static constexpr bool splits = Signature::splits;
 
-  static constexpr int staging_unit = Signature::template has<ParameterKind::output> ? warps * staging_panel_bytes : 0;
+  static constexpr int staging_unit =
+      Signature::template has<ParameterKind::output> ? math_warps * staging_panel_bytes : 0;
   static constexpr int budget = shared_budget(resident_blocks);
   static constexpr int stages_beside(int panels) {
     return Signature::stages_within(budget - resources_offset - panels * staging_unit, 12);
@@ -73,13 +76,19 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int shared_bytes = staging_offset + staging_panels * staging_unit;
   static_assert(Signature::ring_stages(stages) <= 60, "a kernel's Rings have at most 60 stages together");
 
+  static_assert(!ping_pongs || (!splits && resident_blocks == 1 && Signature::shape.rows <= 128));
+
   TILE_INLINE static void sync() { ptx::named_barrier(math_barrier, math_threads); }
   TILE_INLINE static void publish_shared() {
     ptx::fence_proxy_async();
     sync();
   }
 
-  TILE_INLINE static u32 warp() { return warp_uniform(threadIdx.x / 32); }
+  TILE_INLINE static u32 warp_in_block() { return warp_uniform(threadIdx.x / 32); }
+  /// Among those that share a tile.
+  TILE_INLINE static u32 warp() { return ping_pongs ? warp_in_block() % warps : warp_in_block(); }
+  /// Which of the two warpgroups of a ping-pong this is.
+  TILE_INLINE static u32 turn() { return warp_in_block() / warps; }
   TILE_INLINE static u32 cluster_rank() { return blockIdx.x % cluster_size; }
 
   // The blocks that split a tile count as one.
@@ -105,15 +114,15 @@ struct Plan : GpuPlan<1024, 2048> {
 
   template <class Entry>
   TILE_INLINE static void start(const Entry& entry) {
-    const u32 warp_index = warp();
+    const u32 warp_index = warp_in_block();
     set_up(entry, warp_index);
     if (clustered()) ptx::cluster_arrive();
     if constexpr (TILE_DEBUG) __syncthreads();
 
-    if (warp_index >= warps) {
+    if (warp_index >= math_warps) {
       if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_dec<loader_registers>();
-      if (warp_index == warps && ptx::elect_one()) {
+      if (warp_index == math_warps && ptx::elect_one()) {
         if constexpr (!Signature::looks_ahead) wait_for_start();
         entry.template run_role<false>();
         // Any sooner, the next kernel's blocks would crowd onto the first free multiprocessors and fetch too early.
@@ -149,7 +158,7 @@ struct Plan : GpuPlan<1024, 2048> {
   /// slow loop.
   template <class Entry>
   TILE_INLINE static void set_up(const Entry& entry, u32 warp_index) {
-    if (warp_index == warps && ptx::elect_one()) ptx::mbarrier_init(start_barrier(), 1);
+    if (warp_index == math_warps && ptx::elect_one()) ptx::mbarrier_init(start_barrier(), 1);
     if (warp_index == 1 && ptx::elect_one()) prefetch_maps(entry);
     if (warp_index == 2 && ptx::elect_one()) {
       entry.template each<ParameterKind::ring>([]<class ARing>(const ARing& ring) {

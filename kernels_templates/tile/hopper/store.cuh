@@ -83,7 +83,8 @@ TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
 
   const u32 warp = Plan::warp();
   if (Plan::owner(warp) != Plan::part()) return;
-  const u32 staging = shared_base() + Plan::staging_offset + warp * (Plan::staging_panels * staging_panel_bytes);
+  const u32 staging =
+      shared_base() + Plan::staging_offset + Plan::warp_in_block() * (Plan::staging_panels * staging_panel_bytes);
   // TMA clips at a tensor's edge, but not at a slice's.
   const int last_row = (ATile::RowSide::count / 2 - 1) * Plan::RowAxis::span + 16 * warp + 15;
   const bool may_cut_cols = Format::order == column_major || ref.cut_inside_lines;

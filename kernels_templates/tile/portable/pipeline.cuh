@@ -124,6 +124,7 @@ template <class Block, bool tests_edges = false, class ARing, class LoadsOf, cla
 TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
   constexpr int ahead = ARing::template stages<Block> - 1;
   [[maybe_unused]] int free = ahead > 0 ? prologue<Block>(ring, count, loads_of) : 0;
+  [[maybe_unused]] const int whole_end = tests_edges && count > 0 ? end_of_whole_steps(ahead, count, loads_of) : 0;
   TILE_NO_UNROLL
   for (int number = 0; number < count; ++number) {
     const int stage = ring.stage;
@@ -132,10 +133,10 @@ TILE_INLINE void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
     } else {
       ptx::copy_wait<ahead - 1>();
       __syncthreads();
-      if (number + ahead < count) {
-        const auto later = loads_of(number + ahead);
-        const bool is_whole = tests_edges && are_whole(later);
-        is_whole ? load_stage<Block, tests_edges>(ring, free, later) : load_stage<Block>(ring, free, later);
+      if (tests_edges && number + ahead < whole_end) {
+        load_stage<Block, tests_edges>(ring, free, loads_of(number + ahead));
+      } else if (number + ahead < count) {
+        load_stage<Block>(ring, free, loads_of(number + ahead));
       }
       ptx::copy_commit();
       ring.template advance<Block>();

@@ -9,10 +9,11 @@ using namespace detail;
 
 /// Warps down and across. Each warp reads its rows of the left operand and its columns of the right one, so the
 /// squarest share reads the least shared memory. For FMAs a column counts more: neighbouring lanes read the same rows,
-/// which shared memory serves at twice the rate.
-constexpr Shape arrange_warps(Shape tile, bool whole_rows, bool uses_fma) {
+/// which shared memory serves at twice the rate. And FMAs need only 8 warps on a multiprocessor, so several blocks
+/// have 4.
+constexpr Shape arrange_warps(Shape tile, bool whole_rows, bool uses_fma, int resident_blocks) {
   Shape best{tile.rows == 256 ? 8 : tile.rows / 16, 1};
-  const int warps = tile.rows >= 128 && tile.cols >= 64 ? 8 : 4;
+  const int warps = tile.rows >= 128 && tile.cols >= 64 && (!uses_fma || resident_blocks == 1) ? 8 : 4;
   const auto reads = [&](Shape grid) { return tile.rows * grid.cols + (uses_fma ? 3 : 1) * tile.cols * grid.rows; };
   for (int across = 2; across <= 4 && !whole_rows; across *= 2) {
     const Shape grid{warps / across, across};
@@ -24,8 +25,8 @@ constexpr Shape arrange_warps(Shape tile, bool whole_rows, bool uses_fma) {
 template <class Kernel>
 struct Plan : GpuPlan<16, 3072 - 16> {
   using Signature = detail::Signature<Kernel>;
-  static constexpr Shape warps =
-      arrange_warps(Signature::shape, Signature::whole_rows, Signature::has_f32_operand_ring);
+  static constexpr Shape warps = arrange_warps(Signature::shape, Signature::whole_rows, Signature::has_f32_operand_ring,
+                                               Signature::resident_blocks);
   static constexpr int threads = 32 * warps.rows * warps.cols;
   using RowAxis = FragmentRows<warps.rows, warps.cols>;
   using ColAxis = FragmentCols<warps.cols, 2>;

@@ -53,10 +53,15 @@ struct Workload {
 class Estimate {
  public:
   Estimate(const AttentionProblem& p, const AttentionTiling& tiling, const Target& target)
-      : tiling_(tiling), load_(p, tiling), sm_count_(target.sm_count) {
+      : tiling_(tiling),
+        load_(p, tiling),
+        sm_count_(target.sm_count),
+        merge_waves_(ceil_div(p.rows(), target.sm_count)) {
     const double flop_rate = runtime::uses_hopper(target) ? 6e6 : 3.4e6;
     // The softmax costs as much as 32 more elements of a head.
     step_us_ = 4.0 * tiling.queries * tiling.keys * (tile_dim(p) + 32) / flop_rate;
+    // Short steps cost a wide tile more for its barriers.
+    if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
 
     const double bytes = 4.0 * static_cast<double>(p.batch * p.kv_heads * p.dim) *
                          static_cast<double>(load_.keys_seen(p, 0, load_.queries - 1));
@@ -72,10 +77,12 @@ class Estimate {
     const double mean = parts == 1 ? load_.mean_steps : std::ceil(load_.mean_steps / parts);
     const auto most = static_cast<double>(ceil_div(load_.most_steps, parts));
     const std::int64_t together = tiling_.pack_gqa ? 1 : 2;  // a block takes a long and a short item
-    const std::int64_t rounds = items / (together * blocks()) * together;
+    // Without such pairs, the last round waits for its longest item even if it is full.
+    const std::int64_t rounds = (items - (tiling_.pack_gqa && items > 0 ? 1 : 0)) / (together * blocks()) * together;
     const std::int64_t rest = items - rounds * blocks();
     const double last = rest > blocks() ? 2 * round_us(ceil_div(rest, 2), mean) : rest > 0 ? round_us(rest, most) : 0;
-    const double merging = plan.most_parts == 1 ? 0 : 2 + (plan.deep_merge ? 0.03 : 0.4) * parts;
+    const double deep = 0.03 * parts + 1.5 * static_cast<double>(std::max<std::int64_t>(merge_waves_ - 2, 0));
+    const double merging = plan.most_parts == 1 ? 0 : 2 + (plan.deep_merge ? deep : 0.4 * parts);
     return static_cast<double>(rounds) * round_us(blocks(), mean) + last + merging;
   }
 
@@ -94,6 +101,7 @@ class Estimate {
   AttentionTiling tiling_;
   Workload load_;
   int sm_count_;
+  std::int64_t merge_waves_;
   double step_us_ = 0;   ///< A multiprocessor's time for a step, at its full rate.
   double fetch_us_ = 0;  ///< A step's share of the time that the keys and values take to leave memory.
 };

@@ -21,7 +21,7 @@ struct AttentionPlan {
 /// The head size as the kernel has it.
 int tile_dim(const AttentionProblem& problem);
 
-/// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most five.
+/// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six.
 std::vector<AttentionTiling> tile_configs(const AttentionProblem& problem, const Target& target);
 /// What the tuner chooses from.
 std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& problem, const Target& target);

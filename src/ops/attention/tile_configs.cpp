@@ -6,19 +6,26 @@
 namespace tilemint::ops {
 namespace {
 
-/// Two warpgroups ping-pong at the tensor cores. Small heads have the registers for a third, which the softmax
-/// needs there, unless a rule or the loader's arithmetic for ragged batches wants them.
+/// A rule, or the loader's arithmetic for ragged batches, wants the registers that a third warpgroup would take.
+bool is_plain(const AttentionProblem& problem) {
+  return problem.scoring.code == nullptr && !problem.ragged_queries && !problem.has_lengths_on_device();
+}
+
+/// Two warpgroups ping-pong at the tensor cores. Small heads have the registers for a third, which the softmax needs
+/// there.
 AttentionTiling widest(const AttentionProblem& problem) {
   const int dim = tile_dim(problem);
-  const bool is_plain = problem.scoring.code == nullptr && !problem.ragged_queries && !problem.has_lengths_on_device();
-  if (dim <= 64) return {.queries = is_plain ? 192 : 128, .keys = 128, .query_stages = 2};
-  if (dim == 96 && is_plain) return {192, 96};
+  if (dim <= 64) return {.queries = is_plain(problem) ? 192 : 128, .keys = 128, .query_stages = 2};
+  if (dim == 96 && is_plain(problem)) return {192, 96};
   return {128, dim <= 160 ? 128 : dim == 192 ? 96 : 64};
 }
 
 std::vector<AttentionTiling> hopper_configs(const AttentionProblem& problem) {
   const int dim = tile_dim(problem);
   std::vector<AttentionTiling> configs{widest(problem)};
+  // For a causal mask it is as fast, and its waves end elsewhere.
+  if (dim == 128 && is_plain(problem) && problem.page == 0 && problem.after() == 0)
+    configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
   for (const bool pack_gqa : {false, true}) {
     // One loader cannot issue the copies of small pages fast enough, so two blocks share a multiprocessor.
     const bool needs_two = pack_gqa && problem.page > 0 && dim <= 128;

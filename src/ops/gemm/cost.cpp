@@ -39,11 +39,13 @@ double stages_of(const Tiling& tiling, double stage_bytes, const Target& target)
 /// What a step gains in microseconds with promotion: a wait for each interval, and the work on its scales.
 double promotion_cost(const GemmProblem& problem, const GemmPlan& plan, double elements, const Rates& rates) {
   if (!problem.promotes()) return 0;
-  const double waits = (rates.promotion / plan.tiling.resident + rates.promoted * elements) * plan.tiling.k / 128;
+  const Tiling& tiling = plan.tiling;
+  const double exposed = tiling.overlap == Overlap::double_buffer ? 0 : tiling.m == 64 ? 1 + rates.lone_promotion : 1;
+  const double waits = (rates.promotion * exposed / tiling.resident + rates.promoted * elements) * tiling.k / 128;
   if (problem.scaling == Scaling::mx) return 3 * waits + 1.5e-4 * elements;
   const bool has_many = problem.scaling == Scaling::lines || (problem.scaling == Scaling::blocks && plan.swapped);
   return waits + (has_many                             ? rates.column_scales * elements
-                  : problem.scaling == Scaling::blocks ? rates.block_scales / plan.tiling.resident
+                  : problem.scaling == Scaling::blocks ? rates.block_scales / tiling.resident
                                                        : 0);
 }
 
@@ -69,11 +71,6 @@ double busy_share(const GemmProblem& problem, const GemmPlan& plan, const TileGr
   if (!problem.is_grouped() || plan.swapped || !plan.hopper || plan.tiling.m == 64) return 1;
   const double busy = real(grouped_tiles(problem, 64)) * 64 / (real(grid.down) * plan.tiling.m);
   return std::min(busy + rates.sparse_rows * (1 - busy), 1.0);
-}
-
-bool transposes_left(const GemmProblem& problem, const GemmPlan& plan) {
-  return problem.dtype == DType::f32 &&
-         route_of(problem, plan, plan.swapped ? problem.b : problem.a, plan.swapped).column_major != plan.swapped;
 }
 
 }  // namespace
@@ -118,8 +115,11 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double combining = plan.split == 1 ? 0
                                            : rates.split + rates.member * plan.split +
                                                  tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
-  const double ending = rates.tile + storing + combining;
-  const double computing = turns * steps * step + (rounds - 1) * ending;
+  const bool ping_pongs = tiling.overlap == Overlap::ping_pong;
+  const double fusing = problem.epilogue.is_plain() || plan.parts > 1 ? 0 : rates.epilogue * tiling.m * width;
+  const double ending = rates.tile + (storing + fusing) * (ping_pongs ? 1 + rates.lone_epilogue : 1) + combining;
+  const double between = ping_pongs ? rates.handover + std::max(ending - steps * step, 0.0) / 2 : ending;
+  const double computing = turns * steps * step + (rounds - 1) * between;
 
   // The whole device's traffic.
   const double elements = real(problem.out_batch()) * real(problem.m) * real(problem.n);
@@ -129,11 +129,15 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double a_bytes = real(problem.a_batch) * real(problem.m) * real(problem.k) * element;
   const double b_bytes = weights * real(problem.n) * products * real(problem.k) * element;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
-  const double memory = (a_bytes + b_bytes + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count);
+  const double idle = std::max(1 - load, 0.0);
+  const double memory = (a_bytes + b_bytes + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count) *
+                        (1 + rates.narrow_lines * 128 / depth) * (1 + rates.idle_memory * idle * idle);
 
   const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + elements / rates.added;
   const bool leaves_room = 2 * blocks <= std::int64_t{target.sm_count} * tiling.resident;
-  return rates.launch + (leaves_room ? 0 : rates.late_start) + slowest<2>(computing, memory) + l2 + ending + adding +
+  const double starting = rates.launch + plan.extra_time + (leaves_room ? 0 : rates.late_start) +
+                          (tiling.cluster() > 1 ? rates.multicast : 0);
+  return starting + slowest<2>(computing, memory) + l2 + ending + adding +
          repacking_cost(problem, plan, a_bytes, b_bytes, target, rates);
 }
 

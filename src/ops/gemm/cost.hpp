@@ -35,6 +35,13 @@ struct Rates {
   double column_scales;    ///< or else for each element of the tile.
   double left_transposed;  ///< How much longer a step takes if an f32 or tf32 kernel's left operand is not K-major.
   double sparse_rows;      ///< What a step still costs a warpgroup that has no rows of its group.
+  double epilogue;         ///< For each element of a tile, if the epilogue is more than a store.
+  double handover;         ///< In a ping-pong, between one tile's last product and the next one's first.
+  double lone_epilogue;    ///< How much longer one warpgroup takes over an epilogue than two.
+  double lone_promotion;   ///< How much longer the wait for a product is, if no other warpgroup covers it.
+  double narrow_lines;     ///< How much longer memory takes if a step reads only 128 bytes of each line,
+  double idle_memory;      ///< and if few multiprocessors read it.
+  double multicast;        ///< To start and end a cluster that multicasts.
 
   bool operator==(const Rates&) const = default;
 };

@@ -31,11 +31,13 @@ std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) 
   const bool a = route_of(problem, plan, problem.a, false).column_major;
   const bool b = route_of(problem, plan, problem.b, true).column_major;
   return fmt::format(
-      "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}}}, "
+      "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}{}}}, "
       "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}}}",
-      t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident, order(plan.swapped ? !b : a), order(plan.swapped ? !a : b),
-      order(problem.c.column_major != plan.swapped), problem.c.aligned || plan.parts > 1, problem.rank,
-      variant(problem, plan), problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true" : "");
+      t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident,
+      t.overlap == Overlap::none ? "" : fmt::format(", .overlap=Overlap::{}", name_of(t.overlap)),
+      order(plan.swapped ? !b : a), order(plan.swapped ? !a : b), order(problem.c.column_major != plan.swapped),
+      problem.c.aligned || plan.parts > 1, problem.rank, variant(problem, plan),
+      problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true" : "");
 }
 
 const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
@@ -168,8 +170,8 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   const std::int64_t tiles = grid_of(p, plan).tiles * (p.is_grouped() && plan.split == 1 ? 2 : 1);
   // The native product of an emulation is not its main kernel.
   const auto name = [&] { return mainloop_kernel(p, plan); };
-  to.launch(p.schedule == Schedule::counted ? to.kernel(name) : to.main_kernel(name), Tiles{tiles, plan.split}, {},
-            arguments);
+  to.launch(p.schedule == Schedule::counted ? to.kernel(name) : to.main_kernel(name),
+            Tiles{tiles, plan.split, is_persistent(p, plan)}, {}, arguments);
   if (plan.parts == 1) return;
 
   ArgumentList reduction;

@@ -17,7 +17,10 @@ bool fills_registers(const GemmProblem& problem, const GemmPlan& plan) {
   return !plan.hopper && plan.tiling.m * plan.tiling.n * words > 128 * 128;
 }
 
-/// For each thread of a Hopper kernel.
+/// These two are for each thread of a Hopper kernel. It has a quarter of the columns of those rows.
+int rows_of_thread(const Tiling& tiling) {
+  return tiling.m == 256 || (tiling.m == 128 && tiling.overlap == Overlap::ping_pong) ? 4 : 2;
+}
 int register_limit(const Tiling& tiling) {
   // Each of the four schedulers has registers for 512 in every lane, and takes whole warps.
   const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + 1;
@@ -32,20 +35,23 @@ bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (problem.scaling != Scaling::none && tiling.k != 128) return false;
   if (!plan.hopper) return tiling.m * tiling.n <= 128 * 128;
-  const int rows = tiling.m == 256 ? 4 : 2;
+  const int rows = rows_of_thread(tiling);
+  const int buffers = tiling.overlap == Overlap::double_buffer ? 2 : 1;
   const int piece = tiling.n > (tiling.m > 128 ? 128 : 192) ? tiling.n / 2 : tiling.n;
+  if (tiling.m == 256 && tiling.n > 128 && problem.scaling != Scaling::none) return false;
+  if (buffers == 2 && (tiling.k != 128 || problem.scaling == Scaling::mx)) return false;  // only one product a step
   const bool shares = problem.scaling == Scaling::blocks && !plan.swapped;
   const int alike = problem.epilogue.gated ? tiling.n / 2 : tiling.n;
   const int cols = shares ? tiling.n / std::min(alike & -alike, 128) : tiling.n / 4;
-  // A scale takes two registers. A row's or a block's address takes two more, and so does unpacking a word of mx.
+  // A scale takes a register, and about one more in the queue. Unpacking a word of mx takes two more.
   // A block of 64 rows has some registers beyond its limit, and the higher ones need that margin for mx.
   const int margin = tiling.m > 64 ? 16 : 12;
-  const int for_cols = shares ? 4 * cols : problem.scaling == Scaling::mx ? 4 * cols + margin : 2 * cols + 12;
-  const int scales = 4 * rows + for_cols;
-  const int others = (problem.is_grouped() ? 24 : 20) + (tiling.resident > 1 ? 12 : 0) +
+  const int scales =
+      shares ? rows + cols : 4 * rows + (problem.scaling == Scaling::mx ? 4 * cols + margin : 2 * cols + 12);
+  const int others = (problem.is_grouped() && !shares ? 24 : 20) + (tiling.resident > 1 ? 12 : 0) +
                      (problem.scaling == Scaling::none ? 0 : scales);
   return (piece % 16 == 0 || is_fp8(problem.dtype)) &&
-         rows * tiling.n / 4 + piece / 2 + others <= register_limit(tiling);
+         rows * tiling.n / 4 + buffers * piece / 2 + others <= register_limit(tiling);
 }
 
 /// Whether a thread has room for a second word of each accumulator. The tiling is the configuration's.
@@ -63,6 +69,10 @@ bool adapt(const GemmProblem& problem, GemmPlan& plan) {
   if (problem.promotes() && !plan.hopper) tiling.k = 128;
   if (tiling.k > 256 || (problem.promotes() && !fits_promotion(problem, plan))) return false;
   if (problem.has_long_sums() && !fits_long_sums(plan)) return false;
+  // Where a warpgroup waits for each product, another must be multiplying the same tile.
+  const bool waits = problem.promotes() || transposes_left(problem, plan);
+  if (tiling.overlap == Overlap::ping_pong && (waits || problem.has_long_sums())) return false;
+  if (tiling.overlap == Overlap::double_buffer && !problem.promotes()) return false;
   const bool right_along_k = plan.swapped ? !route_of(problem, plan, problem.a, false).column_major
                                           : route_of(problem, plan, problem.b, true).column_major;
   if (problem.epilogue.gated) {
@@ -86,15 +96,23 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
   const std::int64_t steps = ceil_div(problem.k, plan.tiling.k);
   if (problem.batch_invariant || tiles > 2 * slots) return;
 
+  const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
+  // Beside FMAs the partial sums cost little, so more parts than fill one wave can even out the last.
+  for (const int parts : {2, 3, 4, 6}) {
+    if (!has_parts || problem.dtype != DType::f32 || problem.tf32 || tiles * parts > 5 * slots || steps < 8 * parts)
+      break;
+    plan.parts = parts;
+    if (tiles * parts > slots) visit(plan);
+  }
+
   const int widest = runtime::max_cluster_size(target);
-  const bool splits = plan.hopper && plan.tiling.cluster() == 1;
+  const bool splits = plan.hopper && plan.tiling.cluster() == 1 && plan.tiling.overlap != Overlap::ping_pong;
   for (const int split : {1, 2, 3, 4, 6, 8}) {
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
     plan.split = split;
     plan.parts = 1;
     if (split > 1 && !problem.has_long_sums()) visit(plan);  // a cluster adds its accumulators in 32 bits
     plan.parts = static_cast<int>(std::min<std::int64_t>({slots / (tiles * split), steps / (4 * split), max_parts}));
-    const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
     if (plan.parts <= 1 || split > 2 || !has_parts) continue;
     if (!problem.has_long_sums() || ceil_div(steps, plan.parts) * plan.tiling.k <= max_k_in_i32) visit(plan);
   }
@@ -150,11 +168,12 @@ TileGrid grid_of(const GemmProblem& problem, const GemmPlan& plan) {
 int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   constexpr int most = 64;
   constexpr int for_addresses = 56;
+  constexpr int for_addresses_of_vectors = 28;
   const Tiling& tiling = plan.tiling;
   if (problem.epilogue.is_plain()) return most;
   const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
   if (!plan.hopper) return is_heavy && (fills_registers(problem, plan) || tiling.m == 256) ? 0 : most;
-  const int rows = tiling.m == 256 ? 4 : 2;  // of one thread, which has a quarter of the columns
+  const int rows = rows_of_thread(tiling);
   const int accumulators = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
   int for_16_columns = 4;
   for (std::size_t index = 0; index < term::count; ++index) {
@@ -163,8 +182,12 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
     if (term.spread == Spread::matrix) for_16_columns += 4 * rows * words;
     if (term.spread == (plan.swapped ? Spread::column : Spread::row)) for_16_columns += 4 * words;
   }
-  const int columns = std::min((register_limit(tiling) - for_addresses - accumulators) / for_16_columns * 16, most);
-  return tiling.m == 64 && tiling.n <= 128 ? std::max(columns, 16) : std::max(columns, 0);
+  const int spare = register_limit(tiling) - accumulators;
+  const int columns = std::min((spare - for_addresses) / for_16_columns * 16, most);
+  const bool is_light = !is_heavy && !problem.has_user_code() && tiling.overlap == Overlap::ping_pong;
+  const bool has_room =
+      (tiling.m == 64 && tiling.n <= 128) || (is_light && spare >= for_addresses_of_vectors + for_16_columns);
+  return std::max(columns, has_room ? 16 : 0);
 }
 
 Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right) {
@@ -178,6 +201,11 @@ Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout l
   return {column_major, problem.k > 0 && (!layout.aligned || crosswise || problem.dequantized), crosswise};
 }
 
+bool transposes_left(const GemmProblem& problem, const GemmPlan& plan) {
+  return problem.dtype == DType::f32 &&
+         route_of(problem, plan, plan.swapped ? problem.b : problem.a, plan.swapped).column_major != plan.swapped;
+}
+
 Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std::span<const TileConfig> configs) {
   const Rates& rates = calibration_of(main_loop_of(problem, target)).rates;
   Plans<GemmPlan> plans;
@@ -188,7 +216,11 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
   for (const TileConfig& item : configs) {
     if (item.tiling.cluster() > runtime::max_cluster_size(target)) continue;
     for (const bool swapped : {false, true}) {
-      GemmPlan plan{.tiling = item.tiling, .hopper = hopper, .swapped = swapped, .step_factor = item.step_factor};
+      GemmPlan plan{.tiling = item.tiling,
+                    .hopper = hopper,
+                    .swapped = swapped,
+                    .step_factor = item.step_factor,
+                    .extra_time = item.extra_time};
       // A column-major output is the mirror image of a row-major one.
       const bool mirrored = problem.c.column_major && !problem.epilogue.gated;
       const bool allowed = (item.use & (swapped != mirrored ? TileConfig::swapped : TileConfig::plain)) != 0;
@@ -212,8 +244,13 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
 
 std::string GemmPlan::name() const {
   const Tiling& t = tiling;
-  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}", t.m, t.n, t.k,
-                     t.cluster_m, t.cluster_n, t.resident, swapped, split, parts);
+  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}", t.m, t.n, t.k,
+                     t.cluster_m, t.cluster_n, t.resident, swapped, split, parts,
+                     t.overlap == Overlap::none ? "" : fmt::format(" overlap={}", name_of(t.overlap)));
+}
+
+std::string_view name_of(Overlap overlap) {
+  return std::array{"none", "ping_pong", "double_buffer"}.at(static_cast<std::size_t>(overlap));
 }
 
 }  // namespace tilemint::ops

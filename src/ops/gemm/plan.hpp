@@ -7,7 +7,10 @@
 
 namespace tilemint::ops {
 
+using kernels::Overlap;
 using kernels::Tiling;
+
+std::string_view name_of(Overlap overlap);
 
 struct GemmPlan {
   Tiling tiling;        ///< Of the output. A gated kernel's products are twice as wide.
@@ -16,7 +19,8 @@ struct GemmPlan {
       false;      ///< Swap-AB: it computes the transposed product, since tiles come in finer widths than heights.
   int split = 1;  ///< Split-K within a cluster: the blocks that share a tile.
   int parts = 1;  ///< Split-K through scratch: the parts that a second kernel adds.
-  float step_factor = 1;  ///< The tile configuration's, for the cost model.
+  float step_factor = 1;  ///< These two are the tile configuration's, for the cost model.
+  float extra_time = 0;
 
   [[nodiscard]] std::string name() const;
 };
@@ -28,6 +32,7 @@ struct TileConfig {
   Tiling tiling;
   Use use = either;
   float step_factor = 1;  ///< The measured time of a step of k, over what the cost model says without it.
+  float extra_time = 0;   ///< The microseconds that a call takes beyond what the model then says.
 
   bool operator==(const TileConfig&) const = default;
 };
@@ -48,6 +53,14 @@ struct Route {
 
 /// `is_right` for b and the gate.
 Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right);
+
+/// Whether the kernel's left operand is of f32 or tf32, and not K-major.
+bool transposes_left(const GemmProblem& problem, const GemmPlan& plan);
+
+/// Without a loader, blocks gain little by staying, and those of one multiprocessor could all get an extra tile.
+inline bool is_persistent(const GemmProblem& problem, const GemmPlan& plan) {
+  return plan.hopper || plan.tiling.resident == 1 || problem.schedule != Schedule::all;
+}
 
 /// The rows and columns of the product as the kernel sees it, and its tiles, including those that pad a cluster.
 /// With groups, the tiles are an estimate.

@@ -30,6 +30,15 @@ constexpr TileConfig full_f32[] = {
     {{128, 256, 64}, TileConfig::either, 1.05F},
     {{128, 128, 64}, TileConfig::either, 1.15F},
     {{256, 64, 64}, TileConfig::either, 1.15F},
+    {{256, 128, 128}, TileConfig::either, 1.1F},
+    {{192, 128, 64}, TileConfig::either, 1.15F},
+    {{128, 192, 64}, TileConfig::either, 1.15F},
+    {{128, 128, 64, 1, 1, 2}, TileConfig::either, 1.1F},
+    {{128, 96, 64, 1, 1, 2}, TileConfig::either, 1.15F},
+    {{192, 64, 64, 1, 1, 2}, TileConfig::either, 1.15F},
+    {{128, 64, 64, 1, 1, 3}, TileConfig::either, 1.2F},
+    {{64, 128, 64, 1, 1, 3}, TileConfig::either, 1.2F},
+    {{64, 64, 64, 1, 1, 4}, TileConfig::either, 1.3F},
     {{128, 64, 64, 1, 1, 2}, TileConfig::either, 1.4F},
     {{64, 64, 64, 1, 1, 2}, TileConfig::either, 1.6F},
     {{256, 32, 64}, TileConfig::swapped, 1.5F},
@@ -46,9 +55,10 @@ constexpr TileConfig exact[] = {
 
 std::vector<TileConfig> wide_hopper_configs() {
   std::vector<TileConfig> configs;
+  Overlap overlap = Overlap::none;
   const auto add = [&](int m, std::initializer_list<int> widths, int k, int cluster_m, int cluster_n, int resident) {
     for (const int n : widths)
-      configs.push_back({{m, n, k, cluster_m, cluster_n, resident}, TileConfig::either, 0.89F});
+      configs.push_back({{m, n, k, cluster_m, cluster_n, resident, overlap}, TileConfig::either, 0.89F});
   };
   add(64, {16, 32, 48, 64, 96, 128, 192, 256}, 64, 1, 1, 1);
   add(64, {16, 32, 48, 64, 96, 128}, 128, 1, 1, 1);
@@ -70,12 +80,29 @@ std::vector<TileConfig> wide_hopper_configs() {
   add(128, {16, 32, 64}, 128, 1, 1, 1);
   add(128, {16, 32, 64}, 64, 1, 1, 2);
   add(128, {64, 96, 128, 144, 160, 176, 192, 208, 224, 240, 256}, 64, 2, 1, 1);
-  add(128, {64, 96, 128, 256}, 64, 1, 2, 1);
+  add(128, {64, 96, 128, 192, 256}, 64, 1, 2, 1);
   add(192, {64, 96, 128, 192}, 64, 1, 1, 1);
   add(192, {128, 144, 160, 176, 192}, 64, 2, 1, 1);
   add(192, {128, 192}, 64, 1, 2, 1);
   add(256, {96, 128, 144, 160}, 64, 1, 2, 1);
   add(256, {128, 144, 160}, 64, 2, 1, 1);
+  add(64, {64}, 64, 1, 2, 1);
+  add(128, {80, 112}, 64, 2, 1, 1);
+  add(128, {80, 112, 160}, 64, 1, 2, 1);
+  add(256, {64, 80, 96, 112}, 64, 1, 1, 1);
+  overlap = Overlap::ping_pong;
+  add(64, {128, 192, 224, 256}, 64, 1, 1, 1);
+  add(64, {256}, 64, 2, 1, 1);
+  add(128, {64, 96, 128, 144, 160, 176, 192}, 64, 1, 1, 1);
+  add(128, {96, 112, 128, 144, 160, 176, 192}, 64, 2, 1, 1);
+  add(128, {128, 160, 192}, 64, 1, 2, 1);
+  overlap = Overlap::double_buffer;
+  add(64, {16, 32, 48, 64, 80, 96, 112, 128}, 64, 1, 1, 1);
+  add(64, {16, 32, 64}, 64, 1, 1, 2);
+  add(64, {64, 96, 128}, 64, 2, 1, 1);
+  add(128, {16, 32, 64, 80, 96, 112, 128}, 64, 1, 1, 1);
+  add(128, {96, 112, 128}, 64, 2, 1, 1);
+  add(128, {96, 128}, 64, 1, 2, 1);
   return configs;
 }
 

@@ -105,7 +105,8 @@ void MergeProblem::check() const {
 }
 
 bool merges_deep(std::int64_t rows, std::int64_t parts, const Target& target) {
-  return parts >= 4 && rows <= std::int64_t{2} * target.sm_count;
+  // A wave of rows takes about as long as a row's loads of two parts one after the other, and more with many parts.
+  return parts >= 4 && ceil_div(rows, target.sm_count) * (44 + parts) <= std::max<std::int64_t>(20 * parts + 12, 96);
 }
 
 void enqueue_merge(const MergeProblem& p, bool deep, const Partials& partials, const Tensor& offsets, const Tensor& out,

@@ -1,7 +1,7 @@
 // Chooses the tile of a row kernel. A row waits in registers between its reading and its writing, so a plan is good if
 // its tiles have few idle elements, and several blocks share a multiprocessor to take turns at the memory.
 #include <algorithm>
-#include <tuple>
+#include <cmath>
 
 #include "ops/rows/rows.hpp"
 #include "runtime/kernel_cache.hpp"
@@ -71,6 +71,12 @@ std::optional<RowPlan> held(const RowProblem& p, int blocks, Budget budget) {
 
 int most_blocks(const Target& target) { return runtime::uses_hopper(target) ? runtime::max_cluster_size(target) : 1; }
 
+/// Only on a GPU with all its multiprocessors is a GPC sure to have room for the cluster size that is not portable.
+int most_blocks_of_row(const Target& target) {
+  const int portable = most_blocks(target);
+  return portable == tile::abi::max_split && target.sm_count >= 132 ? tile::abi::max_row_split : portable;
+}
+
 /// Reads the row twice, with a block for each `share` of it, up to a whole cluster.
 RowPlan looping(const RowProblem& p, const Target& target, Budget budget, std::int64_t share) {
   RowPlan plan = tiled(p, 256 * budget.elements, budget);
@@ -119,7 +125,8 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
     const int cols = bytes / static_cast<int>(size);
     const std::int64_t split = ceil_div(reach_of(p), cols);
     // In a cluster, each block spends so much on the exchange that it needs 80 bytes a thread, if it can have them.
-    if (split > most_blocks(target) || (split > 1 && warps < 16 && (warps == 1 || bytes != 80 * 32 * warps))) continue;
+    if (split > most_blocks_of_row(target) || (split > 1 && warps < 16 && (warps == 1 || bytes != 80 * 32 * warps)))
+      continue;
     // A softmax has registers to spare for more warps, where others hold 96 bytes a thread.
     const bool doubles = p.kind == RowKind::softmax && warps > 1 && bytes == 96 * 32 * warps;
     plans.push_back({{.cols = cols, .warps = doubles ? 2 * warps : warps, .resident = resident, .repeats = true},
@@ -129,22 +136,42 @@ std::vector<RowPlan> repeating(const RowProblem& p, const Target& target) {
   return plans;
 }
 
-/// The narrowest tile with which a cluster of 8 holds a long row. The usual widths would leave up to a third of it
-/// idle, in blocks so large that a multiprocessor has only one. Null where they do as well, or these would spill much.
-std::optional<RowPlan> held_by_whole_cluster(const RowProblem& p, const Target& target) {
-  constexpr int blocks = 8;
-  const bool is_softmax = p.kind == RowKind::softmax;
-  const std::size_t size = size_of(p.dtype);
-  const std::int64_t share = round_up(ceil_div(reach_of(p), blocks), size == 2 ? 4096 : 2048);
-  if (most_blocks(target) < blocks || !is_plain(p) || share <= (size == 2 ? 8192 : 16384) ||
-      share > (size == 2 || is_softmax ? 32768 : 28672) || (!p.aligned && (!is_softmax || size == 4)))
-    return std::nullopt;
-  const auto cols = static_cast<int>(share);
-  const int resident = size == 4 ? 1 : is_softmax ? (cols <= 16384 ? 3 : cols <= 24576 ? 2 : 1) : cols <= 20480 ? 2 : 1;
-  // A block that is alone on its multiprocessor can overlap only its own rows, if it has enough of them.
-  const bool repeats = is_softmax && size == 2 && resident == 1 && p.aligned && p.rows >= target.sm_count * 3 / 2;
-  return RowPlan{{.cols = cols, .warps = resident > 1 ? 8 : 16, .resident = resident, .repeats = repeats},
-                 static_cast<int>(ceil_div(reach_of(p), cols))};
+/// Plans in finer widths than held() has, for plain rows. The blocks of a large cluster wait long for one another, so
+/// they get no register to spare, and more of them fit.
+std::vector<RowPlan> closely_held(const RowProblem& p, const Target& target) {
+  const bool is_half = size_of(p.dtype) == 2;
+  const bool is_layer_norm = p.kind == RowKind::layer_norm;
+  std::vector<RowPlan> plans;
+  if (p.cols <= 1024 || !is_plain(p) || (!p.aligned && (p.kind != RowKind::softmax || !is_half))) return plans;
+  for (const int warps : {1, 2, 4, 8, 16}) {
+    for (const int vectors : {5, 6, 7, 8, 10}) {
+      const int elements = vectors * (is_half ? 8 : 4);
+      const int cols = 32 * warps * elements;
+      const auto split = ceil_div(reach_of(p), cols);
+      if (split > most_blocks_of_row(target) || (split > 1 && warps < 4)) continue;
+      // The lengths of a softmax vary more than a model's hidden size, and each width is a kernel.
+      const bool is_usual = split == 1 ? vectors % 2 == 0 : p.cols > 16384 && (vectors > 5 || !is_half);
+      if (p.kind == RowKind::softmax && !is_usual) continue;
+      if (vectors == 10 && (split == 1 || (is_half && warps > (is_layer_norm ? 8 : 4)))) continue;
+      const bool is_tight = is_half && !is_layer_norm && (!p.aligned || split > (vectors == 8 ? 8 : 1));
+      const auto registers =
+          round_up(is_tight ? elements + (p.aligned ? 16 : 20) : std::min(elements * 5 / 4 + 36, 128), 8);
+      const int resident = std::min(2048 / (warps * static_cast<int>(registers)), 16);
+      plans.push_back({{.cols = cols, .warps = warps, .resident = resident}, static_cast<int>(split)});
+    }
+  }
+  return plans;
+}
+
+/// A plan's time over the ideal, roughly, as measured on an H200.
+double slowness(const RowProblem& p, const RowPlan& plan) {
+  const int places = 16 * plan.resident;  // in a GPC, which takes only whole clusters
+  const double crowding = std::sqrt(places / static_cast<double>(places - places % plan.split));
+  const double padding = static_cast<double>(plan.cols) * plan.split / static_cast<double>(p.cols);
+  const double for_size = plan.warps <= 4 ? 0 : plan.warps == 8 ? 0.02 : size_of(p.dtype) == 2 ? 0.12 : 0.04;
+  const double for_weights =
+      p.kind == RowKind::layer_norm && !plan.repeats && (plan.split > 1 || plan.warps == 1) ? 0.1 : 0;
+  return crowding * padding * (1 + for_size + for_weights + 0.002 * plan.split);
 }
 
 RowPlan general_plan(const RowProblem& p, const Target& target) {
@@ -154,14 +181,19 @@ RowPlan general_plan(const RowProblem& p, const Target& target) {
 
 RowPlan usual_plan(const RowProblem& p, const Target& target) {
   // Unaligned rows gain from repeating, since each would shift its weights and wait for its edges. A softmax has no
-  // weights, and its larger blocks do as well on long rows.
-  const std::vector<RowPlan> plans = repeating(p, target);
-  if (!p.aligned && !plans.empty() && (p.kind != RowKind::softmax || reach_of(p) <= 20480)) {
-    return std::ranges::min(plans, {}, [](const RowPlan& one) {
-      return std::tuple(one.resident == 1, one.split > 1 && one.resident > 1, one.cols * one.split, one.split);
-    });
+  // weights, and its larger blocks do as well on long rows. A 16-bit layer_norm waits for its weight and bias in every
+  // row, so it gains too, if each block gets enough rows.
+  std::vector<RowPlan> plans;
+  if (!p.aligned && (p.kind != RowKind::softmax || reach_of(p) <= 20480)) plans = repeating(p, target);
+  if (p.aligned && p.kind == RowKind::layer_norm && size_of(p.dtype) == 2 && p.cols > 1024) {
+    plans = repeating(p, target);
+    std::erase_if(plans, [&](const RowPlan& one) { return p.rows < 12 * one.resident * target.sm_count / one.split; });
   }
-  if (const auto plan = held_by_whole_cluster(p, target)) return *plan;
+  if (p.aligned || plans.empty()) {
+    const std::vector<RowPlan> others = closely_held(p, target);
+    plans.insert(plans.begin(), others.begin(), others.end());
+  }
+  if (!plans.empty()) return std::ranges::min(plans, {}, [&](const RowPlan& one) { return slowness(p, one); });
   return best_held(p, target).value_or(general_plan(p, target));
 }
 
@@ -178,6 +210,9 @@ std::vector<RowPlan> search_space(const RowProblem& p, const Target& target) {
   }
   if (const auto plan = best_held(p, target)) add(*plan);
   std::ranges::for_each(repeating(p, target), add);
+  for (const RowPlan& plan : closely_held(p, target)) {
+    if (slowness(p, plan) < 1.4) add(plan);
+  }
   // A second reading from L2 may cost less than a cluster's wait for its totals.
   for (const Budget budget : {Budget{16, 48}, {16, 64}, {32, 80}, {32, 128}}) {
     const Budget scaled{std::max(budget.elements * usual_budget(p).elements / 64, 8), budget.registers};

@@ -29,6 +29,28 @@ std::optional<TopKPlan> filtered_plan(const TopKProblem& p) {
   return plan.capacity > p.cols / 4 ? std::nullopt : std::optional(plan);
 }
 
+/// In microseconds, as fitted on an H200. A block's selection takes as long as its latency, or as its turn among all
+/// the rows of its multiprocessor.
+double estimate(const TopKProblem& p, const TopKPlan& plan, const Target& target) {
+  struct Cost {
+    double fixed;
+    double for_key;
+    double for_result;
+  };
+  static constexpr Cost latencies[] = {{1, 8.4e-3, 4.6e-2}, {2.5, 7.7e-4, 8.5e-3}, {1, 6e-5, 2e-3}};
+  static constexpr Cost turns[] = {{0.076, 6.9e-4, 8e-3}, {1.4, 3.1e-4, 2.3e-3}, {5.8, 3.1e-4, 4.6e-3}};
+  const bool filters = plan.algorithm == TopKPlan::filtered;
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const double keys = real(filters ? (plan.place + 1) * plan.spacing : p.cols);
+  const auto time_of = [&](const Cost* by_size) {
+    const Cost& cost = by_size[plan.threads == 32 ? 0 : plan.threads == 256 ? 1 : 2];
+    return cost.fixed + cost.for_key * keys + cost.for_result * real(p.k);
+  };
+  const double filtering = 9.2 + real(p.rows) / target.sm_count * (7.8 + 2.1e-4 * real(p.cols));
+  return 1.2 + std::hypot(time_of(latencies), real(ceil_div(p.rows, target.sm_count)) * time_of(turns)) +
+         (filters ? filtering : 0);
+}
+
 }  // namespace
 
 Plans<TopKPlan> TopK::plans(const TopKProblem& p, const Target& target, Search search) {
@@ -38,19 +60,15 @@ Plans<TopKPlan> TopK::plans(const TopKProblem& p, const Target& target, Search s
                         .pieces = std::clamp<std::int64_t>(wanted, 1, ceil_div(p.cols, 4096))};
     return ruled_plans(search, plan, plan);
   }
-  TopKPlan usual = filtered_plan(p).value_or(TopKPlan{});
-  const std::int64_t count = usual.algorithm == TopKPlan::filtered ? (usual.place + 1) * usual.spacing : p.cols;
-  const bool are_many = p.rows >= std::int64_t{4} * target.sm_count;
-  usual.threads = p.k <= 128 && count <= (are_many ? 512 : 128)                                         ? 32
-                  : p.k <= 1024 && count <= (p.rows > std::int64_t{2} * target.sm_count ? 65536 : 4096) ? 256
-                                                                                                        : 1024;
-  std::vector<TopKPlan> others;
+  const std::optional<TopKPlan> filtered = filtered_plan(p);
+  std::vector<TopKPlan> all;
   for (const int threads : {32, 256, 1024}) {
     if (threads < 1024 && p.k > 4 * threads) continue;
-    others.emplace_back(usual).threads = threads;
-    if (threads > 32) others.push_back({.threads = threads});
+    all.emplace_back(filtered.value_or(TopKPlan{})).threads = threads;
+    if (filtered && threads > 32) all.push_back({.threads = threads});
   }
-  return ruled_plans(search, usual, {.threads = 1024}, others);
+  const TopKPlan usual = std::ranges::min(all, {}, [&](const TopKPlan& plan) { return estimate(p, plan, target); });
+  return ruled_plans(search, usual, {.threads = 1024}, all);
 }
 
 }  // namespace tilemint::ops
