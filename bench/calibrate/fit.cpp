@@ -299,6 +299,8 @@ void print(const std::array<Fitted, main_loops>& all) {
 }  // namespace
 
 int main(int count, char** words) try {
+  if (count > 2 || (count == 2 && words[1][0] == '-'))
+    throw std::invalid_argument("usage: calibrate_fit [the most tile configurations] < timings.txt");
   const std::size_t most_configs = count > 1 ? static_cast<std::size_t>(calibrate::positive(words[1])) : 56;
   std::array<Data, main_loops> all;
   for (std::size_t loop = 0; loop < main_loops; ++loop) all.at(loop).loop = static_cast<MainLoop>(loop);

@@ -141,7 +141,7 @@ void compile(const std::vector<Work>& all, const Target& target) {
       }
     }
   }
-  fmt::print(stderr, "{} problems need {} kernels\n", all.size(), kernels.size());
+  fmt::print(stderr, "problems: {}; kernels: {}\n", all.size(), kernels.size());
   test::in_parallel(kernels.size(), [&](std::size_t i) {
     const Binary binary = kernels[i].compile(target);
     if (binary.spill_bytes > 0) fmt::print(stderr, "{} spills {} bytes\n", binary.kernel, binary.spill_bytes);
@@ -184,10 +184,10 @@ int main(int count, char** words) try {
   }
   const std::string& named = options["--compile-for"];
   const Target target = named.empty() ? Device(0).target() : Target::named(named);
+  const auto seconds = static_cast<double>(calibrate::positive(options["--seconds"]));
   const std::vector<Work> all = read_work(target, static_cast<std::size_t>(calibrate::positive(options["--plans"])));
   compile(all, target);
-  return !named.empty() || measure(all, stopwatch, static_cast<double>(calibrate::positive(options["--seconds"]))) ? 0
-                                                                                                                   : 1;
+  return !named.empty() || measure(all, stopwatch, seconds) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

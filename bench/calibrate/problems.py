@@ -119,6 +119,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     if unknown := set(given.kinds) - set(KINDS):
         parser.error(f"there is no kind {unknown.pop()!r}")
+    if given.count < 1:
+        parser.error("--count is at least 1")
     draw.seed(given.seed)
     for _ in range(given.count):  # the kinds take turns, so that a run that is cut short has some of each
         for kind in given.kinds or KINDS:

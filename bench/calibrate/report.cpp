@@ -23,12 +23,13 @@ struct Summary {
 
 /// A problem line without its sizes and layouts.
 std::string kind_of(const std::string& line) {
-  return std::regex_replace(line, std::regex(R"( (\w+=\d+|layout=\w+)(?= |$))"), "");
+  return std::regex_replace(line, std::regex(R"( ((?!fast_sums)\w+=\d+|layout=\w+)(?= |$))"), "");
 }
 
 }  // namespace
 
-int main() try {
+int main(int count, char** /*words*/) try {
+  if (count > 1) throw std::invalid_argument("usage: calibrate_report < timings.txt");
   const Target target = Target::named("sm_90a");
   std::map<std::string, Summary> kinds;
   for (const calibrate::Timings& timings : calibrate::read_timings(std::cin)) {

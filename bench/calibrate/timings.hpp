@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <istream>
 #include <map>
 
@@ -36,7 +37,9 @@ inline std::vector<Timings> read_timings(std::istream& input) {
     const auto fields = tilemint::split(line, "\t");
     if (fields.size() != 3) throw std::invalid_argument("this is not a line of calibrate_measure: " + line);
     if (fields[2] != last) all.push_back({tilemint::Problem::parse(last = fields[2]).at(0)});
-    all.back().microseconds.emplace(fields[1], std::stod(std::string(fields[0])));
+    const double time = std::stod(std::string(fields[0]));
+    if (!std::isfinite(time) || time <= 0) throw std::invalid_argument("this line has no positive time: " + line);
+    all.back().microseconds.emplace(fields[1], time);
   }
   return all;
 }
