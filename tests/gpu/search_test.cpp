@@ -86,7 +86,7 @@ TEST_CASE("top_k of rows that many blocks sample is exact, and few elements pass
 TEST_CASE("top_k is exact when its sample misleads", "[search]") {
   // The scratch tells which element gave the threshold. Raising just those makes too few pass; lowering them, too many.
   std::mt19937_64 random(4);
-  constexpr std::int64_t cols = 16384, k = 20;
+  constexpr std::int64_t cols = 32768, k = 20;  // long enough that the default plan filters
   const Buffer<std::uint64_t> room(stream(), 1 << 16);
   const TopKOptions options{.scratch = {room.data(), 8 << 16}};
   for (const bool too_few : {true, false}) {
@@ -94,7 +94,7 @@ TEST_CASE("top_k is exact when its sample misleads", "[search]") {
     x.fill(0);
     std::uint64_t passed = 0;
     // Constant data puts the threshold at one of the first samples, and each change moves it to another.
-    for (int round = 0; round < 100 && (round == 0 || (too_few ? passed >= k : passed <= cols / 4)); ++round) {
+    for (int round = 0; round < 200 && (round == 0 || (too_few ? passed >= k : passed <= cols / 4)); ++round) {
       check_top(x, k, options, random);
       const std::vector<std::uint64_t> sieve = room.to_host();
       passed = sieve[1];

@@ -92,6 +92,15 @@ TEST_CASE("a cluster holds a vocabulary with little to spare, in kernels that do
   }
 }
 
+TEST_CASE("only a GPU with all its multiprocessors gets clusters of more than 8 blocks", "[ops]") {
+  Target target = Target::named("sm_90a");
+  const auto problem = ops::read_problem<ops::Rows>("softmax rows=1000 cols=262144 dtype=bf16");
+  CHECK(ops::default_plan<ops::Rows>(problem, target).split == 16);
+  target.sm_count = 114;
+  for (const ops::RowPlan& plan : test::candidates<ops::Rows>(problem, target, {ops::Search::wide}))
+    CHECK(plan.split <= 8);
+}
+
 TEST_CASE("the tuner may read a long row twice, in several ways that each compile", "[ops]") {
   const Target target = Target::named("sm_90a");
   const DType dtype = GENERATE(DType::bf16, DType::f64);

@@ -20,7 +20,7 @@ def step(name, text, *words, environment=None):
 def test_a_seed_decides_the_problems_and_the_library_accepts_them():
     lines = draw("--seed", "3", "--count", "20").stdout
     assert lines == draw("--seed", "3", "--count", "20").stdout != draw("--seed", "4", "--count", "20").stdout
-    assert len(lines.splitlines()) == 240
+    assert len(lines.splitlines()) == 260
     timings = "".join(f"1\tanother\t{line}\n" for line in lines.splitlines())
     assert step("report", timings).returncode == 0
     assert "no kind 'conv'" in draw("conv", status=2).stderr
@@ -37,17 +37,19 @@ def test_a_wrong_plan_is_named_and_not_timed(tmp_path):
 
 def test_an_empty_problem_is_passed_over_and_a_bad_count_is_named():
     empty = "gemm m=0 n=64 k=64 dtype=bf16\ngrouped_gemm groups=0 m=8 n=64 k=64 dtype=bf16\n"
-    assert "0 problems need 0 kernels" in step("measure", empty, "--compile-for", "sm_90a").stderr
+    assert "problems: 0; kernels: 0" in step("measure", empty, "--compile-for", "sm_90a").stderr
     assert "'x' is not a positive" in step("measure", empty, "--compile-for", "sm_90a", "--plans", "x").stderr
 
 
 def test_the_report_sets_the_default_plan_beside_the_best():
-    usual = "tile=1x20480 warps=8 resident=2 loops=0 split=8"
+    usual = "tile=1x10240 warps=4 resident=5 loops=0 split=15"
     report = step("report", f"150\t{usual}\t{SOFTMAX}\n100\tanother\t{SOFTMAX}\n").stdout
     assert f"1.50: {SOFTMAX}" in report
     assert report.splitlines()[-1].split() == ["1.500", "1.500", "1", "0", "softmax", "dtype=bf16"]
     assert "not timed" in step("report", f"100\tanother\t{SOFTMAX}\n").stdout.splitlines()[0]
     assert "not a line of calibrate_measure" in step("report", SOFTMAX).stderr
+    assert "no positive time" in step("report", f"nan\t{usual}\t{SOFTMAX}\n").stderr
+    assert "usage" in step("report", "", "timings.txt").stderr and "usage" in step("fit", "", "--help").stderr
 
 
 def test_a_fit_without_timings_gives_the_present_calibration():

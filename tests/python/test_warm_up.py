@@ -163,7 +163,7 @@ def test_a_library_without_its_helper_compiles_the_same_bytes_by_itself(cache, t
 @pytest.mark.timed
 def test_in_the_background_a_loaded_kernel_stands_in_until_the_best_is_ready(cache):
     code = """
-gemm(4096, 4096)
+gemm(2048, 2048, 2048)
 gemm(64)
 print(tilemint.counters().stand_ins, tilemint.counters().pending > 0)
 tilemint.wait_for_background()

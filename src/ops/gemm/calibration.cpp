@@ -86,7 +86,7 @@ constexpr Rates dense_rates{
     .epilogue = 5e-05,
     .handover = 0.0989,
     .lone_epilogue = 0.359,
-    .lone_promotion = 0.6,
+    .lone_promotion = 0.01,
     .narrow_lines = 0.0113,
     .idle_memory = 0.266,
     .multicast = 0.0569,

@@ -169,8 +169,8 @@ double slowness(const RowProblem& p, const RowPlan& plan) {
   const double crowding = std::sqrt(places / static_cast<double>(places - places % plan.split));
   const double padding = static_cast<double>(plan.cols) * plan.split / static_cast<double>(p.cols);
   const double for_size = plan.warps <= 4 ? 0 : plan.warps == 8 ? 0.02 : size_of(p.dtype) == 2 ? 0.12 : 0.04;
-  const double for_weights =
-      p.kind == RowKind::layer_norm && !plan.repeats && (plan.split > 1 || plan.warps == 1) ? 0.1 : 0;
+  const bool waits_for_weights = p.kind == RowKind::layer_norm && !plan.repeats && (plan.split > 1 || plan.warps == 1);
+  const double for_weights = !waits_for_weights ? 0 : plan.split > tile::abi::max_split ? 0.2 : 0.1;
   return crowding * padding * (1 + for_size + for_weights + 0.002 * plan.split);
 }
 
