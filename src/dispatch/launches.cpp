@@ -87,9 +87,8 @@ void Launches::launch(KernelRef kernel, Grid grid, std::initializer_list<Argumen
 void Launches::launch(KernelRef kernel, Tiles tiles, std::initializer_list<Argument> arguments,
                       std::span<const Argument> more) {
   if (is_dry()) return;
-  driver::LaunchShape shape = runtime::shape_with(*kernel.loaded, *stream_, tiles.count, tiles.split);
-  if (!tiles.is_persistent) shape.grid.x = static_cast<unsigned>(std::clamp<std::int64_t>(tiles.count, 1, 1 << 30));
-  add(*kernel.loaded, shape, arguments, more);
+  add(*kernel.loaded, runtime::shape_with(*kernel.loaded, *stream_, tiles.count, tiles.split, tiles.is_persistent),
+      arguments, more);
 }
 
 void Launches::launch(KernelRef kernel, std::initializer_list<Argument> arguments) {

@@ -75,7 +75,8 @@ driver::LaunchShape plain_shape(const Loaded& kernel, StreamRef stream, const La
 
 }  // namespace
 
-driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split) {
+driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split,
+                               bool is_persistent) {
   driver::LaunchShape shape = kernel.shape;
   if (split > 1 && kernel.description.splits != 0) {
     shape.cluster.x = static_cast<unsigned>(split);
@@ -83,7 +84,7 @@ driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int6
     return shape;
   }
   std::int64_t limit = max_blocks;
-  if (kernel.description.streaming == 0) {
+  if (is_persistent && kernel.description.streaming == 0) {
     limit = shape.grid.x;
     const int all = stream.device().target().sm_count;
     if (stream.target().sm_count != all) limit = ceil_div(limit, all) * stream.target().sm_count;

@@ -11,7 +11,8 @@ driver::LaunchShape shape_for(const Loaded& kernel, StreamRef stream, std::span<
 
 /// A tile kernel's shape on `blocks` blocks, or on fewer if it is persistent and the stream cannot run them all at
 /// once. With a split, each of those becomes a cluster of that many.
-driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split = 1);
+driver::LaunchShape shape_with(const Loaded& kernel, StreamRef stream, std::int64_t blocks, int split = 1,
+                               bool is_persistent = true);
 
 /// `block` has the arguments as write_arguments() left them.
 void queue(const Loaded& kernel, StreamRef stream, const driver::LaunchShape& shape, std::byte* block);

@@ -30,26 +30,17 @@ GemmProblem problem_with(const std::string& fields) {
   return ops::read_problem<ops::Gemm>("gemm m=256 n=256 k=16384 " + fields);
 }
 
+bool is_whole(const GemmPlan& plan) { return plan.parts == 1; }
+bool is_whole_and_overlaps(const GemmPlan& plan) { return is_whole(plan) && plan.tiling.overlap != ops::Overlap::none; }
+
 class Sample {
  public:
   explicit Sample(const Target& target) : target_(target) {}
 
-  void add_every_tiling(const std::string& fields) {
-    const GemmProblem problem = problem_with(fields);
-    for (const GemmPlan& plan : candidates(problem)) add(problem, plan);
-  }
-
-  void add_every_whole_tiling(const std::string& fields) {
+  void add_every_tiling(const std::string& fields, bool (*wanted)(const GemmPlan&) = nullptr) {
     const GemmProblem problem = problem_with(fields);
     for (const GemmPlan& plan : candidates(problem)) {
-      if (plan.parts == 1) add(problem, plan);
-    }
-  }
-
-  void add_every_overlapping_tiling(const std::string& fields) {
-    const GemmProblem problem = problem_with(fields);
-    for (const GemmPlan& plan : candidates(problem)) {
-      if (plan.parts == 1 && plan.tiling.overlap != ops::Overlap::none) add(problem, plan);
+      if (wanted == nullptr || wanted(plan)) add(problem, plan);
     }
   }
 
@@ -113,9 +104,11 @@ void check_target(std::string_view name) {
   sample.add_largest_tiling("dtype=bf16 epilogue=bias+residual unaligned=a");
   sample.add_largest_tiling("dtype=bf16 epilogue=bias+residual", true);
   sample.add_largest_tiling("dtype=bf16 epilogue=bias+swiglu+residual");
-  if (name == "sm_90a") sample.add_every_whole_tiling("dtype=bf16");
-  if (name == "sm_90a") sample.add_every_overlapping_tiling("dtype=e4m3 scale_a=row scale_b=column fast_sums=1");
-  if (name == "sm_90a") sample.add_every_overlapping_tiling("dtype=e4m3 scale_a=1x128 scale_b=128x128");
+  if (name == "sm_90a") {
+    sample.add_every_tiling("dtype=bf16", is_whole);
+    sample.add_every_tiling("dtype=e4m3 scale_a=row scale_b=column fast_sums=1", is_whole_and_overlaps);
+    sample.add_every_tiling("dtype=e4m3 scale_a=1x128 scale_b=128x128", is_whole_and_overlaps);
+  }
   sample.add_attention("dim=128", name == "sm_90a" ? 5 : 1);
   sample.add_attention("dim=256 page=16", 1);
   sample.add_lines(

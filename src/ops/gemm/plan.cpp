@@ -98,11 +98,11 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
 
   const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
   // Beside FMAs the partial sums cost little, so more parts than fill one wave can even out the last.
-  for (const int parts : {2, 3, 4, 6}) {
-    if (!has_parts || problem.dtype != DType::f32 || problem.tf32 || tiles * parts > 5 * slots || steps < 8 * parts)
-      break;
-    plan.parts = parts;
-    if (tiles * parts > slots) visit(plan);
+  if (has_parts && problem.dtype == DType::f32 && !problem.tf32) {
+    for (const int parts : {2, 3, 4, 6}) {
+      plan.parts = parts;
+      if (tiles * parts > slots && tiles * parts <= 5 * slots && steps >= 8 * parts) visit(plan);
+    }
   }
 
   const int widest = runtime::max_cluster_size(target);
