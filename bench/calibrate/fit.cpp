@@ -32,7 +32,8 @@ constexpr std::array rate_names{
     "tile",          "stores",         "transposed",      "split",       "member",       "exchange",
     "second_kernel", "part",           "added",           "crowding",    "promotion",    "promoted",
     "block_scales",  "column_scales",  "left_transposed", "sparse_rows", "epilogue",     "handover",
-    "lone_epilogue", "lone_promotion", "narrow_lines",    "idle_memory", "multicast"};
+    "lone_epilogue", "lone_promotion", "narrow_lines",    "idle_memory", "fabric",       "scatter",
+    "multicast"};
 static_assert(rate_names.size() == std::tuple_size_v<RateList>);
 
 struct Timing {

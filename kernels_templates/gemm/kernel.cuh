@@ -127,13 +127,12 @@ struct GemmSplitK<T, tiling, layout, List<BlockScales...>> : GemmTraits<tiling, 
 template <class T, Tiling tiling, Layout layout>
 struct gemm_split_k : GemmSplitK<T, tiling, layout, ScaleTensors<layout>> {};
 
-/// Adds the parts in a fixed order, so that the bits are the same on every run. There is little data, and latency sets
-/// the time: so one warp takes only a piece of one row, and loads the parts as a tile's rows.
+/// Adds the parts in a fixed order, so that the bits are the same on every run. A block takes `width` columns of one
+/// row, and loads `parts_at_once` parts as a tile's rows.
 /// `Acc` is the parts' type, or Mixed with the wider one of their total.
-template <class Acc, class Out, int rank, class Epilogue = NoEpilogue, class... Extras>
+template <class Acc, class Out, int rank, int width, int parts_at_once, class Epilogue = NoEpilogue, class... Extras>
 struct reduce_split_k {
-  static constexpr Shape shape{1, 64};
-  static constexpr int parts_at_once = 32;
+  static constexpr Shape shape{1, width};
   using Partial = typename ElementTypes<Acc>::A;
   using Total = typename ElementTypes<Acc>::B;
 

@@ -2,6 +2,7 @@
 // library is free to choose the grid.
 #pragma once
 
+#include "tile/core/raster.cuh"
 #include "tile/tensor.cuh"
 
 namespace tile {
@@ -26,10 +27,19 @@ struct Cursor {
   TILE_INLINE bool operator!=(u32 end) const { return number < end; }
 };
 
+/// Hopper gives consecutive blocks to one GPC, but deals clusters out to its 8 GPCs in turn. This numbers clusters by
+/// GPC too. Neighbouring tiles then read their operand through the same half of L2, and it crosses to the other less.
+TILE_INLINE u32 numbered_by_gpc(u32 cluster, u32 count) {
+  constexpr u32 gpcs = 8;
+  return cluster % gpcs * (count / gpcs) + min(cluster % gpcs, count % gpcs) + cluster / gpcs;
+}
+
 /// The number of a block's first tile, and the distance to its next. A cluster of so many `members` counts as one.
 template <class Block>
 TILE_INLINE u32 first_tile(u32 members) {
-  const u32 first = Block::Plan::block_index() / members;
+  u32 first = Block::Plan::block_index() / members;
+  if (!Block::streaming && (members > 1 || Block::Plan::parts() > 1))
+    first = numbered_by_gpc(first, Block::Plan::block_count() / members);
   if constexpr (Block::takes_turns) return first + Block::Plan::turn() * (Block::Plan::block_count() / members);
   return first;
 }
@@ -44,9 +54,7 @@ struct TileScheduler {
   static constexpr int across = Block::Plan::cluster.cols;
   static constexpr int height = Block::shape.rows * down;
   static constexpr int width = Block::shape.cols * across;
-  // Swizzled rasterization: tiles are numbered down the columns of a band of rows. The blocks that run at one time then
-  // cover a near square, which needs the fewest bytes of the two operands in L2.
-  static constexpr u32 band = Block::streaming ? 1 : max(2048 / height, 1);
+  static constexpr u32 band = Block::streaming ? 1 : max(band_extent / height, 1);
 
   u32 batches;
   u32 rows;
@@ -55,11 +63,13 @@ struct TileScheduler {
   TILE_INLINE Position operator[](u32 number) const {
     const u32 batch = batches == 1 ? 0 : number / (rows * cols);
     const u32 within = number - batch * rows * cols;
-    const u32 top = rows <= band ? 0 : within / (band * cols) * band;
-    const u32 band_rows = band == 1 ? 1 : min(band, rows - top);
+    const bool is_narrow = band > 1 && goes_along_rows(rows * height, cols * width);
+    const u32 tall = is_narrow ? 1 : band;
+    const u32 top = rows <= tall ? 0 : within / (tall * cols) * tall;
+    const u32 band_rows = band == 1 ? 1 : min(tall, rows - top);
     const u32 rest = within - top * cols;
     const u32 rank = Block::Plan::block_index() % (down * across);
-    const u32 col = rows == 1 ? rest : rest / band_rows;
+    const u32 col = band_rows == 1 ? rest : rest / band_rows;
     return {batch, Index{top + rest - col * band_rows} * height + Index{rank % down} * Block::shape.rows,
             Index{col} * width + Index{rank / down} * Block::shape.cols};
   }

@@ -109,7 +109,7 @@ TEST_CASE("an epilogue gets its extras and coordinates in the plain, gated and s
     const auto parts = pick(random, 2, 40);
     Array<f32, 3> sums({p.batch * parts, p.m, p.n});
     KERNEL(gemm_split_k<bf16, Tiling{64, 32, 16}, Layout{}>)(p.a, p.b, sums, parts);
-    KERNEL(reduce_split_k<f32, f32, 3, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);
+    KERNEL(reduce_split_k<f32, f32, 3, 1024, 4, Everything, f32, Floats, Floats, Floats>)(sums, parts, p.c, extras...);
   });
 }
 
@@ -193,7 +193,7 @@ TEST_CASE("parts of i8 are added beyond 32 bits") {
   Array<i32, 3> parts({40, 1, 2});
   parts.each([&](const Sizes& at) { parts.set(at, at[2] == 0 ? INT32_MAX : INT32_MIN); });
   Array<i64, 3> total({1, 1, 2});
-  KERNEL(reduce_split_k<Mixed<i32, i64>, i64, 3>)(parts, 40, total);
+  KERNEL(reduce_split_k<Mixed<i32, i64>, i64, 3, 128, 16>)(parts, 40, total);
   check_elements(total, [](const Sizes& at) { return 40.0 * (at[2] == 0 ? INT32_MAX : INT32_MIN); });
 }
 

@@ -75,7 +75,7 @@ constexpr Rates dense_rates{
     .exchange = 2.05e+04,
     .second_kernel = 1.62,
     .part = 0.0257,
-    .added = 4.85e+04,
+    .added = 1e+06,
     .crowding = 0.408,
     .promotion = 0.07,
     .promoted = 1e-06,
@@ -89,6 +89,8 @@ constexpr Rates dense_rates{
     .lone_promotion = 0.01,
     .narrow_lines = 0.0113,
     .idle_memory = 0.266,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0569,
 };
 
@@ -156,7 +158,7 @@ constexpr Rates bytes_rates{
     .exchange = 1.71e+04,
     .second_kernel = 1.72,
     .part = 0.0298,
-    .added = 5.44e+04,
+    .added = 1e+06,
     .crowding = 0.381,
     .promotion = 0.07,
     .promoted = 1e-06,
@@ -170,6 +172,8 @@ constexpr Rates bytes_rates{
     .lone_promotion = 0.6,
     .narrow_lines = 0.0115,
     .idle_memory = 0.302,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0481,
 };
 
@@ -252,7 +256,7 @@ constexpr Rates promoted_rates{
     .exchange = 1.95e+04,
     .second_kernel = 1.37,
     .part = 0.0227,
-    .added = 5.83e+04,
+    .added = 1e+06,
     .crowding = 0.32,
     .promotion = 0.0111,
     .promoted = 7.67e-07,
@@ -266,6 +270,8 @@ constexpr Rates promoted_rates{
     .lone_promotion = 0.411,
     .narrow_lines = 0.011,
     .idle_memory = 0.243,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0634,
 };
 
@@ -333,7 +339,7 @@ constexpr Rates block_scaled_rates{
     .exchange = 2.14e+04,
     .second_kernel = 1.63,
     .part = 0.041,
-    .added = 4.64e+04,
+    .added = 1e+06,
     .crowding = 0.342,
     .promotion = 0.0249,
     .promoted = 7.74e-07,
@@ -347,6 +353,8 @@ constexpr Rates block_scaled_rates{
     .lone_promotion = 0.49,
     .narrow_lines = 0.0106,
     .idle_memory = 0.275,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0687,
 };
 
@@ -407,7 +415,7 @@ constexpr Rates grouped_rates{
     .exchange = 1.38e+04,
     .second_kernel = 1.44,
     .part = 0.0432,
-    .added = 4.96e+04,
+    .added = 1e+06,
     .crowding = 0.374,
     .promotion = 0.07,
     .promoted = 1e-06,
@@ -421,6 +429,8 @@ constexpr Rates grouped_rates{
     .lone_promotion = 0.6,
     .narrow_lines = 0.0125,
     .idle_memory = 0.737,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0568,
 };
 
@@ -467,7 +477,7 @@ constexpr Rates grouped_promoted_rates{
     .exchange = 1.6e+04,
     .second_kernel = 1.44,
     .part = 0.0432,
-    .added = 4.96e+04,
+    .added = 1e+06,
     .crowding = 0.368,
     .promotion = 0.0268,
     .promoted = 1.02e-06,
@@ -481,6 +491,8 @@ constexpr Rates grouped_promoted_rates{
     .lone_promotion = 0.422,
     .narrow_lines = 0.0106,
     .idle_memory = 0.522,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0597,
 };
 
@@ -563,7 +575,7 @@ constexpr Rates tf32_rates{
     .exchange = 2.42e+04,
     .second_kernel = 2.05,
     .part = 0.0395,
-    .added = 6.36e+04,
+    .added = 1e+06,
     .crowding = 0.363,
     .promotion = 0.07,
     .promoted = 1e-06,
@@ -577,6 +589,8 @@ constexpr Rates tf32_rates{
     .lone_promotion = 0.6,
     .narrow_lines = 0.00972,
     .idle_memory = 0.139,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.0696,
 };
 
@@ -628,7 +642,7 @@ constexpr Rates f32_rates{
     .exchange = 2.11e+04,
     .second_kernel = 1.44,
     .part = 0.0216,
-    .added = 5.24e+04,
+    .added = 1e+06,
     .crowding = 0.132,
     .promotion = 0.07,
     .promoted = 1e-06,
@@ -642,6 +656,8 @@ constexpr Rates f32_rates{
     .lone_promotion = 0.6,
     .narrow_lines = 0.0117,
     .idle_memory = 0.381,
+    .fabric = 0.6,
+    .scatter = 0.2,
     .multicast = 0.06,
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/integers.hpp"
 #include "runtime/kernel_cache.hpp"
+#include "tile/core/raster.cuh"
 
 namespace tilemint::ops {
 namespace {
@@ -73,6 +74,24 @@ double busy_share(const GemmProblem& problem, const GemmPlan& plan, const TileGr
   return std::min(busy + rates.sparse_rows * (1 - busy), 1.0);
 }
 
+/// The bytes of the kernel's operands, where those that cross between the halves of L2 count for more. The blocks that
+/// share a tile of one operand are neighbours, and mostly in one GPC; those that share one of the other are far apart.
+double operand_traffic(const GemmProblem& problem, const GemmPlan& plan, const TileGrid& grid, double left,
+                       double right, const Rates& rates) {
+  const Tiling& tiling = plan.tiling;
+  const double groups = problem.is_grouped() ? real(filled_groups(problem)) : 1;
+  const double down = real(grid.down) / (plan.swapped ? 1 : groups);
+  const double across = real(grid.across) / (plan.swapped ? groups : 1);
+  const bool along_rows = tile::detail::goes_along_rows(down * tiling.m, across * tiling.n);
+  const int cluster = tiling.cluster() * plan.split;
+  const double to_next_gpc = std::min(cluster / 16.0 + (cluster > 1 ? rates.scatter : 0), 1.0);
+  const auto factor = [&](double readers, bool are_neighbours) {
+    const double other_gpcs = std::max(readers - 1, 0.0) * (are_neighbours ? to_next_gpc : 1);
+    return 1 + rates.fabric * (1 - std::exp2(-other_gpcs));
+  };
+  return left * factor(across / tiling.cluster_n, along_rows) + right * factor(down / tiling.cluster_m, !along_rows);
+}
+
 }  // namespace
 
 double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
@@ -130,10 +149,13 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double b_bytes = weights * real(problem.n) * products * real(problem.k) * element;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
   const double idle = std::max(1 - load, 0.0);
-  const double memory = (a_bytes + b_bytes + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count) *
+  const double operands =
+      operand_traffic(problem, plan, grid, plan.swapped ? b_bytes : a_bytes, plan.swapped ? a_bytes : b_bytes, rates);
+  const double memory = (operands + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count) *
                         (1 + rates.narrow_lines * 128 / depth) * (1 + rates.idle_memory * idle * idle);
 
-  const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + elements / rates.added;
+  const double addends = elements * real(round_up(plan.parts, reduction_tile(plan).parts));
+  const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + addends / rates.added;
   const bool leaves_room = 2 * blocks <= std::int64_t{target.sm_count} * tiling.resident;
   const double starting = rates.launch + plan.extra_time + (leaves_room ? 0 : rates.late_start) +
                           (tiling.cluster() > 1 ? rates.multicast : 0);

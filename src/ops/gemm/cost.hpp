@@ -27,7 +27,7 @@ struct Rates {
   double exchange;         ///< Bytes of accumulators between the blocks of a cluster.
   double second_kernel;    ///< To add parts,
   double part;             ///< and for each part.
-  double added;            ///< Elements of output that the second kernel finishes.
+  double added;            ///< Elements of the parts that the second kernel adds.
   double crowding;         ///< The chance that blocks pile up on one multiprocessor while others idle.
   double promotion;        ///< The wait for a promotion interval's product,
   double promoted;         ///< and for each of its elements.
@@ -41,6 +41,8 @@ struct Rates {
   double lone_promotion;   ///< How much longer the wait for a product is, if no other warpgroup covers it.
   double narrow_lines;     ///< How much longer memory takes if a step reads only 128 bytes of each line,
   double idle_memory;      ///< and if few multiprocessors read it.
+  double fabric;           ///< How much longer an operand takes if blocks read it through both halves of L2.
+  double scatter;          ///< The chance that neighbouring clusters lie in different GPCs.
   double multicast;        ///< To start and end a cluster that multicasts.
 
   bool operator==(const Rates&) const = default;

@@ -52,11 +52,14 @@ const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
        p.rank, plan.swapped, columns_at_once(p, plan), p.is_portable()});
 }
 
-const Kernel& reducing_kernel(const GemmProblem& p) {
+const Kernel& reducing_kernel(const GemmProblem& p, const GemmPlan& plan) {
   const std::string_view types =
       p.has_long_sums() ? "Mixed<tile::i32, tile::i64>" : device_name_of(p.accumulator_type());
-  return p.epilogue.kernel({gemm_header, fmt::format("reduce_split_k<{}, {}, {}", types, device_name_of(p.out), p.rank),
-                            p.rank, p.c.column_major});
+  const auto [width, at_once] = reduction_tile(plan);
+  return p.epilogue.kernel(
+      {gemm_header,
+       fmt::format("reduce_split_k<{}, {}, {}, {}, {}", types, device_name_of(p.out), p.rank, width, at_once), p.rank,
+       p.c.column_major});
 }
 
 /// The bf16 values of some MXFP8. In both tensors, k is the last dimension.
@@ -179,7 +182,7 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   reduction.add(plan.parts);
   reduction.add(out, column_major);
   add_terms(reduction, slice, column_major);
-  const KernelRef kernel = to.kernel([&] { return reducing_kernel(p); });
+  const KernelRef kernel = to.kernel([&] { return reducing_kernel(p, plan); });
   const auto [rows, length] = column_major ? std::pair(p.n, p.m) : std::pair(p.m, p.n);
   to.launch(kernel, Tiles{p.batch * rows * ceil_div(length, kernel.tile_cols())}, {}, reduction);
 }

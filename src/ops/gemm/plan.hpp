@@ -62,6 +62,17 @@ inline bool is_persistent(const GemmProblem& problem, const GemmPlan& plan) {
   return plan.hopper || plan.tiling.resident == 1 || problem.schedule != Schedule::all;
 }
 
+/// What a block of the kernel that adds a plan's parts loads at a time.
+struct ReductionTile {
+  int width;
+  int parts;
+};
+
+/// Many parts come with a small output, whose time is the latency of its loads. Few come with a large one.
+inline ReductionTile reduction_tile(const GemmPlan& plan) {
+  return plan.parts <= 4 ? ReductionTile{1024, 4} : plan.parts <= 8 ? ReductionTile{256, 8} : ReductionTile{128, 16};
+}
+
 /// The rows and columns of the product as the kernel sees it, and its tiles, including those that pad a cluster.
 /// With groups, the tiles are an estimate.
 struct TileGrid {
