@@ -8,7 +8,8 @@ add_compile_options(-O1)  # tests spend their time compiling, not running
 
 # These run on a GPU too.
 set(language_tests
-  language/edges_test.cpp language/examples_test.cpp language/products_test.cpp language/streaming_test.cpp)
+  language/edges_test.cpp language/examples_test.cpp language/layouts_test.cpp language/model_examples_test.cpp
+  language/primitives_test.cpp language/products_test.cpp language/streaming_test.cpp)
 
 # The real kernel templates on the host lowering.
 file(GLOB host_sources CONFIGURE_DEPENDS language/*.cpp)
@@ -155,4 +156,7 @@ foreach(program gpu_tests example_cpp example_c example_layer)
   tilemint_add_test(${program} GPU COMMAND ${program})
 endforeach()
 tilemint_add_test(gpu_tests_portable GPU COMMAND gpu_tests ENVIRONMENT TILEMINT_LOWERING=portable)
+tilemint_add_test(gpu_tests_mma_sync GPU COMMAND gpu_tests --filenames-as-tags
+  "[#edges_test],[#examples_test],[#layouts_test],[#model_examples_test],[#primitives_test],[#products_test]"
+  ENVIRONMENT TILEMINT_LOWERING=mma_sync)
 tilemint_add_test(gpu_tests_sanitized GPU COMMAND sh tests/support/sanitize.sh $<TARGET_FILE:gpu_tests> "[sanitize]")

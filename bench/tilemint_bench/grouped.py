@@ -28,7 +28,7 @@ def offsets_for(groups: int, rows: int, skewed: bool, routed: bool = False) -> T
     return torch.cat([sizes[:1] * 0, sizes.cumsum(0)]).to("cuda", torch.int32)
 
 
-def _reference(a: Tensor, weights_of: Call, offsets: Tensor) -> Tensor:
+def reference_of(a: Tensor, weights_of: Call, offsets: Tensor) -> Tensor:
     ends = enumerate(itertools.pairwise(offsets.tolist()))
     return torch.cat([a[first:end].double() @ torch.as_tensor(weights_of(g)).double().T for g, (first, end) in ends])
 
@@ -60,7 +60,7 @@ def _row(groups: int, m: int, n: int, k: int, skewed: bool, peer: str, routed: b
                 for rows, weights, result in work[i :: len(streams)]:
                     torch.mm(rows, weights, out=result)
 
-    error = check(ours, out, _reference(a, lambda g: w[g], offsets), 2**-8)
+    error = check(ours, out, reference_of(a, lambda g: w[g], offsets), 2**-8)
     if peer == "streams":
         peer, times = "cuBLAS on 4 streams", _time_to_the_end([ours, over_streams])
     elif peer in FORMATS:
@@ -78,7 +78,7 @@ def _row(groups: int, m: int, n: int, k: int, skewed: bool, peer: str, routed: b
 
         rows = restored(left, scale_a, formats[0])
         error = check(
-            narrow, out, _reference(rows, lambda g: restored(right[g], scale_w[g], formats[1]), offsets), 2**-8
+            narrow, out, reference_of(rows, lambda g: restored(right[g], scale_w[g], formats[1]), offsets), 2**-8
         )
         peer, times = "ours, in bf16", time_in_turn([narrow, ours], [()])
     else:

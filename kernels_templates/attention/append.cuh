@@ -26,7 +26,7 @@ struct append_kv {
     const auto sequences = static_cast<u32>(lengths.cols());
     const Tensor<u64, 2> faults_by_row{faults.data, {faults.cols(), 1}, {1, 1}};
     const auto slot_of = [&](u32 entry, int token) -> Slot {
-      const auto start_of = [&](u32 i) { return static_cast<u32>(detail::max(offsets(i), 0)); };
+      const auto start_of = [&](u32 i) { return static_cast<u32>(tile::max(offsets(i), 0)); };
       const u32 sequence = offsets.cols() > 0 ? find_interval(token, sequences, start_of) : entry;
       if (sequence >= sequences) return {};
       const TokenRange range = token_range(offsets, sequence, tokens);

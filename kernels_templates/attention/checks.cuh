@@ -17,15 +17,12 @@ TILE_INLINE void report(auto block, const FaultWord& word, Fault fault) {
 }
 
 /// A fault of that kind unless the offsets rise from 0 or more to `rows` or less.
-template <class Block>
-TILE_INLINE Fault check_offsets(Block /*block*/, const IndexArray& offsets, int rows, Fault::Kind kind) {
-  if constexpr (Block::computes) {
-    const int bad = Block::Plan::warp_max(0, static_cast<int>(offsets.cols()), -1, [&](int i) {
-      const int offset = entry_of(offsets, i);
-      return (offset < detail::max(entry_of(offsets, detail::max(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
-    });
-    if (bad >= 0) return {kind, static_cast<u32>(bad), entry_of(offsets, bad)};
-  }
+TILE_INLINE Fault check_offsets(auto block, const IndexArray& offsets, int rows, Fault::Kind kind) {
+  const int bad = range_max(block, 0, static_cast<int>(offsets.cols()), -1, [&](int i) {
+    const int offset = entry_of(offsets, i);
+    return (offset < tile::max(entry_of(offsets, tile::max(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
+  });
+  if (bad >= 0) return {kind, static_cast<u32>(bad), entry_of(offsets, bad)};
   return {};
 }
 
@@ -33,39 +30,39 @@ TILE_INLINE Fault check_offsets(Block /*block*/, const IndexArray& offsets, int 
 template <AttentionTiling tiling, KvLayout layout>
 TILE_INLINE Fault check_keys(const AttentionScheduler<tiling, layout>& scheduler, u32 sequence) {
   int capacity = scheduler.key_rows;
-  if (layout == KvLayout::varlen && scheduler.key_offsets.cols() > 0) {
-    const int first = entry_of(scheduler.key_offsets, sequence);
-    const int end = entry_of(scheduler.key_offsets, sequence + 1);
+  if (layout == KvLayout::varlen && scheduler.sequences.key_offsets.cols() > 0) {
+    const int first = entry_of(scheduler.sequences.key_offsets, sequence);
+    const int end = entry_of(scheduler.sequences.key_offsets, sequence + 1);
     if (first < 0) return {Fault::key_offsets, sequence, first};
     if (end < first || end > capacity) return {Fault::key_offsets, sequence + 1, end};
     capacity = end - first;
   }
-  const int length = scheduler.key_lengths.cols() > 0 ? entry_of(scheduler.key_lengths, sequence) : 0;
+  const int length =
+      scheduler.sequences.key_lengths.cols() > 0 ? entry_of(scheduler.sequences.key_lengths, sequence) : 0;
   return length > capacity ? Fault{Fault::key_length, sequence, length} : Fault{};
 }
 
 /// A fault if a page with keys that this work sees is beyond the cache. A negative page is padding.
-template <class Block, AttentionTiling tiling>
-TILE_INLINE Fault check_pages(Block /*block*/, const IndexArray& page_table, const WorkTile<tiling>& work,
-                              int page_rows, int pages) {
-  if constexpr (Block::computes) {
-    const int shift = detail::bit_width(static_cast<u32>(page_rows)) - 1;
-    const Bounds keys = work.keys_seen();
-    if (keys.begin >= keys.end) return {};
-    const int last = Block::Plan::warp_max(keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
-                                           [&](int i) { return entry_of(page_table, i); });
-    if (last >= pages) return {Fault::page, work.sequence, last};
-  }
+template <AttentionTiling tiling>
+TILE_INLINE Fault check_pages(auto block, const IndexArray& page_table, const WorkTile<tiling>& work, int page_rows,
+                              int pages) {
+  const int shift = meta::bit_width(static_cast<u32>(page_rows)) - 1;
+  const Bounds keys = work.keys_seen();
+  if (keys.begin >= keys.end) return {};
+  const int last = range_max(block, keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
+                             [&](int i) { return entry_of(page_table, i); });
+  if (last >= pages) return {Fault::page, work.sequence, last};
   return {};
 }
 
 /// The first fault in the keys of a work tile. `k` is the keys' Input.
 template <AttentionTiling tiling, KvLayout layout>
 TILE_INLINE Fault check_work(auto block, const AttentionScheduler<tiling, layout>& scheduler,
-                             const WorkTile<tiling>& work, const auto& k, const PageTables& page_table) {
+                             const WorkTile<tiling>& work, const auto& k) {
   const Fault fault = check_keys(scheduler, work.sequence);
   if (layout != KvLayout::paged || fault.kind != Fault::none) return fault;
-  return check_pages(block, page_table[work.sequence], work, static_cast<int>(k.rows()), static_cast<int>(k.extent(0)));
+  return check_pages(block, scheduler.sequences.page_table[work.sequence], work, static_cast<int>(k.rows()),
+                     static_cast<int>(k.extent(0)));
 }
 
 }  // namespace tilemint::kernels

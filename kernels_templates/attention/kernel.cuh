@@ -9,8 +9,16 @@
 
 namespace tilemint::kernels {
 
+/// Where the parts of a sequence leave their results, for merge_attention.
+struct SplitKv {
+  Tensor<f32, 5> out;     ///< [parts, batch, heads, queries, dim]
+  Tensor<f32, 5> lse;     ///< [parts, batch, heads, queries, 1]
+  Tensor<i32, 4> counts;  ///< [batch, heads, queries, 1]
+  u32 usual_parts;        ///< For a sequence of the mean length.
+};
+
 /// A ragged (varlen) tensor has a batch of 1, and a paged KV cache has [pages, kv_heads, page rows, dim]. A tensor that
-/// the call does not use is empty. With split-KV, the results go to partial_out and partial_lse, for merge_attention.
+/// the call does not use is empty.
 template <class T, class Out, AttentionTiling tiling, KvLayout layout, bool capped = false, class Rule = NoRule,
           class... Extras>
 struct attention {
@@ -24,37 +32,25 @@ struct attention {
   using O = AttentionOutput<Out, tiling>;
 
   static void run(auto block, QueryBuffer<T, tiling, layout> q_buffer, Ring<K> k_ring, Ring<V> v_ring,
-                  Q q,                         // [batch, heads, queries, dim]
-                  K k,                         // [batch, kv_heads, keys, dim]
-                  V v,                         // [batch, kv_heads, keys, dim]
-                  O out,                       // [batch, heads, queries, dim]
-                  Tensor<f32, 4> lse,          // [batch, heads, queries, 1]: the log-sum-exp
-                  IndexArray query_offsets,    // [sequences + 1]: cu_seqlens_q
-                  IndexArray key_offsets,      // [sequences + 1]: cu_seqlens_k
-                  IndexArray key_lengths,      // [sequences]
-                  PageTables page_table,       // [sequences, pages of a sequence]
-                  Tensor<f32, 5> partial_out,  // [parts, batch, heads, queries, dim]
-                  Tensor<f32, 5> partial_lse,  // [parts, batch, heads, queries, 1]
-                  Tensor<i32, 4> part_counts,  // [batch, heads, queries, 1]
-                  FaultWord faults, u32 sequences, u32 gqa_ratio, u32 cleared, i32 window_left, i32 window_right,
-                  u32 usual_parts, f32 scale, f32 soft_cap, Extras... extras) {
+                  Q q,                 // [batch, heads, queries, dim]
+                  K k,                 // [batch, kv_heads, keys, dim]
+                  V v,                 // [batch, kv_heads, keys, dim]
+                  O out,               // [batch, heads, queries, dim]
+                  Tensor<f32, 4> lse,  // [batch, heads, queries, 1]: the log-sum-exp
+                  Sequences sequences, SlidingWindow window, ScoreMod<capped, Rule> score_mod, SplitKv split,
+                  u32 gqa_ratio, u32 cleared, FaultWord faults, Extras... extras) {
     const AttentionScheduler<tiling, layout> scheduler{
-        .query_offsets = query_offsets,
-        .key_offsets = key_offsets,
-        .key_lengths = key_lengths,
         .sequences = sequences,
         .heads = static_cast<u32>(q.extent(1)),
         .gqa_ratio = gqa_ratio,
         .query_rows = static_cast<int>(q.rows()),
-        .key_rows = max_key_length<layout>(k, page_table),
-        .window_left = window_left,
-        .window_right = window_right,
-        .usual_parts = usual_parts,
-        .max_parts = tiling.pack_gqa ? detail::max<u32>(partial_out.extent(0), 1) : usual_parts};
-    const ScoreMod<capped, Rule> score_mod{scale, soft_cap};
+        .key_rows = max_key_length<layout>(k, sequences.page_table),
+        .window = window,
+        .usual_parts = split.usual_parts,
+        .max_parts = tiling.pack_gqa ? tile::max<u32>(split.out.extent(0), 1) : split.usual_parts};
     bool has_bad_offsets = false;
     if (scheduler.is_ragged()) {
-      const Fault fault = check_offsets(block, query_offsets, scheduler.query_rows, Fault::query_offsets);
+      const Fault fault = check_offsets(block, sequences.query_offsets, scheduler.query_rows, Fault::query_offsets);
       report(block, faults, fault);
       has_bad_offsets = fault.kind != Fault::none;
     }
@@ -65,13 +61,14 @@ struct attention {
       const auto mask = work.mask(block);  // causal, sliding window, and the end of the keys
       RunningSoftmax softmax(block, score_mod.softmax_scale());
       if constexpr (layout != KvLayout::dense && decltype(block)::computes) {
-        const Fault fault = check_work(block, scheduler, work, k, page_table);
+        const Fault fault = check_work(block, scheduler, work, k);
         report(block, faults, fault);
         softmax.poison_if(has_bad_offsets || fault.kind != Fault::none);
       }
 
       const auto kv_tiles = [&](Index key) {
-        return Loads{transposed(kv_tile<layout>(k, page_table, work, key)), kv_tile<layout>(v, page_table, work, key)};
+        return Loads{transposed(kv_tile<layout>(k, sequences.page_table, work, key)),
+                     kv_tile<layout>(v, sequences.page_table, work, key)};
       };
       const auto p_from_s = [&](Index key, auto s) {  // both [tiling.queries, tiling.keys]
         score_mod.apply(s, work, static_cast<int>(key), extras...);
@@ -87,14 +84,14 @@ struct attention {
         store(out_tile<layout>(block, out, work), o);
         if (lse.cols() > 0) store(work.rows_in(block, lse), softmax.log_sum());
       } else {
-        store(work.rows_in(block, partial_out[work.part]), o);
-        store(work.rows_in(block, partial_lse[work.part]), softmax.log_sum());
+        store(work.rows_in(block, split.out[work.part]), o);
+        store(work.rows_in(block, split.lse[work.part]), softmax.log_sum());
       }
-      if (tiling.pack_gqa && work.part == 0 && part_counts.cols() > 0)
-        store(work.rows_in(block, part_counts), full<0, 1>(block, work.parts));
+      if (tiling.pack_gqa && work.part == 0 && split.counts.cols() > 0)
+        store(work.rows_in(block, split.counts), full<0, 1>(block, work.parts));
     }
     if (scheduler.is_ragged())
-      fill_padding(block, query_offsets, has_bad_offsets, cleared, tensor_of(out), lse, partial_lse);
+      fill_padding(block, sequences.query_offsets, has_bad_offsets, cleared, tensor_of(out), lse, split.lse);
   }
 };
 

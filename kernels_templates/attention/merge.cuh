@@ -27,6 +27,7 @@ struct merge_attention {
 
   static void run(auto block, Tensor<const In, 5> outs, Tensor<const f32, 5> lses, IndexArray offsets,
                   Tensor<const i32, 4> counts, Tensor<Out, 4> out, Tensor<f32, 4> lse) {
+    const auto plus = [](float a, float b) { return a + b; };
     const auto heads = static_cast<u32>(out.extent(1));
     const auto queries = static_cast<u32>(out.rows());
     const auto across = ceil_div(static_cast<u32>(out.cols()), static_cast<u32>(shape.cols));
@@ -43,7 +44,7 @@ struct merge_attention {
       if (counts.cols() > 0) {
         count = load<1>(rows_at(counts, batch, head, query, 0));
         query = select(count > 1, query, queries);
-        max_count = detail::min<Index>(scalar(col_max(count)), max_count);
+        max_count = tile::min<Index>(scalar(col_max(count)), max_count);
         if (max_count <= 1) continue;
       }
       auto running_max = full<queries_at_once, 1>(block, -0x1.fffffep127F);
@@ -56,12 +57,13 @@ struct merge_attention {
         const auto given = load<1>(rows_at(lses, part, batch, head, query, 0), -infinity);
         const auto lse_tile = select(given == infinity, -infinity, given);  // some libraries mark an empty part so
         const auto values = load(rows_at(outs, part, batch, head, query, col));
-        const auto new_max = max(running_max, over_parts(lse_tile, -infinity, detail::Max{}));
+        const auto new_max =
+            max(running_max, over_parts(lse_tile, -infinity, [](float a, float b) { return tile::max(a, b); }));
         const auto weights = exp(lse_tile - new_max);
         const auto correction = exp(running_max - new_max);
         running_max = new_max;
-        weight_sum = weight_sum * correction + over_parts(weights, 0, detail::Plus{});
-        acc = acc * correction + over_parts(select(lse_tile == -infinity, 0.0F, weights * values), 0, detail::Plus{});
+        weight_sum = weight_sum * correction + over_parts(weights, 0, plus);
+        acc = acc * correction + over_parts(select(lse_tile == -infinity, 0.0F, weights * values), 0, plus);
       }
       store(rows_at(out, batch, head, query, col), acc * inverse_or_zero(weight_sum));
       if (col == 0 && lse.cols() > 0) store(rows_at(lse, batch, head, query, 0), running_max + log(weight_sum));

@@ -8,11 +8,11 @@ namespace tilemint::kernels {
 // Rows beyond the last query are not stored, and the scores of keys beyond the last are masked. But values there must
 // be zero, since 0 * NaN is NaN.
 template <class AnInput, KvLayout layout>
-using UnpaddedUnlessDense = detail::conditional_t<layout == KvLayout::dense, AnInput, Unpadded<AnInput>>;
+using UnpaddedUnlessDense = meta::conditional_t<layout == KvLayout::dense, AnInput, Unpadded<AnInput>>;
 
 template <class T, AttentionTiling tiling, KvLayout layout,
           class Rows = Input<T, tiling.keys, tiling.dim, row_major, 4>>
-using ValueInput = detail::conditional_t<layout == KvLayout::paged, Paged<Rows>, Rows>;
+using ValueInput = meta::conditional_t<layout == KvLayout::paged, Paged<Rows>, Rows>;
 
 template <class T, AttentionTiling tiling, KvLayout layout>
 using KeyInput = UnpaddedUnlessDense<ValueInput<T, tiling, layout>, layout>;
@@ -22,15 +22,15 @@ using QueryTiles = UnpaddedUnlessDense<Input<T, tiling.queries, tiling.dim, row_
 
 /// With GQA packing a tile's rows are not evenly spaced, so they are gathered through registers.
 template <class T, AttentionTiling tiling, KvLayout layout>
-using QueryInput = detail::conditional_t<tiling.pack_gqa, Tensor<const T, 4>, QueryTiles<T, tiling, layout>>;
+using QueryInput = meta::conditional_t<tiling.pack_gqa, Tensor<const T, 4>, QueryTiles<T, tiling, layout>>;
 
 template <class T, AttentionTiling tiling, KvLayout layout>
-using QueryBuffer = detail::conditional_t<tiling.pack_gqa, Scratch<T, tiling.queries, tiling.dim>,
-                                          FixedRing<tiling.query_stages, QueryTiles<T, tiling, layout>>>;
+using QueryBuffer = meta::conditional_t<tiling.pack_gqa, Scratch<T, tiling.queries, tiling.dim>,
+                                        FixedRing<tiling.query_stages, QueryTiles<T, tiling, layout>>>;
 
 template <class Out, AttentionTiling tiling>
 using AttentionOutput =
-    detail::conditional_t<tiling.staged, Output<Out, tiling.queries, tiling.dim, row_major, 4>, Tensor<Out, 4>>;
+    meta::conditional_t<tiling.staged, Output<Out, tiling.queries, tiling.dim, row_major, 4>, Tensor<Out, 4>>;
 
 /// The most keys that a sequence has room for.
 template <KvLayout layout>
@@ -80,15 +80,6 @@ TILE_INLINE auto out_tile(auto block, const auto& out, const WorkTile<tiling>& w
     return sequence_tile<layout>(out, work.queries, work.head, work.row);
   } else {
     return work.rows_in(block, out);
-  }
-}
-
-/// The Tensor of an AttentionOutput.
-TILE_INLINE auto tensor_of(const auto& out) {
-  if constexpr (requires { out.tensor; }) {
-    return out.tensor;
-  } else {
-    return out;
   }
 }
 

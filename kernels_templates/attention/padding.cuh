@@ -31,7 +31,7 @@ TILE_INLINE void fill_padding(Block block, const IndexArray& offsets, bool are_b
     const int first = are_bad ? rows : entry_of(offsets, 0);
     const int last = are_bad ? rows : entry_of(offsets, static_cast<u32>(offsets.cols()) - 1);
     if (first == 0 && last == rows) return;
-    const float nan = detail::bit_cast<float>(0x7FC00000);
+    const float nan = bit_cast<float>(0x7FC00000);
     TILE_NO_UNROLL
     for (int side = 0; side < 2; ++side) {
       const Bounds tokens = side == 0 ? Bounds{0, first} : Bounds{last, rows};

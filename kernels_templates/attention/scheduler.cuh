@@ -17,11 +17,22 @@ using IndexArray = Tensor<const i32, 1>;
 /// The page table (block table) of each sequence.
 using PageTables = Tensor<const i32, 2>;
 
+struct Sequences {
+  u32 count;
+  IndexArray query_offsets;  ///< [count + 1]: cu_seqlens_q
+  IndexArray key_offsets;    ///< [count + 1]: cu_seqlens_k
+  IndexArray key_lengths;    ///< [count]
+  PageTables page_table;     ///< [count, pages of a sequence]
+};
+
+/// How far a query sees from its own position. A causal mask has a `right` of 0.
+struct SlidingWindow {
+  i32 left;
+  i32 right;
+};
+
 /// The library has checked how many there are, and a read with no branch can be issued together with others.
-TILE_INLINE int entry_of(const IndexArray& array, u32 i) {
-  detail::expect(i < array.cols(), "there are fewer offsets or lengths than sequences");
-  return array.data[i * array.strides[0]];
-}
+TILE_INLINE int entry_of(const IndexArray& array, u32 i) { return array.data[i * array.strides[0]]; }
 
 /// Rows [first, first + count) of entry `batch` of a tensor.
 struct TokenRange {
@@ -33,8 +44,8 @@ struct TokenRange {
 /// The rows of one sequence in a tensor with `rows` rows to an entry, and with one entry if there are offsets.
 TILE_INLINE TokenRange token_range(const IndexArray& offsets, u32 sequence, int rows) {
   if (offsets.cols() == 0) return {sequence, 0, rows};
-  const int first = detail::clamp(entry_of(offsets, sequence), 0, rows);
-  return {0, first, detail::clamp(entry_of(offsets, sequence + 1), first, rows) - first};
+  const int first = meta::clamp(entry_of(offsets, sequence), 0, rows);
+  return {0, first, meta::clamp(entry_of(offsets, sequence + 1), first, rows) - first};
 }
 
 /// Binary search: the last number below `count` for which start_of(number), which rises, is at most `value`; or 0.
@@ -59,8 +70,7 @@ struct WorkTile {
   int kv_head;
   u32 packed_heads;  ///< The tile's rows for each query.
   u32 row;
-  int window_left;   ///< The sliding window: how far a query sees from its own position.
-  int window_right;  ///< 0 with a causal mask.
+  SlidingWindow window;
   bool exists;
   Steps key_steps{};  ///< The first key of each tile.
   u32 part = 0;       ///< Of split-KV.
@@ -70,21 +80,21 @@ struct WorkTile {
   TILE_INLINE int position_of(int query) const { return query + keys.count - queries.count; }
   TILE_INLINE int first_query() const { return static_cast<int>(row / packed_heads); }
   TILE_INLINE int last_query() const {
-    return detail::min(static_cast<int>((row + tiling.queries - 1) / packed_heads), queries.count - 1);
+    return tile::min(static_cast<int>((row + tiling.queries - 1) / packed_heads), queries.count - 1);
   }
 
   /// The keys [begin_for(query), end_for(query)) are those that it sees.
-  TILE_INLINE int begin_for(int query) const { return position_of(query) - window_left; }
-  TILE_INLINE int end_for(int query) const { return detail::min(position_of(query) + window_right + 1, keys.count); }
+  TILE_INLINE int begin_for(int query) const { return position_of(query) - window.left; }
+  TILE_INLINE int end_for(int query) const { return tile::min(position_of(query) + window.right + 1, keys.count); }
 
   /// The slots before this one may hold anything, and their pages may have been given away.
-  TILE_INLINE int first_key() const { return detail::max(begin_for(first_query()), 0); }
+  TILE_INLINE int first_key() const { return tile::max(begin_for(first_query()), 0); }
 
   /// The steps start at multiples of `unit`. They run backwards: the latest keys tend to score highest, so that the
   /// accumulator seldom has to be rescaled.
   TILE_INLINE Steps all_key_steps(int unit) const {
     const int begin = first_key() / unit * unit;
-    const auto length = static_cast<u32>(detail::max(detail::max(end_for(last_query()), 0) - begin, 0));
+    const auto length = static_cast<u32>(tile::max(tile::max(end_for(last_query()), 0) - begin, 0));
     const auto count = static_cast<int>(ceil_div(length, tiling.keys));
     return {begin + (count - 1) * tiling.keys, -tiling.keys, count};
   }
@@ -92,7 +102,7 @@ struct WorkTile {
   /// Those of its steps' keys that some query sees.
   TILE_INLINE Bounds keys_seen() const {
     const auto top = static_cast<int>(key_steps.first) + tiling.keys;
-    return {detail::max(top - key_steps.count * tiling.keys, first_key()), detail::min(top, end_for(last_query()))};
+    return {tile::max(top - key_steps.count * tiling.keys, first_key()), tile::min(top, end_for(last_query()))};
   }
 
   /// Columns with each row's query and head.
@@ -114,22 +124,17 @@ struct WorkTile {
   /// Only tiles on an edge pay for it.
   template <class Block>
   TILE_INLINE auto mask(Block block) const {
-    const int begin = detail::max(begin_for(last_query()), 0);
-    auto inner = static_cast<u32>(detail::max(detail::max(end_for(first_query()), 0) - begin - tiling.keys + 1, 0));
-    auto first = static_cast<u32>(begin);
-    if constexpr (Block::computes) {
-      first = Block::Plan::warp_uniform(first);
-      inner = Block::Plan::warp_uniform(inner);
-    }
+    const int begin = tile::max(begin_for(last_query()), 0);
+    const u32 first = uniform(block, begin);
+    const u32 inner = uniform(block, tile::max(tile::max(end_for(first_query()), 0) - begin - tiling.keys + 1, 0));
     return [=, this](auto& scores, int key) {
       if (key - first < inner) return;
       if (key + tiling.keys > end_for(first_query())) {
-        const auto ends = map([&](int query) { return detail::max(end_for(query), 0) - key; }, query_of_rows(block));
+        const auto ends = map([&](int query) { return tile::max(end_for(query), 0) - key; }, query_of_rows(block));
         scores = keep_before(ends, scores, -infinity);
       }
       if (key < static_cast<int>(first)) {
-        const auto begins =
-            map([&](int query) { return detail::max(begin_for(query), 0) - key; }, query_of_rows(block));
+        const auto begins = map([&](int query) { return tile::max(begin_for(query), 0) - key; }, query_of_rows(block));
         scores = keep_from(begins, scores, -infinity);
       }
     };
@@ -138,26 +143,23 @@ struct WorkTile {
 
 template <AttentionTiling tiling, KvLayout layout>
 struct AttentionScheduler {
-  IndexArray query_offsets;
-  IndexArray key_offsets;
-  IndexArray key_lengths;
-  u32 sequences;
+  Sequences sequences;
   u32 heads;
   u32 gqa_ratio;  ///< Query heads for each KV head.
   int query_rows;
   int key_rows;
-  int window_left;
-  int window_right;
+  SlidingWindow window;
   u32 usual_parts;  ///< Of split-KV, for a sequence of the mean length.
   u32 max_parts;
   float parts_per_key = max_parts > usual_parts ? static_cast<float>(usual_parts) * approximate::inverse(mean_keys())
                                                 : 0;
 
-  TILE_INLINE bool is_ragged() const { return layout != KvLayout::dense && query_offsets.cols() > 0; }
+  TILE_INLINE bool is_ragged() const { return layout != KvLayout::dense && sequences.query_offsets.cols() > 0; }
 
   TILE_INLINE auto all_work(auto block) const {
     const u32 count =
-        (is_ragged() ? first_slot(sequences, query_rows) : sequences * tiles_for(query_rows)) * head_tiles();
+        (is_ragged() ? first_slot(sequences.count, query_rows) : sequences.count * tiles_for(query_rows)) *
+        head_tiles();
     if constexpr (tiling.pack_gqa) {
       const u32 needed = ceil_div(parts_for({0, 0, key_rows}), usual_parts) * usual_parts;
       return parts_of_items(block, count, needed, usual_parts);
@@ -173,9 +175,9 @@ struct AttentionScheduler {
     u32 slot = 0;
     if (is_ragged()) {
       const auto start_of = [&](u32 i) {
-        return first_slot(i, detail::clamp(entry_of(query_offsets, i), 0, query_rows));
+        return first_slot(i, meta::clamp(entry_of(sequences.query_offsets, i), 0, query_rows));
       };
-      sequence = find_interval(item.item / head_tiles(), sequences, start_of);
+      sequence = find_interval(item.item / head_tiles(), sequences.count, start_of);
       slot = start_of(sequence);
     } else {
       sequence = item.item / (head_tiles() * tiles_for(query_rows));
@@ -185,8 +187,8 @@ struct AttentionScheduler {
     const u32 parts = tiling.pack_gqa ? parts_for(keys) : 1;
     if (item.part >= parts) return {};
     const TokenRange queries =
-        is_ragged() ? token_range(query_offsets, sequence, query_rows) : TokenRange{sequence, 0, query_rows};
-    const u32 tiles = detail::max(tiles_for(queries.count), 1U);
+        is_ragged() ? token_range(sequences.query_offsets, sequence, query_rows) : TokenRange{sequence, 0, query_rows};
+    const u32 tiles = tile::max(tiles_for(queries.count), 1U);
     const u32 within = item.item - slot * head_tiles();
     const u32 head_tile = within / tiles;
     WorkTile<tiling> work{.sequence = sequence,
@@ -196,14 +198,13 @@ struct AttentionScheduler {
                           .kv_head = static_cast<int>(tiling.pack_gqa ? head_tile : head_tile / gqa_ratio),
                           .packed_heads = packed_heads(),
                           .row = long_and_short(within - head_tile * tiles, tiles) * tiling.queries,
-                          .window_left = window_left,
-                          .window_right = window_right,
+                          .window = window,
                           .exists = !is_ragged() || (queries.count > 0 && head_tile < head_tiles())};
     work.key_steps = work.all_key_steps(layout == KvLayout::paged ? 16 : 1);
     if constexpr (tiling.pack_gqa) {
       work.part = item.part;
       // Where the number is fixed, the merge reads every part, so even one with no steps is written.
-      work.parts = max_parts > usual_parts ? detail::clamp<u32>(work.key_steps.count / min_steps, 1, parts) : parts;
+      work.parts = max_parts > usual_parts ? meta::clamp<u32>(work.key_steps.count / min_steps, 1, parts) : parts;
       work.exists &= work.part < work.parts;
       work.key_steps = part_of(work.key_steps, work.part, work.parts);
     }
@@ -225,27 +226,28 @@ struct AttentionScheduler {
   }
 
   TILE_INLINE float keys_in_reach(TokenRange keys) const {
-    return static_cast<float>(detail::min(keys.count, window_left)) + 1;
+    return static_cast<float>(tile::min(keys.count, window.left)) + 1;
   }
 
   /// From a sample, since it only steers the division of work.
   TILE_INLINE float mean_keys() const {
     constexpr u32 samples = 8;
     float sum = 0;
-    detail::static_for<0, samples>([&](u32 i) { sum += keys_in_reach(keys_of(u64{i} * sequences / samples)); });
+    meta::static_for<0, samples>([&](u32 i) { sum += keys_in_reach(keys_of(u64{i} * sequences.count / samples)); });
     return sum / samples;
   }
 
   /// A long sequence among short ones gets more parts, or else a few blocks would be left with all the work.
   TILE_INLINE u32 parts_for(TokenRange keys) const {
     const float in_proportion = ::fminf(parts_per_key * keys_in_reach(keys) + 0.25F, static_cast<float>(max_parts));
-    return max_parts > usual_parts ? detail::max(static_cast<u32>(in_proportion), 1U) : usual_parts;
+    return max_parts > usual_parts ? tile::max(static_cast<u32>(in_proportion), 1U) : usual_parts;
   }
 
   TILE_INLINE TokenRange keys_of(u32 sequence) const {
     if (layout == KvLayout::dense) return {sequence, 0, key_rows};
-    TokenRange keys = token_range(key_offsets, sequence, key_rows);
-    if (key_lengths.cols() > 0) keys.count = detail::clamp(entry_of(key_lengths, sequence), 0, keys.count);
+    TokenRange keys = token_range(sequences.key_offsets, sequence, key_rows);
+    if (sequences.key_lengths.cols() > 0)
+      keys.count = meta::clamp(entry_of(sequences.key_lengths, sequence), 0, keys.count);
     return keys;
   }
 };

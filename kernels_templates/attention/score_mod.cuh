@@ -16,17 +16,19 @@ struct Lookup {
   const Tensor<const T, rank>& tensor;  ///< It has at least one element.
 
   template <class... Integers>
-  TILE_INLINE detail::Widened<T> operator()(Integers... where) const {
-    const auto at = detail::coordinates(tensor.extents, where...);
+  TILE_INLINE meta::Widened<T> operator()(Integers... where) const {
+    static_assert(sizeof...(where) == rank, "give one coordinate for each dimension of the tensor");
+    static_assert((meta::is_integer<Integers> && ...), "coordinates must be integers");
+    const Index at[] = {static_cast<Index>(where)...};
     bool inside = true;
     Index offset = 0;
-    detail::static_for<0, rank>([&](int d) {
-      const bool holds = static_cast<u64>(at.of[d]) < static_cast<u64>(tensor.extents[d]);
-      offset += (holds ? at.of[d] : 0) * tensor.strides[d];
+    meta::static_for<0, rank>([&](int d) {
+      const bool holds = static_cast<u64>(at[d]) < static_cast<u64>(tensor.extents[d]);
+      offset += (holds ? at[d] : 0) * tensor.strides[d];
       inside &= holds;
     });
-    const detail::Widened<T> value = tensor.data[offset];
-    return inside ? value : detail::Widened<T>{};
+    const meta::Widened<T> value = tensor.data[offset];
+    return inside ? value : meta::Widened<T>{};
   }
 
   TILE_INLINE auto operator[](Index i) const { return (*this)(i); }
@@ -44,7 +46,7 @@ TILE_INLINE Lookup<T, rank> for_rule(const Tensor<const T, rank>& tensor) {
 /// The scores' last factor is left to the softmax, where it costs nothing.
 template <bool capped, class Rule>
 struct ScoreMod {
-  static constexpr bool has_rule = !detail::is_same_v<Rule, NoRule>;
+  static constexpr bool has_rule = !meta::is_same_v<Rule, NoRule>;
   float scale;  ///< With a cap, divided by it.
   float soft_cap;
 

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(256) measure_rows(Tensor<const f64> x, void* s
   follow_previous_kernel();
   // A warp reads whole sectors, whichever dimension is contiguous.
   const Index row = Index{blockIdx.x} * 4 + threadIdx.x % 4;
-  const f64* const from = x.data + detail::min(row, x.rows() - 1) * x.strides[0];
+  const f64* const from = x.data + tile::min(row, x.rows() - 1) * x.strides[0];
   f64 norm1 = 0;
   f64 squares = 0;
   int low = 4096;  // the exponent of the lowest bit that is set
@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(256) measure_rows(Tensor<const f64> x, void* s
     const auto bits = bit_cast<i64>(value);
     norm1 += ::fabs(value);
     squares = ::fma(value, value, squares);
-    if (value != 0) low = detail::min(low, static_cast<int>(bits >> 52 & 0x7FF) - 1076 + __ffsll(bits | 1LL << 52));
+    if (value != 0) low = tile::min(low, static_cast<int>(bits >> 52 & 0x7FF) - 1076 + __ffsll(bits | 1LL << 52));
   }
 
   // A tree reduction, down to one thread for each row.
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(256) measure_rows(Tensor<const f64> x, void* s
     if (threadIdx.x < half) {
       norm1 += sums[0][threadIdx.x + half];
       squares += sums[1][threadIdx.x + half];
-      low = detail::min(low, lowest[threadIdx.x + half]);
+      low = tile::min(low, lowest[threadIdx.x + half]);
     }
   }
   if (threadIdx.x >= 4 || row >= x.rows()) return;

@@ -49,13 +49,34 @@ TILE_INLINE f64 rebuilt(f64 (&limb)[limbs], const Emulation& all) {
   const auto joined = [&] { return ::fma(::fma(::fma(limb[3], 0x1p40, limb[2]), 0x1p40, limb[1]), 0x1p40, limb[0]); };
   const auto whole = [](f64 value, f64 factor) { return ::fma(value, factor, 0x1.8p52) - 0x1.8p52; };
   const f64 excess = whole(joined(), all.inverse_of_product);
-  detail::static_for<0, limbs>([&](int i) { limb[i] = ::fma(-excess, all.weights[most_moduli][i], limb[i]); });
-  detail::static_for<0, limbs - 1>([&](int i) {
+  meta::static_for<0, limbs>([&](int i) { limb[i] = ::fma(-excess, all.weights[most_moduli][i], limb[i]); });
+  meta::static_for<0, limbs - 1>([&](int i) {
     const f64 carry = whole(limb[i], 0x1p-40);
     limb[i] = ::fma(carry, -0x1p40, limb[i]);
     limb[i + 1] += carry;
   });
   return joined();
+}
+
+struct Four {
+  f64 at[4];
+};
+
+/// The four integers whose residues lie at `from` in each of `count` planes.
+TILE_INLINE Four rebuilt_four(const i8* from, Index stride, int count, const Emulation& all) {
+  u32 words[most_moduli];
+  meta::static_for<0, most_moduli>(
+      [&](int p) { words[p] = p < count ? *reinterpret_cast<const u32*>(from + p * stride) : 0; });
+  f64 sums[4][limbs] = {};
+  TILE_UNROLL
+  for (int p = 0; p < most_moduli; ++p) {
+    if (p >= count) break;
+    meta::static_for<0, 4>([&](int j) {
+      const f64 residue = static_cast<i8>(words[p] >> 8 * j);
+      meta::static_for<0, limbs>([&](int i) { sums[j][i] = ::fma(residue, all.weights[p][i], sums[j][i]); });
+    });
+  }
+  return {rebuilt(sums[0], all), rebuilt(sums[1], all), rebuilt(sums[2], all), rebuilt(sums[3], all)};
 }
 
 /// Computes the part of c from (top, left) on. The planes' rows are padded to 4 bytes; `rows` and `cols` are the
@@ -68,29 +89,24 @@ struct rebuild {
   static void run(auto block, Tensor<const i8, 3> planes, Tensor<const u8, 1> state, Tensor<const i32, 1> rows,
                   Tensor<const i32, 1> cols, Index batch, Index top, Index left, Tensor<f64, rank> c,
                   Extras... extras) {
-    using Sums = Tile<decltype(block), f64, shape.rows, shape.cols>;
     const Emulation& all = *reinterpret_cast<const Emulation*>(state.data);
     const int count = all.moduli;
-    const auto unit = [&](int exponent) { return detail::bit_cast<f64>(i64{1023 + exponent - all.bits} << 52); };
+    const auto unit = [&](int exponent) { return bit_cast<f64>(i64{1023 + exponent - all.bits} << 52); };
     for (const Position at : tiles(block, planes.rows(), planes.cols(), count > 0 ? 1 : 0)) {
       const auto units =
           map(unit, load<0, 1>(block, transposed(rows.at(at.row)))) * map(unit, load<1, 0>(block, cols.at(at.col)));
-      const Index row = detail::min(at.row + Sums::RowSide::first(), planes.rows() - 1);
-      const Index col = detail::min(at.col + Sums::ColSide::first(), (planes.cols() - 1) / 4 * 4);
-      const i8* const from = planes.data + row * planes.strides[1] + col;
-      u32 words[most_moduli];
-      detail::static_for<0, most_moduli>(
-          [&](int p) { words[p] = p < count ? *reinterpret_cast<const u32*>(from + p * planes.strides[0]) : 0; });
-      f64 sums[4][limbs] = {};
-      TILE_UNROLL
-      for (int p = 0; p < most_moduli; ++p) {
-        if (p >= count) break;
-        detail::static_for<0, 4>([&](int j) {
-          const f64 residue = static_cast<i8>(words[p] >> 8 * j);
-          detail::static_for<0, limbs>([&](int i) { sums[j][i] = ::fma(residue, all.weights[p][i], sums[j][i]); });
-        });
-      }
-      auto values = detail::generate<Sums>([&](int /*i*/, int j) { return rebuilt(sums[j], all); }) * units;
+      // Four neighbours come from one word of each plane.
+      const auto rebuild_four = [&](int down, int across) {
+        const Index row = tile::min(at.row + down, planes.rows() - 1);
+        const Index col = tile::min(at.col + across, (planes.cols() - 1) / 4 * 4);
+        return rebuilt_four(planes.data + row * planes.strides[1] + col, planes.strides[0], count, all);
+      };
+      const auto fours =
+          map(rebuild_four, row_indices(block), deinterleave(deinterleave(col_indices(block)).even).even);
+      const auto every_fourth = [&](int first) { return map([&](const Four& four) { return four.at[first]; }, fours); };
+      auto values =
+          interleave(interleave(every_fourth(0), every_fourth(2)), interleave(every_fourth(1), every_fourth(3))) *
+          units;
       const Position to{batch, top + at.row, left + at.col};
       apply_epilogue<Epilogue>(values, 0.0, to, extras...);
       store(c.at(to), values);
@@ -105,7 +121,7 @@ struct strided_product {
 
   static void run(auto block, Scratch<f64, 64, 32> left, Scratch<f64, 64, 32> right, Tensor<const f64, rank> a,
                   Tensor<const f64, rank> b, Tensor<f64, rank> c, Tensor<const i32, 1> count, Extras... extras) {
-    for (const Position at : tiles(block, c.rows(), c.cols(), detail::min<Index>(count(0), c.batches()))) {
+    for (const Position at : tiles(block, c.rows(), c.cols(), tile::min<Index>(count(0), c.batches()))) {
       auto acc = zeros<f64>(block);
       for (const Index k : steps(a.cols(), 32)) {
         const auto rows = load<64, 32>(block, a.at(Position{at.batch, at.row, k}));

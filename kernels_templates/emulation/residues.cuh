@@ -6,9 +6,9 @@
 
 namespace tilemint::kernels {
 
-using detail::index_sequence;
-using detail::make_index_sequence;
-using detail::static_for;
+using meta::index_sequence;
+using meta::make_index_sequence;
+using meta::static_for;
 
 /// An integer below 2^78, in two's complement.
 struct Int78 {

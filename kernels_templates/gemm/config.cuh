@@ -5,7 +5,7 @@
 
 namespace tilemint::kernels {
 
-using tile::detail::Overlap;
+using tile::Overlap;
 
 /// The tile configuration, which a plan chooses. A cluster multicasts its loads; without one, the launch may use a
 /// cluster for split-K instead.

@@ -17,8 +17,8 @@ enum class Spread { scalar, element, row, column, matrix };
 
 /// The type in which the epilogue of an output computes.
 template <class Out>
-using EpilogueType = detail::conditional_t<detail::is_integer<Out> && sizeof(Out) < 8, i32,
-                                           detail::conditional_t<detail::is_same_v<Out, i64>, i64, SumOf<Out>>>;
+using EpilogueType = meta::conditional_t<meta::is_integer<Out> && sizeof(Out) < 8, i32,
+                                         meta::conditional_t<meta::is_same_v<Out, i64>, i64, SumOf<Out>>>;
 
 TILE_INLINE float fast_sigmoid(float x) {
 #if TILE_ON_GPU
@@ -70,30 +70,21 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
 
 /// Brings the tile's part of each vector into L1, so that the epilogue does not begin with a wait for memory.
 template <class Epilogue, class Block, class... Extras>
-TILE_INLINE void prefetch_extras(Block /*block*/, [[maybe_unused]] Position at,
-                                 [[maybe_unused]] const Extras&... extras) {
-#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
-  if constexpr (Block::computes && sizeof...(Extras) > 0) {
-    const auto prefetch = [&]<Spread spread>(const auto& extra) {
-      if constexpr (spread != Spread::scalar && spread != Spread::matrix) {
-        constexpr int length = spread == Spread::row      ? Block::shape.cols
-                               : spread == Spread::column ? Block::shape.rows
-                                                          : 1;
-        const int own = detail::opaque(threadIdx.x) % 32 * 8;  // each warp by itself, a sector of floats a lane
-        const auto window = extra.at(at);
-        const int row = spread == Spread::column ? own : 0;
-        const int col = spread == Spread::row ? own : 0;
-        ptx::prefetch_if(own < length && window.holds(row, col), &window(row, col));
-      }
-    };
-    [&]<int... I>(detail::index_sequence<I...>) { (prefetch.template operator()<Epilogue::spreads[I]>(extras), ...); }
-    (detail::make_index_sequence<sizeof...(Extras)>{});
+TILE_INLINE void prefetch_extras(Block block, [[maybe_unused]] Position at, const Extras&... extras) {
+  [[maybe_unused]] const auto prefetch = [&]<Spread spread>(const auto& extra) {
+    if constexpr (spread != Spread::scalar && spread != Spread::matrix) {
+      prefetch_vector<(spread == Spread::column ? Block::shape.rows : 1),
+                      (spread == Spread::row ? Block::shape.cols : 1)>(block, extra.at(at));
+    }
+  };
+  if constexpr (sizeof...(Extras) > 0) {
+    [&]<int... I>(meta::index_sequence<I...>) { (prefetch.template operator()<Epilogue::spreads[I]>(extras), ...); }
+    (meta::make_index_sequence<sizeof...(Extras)>{});
   }
-#endif
 }
 
 template <class Epilogue, class Acc, class Gate, int... I, class... Extras>
-TILE_INLINE Acc apply_to_tile(const Acc& acc, const Gate& gate, Position at, detail::index_sequence<I...> /*numbers*/,
+TILE_INLINE Acc apply_to_tile(const Acc& acc, const Gate& gate, Position at, meta::index_sequence<I...> /*numbers*/,
                               const Extras&... extras) {
   using Number = typename Acc::Element;
   const auto apply = [&](Number value, Number gate_value, int i, int j, auto... values) -> Number {
@@ -110,16 +101,15 @@ TILE_INLINE Acc apply_to_tile(const Acc& acc, const Gate& gate, Position at, det
 /// Works through a wide tile a few columns at a time, since whole tiles of the extras would not fit in registers.
 template <class Epilogue, int first = 0, class Acc, class Gate, class... Extras>
 TILE_INLINE void apply_epilogue(Acc& acc, const Gate& gate, Position at, const Extras&... extras) {
-  using Numbers = detail::make_index_sequence<sizeof...(Extras)>;
-  if constexpr (detail::is_same_v<Epilogue, NoEpilogue>) {
+  using Numbers = meta::make_index_sequence<sizeof...(Extras)>;
+  if constexpr (meta::is_same_v<Epilogue, NoEpilogue>) {
     return;
   } else if constexpr (Acc::Block::streaming) {
     acc = apply_to_tile<Epilogue>(acc, gate, at, Numbers{}, extras...);
   } else if constexpr (first < Acc::cols) {
-    constexpr int count =
-        detail::min(detail::max(Epilogue::columns_at_once, Acc::ColSide::Axis::span), Acc::cols - first);
+    constexpr int count = tile::min(tile::max(Epilogue::columns_at_once, Acc::col_unit), Acc::cols - first);
     const auto part_of_gate = [&] {
-      if constexpr (detail::is_tile<Gate>) {
+      if constexpr (meta::is_tile<Gate>) {
         return columns<first, count>(gate);
       } else {
         return gate;

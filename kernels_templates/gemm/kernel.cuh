@@ -3,7 +3,6 @@
 
 #include "gemm/epilogue.cuh"
 #include "gemm/operands.cuh"
-#include "gemm/scales.cuh"
 #include "gemm/schedule.cuh"
 
 namespace tilemint::kernels {
@@ -17,7 +16,7 @@ TILE_INLINE void accumulate_in_i64(Tile<Block, i64, rows, cols>& acc, auto& ring
   auto highs = lows;
   TILE_NO_UNROLL
   for (int done = 0; done < k_steps.count; done += interval) {
-    accumulate(lows, ring, Steps{k_steps[done], k_steps.stride, detail::min(interval, k_steps.count - done)}, loads);
+    accumulate(lows, ring, Steps{k_steps[done], k_steps.stride, tile::min(interval, k_steps.count - done)}, loads);
     highs = map([](i32 high, i32 low) { return high + (low >> 16); }, highs, lows);
     lows = map([](i32 low) { return low & 0xFFFF; }, lows);
   }
@@ -35,7 +34,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
             List<ScheduleArguments...>> : GemmTraits<tiling, layout> {
   using A = OperandA<T, tiling, layout>;
   using AlignedC = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>;
-  using C = detail::conditional_t<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
+  using C = meta::conditional_t<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
 
   static void run(auto block, Ring<A, Bs...> ring,
                   A a,                              // [batch, m, k]
@@ -55,7 +54,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
       } else if constexpr (layout.long_sums) {  // NOLINT(bugprone-branch-clone): discarded branches look alike
         accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
       } else if constexpr (layout.scaling != Scaling::none) {
-        detail::accumulate_scaled(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(at, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }
@@ -64,7 +63,7 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
     };
     const auto compute_tile = [&](Position at, const auto& c_tile) {
       prefetch_extras<Epilogue>(block, at, extras...);
-      const auto acc = main_loop(at, has_no_rows<layout>(block, c_tile));
+      const auto acc = main_loop(at, is_grouped(layout) && !layout.swapped && !has_rows(block, c_tile));
       store(c_tile, epilogue<Epilogue, tiling.n>(cast<EpilogueType<Out>>(acc), at, extras...));
     };
     for_each_tile<layout>(block, c, compute_tile, schedule...);
@@ -108,7 +107,7 @@ struct GemmSplitK<T, tiling, layout, List<BlockScales...>> : GemmTraits<tiling, 
       };
       auto acc = zeros<Accumulator<T, layout>>(block);
       if constexpr (layout.scaling != Scaling::none) {
-        detail::accumulate_scaled(acc, ring, k_steps, loads, block_scales<layout>(block, at, k_steps, scales...));
+        accumulate(acc, ring, k_steps, loads, block_scales<layout>(at, scales...));
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }

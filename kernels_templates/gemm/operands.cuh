@@ -22,7 +22,7 @@ struct ElementTypes<Mixed<OfA, OfB>> {
 
 /// In a K-major operand, a line beyond the edge reaches only accumulators that are never stored.
 template <class AnInput, Order k_major>
-using UnpaddedIfKMajor = detail::conditional_t<AnInput::Format::order == k_major, Unpadded<AnInput>, AnInput>;
+using UnpaddedIfKMajor = meta::conditional_t<AnInput::Format::order == k_major, Unpadded<AnInput>, AnInput>;
 
 /// Tiles of [m, k], which the blocks across a cluster share.
 template <class T, Tiling tiling, Layout layout>
@@ -37,21 +37,28 @@ using OperandB = Multicast<
     tiling.cluster_m, 1>;
 
 template <class T, Layout layout>
-using Accumulator = detail::conditional_t<
-    layout.long_sums, i64,
-    detail::conditional_t<layout.scaling == Scaling::none, SumOf<typename ElementTypes<T>::A>, f32>>;
+using Accumulator =
+    meta::conditional_t<layout.long_sums, i64,
+                        meta::conditional_t<layout.scaling == Scaling::none, SumOf<typename ElementTypes<T>::A>, f32>>;
 
 /// A pack of parameters as one template argument, since a template can have only one pack of its own.
 template <class... T>
 struct List {};
 
 template <Layout layout>
-using ScaleTensor = Tensor<const detail::conditional_t<layout.scaling == Scaling::mx, u32, f32>, layout.rank>;
+using ScaleTensor = Tensor<const meta::conditional_t<layout.scaling == Scaling::mx, u32, f32>, layout.rank>;
 
 /// The scales of a, of b and of a gate; or none.
 template <Layout layout, bool gated = false, class Scale = ScaleTensor<layout>>
-using ScaleTensors = detail::conditional_t<layout.scaling == Scaling::none, List<>,
-                                           detail::conditional_t<gated, List<Scale, Scale, Scale>, List<Scale, Scale>>>;
+using ScaleTensors = meta::conditional_t<layout.scaling == Scaling::none, List<>,
+                                         meta::conditional_t<gated, List<Scale, Scale, Scale>, List<Scale, Scale>>>;
+
+/// The library sees to it that their strides fit in 32 bits.
+template <Layout layout>
+TILE_INLINE auto block_scales(Position at, const auto&... scales) {
+  constexpr int shared = layout.scaling == Scaling::blocks ? 128 : 1;
+  return scale_tensors<(layout.swapped ? shared : 1), (layout.swapped ? 1 : shared)>(at, scales...);
+}
 
 /// What the language asks of a kernel.
 template <Tiling tiling, Layout layout>

@@ -23,24 +23,24 @@ struct ValueOf {
 };
 template <class T, int rank>
 struct ValueOf<Tensor<const T, rank>> {
-  using Type = detail::Widened<T>;
+  using Type = meta::Widened<T>;
 };
 
 /// What an Out of integers or bools cannot hold of the rule's values: f32 stands for a float, i64 for a wider integer,
 /// and bool for nothing. src/ops/map_probe.hpp explains the Probe.
 template <class Rule, class Out, class... Values>
 TILE_INLINE auto narrowed() {
-  using Result = detail::remove_cvref_t<decltype(Rule::apply(Values{}...))>;
-  if constexpr (detail::is_same_v<Result, bool> || !(detail::is_integer<Out> || detail::is_same_v<Out, bool>)) {
+  using Result = meta::remove_cvref_t<decltype(Rule::apply(Values{}...))>;
+  if constexpr (meta::is_same_v<Result, bool> || !(meta::is_integer<Out> || meta::is_same_v<Out, bool>)) {
     return bool{};
-  } else if constexpr (!detail::is_integer<Result> && !__is_enum(Result)) {
+  } else if constexpr (!meta::is_integer<Result> && !__is_enum(Result)) {
     return f32{};
   } else if constexpr (requires { Rule::Probe::of(); }) {
-    return detail::conditional_t<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
+    return meta::conditional_t<sizeof(Rule::Probe::of()) == 8, i64, bool>{};
   } else {
     constexpr bool has_probe = requires { typename Rule::Probe; };
     constexpr bool is_wider = has_probe && sizeof(Result) > sizeof(Out);
-    return detail::conditional_t<is_wider, i64, bool>{};
+    return meta::conditional_t<is_wider, i64, bool>{};
   }
 }
 
@@ -52,7 +52,7 @@ struct map_elements {
 
   static void run(auto block, Tensor<Out, rank> out, Narrowed /*unused*/, Operands... operands) {
     const auto rule = [](int /*shape*/, auto... values) {
-      return detail::convert_to<detail::Widened<Out>>(Rule::apply(detail::widen(values)...));
+      return cast<meta::Widened<Out>>(Rule::apply(cast<meta::Widened<decltype(values)>>(values)...));
     };
     for (const Position at : tiles(block, out))
       store(out.at(at), map(rule, zeros<int>(block), operand_at(block, operands, at)...));

@@ -10,14 +10,14 @@ using namespace tile;
 /// The scale under which the greatest magnitude fills the range of Q. It is never so small that it has no inverse.
 template <class Q, class Scale, class Amax>
 TILE_INLINE auto scale_for(const Amax& amax) {
-  constexpr float limit = detail::is_same_v<Q, i8> ? 127 : detail::is_same_v<Q, tile::e4m3> ? 448 : 57344;
+  constexpr float limit = meta::is_same_v<Q, i8> ? 127 : meta::is_same_v<Q, tile::e4m3> ? 448 : 57344;
   return cast<Scale>(max(amax / limit, 0x1p-126F));
 }
 
 template <class Q, class Values, class Scales>
 TILE_INLINE void store_quantized(const Window<Q>& to, const Values& values, const Scales& scales) {
   const auto scaled = values * (1.0F / scales);
-  if constexpr (detail::is_same_v<Q, i8>) {
+  if constexpr (meta::is_same_v<Q, i8>) {
     store(to, select(scaled == scaled, rint(scaled), 0.0F));  // NOLINT(misc-redundant-expression): not NaN
   } else {
     store(to, scaled);
@@ -81,7 +81,7 @@ struct quantize_in_passes {
       const auto values = load(block, x.at(at));
       const Window<u32> own = scales.at(at.batch, 0, by_column ? at.col : 0);
       if (Pass{pass} == Pass::apply) {
-        const auto as_float = [](u32 bits) { return detail::bit_cast<f32>(bits); };
+        const auto as_float = [](u32 bits) { return bit_cast<f32>(bits); };
         store_quantized(out.at(at), values, map(as_float, load<1, width>(block, own, 0x3F800000)));
       } else if constexpr (by_column) {
         atomic_max(own, bits_of(scale_for<Q, f32>(col_max(abs(values)))));
@@ -92,7 +92,7 @@ struct quantize_in_passes {
   }
 
   TILE_INLINE static auto bits_of(const auto& floats) {
-    return map([](f32 value) { return detail::bit_cast<u32>(value); }, floats);
+    return map([](f32 value) { return bit_cast<u32>(value); }, floats);
   }
 };
 
@@ -107,13 +107,10 @@ struct dequantize_mx {
     for (const Position at : tiles(block, out)) {
       const auto values = load(block, x.at(at));
       const Window<const tile::e8m0> own = scales.at(Position{at.batch, at.row, at.col / 32});
-      using Factors = Tile<decltype(block), f32, shape.rows, shape.cols>;
-      const auto factor = [&](int i, int j) -> f32 {
-        const int row = Factors::RowSide::coordinate(i);
-        const int col = Factors::ColSide::coordinate(j / longest_run * longest_run) / 32;
-        return own.holds(row, col) ? own(row, col) : tile::e8m0{};
+      const auto scaled = [&](f32 value, int row, int col) {
+        return value * (own.holds(row, col >> 5) ? own(row, col >> 5) : tile::e8m0{});
       };
-      store(out.at(at), values * detail::generate<Factors>(factor));
+      store(out.at(at), map(scaled, values));
     }
   }
 };

@@ -88,7 +88,7 @@ struct rms_norm : RowTraits<tiling> {
         if constexpr (tiling.loops) {
           for (int i = 1; i < row.tiles(); ++i) squares += square(row.load(i), row.at(i)).sum_of_squares;
         }
-        squares = row.reduce(squares, detail::Plus{});
+        squares = row.reduce(squares, [](Number a, Number b) { return a + b; });
         const auto scale = [&](const auto& held, Position at) {
           if (adds && sum.cols() > 0) store(sum.at(at), held.input);
           row.store(held.weighted * rsqrt(squares * inverse(static_cast<Number>(x.cols())) + epsilon));

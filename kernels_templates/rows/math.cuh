@@ -8,7 +8,7 @@ namespace tilemint::kernels {
 using namespace tile;
 
 template <class T>
-using ComputeType = detail::conditional_t<detail::is_same_v<T, f64>, f64, f32>;
+using ComputeType = meta::conditional_t<meta::is_same_v<T, f64>, f64, f32>;
 
 TILE_INLINE f32 exponential(f32 x) { return approximate::exp2(x * 1.4426950409F); }
 TILE_INLINE f64 exponential(f64 x) { return ::exp(x); }

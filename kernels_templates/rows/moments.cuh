@@ -33,8 +33,8 @@ template <class T, class Out>
 struct Moments {
   using Number = ComputeType<T>;
   /// Where the mean dwarfs the spread, the sum of a tile of bf16 is exact, and a 16-bit result needs no more.
-  static constexpr bool is_compensated = !detail::is_same_v<T, tile::bf16> || sizeof(Out) > 2;
-  using Mean = detail::conditional_t<is_compensated, CompensatedMean<Number>, Number>;
+  static constexpr bool is_compensated = !meta::is_same_v<T, tile::bf16> || sizeof(Out) > 2;
+  using Mean = meta::conditional_t<is_compensated, CompensatedMean<Number>, Number>;
 
   Number count;
   Mean mean;
@@ -45,18 +45,18 @@ struct Moments {
   TILE_INLINE static Moments merge(Moments a, Moments b) {
     const Mean from = a.count > 0 ? a.mean : b.mean;
     const Number delta = b.mean - from;
-    const Number weight = b.count * inverse(detail::max<Number>(a.count + b.count, 1));
+    const Number weight = b.count * inverse(tile::max<Number>(a.count + b.count, 1));
     return {a.count + b.count, from + delta * weight, a.m2 + b.m2 + delta * weight * delta * a.count};
   }
 
   /// Gives a tile whose columns `cols` exist as Centred.
   template <class ATile>
   TILE_INLINE static auto of_tile(const ATile& given, Bounds cols) {
-    const auto count = static_cast<Number>(detail::min(cols.end, ATile::cols) - cols.begin);
-    const Number divisor = detail::max<Number>(count, 1);
+    const auto count = static_cast<Number>(tile::min(cols.end, ATile::cols) - cols.begin);
+    const Number divisor = tile::max<Number>(count, 1);
     const auto inside = [&](auto tile) {
-      if (cols.begin > 0) tile = keep_from(detail::opaque(cols.begin), tile, 0);
-      if (cols.end < ATile::cols) tile = keep_before(detail::opaque(cols.end), tile, 0);
+      if (cols.begin > 0) tile = keep_from(opaque(cols.begin), tile, 0);
+      if (cols.end < ATile::cols) tile = keep_before(opaque(cols.end), tile, 0);
       return tile;
     };
     const auto moments = [&](Mean mean, Number m2) { return Moments{count, mean, m2}; };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "rows/config.cuh"
-#include "tile/packed.cuh"
 #include "tile/tile.cuh"
 
 namespace tilemint::kernels {
@@ -42,7 +41,7 @@ struct RowSlice {
   TILE_INLINE auto broadcast(auto block, auto vector, f32 fill) const {
     const auto fetch = [=](Position at) { return load<1, 0>(block, vector.at(at.col), fill); };
     if constexpr (tiling.repeats) {
-      return [packed = detail::Packed(fetch(first))](Position /*at*/) { return packed.tile(); };
+      return [packed = Packed(fetch(first))](Position /*at*/) { return packed.tile(); };
     } else {
       return fetch;
     }
@@ -95,17 +94,12 @@ TILE_INLINE auto in_row(auto window, Index row) {
   return window;
 }
 
-TILE_INLINE u64 address_of(auto window) {
-  return reinterpret_cast<u64>(window.data) + window.corner * sizeof *window.data;
-}
-
 /// Like a SingleRow, in a persistent kernel, which has loaded the row's one tile already.
 template <RowTiling tiling, class Values, class Out>
 struct PreloadedRow {
   Position position;
   Values values;
   const Window<Out>& to;  ///< At row 0.
-  const Bounds& cols;
 
   TILE_INLINE Position at() const { return position; }
   TILE_INLINE const Values& load() const { return values; }
@@ -114,7 +108,7 @@ struct PreloadedRow {
   TILE_INLINE void store(const auto& given) const {
     const auto result = cast<Out>(given);
     if (tiling.unaligned && to.col_stride == 1) {
-      detail::Packed(result).store(address_of(in_row(to, position.row)), cols);
+      Packed(result).store(in_row(to, position.row));
     } else {
       tile::store(in_row(to, position.row), result);
     }
@@ -134,25 +128,23 @@ template <RowTiling tiling, class Block, class T, class Out>
 TILE_INLINE void for_each_row(Block block, const RowSlice<tiling>& slice, Tensor<const T, 3> x, Tensor<Out, 3> out,
                               Index stride, Index ahead, f32 fill, auto body) requires(tiling.repeats) {
   using Values = Tile<Block, T, 1, tiling.cols>;
-  using Packed = detail::Packed<Values>;
   Position at = slice.first;
-  const Window<const T> from = x.at(at.batch, 0, at.col);
-  const Window<Out> to = out.at(at.batch, 0, at.col);
-  const Bounds cols{from.cols.begin, detail::min(from.cols.end, tiling.cols)};
+  Window<const T> from = x.at(at.batch, 0, at.col);
+  Window<Out> to = out.at(at.batch, 0, at.col);
+  to.cols = from.cols = {from.cols.begin, tile::min(from.cols.end, tiling.cols)};  // so that they share registers
   // To read a vector that an edge cuts element by element would wait for every load. Between dense rows, it is read
   // whole.
   const bool is_dense = from.col_stride == 1 && from.row_stride == x.cols() && x.cols() >= 16;
   const auto fetch = [&](Index row) {
-    const u64 corner = address_of(in_row(from, row));
-    if (tiling.unaligned && is_dense && corner % 16 == 0 && row > 0 && row + 1 < x.rows())
-      return Packed(corner, cols, detail::convert_to<T>(fill));
-    return Packed(load(block, in_row(from, row), fill));
+    if (tiling.unaligned && is_dense && misalignment(in_row(from, row)) == 0 && row > 0 && row + 1 < x.rows())
+      return Packed<Values>(in_row(from, row), cast<T>(fill));
+    return Packed<Values>(load(block, in_row(from, row), fill));
   };
-  Packed next = fetch(at.row);
+  auto next = fetch(at.row);
   Index successor = at.row + ahead;
   TILE_NO_UNROLL
   for (; at.row < x.rows(); at.row += stride) {
-    Packed current = next;
+    auto current = next;
     if (at.row + stride < x.rows()) next = fetch(at.row + stride);
     Index later = at.row + 2 * stride;
     if (later >= x.rows()) {
@@ -160,8 +152,8 @@ TILE_INLINE void for_each_row(Block block, const RowSlice<tiling>& slice, Tensor
       successor += stride;
     }
     if (later < x.rows()) prefetch(block, in_row(from, later));
-    if constexpr (tiling.unaligned) current.trim(cols, detail::convert_to<T>(fill));
-    body(PreloadedRow<tiling, Values, Out>{at, current.tile(), to, cols});
+    if constexpr (tiling.unaligned) current.trim(from, cast<T>(fill));
+    body(PreloadedRow<tiling, Values, Out>{at, current.tile(), to});
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace tilemint::kernels {
 
-using detail::bit_cast;
+using bit_cast;
 using detail::clamp;
 using detail::conditional_t;
 using detail::Vector;

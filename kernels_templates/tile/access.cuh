@@ -3,11 +3,6 @@
 
 #include "tile/runs.cuh"
 
-#if TILE_ON_GPU
-#include "tile/ptx/atomic.cuh"
-#include "tile/ptx/shared.cuh"
-#endif
-
 namespace tile {
 namespace detail {
 
@@ -54,7 +49,7 @@ TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, Row
 
 /// Calls f(element of the tensor, i, j) for each register that this thread owns and the window holds.
 template <class ATile, class T, class RowOf, class F>
-TILE_INLINE void each_destination(const Window<T>& window, [[maybe_unused]] RowOf row_of, [[maybe_unused]] F f) {
+TILE_INLINE auto each_destination(const Window<T>& window, [[maybe_unused]] RowOf row_of, [[maybe_unused]] F f) {
   static_assert(is_same_v<T, remove_cvref_t<T>>, "this Tensor is const, so it cannot be written");
   if constexpr (ATile::Block::computes) {
     using Rows = typename ATile::RowSide;
@@ -77,22 +72,22 @@ TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& 
     const int col = Cols::coordinate(j);
     if (!Rows::owns(i) || !Cols::owns(j) || !row_of(i).exists || !window.cols.holds(col)) return;
     T* const to = window.data + (window.corner + row_of(i).offset) + col;
-    Vector<T, Cols::run> run;
-    TILE_UNROLL
-    for (int v = 0; v < Cols::run; ++v) run.at[v] = tile.registers.at[i][j + v];
     if (!ragged || col + Cols::run <= window.cols.end) {
-      *reinterpret_cast<Vector<T, Cols::run>*>(to) = run;
+      // Through a pointer that the compiler can follow, it often stores each word of a long run by itself.
+      const auto address = reinterpret_cast<u64>(to);
+      *global_at<RawRun<T, Cols::run>>(Cols::run > 2 ? opaque(address) : address) =
+          packed<Cols::run>(&tile.registers.at[i][j]);
     } else {
       TILE_UNROLL
       for (int v = 0; v < Cols::run - 1; ++v) {
-        if (col + v < window.cols.end) to[v] = run.at[v];
+        if (col + v < window.cols.end) to[v] = tile.registers.at[i][j + v];
       }
     }
   });
 }
 
 template <class T, class RowOf, class ATile>
-TILE_INLINE void store_rows(const Window<T>& whole, RowOf row_of, const ATile& tile) {
+TILE_INLINE auto store_rows(const Window<T>& whole, RowOf row_of, const ATile& tile) {
   const auto values = cast<remove_cvref_t<T>>(tile);
   const Window<T> window = cut_to<ATile::cols>(whole);
   if constexpr (states_alignment<ATile> && is_same_v<T, remove_cvref_t<T>>) {
@@ -113,15 +108,6 @@ constexpr bool check_mask() {
   return true;
 }
 
-template <class T>
-TILE_INLINE void add_atomically(T& to, T value) {
-#if TILE_ON_GPU
-  ptx::reduce_add(&to, value);
-#else
-  to = convert_to<T>(to + value);
-#endif
-}
-
 }  // namespace detail
 
 /// How many elements a window's corner lies past a multiple of 16 bytes. Tiles that start so much earlier move fastest.
@@ -138,22 +124,6 @@ TILE_INLINE auto load(Block /*block*/, const Window<T>& window, Fill fill = 0) {
                                    detail::rows_in<Result>(window));
 }
 
-/// A hint that some block will soon load the kernel's tile at this window.
-template <class Block, class T>
-TILE_INLINE void prefetch(Block /*block*/, [[maybe_unused]] const Window<T>& window) {
-  static_assert(Block::streaming, "prefetch() is for streaming kernels; a Ring loads ahead by itself");
-#if TILE_ON_GPU
-  constexpr int threads = Block::Plan::threads;
-  // From the second warp on: the first has other work of its own, such as a row's ragged start.
-  TILE_NO_UNROLL
-  for (int row = (detail::thread_index() + threads - 32) % threads; row < Block::shape.rows; row += threads) {
-    const int count = detail::min(window.cols.end, Block::shape.cols) - window.cols.begin;
-    if (window.col_stride == 1 && window.rows.holds(row) && count > 0)
-      ptx::prefetch_bytes(&window(row, window.cols.begin), count * sizeof(T));
-  }
-#endif
-}
-
 /// A tile of the mask's shape. Where the mask is false, memory is not read and the value is `fill`.
 template <class Mask, class T, class Fill = int>
 TILE_INLINE auto load_if(const Mask& mask, const Window<T>& window, Fill fill = 0) {
@@ -168,41 +138,17 @@ TILE_INLINE auto load_if(const Mask& mask, const Window<T>& window, Fill fill = 
 
 /// Writes a tile, converted to the tensor's type.
 template <class T, class ATile>
-TILE_INLINE void store(const Window<T>& window, const ATile& tile) {
+TILE_INLINE auto store(const Window<T>& window, const ATile& tile) {
   static_assert(detail::is_tile<ATile>, "store() takes a tile in registers; full(block, value) makes one of a scalar");
   detail::store_rows(window, detail::rows_in<ATile>(window), tile);
 }
 
 /// Writes the elements of a tile where the mask is true.
 template <class Mask, class T, class ATile>
-TILE_INLINE void store_if(const Mask& mask, const Window<T>& window, const ATile& tile) {
+TILE_INLINE auto store_if(const Mask& mask, const Window<T>& window, const ATile& tile) {
   static_assert(detail::check_mask<Mask, ATile>());
   detail::each_destination<ATile>(window, detail::rows_in<ATile>(window), [&](auto& to, auto i, auto j) {
     if (detail::Broadcast<Mask>::at(mask, i, j)) to = detail::convert_to<T>(detail::element_at(tile, i, j));
-  });
-}
-
-/// Raises each element of a tensor of integers to the tile's, atomically.
-template <class T, class ATile>
-TILE_INLINE void atomic_max(const Window<T>& window, const ATile& tile) {
-  static_assert(detail::is_integer<T> && sizeof(T) >= 4, "atomic_max needs an integer of 32 or 64 bits");
-  detail::each_destination<ATile>(window, detail::rows_in<ATile>(window), [&](auto& to, auto i, auto j) {
-    const auto value = detail::convert_to<T>(detail::element_at(tile, i, j));
-#if TILE_ON_GPU
-    atomicMax(&to, value);
-#else
-    to = detail::max(to, value);
-#endif
-  });
-}
-
-/// Adds a tile to the tensor, each element atomically. Float sums depend on the order in which blocks arrive.
-template <class T, class ATile>
-TILE_INLINE void atomic_add(const Window<T>& window, const ATile& tile) {
-  static_assert((sizeof(T) >= 4 && !detail::is_same_v<T, tf32>) || detail::is_half<T>,
-                "atomic_add needs f16, bf16, f32, f64, or an integer of 32 or 64 bits");
-  detail::each_destination<ATile>(window, detail::rows_in<ATile>(window), [&](auto& to, auto i, auto j) {
-    detail::add_atomically(to, detail::convert_to<T>(detail::element_at(tile, i, j)));
   });
 }
 

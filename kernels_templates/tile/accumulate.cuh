@@ -22,12 +22,21 @@ struct Scales {
 template <class Rows, class Cols>
 Scales(Rows, Cols) -> Scales<Rows, Cols>;
 
+/// For accumulate(): a function that makes each step's left operand, in registers.
+template <class F>
+struct TransformLeft {
+  F f;
+};
+template <class F>
+TransformLeft(F) -> TransformLeft<F>;
+
 namespace detail {
 
 /// Calls f<Left, Right>(loads), with the shared tiles that a step's Loads make.
 template <class Block, class ARing, class Where, class F>
-TILE_INLINE void with_operands(const Steps& steps, const Where& where, F f) {
+TILE_INLINE auto with_operands(const Steps& steps, const Where& where, F f) {
   static_assert(ARing::tiles >= 2, "accumulate() needs a Ring of at least two Inputs: the left and the right operand");
+  static_assert(check_shared_memory<Block>());
   const auto loads = loads_by_number<ARing>(steps, where);
   using Left = typename remove_cvref_t<decltype(get<0>(loads(0)))>::template Shared<Block>;
   f.template operator()<Left, decltype(right_operand<Block>(loads(0)))>(loads);
@@ -49,14 +58,22 @@ TILE_INLINE float factor_of(float scale, int /*interval*/) { return scale; }
 TILE_INLINE float factor_of(double scale, int /*interval*/) { return static_cast<float>(scale); }
 TILE_INLINE float factor_of(u32 scales, int interval) { return convert::from_e8m0(scales >> 8 * interval & 0xFF); }
 
+template <class Left, class Block = typename Left::Block>
+constexpr bool check_promotion() {
+  static_assert(Block::Signature::overlap != Overlap::ping_pong,
+                "a ping-pong cannot promote its sums; use accumulate<Summing::fast>, and no scales");
+  return true;
+}
+
 /// The block-scaled main loop. scales_of(number) is called for each step in order, while its product is under way.
 template <class Acc, class ARing, class Where, class ScalesOf>
-TILE_INLINE void accumulate_scaled(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesOf scales_of) {
+TILE_INLINE auto accumulate_scaled(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesOf scales_of) {
   using Block = typename Acc::Block;
   with_operands<Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
     static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols>, Left, Right>());
     static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Acc::Element, float>,
                   "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
+    static_assert(check_promotion<Left>());
     decltype(scales_of(0)) now{};
     constexpr int promotion_interval = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
     const auto add = [&](float& total, auto partial, int interval, auto i, auto j) {
@@ -74,7 +91,7 @@ TILE_INLINE void accumulate_scaled(Acc& acc, ARing& ring, const Steps& steps, Wh
 /// Like accumulate() for 8-bit operands that are 128 deep, with each step's product multiplied by `scales(step)`.
 /// That is called one step ahead, so that its loads have time.
 template <class Acc, class ARing, class Where, class ScalesAt>
-TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesAt scales) {
+TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where, ScalesAt scales) {
   decltype(scales(Index{})) next{};
   if (steps.count > 0) next = scales(steps[0]);
   detail::accumulate_scaled(acc, ring, steps, where, [&](int number) {
@@ -85,15 +102,33 @@ TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where whe
   });
 }
 
+/// Like accumulate() for Loads{left, right, more...}, with f(step, left, more...) in place of the left operand.
+template <class Acc, class ARing, class Where, class F>
+TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where, TransformLeft<F> transform) {
+  using Block = typename Acc::Block;
+  static_assert(ARing::tiles >= 2, "accumulate() needs a Ring of at least two Inputs: the left and the right operand");
+  static_assert(detail::check_shared_memory<Block>());
+  const auto loads = detail::loads_by_number<ARing>(steps, where);
+  using Right = typename detail::remove_cvref_t<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
+  lowering::accumulate_transformed(acc, ring, steps.count, loads, [&](int number, const auto&... tiles) {
+    const auto left = transform.f(steps[number], tiles...);
+    using Left = detail::remove_cvref_t<decltype(left)>;
+    static_assert(detail::is_tile<Left>, "the function of TransformLeft gives a tile in registers");
+    static_assert(detail::check_product<Acc, Left, Right>());
+    return left;
+  });
+}
+
 /// For each step, loads the pair of tiles `where(step)` and adds their product to `acc`.
 /// With more than one right operand, their products lie side by side in `acc`.
 /// This is the fast path: loads run ahead, and one product is under way while the next is issued.
 template <Summing summing = Summing::accurate, class Acc, class ARing, class Where>
-TILE_INLINE void accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where) {
+TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where where) {
   using namespace detail;
   with_operands<typename Acc::Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
     static_assert(check_product<Acc, Left, Right>());
     if constexpr (summing == Summing::accurate && is_fp8<typename Right::Element>) {
+      static_assert(check_promotion<Left>());
       constexpr int promotion_interval =
           Right::rows <= 128 ? Right::rows : detail::min(Right::rows & -Right::rows, 128);
       lowering::accumulate_with_promotion<Left, Right, promotion_interval>(

@@ -11,12 +11,22 @@ template <class Weights, class Factor>
 struct Rescaled {
   Weights weights;
   Factor factor;
-  bool changes = true;  ///< Belongs to RunningSoftmax, which knows when all of a warp's factors are 1.
 };
 template <class Weights, class Factor>
 Rescaled(Weights, Factor) -> Rescaled<Weights, Factor>;
 
 namespace detail {
+
+/// Whether a tile is true in any element that this thread's warp holds.
+template <class Mask>
+TILE_INLINE bool in_any_lane([[maybe_unused]] const Mask& holds) {
+  bool found = false;
+  if constexpr (Mask::Block::computes) {  // the loader may be one thread, and would wait for its warp's votes for ever
+    each_register<Mask>([&](int i, int j) { found |= holds.registers.at[i][j]; });
+    found = Mask::Block::Plan::warp_any(found);
+  }
+  return found;
+}
 
 struct NothingToFree {
   TILE_INLINE void operator()() const {}
@@ -51,18 +61,26 @@ struct Chain {
     }
   }
 
+  /// Whether any of this warp's factors is not 1. In an online softmax, that is soon rare.
+  template <class Result>
+  TILE_INLINE static bool rescales([[maybe_unused]] const Result& result) {
+    if constexpr (is_tile<Result>) {
+      return false;
+    } else {
+      return in_any_lane(full<1, 1>(Block{}, 1.0F) != result.factor);
+    }
+  }
+
   template <class Result>
   TILE_INLINE static void rescale([[maybe_unused]] Acc& acc, [[maybe_unused]] const Result& result) {
-    if constexpr (!is_tile<Result>) {
-      if (result.changes) acc *= result.factor;
-    }
+    if constexpr (!is_tile<Result>) acc *= result.factor;
   }
 
   /// One step with nothing overlapped.
   template <class Left>
   TILE_INLINE void plain_step(int number, Acc& acc, const Left& left, const First& first, const Second& second) const {
-    const auto result = between(number, dot(left, first));
-    rescale(acc, result);
+    const auto result = between(number, dot(Block{}, left, first));
+    if (rescales(result)) rescale(acc, result);
     mma(acc, weights_of(result), second);
   }
 };
@@ -89,7 +107,7 @@ TILE_INLINE auto take_release(Left&& left) {
 /// `acc`, loads through rings, products, share(), or reductions down columns. A `left` that comes straight from load()
 /// gives up its stage after its last product.
 template <class Acc, class Left, class Firsts, class Seconds, class Where, class Between>
-TILE_INLINE void chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, const Steps& steps, Where where,
+TILE_INLINE auto chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, const Steps& steps, Where where,
                        Between between) {
   using namespace detail;
   static_assert(Firsts::tiles == 1 && Seconds::tiles == 1, "chain() takes two Rings of one Input each");
@@ -97,6 +115,7 @@ TILE_INLINE void chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, 
   static_assert(
       requires { get<1>(where(Index{})); } && !requires { get<2>(where(Index{})); },
       "chain() loads two tiles at each step: give Loads{first, second}");
+  static_assert(check_ring_use<typename Acc::Block>());
   expect(static_cast<const void*>(&firsts) != &seconds, "chain() needs two different Rings");
   const auto first_at = [&](Index step) { return get<0>(where(step)); };
   const auto second_at = [&](Index step) { return get<1>(where(step)); };

@@ -7,15 +7,22 @@ namespace tile {
 namespace detail {
 
 template <class T>
-TILE_INLINE Widened<T> widen(T value) {
+TILE_INLINE constexpr Widened<T> widen(T value) {
   return value;
 }
 
+template <class A, class B>
+inline constexpr bool widens_to_double = false;
+template <class Block, class T, int rows, int cols>
+inline constexpr bool widens_to_double<Tile<Block, T, rows, cols>, double> = !is_same_v<T, double>;
+template <class Block, class T, int rows, int cols>
+inline constexpr bool widens_to_double<double, Tile<Block, T, rows, cols>> = !is_same_v<T, double>;
+
 /// Gives the result of `a op= b` the type of a.
 template <class Block, class T, int rows, int cols, class Result>
-TILE_INLINE void assign(Tile<Block, T, rows, cols>& tile, const Result& result) {
+TILE_INLINE auto& assign(Tile<Block, T, rows, cols>& tile, const Result& result) {
   static_assert(Result::rows == rows && Result::cols == cols, "a compound assignment cannot make its tile larger");
-  tile = cast<T>(result);
+  return tile = cast<T>(result);
 }
 
 TILE_INLINE float rsqrtf(float x) {
@@ -32,7 +39,7 @@ TILE_INLINE double sigmoid(double x) { return 1.0 / (1.0 + ::exp(-x)); }
 /// The greater and the lesser of two values. As in fmax and fmin, a NaN loses.
 struct Max {
   template <class A, class B>
-  TILE_INLINE auto operator()(A a, B b) const {
+  TILE_INLINE constexpr auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
     if constexpr (is_same_v<T, float>)
       return ::fmaxf(a, b);
@@ -44,7 +51,7 @@ struct Max {
 };
 struct Min {
   template <class A, class B>
-  TILE_INLINE auto operator()(A a, B b) const {
+  TILE_INLINE constexpr auto operator()(A a, B b) const {
     using T = decltype(widen(a) + widen(b));
     if constexpr (is_same_v<T, float>)
       return ::fminf(a, b);
@@ -55,11 +62,22 @@ struct Min {
   }
 };
 
+/// map() with the first function, or with the second if an operand is of f64.
+template <class OfFloats, class OfDoubles, class... Operands>
+TILE_INLINE auto in_float_or_double(OfFloats of_floats, OfDoubles of_doubles, const Operands&... operands) {
+  if constexpr ((is_same_v<ElementOf<Operands>, double> || ...)) {
+    return map(of_doubles, operands...);
+  } else {
+    return map(of_floats, operands...);
+  }
+}
+
 /// Counts the limit from this thread's first column, so that each comparison is with a constant.
 template <bool before, class Limit, class ATile>
-TILE_INLINE ATile keep(const Limit& limit, const ATile& tile, typename ATile::Element fill) {
+TILE_INLINE auto keep(const Limit& limit, const ATile& tile, typename ATile::Element fill) {
   static_assert(is_integer<ElementOf<Limit>> && Broadcast<Limit>::cols == 1,
                 "the limit is an integer, or a column of them");
+  static_assert(check_layouts<typename ATile::Block, Limit>());
   using Cols = typename ATile::ColSide;
   return generate<ATile>([&](auto i, auto j) {
     const bool is_before = Cols::Axis::offset(j) < max(saturate_to_int(element_at(limit, i, 0)), 0) - Cols::first();
@@ -69,17 +87,32 @@ TILE_INLINE ATile keep(const Limit& limit, const ATile& tile, typename ATile::El
 
 }  // namespace detail
 
-#define TILE_BINARY_OPERATOR(op)                                                           \
-  template <class A, class B>                                                              \
-  TILE_INLINE auto operator op(const A& a, const B& b) requires detail::AnyTile<A, B> {    \
-    return map([](auto x, auto y) { return detail::widen(x) op detail::widen(y); }, a, b); \
+// Defines a function of two operands twice, so that the calls in which a double scalar widens a tile get a warning.
+#define TILE_WARNS_OF_DOUBLE                                                                                         \
+  TILE_WARNS(                                                                                                        \
+      "a double scalar makes this compute in f64, which is slower; write a float, such as 1.5F, or cast<f64>() the " \
+      "tile")
+#define TILE_OF_TWO(head, ...)                                                                                       \
+  template <class A, class B>                                                                                        \
+  TILE_INLINE auto head(const A& a, const B& b) requires(detail::AnyTile<A, B> && !detail::widens_to_double<A, B>) { \
+    return __VA_ARGS__;                                                                                              \
+  }                                                                                                                  \
+  template <class A, class B>                                                                                        \
+  TILE_WARNS_OF_DOUBLE TILE_INLINE auto head(const A& a, const B& b) requires detail::widens_to_double<A, B> {       \
+    return __VA_ARGS__;                                                                                              \
   }
-#define TILE_ARITHMETIC_OPERATOR(op)                                            \
-  TILE_BINARY_OPERATOR(op)                                                      \
-  template <class A, class B>                                                   \
-  TILE_INLINE A& operator op##=(A& a, const B& b) requires detail::AnyTile<A> { \
-    detail::assign(a, a op b);                                                  \
-    return a;                                                                   \
+#define TILE_BINARY_OPERATOR(op) \
+  TILE_OF_TWO(operator op, map([](auto x, auto y) { return detail::widen(x) op detail::widen(y); }, a, b))
+#define TILE_ARITHMETIC_OPERATOR(op)                                                                                   \
+  TILE_BINARY_OPERATOR(op)                                                                                             \
+  template <class A, class B>                                                                                          \
+  TILE_INLINE auto& operator op##=(A& a, const B& b) requires(detail::AnyTile<A> && !detail::widens_to_double<A, B>) { \
+    return detail::assign(a, a op b);                                                                                  \
+  }                                                                                                                    \
+  template <class A, class B>                                                                                          \
+  TILE_WARNS_OF_DOUBLE TILE_INLINE auto& operator op##=(                                                               \
+      A& a, const B& b) requires(detail::AnyTile<A> && detail::widens_to_double<A, B>) {                               \
+    return detail::assign(a, cast<f64>(a) op b);                                                                       \
   }
 #define TILE_UNARY_OPERATOR(op)                                          \
   template <class A>                                                     \
@@ -96,6 +129,9 @@ TILE_INLINE ATile keep(const Limit& limit, const ATile& tile, typename ATile::El
       return map([](float x) { return function##f(x); }, a);        \
     }                                                               \
   }
+#define TILE_FUNCTION_OF_TWO(name)                                                               \
+  TILE_OF_TWO(name, detail::in_float_or_double([](float x, float y) { return ::name##f(x, y); }, \
+                                               [](double x, double y) { return ::name(x, y); }, a, b))
 
 // clang-format off
 TILE_ARITHMETIC_OPERATOR(+) TILE_ARITHMETIC_OPERATOR(-) TILE_ARITHMETIC_OPERATOR(*) TILE_ARITHMETIC_OPERATOR(/)
@@ -107,32 +143,31 @@ TILE_UNARY_OPERATOR(-) TILE_UNARY_OPERATOR(!) TILE_UNARY_OPERATOR(~)
 TILE_FUNCTION(exp, ::exp) TILE_FUNCTION(exp2, ::exp2) TILE_FUNCTION(log, ::log) TILE_FUNCTION(log2, ::log2)
 TILE_FUNCTION(sqrt, ::sqrt) TILE_FUNCTION(rsqrt, detail::rsqrt) TILE_FUNCTION(sin, ::sin) TILE_FUNCTION(cos, ::cos)
 TILE_FUNCTION(tanh, ::tanh) TILE_FUNCTION(erf, ::erf) TILE_FUNCTION(sigmoid, detail::sigmoid)
-TILE_FUNCTION(floor, ::floor) TILE_FUNCTION(ceil, ::ceil) TILE_FUNCTION(rint, ::rint)
+TILE_FUNCTION(floor, ::floor) TILE_FUNCTION(ceil, ::ceil) TILE_FUNCTION(rint, ::rint) TILE_FUNCTION(round, ::round)
+TILE_FUNCTION(trunc, ::trunc) TILE_FUNCTION(expm1, ::expm1) TILE_FUNCTION(log1p, ::log1p) TILE_FUNCTION(log10, ::log10)
+TILE_FUNCTION(cbrt, ::cbrt) TILE_FUNCTION(tan, ::tan) TILE_FUNCTION(asin, ::asin) TILE_FUNCTION(acos, ::acos)
+TILE_FUNCTION(atan, ::atan) TILE_FUNCTION(sinh, ::sinh) TILE_FUNCTION(cosh, ::cosh) TILE_FUNCTION(erfc, ::erfc)
+TILE_FUNCTION_OF_TWO(pow) TILE_FUNCTION_OF_TWO(atan2) TILE_FUNCTION_OF_TWO(fmod) TILE_FUNCTION_OF_TWO(copysign)
+TILE_FUNCTION_OF_TWO(hypot)
+TILE_OF_TWO(max, map(detail::Max{}, a, b)) TILE_OF_TWO(min, map(detail::Min{}, a, b))
 
 #undef TILE_BINARY_OPERATOR
 #undef TILE_ARITHMETIC_OPERATOR
 #undef TILE_UNARY_OPERATOR
 #undef TILE_FUNCTION
+#undef TILE_FUNCTION_OF_TWO
+#undef TILE_OF_TWO
+#undef TILE_WARNS_OF_DOUBLE
 
+/// On scalars too: the host lacks these three, and a GPU those for mixed types, such as an Index and an int.
 template <class A, class B>
-TILE_INLINE auto max(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  return map(detail::Max{}, a, b);
+TILE_INLINE constexpr auto max(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
+  return detail::Max{}(a, b);
 }
 // clang-format on
 
 template <class A, class B>
-TILE_INLINE auto min(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  return map(detail::Min{}, a, b);
-}
-
-/// On scalars too: the host lacks these three, and a GPU those for mixed types, such as an Index and an int.
-template <class A, class B>
-TILE_INLINE auto max(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
-  return detail::Max{}(a, b);
-}
-
-template <class A, class B>
-TILE_INLINE auto min(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
+TILE_INLINE constexpr auto min(A a, B b) requires detail::is_element<A> && detail::is_element<B> {
   return detail::Min{}(a, b);
 }
 
@@ -153,13 +188,32 @@ TILE_INLINE auto abs(const A& a) requires detail::AnyTile<A> {
   }
 }
 
-template <class A, class B>
-TILE_INLINE auto pow(const A& a, const B& b) requires detail::AnyTile<A, B> {
-  if constexpr (detail::is_same_v<detail::ElementOf<A>, double> || detail::is_same_v<detail::ElementOf<B>, double>) {
-    return map([](double x, double y) { return ::pow(x, y); }, a, b);
-  } else {
-    return map([](float x, float y) { return ::powf(x, y); }, a, b);
-  }
+/// A NaN gives `low`.
+template <class A, class Low, class High>
+TILE_INLINE auto clamp(const A& a, const Low& low, const High& high) requires detail::AnyTile<A, Low, High> {
+  return tile::min(tile::max(a, low), high);
+}
+
+/// a * b + c, rounded once.
+template <class A, class B, class C>
+TILE_INLINE auto fma(const A& a, const B& b, const C& c) requires detail::AnyTile<A, B, C> {
+  return detail::in_float_or_double([](float x, float y, float z) { return ::fmaf(x, y, z); },
+                                    [](double x, double y, double z) { return ::fma(x, y, z); }, a, b, c);
+}
+
+template <class A>
+TILE_INLINE auto isnan(const A& a) requires detail::AnyTile<A> {
+  return a != a;  // NOLINT(misc-redundant-expression)
+}
+
+template <class A>
+TILE_INLINE auto isinf(const A& a) requires detail::AnyTile<A> {
+  return a == infinity || a == -infinity;
+}
+
+template <class A>
+TILE_INLINE auto isfinite(const A& a) requires detail::AnyTile<A> {
+  return a < infinity && a > -infinity;
 }
 
 /// `condition ? a : b` for each element.
@@ -178,13 +232,13 @@ TILE_INLINE auto select(const Condition& condition, const A& a, const B& b) requ
 /// The tile with `fill` from column `end` on, where `end` is an integer or a column of them. It takes a third fewer
 /// instructions than select() over col_indices().
 template <class End, class ATile, class Fill>
-TILE_INLINE ATile keep_before(const End& end, const ATile& tile, Fill fill) {
+TILE_INLINE auto keep_before(const End& end, const ATile& tile, Fill fill) {
   return detail::keep<true>(end, tile, detail::convert_to<typename ATile::Element>(fill));
 }
 
 /// Likewise, with `fill` before column `begin`.
 template <class Begin, class ATile, class Fill>
-TILE_INLINE ATile keep_from(const Begin& begin, const ATile& tile, Fill fill) {
+TILE_INLINE auto keep_from(const Begin& begin, const ATile& tile, Fill fill) {
   return detail::keep<false>(begin, tile, detail::convert_to<typename ATile::Element>(fill));
 }
 

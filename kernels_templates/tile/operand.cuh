@@ -1,158 +1,10 @@
 // Kernel parameters that move through shared memory a whole tile at a time: the inputs and outputs of products.
 #pragma once
 
-#include "tile/shared_tile.cuh"
-#include "tile/tensor.cuh"
+#include "tile/tile_ref.cuh"
 
 namespace tile {
-
-/// A sequence of `length` rows in a Paged input: `table` lists its pages in order.
-struct Pages {
-  template <class Length, class First = int>
-  TILE_INLINE Pages(Tensor<const i32, 1> table, Length length, First first = 0, int step = 0)
-      : table(table), length(detail::saturate_to_int(length)), first(detail::saturate_to_int(first)), step(step) {}
-
-  Tensor<const i32, 1> table;
-  int length;
-  int first;  ///< Rows before this one read as zero, as those from `length` on do.
-  int step;   ///< A hint: the rows from this tile to one that will be loaded soon.
-};
-
 namespace detail {
-
-struct TensorMap;
-
-/// Everything that the type of an Input or Output fixes.
-template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int MulticastDown = 1, int MulticastAcross = 1,
-          bool Aligned = true, bool Padded = true, bool InPages = false>
-struct Format {
-  static_assert(check_shared_shape<remove_cvref_t<T>, Rows, Cols>());
-  static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
-  static_assert(Aligned || is_same_v<T, remove_cvref_t<T>>,
-                "only an Output can be Unaligned; an unaligned Input is repacked");
-  static_assert(MulticastDown * MulticastAcross == 1 || !is_same_v<T, remove_cvref_t<T>>,
-                "only an Input can be Multicast");
-  static_assert(Padded || !is_same_v<T, remove_cvref_t<T>>, "only an Input can be Unpadded");
-  static_assert(!InPages || (!is_same_v<T, remove_cvref_t<T>> && TensorOrder == row_major && Rank >= 3 &&
-                             MulticastDown * MulticastAcross == 1),
-                "only a row_major Input of at least 3 dimensions can be Paged, and it cannot also be Multicast");
-  using Element = remove_cvref_t<T>;
-  using View = Tensor<T, Rank>;
-  using SharedLayout = SharedLayoutOf<Element, Rows, Cols, TensorOrder>;
-  static constexpr int rows = Rows;
-  static constexpr int cols = Cols;
-  static constexpr int rank = Rank;
-  static constexpr Order order = TensorOrder;
-  static constexpr bool writable = is_same_v<T, Element>;
-  static constexpr bool aligned = Aligned;
-  static constexpr bool padded = Padded;
-  static constexpr int multicast_down = MulticastDown;
-  static constexpr int multicast_across = MulticastAcross;
-  static constexpr int multicast_size = MulticastDown * MulticastAcross;
-  static constexpr bool paged = InPages;
-  /// The lines of a tile that are neighbours in the tensor.
-  static constexpr int piece_lines = InPages ? 16 : SharedLayout::outer;
-  /// Hopper has a second tensor map, for the lines before the edge.
-  static constexpr bool stops_at_edge = !Padded && !InPages;
-
-  template <int down, int across>
-  using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, InPages>;
-  using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
-  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, InPages>;
-  using Paged = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, true>;
-};
-
-/// Where one tile of an operand lies in global memory. `Clipped` marks a tile of a slice, whose edge TMA does not know.
-template <class OperandFormat, bool Clipped, bool Transposed = false>
-struct TileRef {
-  using Format = OperandFormat;
-  static constexpr bool clipped = Clipped;
-
-  template <class Block>
-  using Shared =
-      conditional_t<Transposed,
-                    SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
-                    SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
-
-  const TensorMap* map;
-  Coordinates<Format::rank> corner;  ///< In the whole tensor.
-  bool is_empty;                     ///< The tensor has no elements.
-  decltype(declval<typename Format::View>().at(Position{})) window;
-  bool cut_inside_lines = false;  ///< The contiguous dimension was sliced.
-
-  /// The window with the contiguous dimension last, as SharedLayout has it.
-  TILE_INLINE auto lines() const { return Format::order == row_major ? window : transposed(window); }
-
-  /// Calls f(ref, first line) for each run of lines that are neighbours in the tensor.
-  template <class F>
-  TILE_INLINE void each_piece(F f) const {
-    f(*this, 0);
-  }
-};
-
-template <int count>
-struct PageList {
-  int at[count];
-};
-
-/// Maps the rows of a sequence to their pages.
-struct PageTable {
-  const i32* table;
-  Index table_stride;
-  int length;
-  int shift;  ///< A page has 2^shift rows.
-  u32 page_count;
-  Index page_stride;
-
-  /// Rows beyond the end take the last page again, which costs one thread far less than a test for each.
-  TILE_INLINE const i32* entry_for(u32 row) const {
-    return table + (min<u32>(row, max(length, 1) - 1) >> shift) * table_stride;
-  }
-
-  template <int count>
-  TILE_INLINE PageList<count> pages_from(u32 row, int stride) const {
-    PageList<count> pages{};
-    if (length > 0) static_for<0, count>([&](int i) { pages.at[i] = *entry_for(row + i * stride); });
-    return pages;
-  }
-};
-
-/// One tile of a sequence that is kept in pages. As a TileRef, it lies at the start of page 0.
-template <class Format, bool Transposed = false>
-struct PagedTileRef : TileRef<Format, true, Transposed> {
-  static constexpr int height = Format::piece_lines;
-  /// So many pages are looked up together, ahead of their use. Only for a small tile are there registers for all.
-  static constexpr int at_once = Format::rows <= 64 && Format::cols <= 128 ? Format::rows / height : 1;
-
-  PageTable page_table;
-  u32 row;  ///< In the sequence.
-  PageList<at_once> first_pages;
-  const i32* later;  ///< An entry of the table that a tile or two further on will need.
-
-  template <class F>
-  TILE_INLINE void each_piece(F f) const {
-    auto next = first_pages;
-    TILE_NO_UNROLL
-    for (int first = 0; first < Format::rows; first += at_once * height) {
-      const auto pages = next;
-      if (first + at_once * height < Format::rows)
-        next = page_table.pages_from<at_once>(row + first + at_once * height, height);
-      static_for<0, at_once>([&](int i) { f(piece_at(first + i * height, pages.at[i]), first + i * height); });
-    }
-  }
-
-  /// TMA checks the page's bounds by itself, and does not look at the window.
-  TILE_INLINE TileRef<Format, true> piece_at(int first, int page) const {
-    const u32 in_page = (row + first) & ((1U << page_table.shift) - 1);
-    const bool exists = static_cast<u32>(page) < page_table.page_count;
-    TileRef<Format, true> piece{this->map, this->corner, this->is_empty, this->window};
-    piece.corner.of[0] = page;
-    piece.corner.of[Format::rank - 2] = in_page;
-    piece.window.corner += (exists ? page : 0) * page_table.page_stride + in_page * piece.window.row_stride;
-    piece.window.rows = {piece.window.rows.begin - first, exists ? piece.window.rows.end - first : 0};
-    return piece;
-  }
-};
 
 template <class OperandFormat, bool Clipped = false>
 struct Operand {
@@ -175,14 +27,51 @@ struct Operand {
   template <class... Where>
   TILE_INLINE TileRef<Format, Clipped> at(Where... where) const {
     static_assert(!Format::paged, "the first coordinate of a Paged input is Pages{table, length}");
-    return ref_at(coordinates(tensor.extents, where...));
+    static_assert(!Format::gathered, "a tile of a Gathered input is at(function of the row, column)");
+    return ref_at(locate(tensor.extents, where...));
+  }
+
+  /// The tile of a Gathered input from a column on, whose row r is at `row_at(r)`: an integer, or row_coordinates(...).
+  template <class RowAt, class Col>
+  TILE_INLINE GatheredTileRef<Format> at(RowAt row_at, Col col) const requires(Format::gathered) {
+    Coordinates<rank> corner{};
+    corner.of[rank - 1] = col;
+    GatheredTileRef<Format> ref{ref_at(corner), {}};
+    ref.window.rows = {0, Format::rows};
+    TILE_UNROLL
+    for (int i = 0; i < ref.found; ++i) {
+      const auto where = as_coordinates(row_at(ref.row(i)));
+      static_assert(sizeof where.of == (rank - 1) * sizeof(Index), "give a coordinate for each dimension but the last");
+      const Row row = find_row<rank - 1>(tensor, where);
+      ref.starts.at[i] =
+          row.exists ? tensor.data + row.offset + col * (TILE_ON_GPU ? 1 : tensor.strides[rank - 1]) : nullptr;
+    }
+    return ref;
+  }
+
+  /// The same at a row of a sequence, in pages of any size.
+  template <class... Where>
+  TILE_INLINE GatheredTileRef<Format> at(Pages sequence, Where... where) const
+      requires(Format::gathered && sizeof...(Where) > 1) {
+    const Coordinates<rank> corner = locate(tensor.extents, 0, where...);
+    const u32 page_rows = max(static_cast<u32>(rows()), 1U);
+    const auto row_at = [&](int row) {
+      const Index token = corner.of[rank - 2] + row;
+      const u32 entry = static_cast<u32>(token) / page_rows;
+      const bool exists = token >= max(sequence.first, 0) && token < sequence.length && entry < sequence.table.cols();
+      Coordinates<rank - 1> place{{exists ? sequence.table.data[entry * sequence.table.strides[0]] : -1}};
+      static_for<1, rank - 2>([&](int d) { place.of[d] = corner.of[d]; });
+      place.of[rank - 2] = static_cast<u32>(token) - entry * page_rows;
+      return place;
+    };
+    return at(row_at, corner.of[rank - 1]);
   }
 
   /// The tile of a Paged input at a row of the sequence that those pages hold.
   template <class... Where>
-  TILE_INLINE PagedTileRef<Format> at(Pages sequence, Where... where) const {
-    static_assert(Format::paged, "only a Paged input takes Pages as its first coordinate");
-    Coordinates<rank> local = coordinates(tensor.extents, 0, where...);
+  TILE_INLINE PagedTileRef<Format> at(Pages sequence, Where... where) const requires(!Format::gathered) {
+    static_assert(Format::paged, "only a Paged or Gathered input takes Pages as its first coordinate");
+    Coordinates<rank> local = locate(tensor.extents, 0, where...);
     const auto row = static_cast<int>(local.of[rank - 2]);
     const auto page_rows = static_cast<u32>(rows());
     expect(page_rows >= 16 && (page_rows & (page_rows - 1)) == 0, "a page's rows are a power of two, from 16");
@@ -206,6 +95,7 @@ struct Operand {
   /// The part [begin, end) of one dimension. Beyond it, tiles read as zero and are not written.
   TILE_INLINE Operand<Format, true> slice(int dimension, Index begin, Index end) const {
     static_assert(!Format::paged, "a Paged input cannot be sliced; Pages gives the length of its sequence");
+    static_assert(!Format::gathered, "a Gathered input cannot be sliced; give -1 for a row that is to be zero");
     Operand<Format, true> part{tensor.slice(dimension, begin, end), map, origin,
                                cut_inside_lines || dimension == contiguous};
     if (part.extent(dimension) > 0) part.origin.of[dimension] += max<Index>(begin, 0);
@@ -229,14 +119,17 @@ struct Operand {
   }
 };
 
-template <class T>
-inline constexpr bool is_tile_ref = false;
-template <class Format, bool clipped, bool flipped>
-inline constexpr bool is_tile_ref<TileRef<Format, clipped, flipped>> = true;
-template <class Format, bool flipped>
-inline constexpr bool is_tile_ref<PagedTileRef<Format, flipped>> = true;
-
 }  // namespace detail
+
+/// The Tensor of an Input or Output, for loads and stores that do not go through shared memory.
+template <class Format, bool clipped>
+TILE_INLINE auto tensor_of(const detail::Operand<Format, clipped>& operand) {
+  return operand.tensor;
+}
+template <class T, int rank>
+TILE_INLINE auto tensor_of(const Tensor<T, rank>& tensor) {
+  return tensor;
+}
 
 /// A tensor that is loaded through a Ring in tiles of Rows x Cols.
 template <class T, int Rows, int Cols, Order order = row_major, int Rank = 2>
@@ -258,25 +151,16 @@ using Unpadded = detail::Operand<typename AnInput::Format::Unpadded>;
 /// An Input whose first dimension counts pages, and whose rows are those of one page: a power of two, from 16. A tile
 /// is put together from the pages that a table lists, and is zero where the table names none that exists.
 template <class AnInput>
-using Paged = detail::Operand<typename AnInput::Format::Paged>;
+using Paged = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::paged>>;
+
+/// An Input each of whose tiles' rows may come from anywhere. On Hopper, the loader is then a warpgroup, which copies
+/// them by cp.async.
+template <class AnInput>
+using Gathered = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::gathered>>;
 
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.
 template <class AnInput, int Down, int Across = 1>
 using Multicast = detail::Operand<typename AnInput::Format::template WithMulticast<Down, Across>>;
-
-/// The same load, seen transposed once it is in shared memory.
-template <class Format, bool clipped, bool flipped>
-TILE_INLINE auto transposed(const detail::TileRef<Format, clipped, flipped>& ref) {
-  static_assert(!Format::writable, "an Output cannot be transposed; store through a transposed Tensor");
-  return detail::TileRef<Format, clipped, !flipped>{ref.map, ref.corner, ref.is_empty, ref.window,
-                                                    ref.cut_inside_lines};
-}
-
-template <class Format, bool flipped>
-TILE_INLINE auto transposed(const detail::PagedTileRef<Format, flipped>& ref) {
-  return detail::PagedTileRef<Format, !flipped>{transposed<Format, true, flipped>(ref), ref.page_table, ref.row,
-                                                ref.first_pages, ref.later};
-}
 
 }  // namespace tile

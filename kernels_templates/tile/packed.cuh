@@ -3,7 +3,8 @@
 
 #include "tile/runs.cuh"
 
-namespace tile::detail {
+namespace tile {
+namespace detail {
 
 /// A tile of one row, in the words that its loads fill. Kept as a Tile, its 16-bit elements would each take a register,
 /// and to unpack them would wait for the memory.
@@ -13,17 +14,18 @@ class Packed {
   using Cols = typename ATile::ColSide;
   static constexpr int run = Cols::run;
   static constexpr int runs = Cols::count / run;
-  static_assert(ATile::rows == 1 && ATile::Block::streaming);
+  static_assert(ATile::rows == 1 && ATile::Block::streaming, "Packed holds a row of a streaming kernel");
 
  public:
   TILE_INLINE explicit Packed(const ATile& tile) {
     static_for<0, runs>([&](int r) { raw_[r] = packed<run>(&tile.registers.at[0][r * run]); });
   }
 
-  /// The next three move tiles whose runs are dense and aligned, and of which `cols` exist, from before column 8.
-  /// `corner` is the address of column 0. This one reads the whole of a run that an edge cuts.
-  TILE_INLINE Packed(u64 corner, Bounds cols, T fill) {
-    const u64 own = own_first(corner);
+  /// The next three take a window of a dense row that exists. Its corner is a multiple of 16 bytes, and less than that
+  /// before the row. This one reads the whole of a vector that an edge cuts, so the tensor must go on there.
+  TILE_INLINE Packed(const Window<const T>& window, T fill) {
+    const Bounds cols = window.cols;
+    const u64 own = own_first(window);
     T filled[run];
     static_for<0, run>([&](int v) { filled[v] = fill; });
     static_for<0, runs>(
@@ -31,7 +33,8 @@ class Packed {
   }
 
   /// Fills what that read beyond the edges.
-  TILE_INLINE void trim(Bounds cols, T fill) {
+  TILE_INLINE void trim(const Window<const T>& window, T fill) {
+    const Bounds cols = window.cols;
     static_for<0, runs>([&](int r) {
       if (is_whole(cols, r) || !reaches(cols, r * run)) return;
       const Bounds fresh{opaque(cols.begin), opaque(cols.end)};
@@ -41,8 +44,9 @@ class Packed {
     });
   }
 
-  TILE_INLINE void store(u64 corner, Bounds cols) const {
-    const u64 own = own_first(corner);
+  TILE_INLINE void store(const Window<T>& window) const {
+    const Bounds cols = window.cols;
+    const u64 own = own_first(window);
     static_for<0, runs>([&](int r) {
       if (is_whole(cols, r)) {
         *at<Raw>(own, r * run) = raw_[r];
@@ -69,14 +73,19 @@ class Packed {
  private:
   using Raw = RawRun<T, run>;
 
-  TILE_INLINE static bool reaches(Bounds cols, int j) { return Cols::Axis::offset(j) < cols.end - Cols::first(); }
+  TILE_INLINE static bool reaches(Bounds cols, int j) {
+    return Cols::Axis::offset(j) < (Cols::padded ? min(cols.end, ATile::cols) : cols.end) - Cols::first();
+  }
   TILE_INLINE static bool holds(Bounds cols, int j) {
-    return reaches(cols, j) && (Cols::Axis::offset(j) >= 8 || Cols::Axis::offset(j) >= cols.begin - Cols::first());
+    return reaches(cols, j) && (Cols::Axis::offset(j) >= 16 || Cols::Axis::offset(j) >= cols.begin - Cols::first());
   }
   TILE_INLINE static bool is_whole(Bounds cols, int r) {
     return holds(cols, r * run) && reaches(cols, r * run + run - 1);
   }
-  TILE_INLINE static u64 own_first(u64 corner) { return opaque(corner + u64{sizeof(T)} * Cols::first()); }
+  TILE_INLINE static u64 own_first(const auto& window) {
+    const u64 corner = reinterpret_cast<u64>(window.data) + window.corner * sizeof(T);
+    return opaque(corner + u64{sizeof(T)} * Cols::first());
+  }
   template <class Moved>
   TILE_INLINE static Moved* at(u64 own, int j) {
     return global_at<Moved>(own + u64{sizeof(T)} * Cols::Axis::offset(j));
@@ -85,4 +94,8 @@ class Packed {
   Raw raw_[runs];
 };
 
-}  // namespace tile::detail
+}  // namespace detail
+
+using detail::Packed;
+
+}  // namespace tile

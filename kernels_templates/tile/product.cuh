@@ -1,9 +1,13 @@
 // Loads into shared memory, and products. The rules are here; the lowerings do the work.
 #pragma once
 
-#include "tile/access.cuh"
+#include "tile/atomics.cuh"
 #include "tile/ring.cuh"
 #include "tile/schedule.cuh"
+
+#if TILE_ON_GPU
+#include "tile/gpu/fragments.cuh"
+#endif
 
 namespace tile {
 namespace detail {
@@ -24,6 +28,30 @@ constexpr bool check_loads(const FixedRing<stages, Inputs...>* /*ring*/, const L
     static_assert((is_same_v<typename Inputs::Format, typename TileRefs::Format> && ...),
                   "each tile must come from an Input of the type that the Ring lists in that position");
   }
+  return true;
+}
+
+template <int needed, int available, class Asker>
+constexpr bool check_shared_memory() {
+  static_assert(needed <= available,
+                "this kernel's Rings and Scratch need more shared memory than the target has; use smaller tiles");
+  return true;
+}
+
+/// Each use of shared memory checks this, so that the error has the user's line.
+template <class Block>
+constexpr bool check_shared_memory() {
+#if TILE_ON_GPU
+  static_assert(check_shared_memory<Block::Plan::shared_bytes, TILE_SHARED_BYTES, Block>());
+#endif
+  return true;
+}
+
+template <class Block>
+constexpr bool check_ring_use() {
+  static_assert(Block::Signature::overlap != Overlap::ping_pong,
+                "a ping-pong loads only by one accumulate() or for_each() for each tile");
+  static_assert(check_shared_memory<Block>());
   return true;
 }
 
@@ -57,9 +85,24 @@ constexpr bool check_product() {
   static_assert(Left::cols == Right::rows, "the left operand's columns must match the right operand's rows");
   static_assert(Acc::rows == Left::rows && Acc::cols == Right::cols,
                 "the sum must have the left operand's rows and the right operand's columns");
-  static_assert(Acc::rows == Acc::Block::shape.rows, "a product has as many rows as the kernel's tile");
+  static_assert(Acc::rows % 64 == 0, "a product has a multiple of 64 rows");
+  constexpr ThreadLayout layout = Acc::Block::layout;
+  static_assert(layout.run == 2, "the sum has the layout of interleave() or deinterleave(); use convert_layout()");
+  static_assert(
+      layout.across == 1 || Acc::cols % (8 * layout.across * layout.groups) == 0,
+      "the warpgroups that stand side by side cannot divide this sum; make it with with_shape<rows, cols>(block)");
+  static_assert(
+      !TILE_HAS_TMA || TILE_MMA_SYNC || is_same_v<SumOf<T>, T> ||
+          Acc::cols / layout.across <= (Acc::Block::Signature::warpgroups == 3 ? 192 : 256),
+      "a warpgroup has at most 256 columns of a product, or 192 if there are three; 64 x 512 needs 'warps = 8'");
+  if constexpr (is_tile<Left>) {
+    static_assert(layout.across == 1 && Left::Block::layout.across == 1,
+                  "where warpgroups stand side by side, the left operand is in shared memory: share() it");
+    static_assert(Left::Block::layout.run == 2,
+                  "the left operand has the layout of interleave() or deinterleave(); use convert_layout()");
+  }
   static_assert(!is_tile<Left> || Acc::Block::Signature::whole_rows,
-                "a left operand in registers needs `static constexpr bool whole_rows = true;` in this kernel");
+                "a left operand in registers needs 'static constexpr bool whole_rows = true;' in this kernel");
   return true;
 }
 
@@ -83,31 +126,66 @@ constexpr auto side_by_side(const First* /*first*/, const More*... /*more*/) {
 template <class Block, class First, class... Rest>
 auto right_operand(const Loads<First, Rest...>&) -> decltype(side_by_side<Block>(static_cast<Rest*>(nullptr)...));
 
+template <class Shared, class ATile, class T = typename ATile::Element>
+TILE_INLINE void store_shared(const Shared& shared, const ATile& values) {
+#if TILE_ON_GPU && __CUDA_ARCH__ >= 900
+  if constexpr (sizeof(T) == 2 && is_whole_fragments<ATile>) return store_fragments(shared, values);
+#endif
+  constexpr int run = min<int>(ATile::ColSide::run, 16 / sizeof(T));
+  const int first_row = opaque(ATile::RowSide::first());
+  each_register<ATile, run>([&](int i, int j) {
+    if (!ATile::RowSide::exists(i) || !ATile::ColSide::exists(j)) return;
+    Vector<T, run> elements;
+    static_for<0, run>([&](int v) { elements.at[v] = values.registers.at[i][j + v]; });
+    const auto address = shared.address_of(first_row + ATile::RowSide::Axis::offset(i), ATile::ColSide::coordinate(j));
+    shared_as<Vector<T, run>>(address) = elements;
+  });
+}
+
+template <class Format, class ATile>
+constexpr bool check_output() {
+  static_assert(Format::writable, "an Input cannot be written");
+  static_assert(Format::rows % 64 == 0, "an Output's tile has a multiple of 64 rows");
+  static_assert(is_tile<ATile> && ATile::rows == Format::rows && ATile::cols == Format::cols,
+                "an Output takes a tile in registers with the shape that it declares");
+  return true;
+}
+
 }  // namespace detail
 
 /// acc += left * right. The left operand may be in registers or in shared memory.
 template <class Acc, class Left, class Right>
-TILE_INLINE void mma(Acc& acc, const Left& left, const Right& right) {
+TILE_INLINE auto mma(Acc& acc, const Left& left, const Right& right) {
   static_assert(detail::check_product<Acc, Left, Right>());
   if constexpr (Acc::Block::computes) lowering::multiply<true>(acc, left, right);
 }
 
-/// left * right, as a tile of the SumOf their type.
+/// left * right, as a tile of the SumOf their type, in the layout that `block` gives its tiles.
+template <class Block, class Left, class Right>
+TILE_INLINE auto dot(Block /*block*/, const Left& left, const Right& right) {
+  detail::TileIn<Block, SumOf<typename Right::Element>, Left::rows, Right::cols> acc{};
+  static_assert(detail::check_product<decltype(acc), Left, Right>());
+  if constexpr (Block::computes) lowering::multiply<false>(acc, left, right);
+  return acc;
+}
+
+/// The same in the layout of a left operand in registers, or else in the one that suits the product's shape.
 template <class Left, class Right>
 TILE_INLINE auto dot(const Left& left, const Right& right) {
-  Tile<typename Left::Block, SumOf<typename Right::Element>, Left::rows, Right::cols> acc{};
-  static_assert(detail::check_product<decltype(acc), Left, Right>());
-  if constexpr (Left::Block::computes) lowering::multiply<false>(acc, left, right);
-  return acc;
+  if constexpr (detail::is_tile<Left>) {
+    return dot(typename Left::Block{}, left, right);
+  } else {
+    return dot(with_shape<Left::rows, Right::cols>(typename Left::Block{}), left, right);
+  }
 }
 
 /// Split-K within a cluster: adds the accumulators of the blocks that share this tile, in a fixed order, in the memory
 /// of `ring`. The total is spread over those blocks, so it may only go through elementwise work to an Output.
 template <class Acc, class ARing>
-TILE_INLINE void combine([[maybe_unused]] Acc& acc, [[maybe_unused]] ARing& ring) {
+TILE_INLINE auto combine([[maybe_unused]] Acc& acc, [[maybe_unused]] ARing& ring) {
   static_assert(Acc::rows == Acc::Block::shape.rows, "combine() takes a tile with as many rows as the kernel's tile");
   detail::expect(ring.held == 0, "combine() needs a Ring whose tiles are not in use");
-#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
+#if TILE_HAS_TMA
   if constexpr (Acc::Block::Plan::splits) lowering::reduce_across_cluster(acc, ring);
 #endif
 }
@@ -115,7 +193,8 @@ TILE_INLINE void combine([[maybe_unused]] Acc& acc, [[maybe_unused]] ARing& ring
 /// For each step, loads the tiles `where(step)` and calls work(step, tiles...). The tiles last until work returns.
 /// Loads run ahead, so `where` depends only on its step and on values that the loop does not change.
 template <class Block, class ARing, class Where, class Work>
-TILE_INLINE void for_each(Block /*block*/, ARing& ring, const Steps& steps, Where where, Work work) {
+TILE_INLINE auto for_each(Block /*block*/, ARing& ring, const Steps& steps, Where where, Work work) {
+  static_assert(detail::check_shared_memory<Block>());
   lowering::for_each<Block>(ring, steps.count, detail::loads_by_number<ARing>(steps, where),
                             [&](int number, const auto&... tiles) { work(steps[number], tiles...); });
 }
@@ -147,16 +226,28 @@ class LoadedTile : public Shared {
 template <class Block, int Stages, class... Inputs, class TileRef>
 TILE_INLINE auto load(Block /*block*/, FixedRing<Stages, Inputs...>& ring, const TileRef& ref) {
   using ARing = FixedRing<Stages, Inputs...>;
+  static_assert(detail::check_ring_use<Block>());
   static_assert(detail::check_loads(static_cast<ARing*>(nullptr), static_cast<Loads<TileRef>*>(nullptr)));
   return LoadedTile<typename TileRef::template Shared<Block>, ARing>(
       ring, lowering::acquire<Block>(ring, Loads<TileRef>{ref}));
 }
 
-/// Brings a shared tile into registers.
-template <class Block, class T, int Rows, int Cols, Order order>
-TILE_INLINE auto load(const SharedTile<Block, T, Rows, Cols, order>& shared) {
-  return map([&](T zero, int row, int col) { return row < Rows && col < Cols ? shared.element(row, col) : zero; },
-             zeros<T, Rows, Cols>(Block{}));
+/// Brings a shared tile into registers, in the layout that `block` gives its tiles.
+template <class Block, class Own, class T, int Rows, int Cols, Order order, int pitch>
+TILE_INLINE auto load(Block block, const SharedTile<Own, T, Rows, Cols, order, pitch>& shared) {
+#if TILE_ON_GPU
+  using Result = detail::TileIn<Block, T, Rows, Cols>;
+  if constexpr (Block::computes && sizeof(T) == 2 && detail::is_whole_fragments<Result>) {
+    return detail::load_fragments<Result>(shared);
+  } else
+#endif
+    return map([&](T zero, int row, int col) { return row < Rows && col < Cols ? shared.element(row, col) : zero; },
+               zeros<T, Rows, Cols>(block));
+}
+
+template <class Block, class T, int Rows, int Cols, Order order, int pitch>
+TILE_INLINE auto load(const SharedTile<Block, T, Rows, Cols, order, pitch>& shared) {
+  return load(Block{}, shared);
 }
 
 /// Writes a computed tile to shared memory, where it can be either operand of a product, or be transposed.
@@ -166,20 +257,12 @@ TILE_INLINE auto share(const Scratch<T, Rows, Cols>& scratch, const ATile& tile)
   static_assert(detail::is_tile<ATile> && ATile::rows == Rows && ATile::cols == Cols,
                 "share() takes a tile in registers with the shape of the Scratch");
   using Block = typename ATile::Block;
+  static_assert(detail::check_shared_memory<Block>());
   const SharedTile<Block, T, Rows, Cols, row_major> shared{scratch.address};
   if constexpr (Block::computes) {
     const auto values = cast<T>(tile);
     Block::Plan::sync();
-    constexpr int run = ATile::ColSide::run;
-    const int first_row = detail::opaque(ATile::RowSide::first());
-    detail::each_register<ATile, run>([&](int i, int j) {
-      if (!ATile::RowSide::exists(i) || !ATile::ColSide::exists(j)) return;
-      detail::Vector<T, run> elements;
-      detail::static_for<0, run>([&](int v) { elements.at[v] = values.registers.at[i][j + v]; });
-      const auto address =
-          shared.address_of(first_row + ATile::RowSide::Axis::offset(i), ATile::ColSide::coordinate(j));
-      detail::shared_as<detail::Vector<T, run>>(address) = elements;
-    });
+    detail::store_shared(shared, values);
     Block::Plan::publish_shared();
   }
   return shared;
@@ -187,12 +270,17 @@ TILE_INLINE auto share(const Scratch<T, Rows, Cols>& scratch, const ATile& tile)
 
 /// Writes a tile of an Output, converted to its type.
 template <class Format, bool clipped, class ATile>
-TILE_INLINE void store(const detail::TileRef<Format, clipped>& ref, const ATile& tile) {
-  static_assert(Format::writable, "an Input cannot be written");
-  static_assert(detail::is_tile<ATile> && ATile::rows == Format::rows && ATile::cols == Format::cols,
-                "store() takes a tile in registers with the shape that the Output declares");
-  static_assert(Format::rows == ATile::Block::shape.rows, "an Output's tile has as many rows as the kernel's tile");
-  if constexpr (ATile::Block::computes) lowering::store_output(ref, tile);
+TILE_INLINE auto store(const detail::TileRef<Format, clipped>& ref, const ATile& tile) {
+  static_assert(detail::check_output<Format, ATile>());
+  if constexpr (ATile::Block::computes) lowering::store_output<false>(ref, tile);
+}
+
+/// Adds a tile to an Output, each element atomically. On Hopper, TMA does it.
+template <class Format, bool clipped, class ATile>
+TILE_INLINE auto atomic_add(const detail::TileRef<Format, clipped>& ref, const ATile& tile) {
+  static_assert(detail::check_output<Format, ATile>());
+  static_assert(detail::check_atomic<detail::Atomic::add, typename Format::Element>());
+  if constexpr (ATile::Block::computes) lowering::store_output<true>(ref, tile);
 }
 
 }  // namespace tile

@@ -234,7 +234,7 @@ TILE_INLINE auto col_reduce(const ATile& tile, typename ATile::Element identity,
 /// In a streaming kernel that splits: combines the columns of the blocks that share this tile, in their order, and
 /// gives each the result. All of them call it equally often.
 template <class Column, class F>
-TILE_INLINE Column across_parts(Column column, [[maybe_unused]] F f) {
+TILE_INLINE auto across_parts(Column column, [[maybe_unused]] F f) {
   static_assert(Column::Block::streaming && Column::cols == 1 && Column::rows <= Column::Block::shape.rows,
                 "across_parts() takes a column, such as a row_sum(), in a streaming kernel");
   static_assert(sizeof(typename Column::Element) <= 32, "across_parts() takes elements of at most 32 bytes");
@@ -242,15 +242,24 @@ TILE_INLINE Column across_parts(Column column, [[maybe_unused]] F f) {
   return column;
 }
 
+/// The greatest f(i) for the integers i in [begin, end), and at least `floor`, as a scalar. It is a computed value: a
+/// loader gets `floor`.
+template <class Block, class F>
+TILE_INLINE int range_max(Block /*block*/, [[maybe_unused]] int begin, [[maybe_unused]] int end, int floor,
+                          [[maybe_unused]] F f) {
+  if constexpr (Block::computes) return Block::Plan::warp_max(begin, end, floor, f);
+  return floor;
+}
+
 /// The inclusive scan of each row, from the left. f is associative and need not commute.
 template <class ATile, class F = detail::Plus>
-TILE_INLINE ATile row_scan(const ATile& tile, F f = {}) {
+TILE_INLINE auto row_scan(const ATile& tile, F f = {}) {
   return detail::scan<true>(tile, f);
 }
 
 /// The inclusive scan of each column, from the top.
 template <class ATile, class F = detail::Plus>
-TILE_INLINE ATile col_scan(const ATile& tile, F f = {}) {
+TILE_INLINE auto col_scan(const ATile& tile, F f = {}) {
   return detail::scan<false>(tile, f);
 }
 

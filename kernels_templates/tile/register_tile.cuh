@@ -1,7 +1,7 @@
 // Tiles as values, and the operation that all elementwise work is made of: map.
 #pragma once
 
-#include "tile/core/layout.cuh"
+#include "tile/core/block.cuh"
 
 namespace tile {
 namespace detail {
@@ -11,6 +11,11 @@ struct Registers {
   T at[rows][cols];
 };
 struct NoRegisters {};
+
+/// Whether the same threads hold each element of a tile of this size in both layouts. All hold a side of 1.
+constexpr bool agree(ThreadLayout first, ThreadLayout second, int rows, int cols) {
+  return cols > 1 ? first == second : rows == 1 || first.across == second.across;
+}
 
 }  // namespace detail
 
@@ -22,12 +27,21 @@ struct Tile {
   using Element = T;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
+  /// Slices that start at multiples of these leave each element in its thread.
+  static constexpr int row_unit = Block::RowAxis::span;
+  static constexpr int col_unit = Block::ColAxis::span;
 
   // What follows belongs to the lowerings: where an element lives is not part of the language.
-  using RowSide = detail::Side<typename Block::Plan::RowAxis, Rows>;
-  using ColSide = detail::Side<typename Block::Plan::ColAxis, Cols>;
+  using RowSide = detail::Side<typename Block::RowAxis, Rows>;
+  using ColSide = detail::Side<typename Block::ColAxis, Cols>;
   detail::conditional_t<Block::computes, detail::Registers<T, RowSide::count, ColSide::count>, detail::NoRegisters>
       registers;
+
+  template <class Other>
+  TILE_INLINE operator Tile<Other, T, Rows, Cols>() const
+      requires(!detail::is_same_v<Other, Block> && detail::agree(Block::layout, Other::layout, Rows, Cols)) {
+    return {registers};
+  }
 };
 
 namespace detail {
@@ -81,13 +95,34 @@ TILE_INLINE auto element_at(const T& operand, int i, int j) {
 template <class T>
 using ElementOf = typename Broadcast<T>::Element;
 
+/// A result has the layout of the first tile with several columns; else with several rows; else of the first.
+template <class T>
+inline constexpr int precedence = 0;
+template <class Block, class T, int rows, int cols>
+inline constexpr int precedence<Tile<Block, T, rows, cols>> = cols > 1   ? 3
+                                                              : rows > 1 ? 2
+                                                                         : 1;
+
 template <class First, class... Rest>
 constexpr auto find_block() {
-  if constexpr (is_tile<First>) {
+  if constexpr (((precedence<First> >= precedence<Rest>)&&...)) {
     return typename First::Block{};
   } else {
     return find_block<Rest...>();
   }
+}
+
+template <class Block, class T>
+inline constexpr bool fits_layout = true;
+template <class Block, class Own, class T, int rows, int cols>
+inline constexpr bool fits_layout<Block, Tile<Own, T, rows, cols>> = agree(Block::layout, Own::layout, rows, cols);
+
+template <class Block, class... Operands>
+constexpr bool check_layouts() {
+  static_assert((fits_layout<Block, Operands> && ...),
+                "these tiles have different layouts: make one with like(the other) in place of the block, or use "
+                "convert_layout()");
+  return true;
 }
 
 /// A tile of T with the shape that these operands broadcast to.
@@ -99,6 +134,7 @@ struct Broadcasted {
                     ((Broadcast<Operands>::cols == 1 || Broadcast<Operands>::cols == cols) && ...),
                 "these tiles do not fit together: each side must match, or be 1");
   using Type = Tile<decltype(find_block<Operands...>()), T, rows, cols>;
+  static_assert(check_layouts<typename Type::Block, Operands...>());
 };
 
 /// The tile whose register (i, j) is f(i, j).
@@ -110,22 +146,11 @@ TILE_INLINE Result generate([[maybe_unused]] F f) {
   return result;
 }
 
-template <class Block, int first, int count, int cols>
-constexpr int registers_before() {
-  using Axis = typename Block::Plan::ColAxis;
-  static_assert(!Block::streaming, "only a kernel with products can take columns of a tile; load them from the Tensor");
-  static_assert(first >= 0 && count > 0 && first + count <= cols, "these columns are not all in the tile");
-  static_assert(first % 16 == 0 && count % 16 == 0 && first % Axis::span == 0 &&
-                    (count % Axis::span == 0 || first + count == cols),
-                "columns are taken in multiples of 64, or of 16 in a kernel with whole_rows");
-  return first / Axis::span * Axis::per_repeat;
-}
-
 constexpr int side_or(int given, int otherwise) { return given > 0 ? given : otherwise; }
 
 /// Rows x Cols, where a side of 0 means that of the kernel's own tile.
 template <class Block, class T, int Rows, int Cols>
-using TileIn = Tile<Block, T, side_or(Rows, Block::shape.rows), side_or(Cols, Block::shape.cols)>;
+using TileIn = Tile<typename Block::OfTiles, T, side_or(Rows, Block::shape.rows), side_or(Cols, Block::shape.cols)>;
 
 }  // namespace detail
 
@@ -151,6 +176,12 @@ TILE_INLINE auto map(F f, const Operands&... operands) requires detail::AnyTile<
                Result::ColSide::coordinate(j));
     });
   }
+}
+
+/// The block as if its kernel's tile had this one's shape and layout.
+template <class Block, class T, int Rows, int Cols>
+TILE_INLINE auto like(const Tile<Block, T, Rows, Cols>& /*tile*/) {
+  return detail::Resized<Block, Rows, Cols>{};
 }
 
 /// A tile filled with one value. Sides left out are those of the kernel's tile.
@@ -203,31 +234,27 @@ TILE_INLINE Tile<Block, To, Rows, Cols> cast(const Tile<Block, From, Rows, Cols>
   }
 }
 
-/// The columns First, ..., First + Count - 1 of a tile.
-template <int First, int Count, class Block, class T, int Rows, int Cols>
-TILE_INLINE Tile<Block, T, Rows, Count> columns(const Tile<Block, T, Rows, Cols>& tile) {
-  constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
-  return detail::generate<Tile<Block, T, Rows, Count>>(
-      [&](auto i, auto j) { return detail::element_at(tile, i, skip + j); });
+template <class To, class From>
+TILE_INLINE To cast(From value) requires detail::is_number<From> {
+  return detail::convert_to<To>(value);
 }
 
-/// Replaces the columns of a tile from First on.
-template <int First, class Block, class T, int Rows, int Cols, class Given, int Count>
-TILE_INLINE void set_columns(Tile<Block, T, Rows, Cols>& tile, const Tile<Block, Given, Rows, Count>& part) {
-  [[maybe_unused]] constexpr int skip = detail::registers_before<Block, First, Count, Cols>();
-  if constexpr (Block::computes) {
-    detail::each_register<Tile<Block, T, Rows, Count>>(
-        [&](int i, int j) { tile.registers.at[i][skip + j] = detail::convert_to<T>(part.registers.at[i][j]); });
-  }
+/// Each element's bits as another type of the same size.
+template <class To, class Block, class From, int Rows, int Cols>
+TILE_INLINE auto bit_cast(const Tile<Block, From, Rows, Cols>& tile) {
+  return map([](From value) { return bit_cast<To>(value); }, tile);
 }
 
 /// The one value of a 1 x 1 tile, as a uniform scalar that may steer control flow and addresses.
 template <class Block, class T, int Rows, int Cols>
-TILE_INLINE T scalar(const Tile<Block, T, Rows, Cols>& tile) {
+TILE_INLINE auto scalar(const Tile<Block, T, Rows, Cols>& tile) {
   static_assert(Rows == 1 && Cols == 1, "scalar() takes a tile of 1 x 1; reduce it first");
   static_assert(Block::streaming, "a kernel with products cannot branch on computed values: its loader runs ahead");
-  if constexpr (Block::computes) return tile.registers.at[0][0];
-  return T{};
+  if constexpr (Block::computes) {
+    return tile.registers.at[0][0];
+  } else {
+    return T{};
+  }
 }
 
 }  // namespace tile

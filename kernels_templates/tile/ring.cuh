@@ -29,6 +29,7 @@ struct FixedRing {
   static constexpr int tiles = sizeof...(Inputs);
   static constexpr int stage_bytes = (Inputs::Format::SharedLayout::padded_bytes + ...);
   static constexpr bool multicasts = ((Inputs::Format::multicast_size > 1) || ...);
+  static constexpr bool gathers = (Inputs::Format::gathered || ...);
 
   template <class Block>
   static constexpr int stages = Stages > 0 ? Stages : Block::Plan::stages;
@@ -88,7 +89,7 @@ using Ring = FixedRing<0, Inputs...>;
 /// Room for one computed tile in shared memory: see share().
 template <class T, int Rows, int Cols>
 struct Scratch {
-  static_assert(detail::check_shared_shape<T, Rows, Cols>());
+  static_assert(detail::check_shared_shape<T, Rows, Cols, row_major>());
   detail::SharedAddress address;
 };
 

@@ -27,12 +27,6 @@ TILE_INLINE Window<T> cut_to(Window<T> window) {
   return window;
 }
 
-/// Where one row of a tile lies, in elements from its window's corner.
-struct Row {
-  Index offset;
-  bool exists;
-};
-
 /// A function from i to the Row of this thread's i-th row of a tile.
 template <class ATile, class T>
 TILE_INLINE auto rows_in(const Window<T>& window) {
@@ -117,7 +111,8 @@ struct RowRuns {
   using Cols = typename ATile::ColSide;
   using Run = Vector<remove_cvref_t<T>, Cols::run>;
   using Raw = RawRun<remove_cvref_t<T>, Cols::run>;
-  static constexpr bool is_aligned = ATile::Block::Signature::alignment == Alignment::always;
+  static constexpr bool is_aligned =
+      ATile::Block::Signature::alignment == Alignment::always && Cols::run <= ATile::Block::Signature::longest_run;
   static constexpr int run = Cols::run;
 
   u64 address;  ///< It may lie outside the tensor.

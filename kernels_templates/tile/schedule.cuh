@@ -209,6 +209,7 @@ TILE_INLINE auto tiles(Block block, const Covered& tensor) {
 template <class Block>
 TILE_INLINE auto items(Block /*block*/, Index count) {
   static_assert(!Block::multicasts, "Multicast needs tiles(), which keeps the blocks of a cluster side by side");
+  static_assert(Block::Signature::overlap != Overlap::ping_pong, "a ping-pong needs tiles() or grouped_tiles()");
   return detail::ItemScheduler<Block>{detail::count_of(count, 1)};
 }
 

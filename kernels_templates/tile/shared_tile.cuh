@@ -20,10 +20,10 @@ TILE_INLINE T& shared_as(SharedAddress address) {
 #endif
 }
 
-/// `Outer` lines of `Inner` contiguous elements. On a GPU they are cut into panels, each with lines of 32, 64 or 128
-/// bytes whose 16-byte pieces are swizzled: the form that TMA writes and that wgmma and ldmatrix read without
-/// conflicts.
-template <class T, int Outer, int Inner>
+/// `Outer` lines of `Inner` contiguous elements. They are cut into panels, each with lines of 32, 64 or 128
+/// bytes whose 16-byte pieces are swizzled on a GPU: the form that TMA writes and that wgmma and ldmatrix read without
+/// conflicts. A panel has room for `Pitch` lines.
+template <class T, int Outer, int Inner, int Pitch = Outer>
 struct SharedLayout {
   static_assert(Inner * sizeof(T) % 32 == 0, "the contiguous side of a tile of 8-bit elements is a multiple of 32");
   using Element = T;
@@ -31,10 +31,10 @@ struct SharedLayout {
   static constexpr int inner = Inner;
   static constexpr int element_bytes = sizeof(T);
   static constexpr int line_bytes = Inner * element_bytes;
-  static constexpr int width = !TILE_ON_GPU ? line_bytes : min(line_bytes & -line_bytes, 128);
+  static constexpr int width = min(line_bytes & -line_bytes, 128);
   static constexpr int panel_elements = width / element_bytes;
   static constexpr int panels = line_bytes / width;
-  static constexpr int panel_bytes = Outer * width;
+  static constexpr int panel_bytes = Pitch * width;
   static constexpr int bytes = Outer * line_bytes;
   static constexpr int padded_bytes = round_up(bytes, 1024);  // the swizzle repeats every 1024 bytes
 
@@ -48,22 +48,26 @@ struct SharedLayout {
 template <class T, int Rows, int Cols, Order order>
 using SharedLayoutOf = SharedLayout<T, order == row_major ? Rows : Cols, order == row_major ? Cols : Rows>;
 
-template <class T, int Rows, int Cols>
+template <class T, int Rows, int Cols, Order order>
 constexpr bool check_shared_shape() {
   static_assert(is_element<T>, "an Input, Output or Scratch holds one of the element types, without const");
-  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && Rows <= 256 && Cols <= 256,
-                "the sides of an Input, Output or Scratch tile are multiples of 16, up to 256");
+  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && (order == row_major ? Rows : Cols) <= 256,
+                "the sides of an Input, Output or Scratch tile are multiples of 16, and only the contiguous one may "
+                "exceed 256");
   return true;
 }
 
 }  // namespace detail
 
-/// A read-only view of a tile in shared memory.
-template <class BlockType, class T, int Rows, int Cols, Order TileOrder>
+/// A read-only view of a tile in shared memory, which may be a part of one that has `Pitch` lines.
+template <class BlockType, class T, int Rows, int Cols, Order TileOrder,
+          int Pitch = TileOrder == row_major ? Rows : Cols>
 struct SharedTile {
   using Block = BlockType;
   using Element = T;
-  using SharedLayout = detail::SharedLayoutOf<T, Rows, Cols, TileOrder>;
+  using SharedLayout =
+      detail::SharedLayout<T, TileOrder == row_major ? Rows : Cols, TileOrder == row_major ? Cols : Rows, Pitch>;
+  static constexpr int pitch = Pitch;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr Order order = TileOrder;
@@ -77,9 +81,24 @@ struct SharedTile {
   TILE_INLINE T& element(int row, int col) const { return detail::shared_as<T>(address_of(row, col)); }
 };
 
-template <class Block, class T, int Rows, int Cols, Order order>
-TILE_INLINE auto transposed(const SharedTile<Block, T, Rows, Cols, order>& tile) {
-  return SharedTile<Block, T, Cols, Rows, detail::flipped(order)>{tile.address};
+template <class Block, class T, int Rows, int Cols, Order order, int pitch>
+TILE_INLINE auto transposed(const SharedTile<Block, T, Rows, Cols, order, pitch>& tile) {
+  return SharedTile<Block, T, Cols, Rows, detail::flipped(order), pitch>{tile.address};
+}
+
+/// The columns First, ..., First + Count - 1 of a shared tile, as a view.
+template <int First, int Count, class Block, class T, int Rows, int Cols, Order order, int pitch>
+TILE_INLINE auto columns(const SharedTile<Block, T, Rows, Cols, order, pitch>& tile) {
+  static_assert(First >= 0 && Count > 0 && First + Count <= Cols, "this range is not all in the tile");
+  static_assert(
+      Count == Cols || (order == row_major ? (First | Count | Cols) * sizeof(T) % 128 == 0 : (First | Count) % 16 == 0),
+      "a shared tile is cut at multiples of 128 bytes along its contiguous side, and of 16 across it");
+  return SharedTile<Block, T, Rows, Count, order, pitch>{tile.address_of(0, First)};
+}
+
+template <int First, int Count, class Block, class T, int Rows, int Cols, Order order, int pitch>
+TILE_INLINE auto slice_rows(const SharedTile<Block, T, Rows, Cols, order, pitch>& tile) {
+  return transposed(columns<First, Count>(transposed(tile)));
 }
 
 namespace detail {

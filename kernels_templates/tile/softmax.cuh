@@ -24,20 +24,19 @@ TILE_INLINE auto inverse_or_zero(const Sums& sums) {
 template <class Block, int Rows = Block::shape.rows>
 class RunningSoftmax {
   static_assert(Block::Signature::whole_rows && !Block::streaming,
-                "a RunningSoftmax needs a kernel with products and `static constexpr bool whole_rows = true;`");
+                "a RunningSoftmax needs a kernel with products and 'static constexpr bool whole_rows = true;'");
 
  public:
-  using Column = Tile<Block, float, Rows, 1>;
+  using Column = detail::TileIn<Block, float, Rows, 1>;
 
   TILE_INLINE explicit RunningSoftmax(Block block, float scale = 1)
       : scale_(scale), max_(full<Rows, 1>(block, -0x1.fffffep127F)) {}
 
   /// The weights of some more scores, and the factors that bring earlier weights to the same reference.
-  template <int Cols>
-  TILE_INLINE Rescaled<Tile<Block, float, Rows, Cols>, Column> weigh(const Tile<Block, float, Rows, Cols>& scores) {
+  template <class Of, int Cols>
+  TILE_INLINE Rescaled<Tile<Of, float, Rows, Cols>, Column> weigh(const Tile<Of, float, Rows, Cols>& scores) {
     static_assert(Cols > 1, "weigh() takes more than one score a row");
     const Column new_max = detail::reduce_across_threads<true>(thread_max(scores), detail::Max{});
-    const bool changes = in_any_row(new_max > max_);
     const Column factor =
         map([&](float old, float now) { return approximate::exp2((old - now) * unit()); }, max_, new_max);
     const Column units = map([&](float now) { return unit_for(now); }, new_max);
@@ -46,16 +45,16 @@ class RunningSoftmax {
             units, new_max * units);
     max_ = new_max;
     sum_ = sum_ * factor + detail::reduce_in_thread<true>(weights, 0.0F, detail::Plus{});
-    return {weights, factor, changes};
+    return {weights, factor};
   }
 
-  template <class T, int Cols>
-  TILE_INLINE auto weigh(const Tile<Block, T, Rows, Cols>& scores) {
+  template <class Of, class T, int Cols>
+  TILE_INLINE auto weigh(const Tile<Of, T, Rows, Cols>& scores) {
     return weigh(cast<float>(scores));
   }
 
   /// If so, makes normaliser() and log_sum() NaN. Unlike a flag that waits for the end, this takes no register.
-  TILE_INLINE void poison_if(bool is_bad) { sum_ += is_bad ? detail::bit_cast<float>(0x7FC00000) : 0.0F; }
+  TILE_INLINE void poison_if(bool is_bad) { sum_ += is_bad ? bit_cast<float>(0x7FC00000) : 0.0F; }
 
   /// What makes the weights so far add up to 1; 0 in a row that has none.
   TILE_INLINE Column normaliser() const { return inverse_or_zero(sum()); }
@@ -69,7 +68,7 @@ class RunningSoftmax {
   /// One fused multiply-add scales a score and subtracts max * unit, whose rounding error overflows if it is huge.
   /// Such scores are so far apart that a nearby unit serves as well, and with a power of two there is no error.
   TILE_INLINE float unit_for(float top) const {
-    const float power_of_two = detail::bit_cast<float>((detail::bit_cast<u32>(unit()) + 0x400000) & 0x7F800000);
+    const float power_of_two = bit_cast<float>((bit_cast<u32>(unit()) + 0x400000) & 0x7F800000);
     return ::fabsf(top * unit()) < 0x1p24F ? unit() : ::fabsf(top) < 0x1p60F ? power_of_two : 1;
   }
 
@@ -77,24 +76,14 @@ class RunningSoftmax {
   /// Hopper compares three integers at a time.
   template <class Scores>
   TILE_INLINE Column thread_max(const Scores& scores) const {
-    const auto bits_of = [](const auto& tile) { return map([](float x) { return detail::bit_cast<int>(x); }, tile); };
-    if (in_any_row(bits_of(max_) < 0))
+    const auto bits_of = [](const auto& tile) { return map([](float x) { return bit_cast<int>(x); }, tile); };
+    if (detail::in_any_lane(bits_of(max_) < 0))
       return max(max_, detail::reduce_in_thread<true>(scores, -infinity, detail::Max{}));
     const auto bits = max(bits_of(max_), detail::reduce_in_thread<true>(bits_of(scores), 0, detail::Max{}));
-    return map([](int x) { return detail::bit_cast<float>(x); }, bits);
+    return map([](int x) { return bit_cast<float>(x); }, bits);
   }
 
   TILE_INLINE Column sum() const { return detail::reduce_across_threads<true>(sum_, detail::Plus{}); }
-
-  /// Of those that this thread's warp holds.
-  TILE_INLINE static bool in_any_row([[maybe_unused]] const Tile<Block, bool, Rows, 1>& holds) {
-    bool found = false;
-    if constexpr (Block::computes) {  // the loader is one thread, and would wait for its warp's votes for ever
-      detail::each_register<Column>([&](int i, int j) { found |= holds.registers.at[i][j]; });
-      found = Block::Plan::warp_any(found);
-    }
-    return found;
-  }
 
   float scale_;
   Column max_;

@@ -56,7 +56,7 @@ struct Coordinates {
 };
 
 template <int rank, class... Integers>
-TILE_INLINE Coordinates<rank> coordinates(const Index (&/*extents*/)[rank], Integers... values) {
+TILE_INLINE Coordinates<rank> locate(const Index (&/*extents*/)[rank], Integers... values) {
   static_assert(sizeof...(Integers) == rank, "give one coordinate for each dimension of the tensor, or a Position");
   static_assert((is_integer<Integers> && ...),
                 "coordinates must be uniform integers; to index by a tile, use gather() or rows_at()");
@@ -64,7 +64,7 @@ TILE_INLINE Coordinates<rank> coordinates(const Index (&/*extents*/)[rank], Inte
 }
 
 template <int rank>
-TILE_INLINE Coordinates<rank> coordinates(const Index (&extents)[rank], Position position) {
+TILE_INLINE Coordinates<rank> locate(const Index (&extents)[rank], Position position) {
   Coordinates<rank> result{};
   result.of[rank - 1] = position.col;
   if constexpr (rank > 1) result.of[rank - 2] = position.row;
@@ -79,7 +79,41 @@ TILE_INLINE Coordinates<rank> coordinates(const Index (&extents)[rank], Position
   return result;
 }
 
+/// Where one row of a tile lies, in elements from its window's corner.
+struct Row {
+  Index offset;
+  bool exists;
+};
+
+/// The Row at the first `count` of these coordinates, from the start of the tensor.
+template <int count, class ATensor, int rank>
+TILE_INLINE Row find_row(const ATensor& tensor, const Coordinates<rank>& at) {
+  Row row{0, true};
+  static_for<0, count>([&](int d) {
+    row.exists &= static_cast<u64>(at.of[d]) < static_cast<u64>(tensor.extents[d]);
+    row.offset += (row.exists ? at.of[d] : 0) * tensor.strides[d];
+  });
+  return row;
+}
+
+template <class Integer>
+TILE_INLINE Coordinates<1> as_coordinates(Integer only) {
+  static_assert(is_integer<Integer>, "a row is at an integer, or at row_coordinates(...)");
+  return {{static_cast<Index>(only)}};
+}
+template <int rank>
+TILE_INLINE Coordinates<rank> as_coordinates(const Coordinates<rank>& all) {
+  return all;
+}
+
 }  // namespace detail
+
+/// Where a row of a Gathered input lies: a coordinate for each dimension but the last.
+template <class... Integers>
+TILE_INLINE detail::Coordinates<sizeof...(Integers)> row_coordinates(Integers... values) {
+  static_assert((detail::is_integer<Integers> && ...), "coordinates are integers");
+  return {{static_cast<Index>(values)...}};
+}
 
 /// A kernel parameter that is read and written in place, with any strides. Make T const for one that is only read.
 template <class T, int Rank = 2>
@@ -118,7 +152,7 @@ struct Tensor {
   /// The window at these coordinates, one for each dimension, or at a Position.
   template <class... Where>
   TILE_INLINE Window<T> at(Where... where) const {
-    return window(detail::coordinates(extents, where...));
+    return window(detail::locate(extents, where...));
   }
 
   /// One element as a uniform scalar. Out of bounds it is zero, and an error on the host.

@@ -2,25 +2,28 @@
 // program it runs on the host, through tile::host::launch.
 #pragma once
 
-#include "tile/core/config.cuh"
-
-#if !TILE_ON_GPU
-#include "tile/host/launch.hpp"
-#elif TILE_HOPPER && !defined(TILE_PORTABLE)
-#include "tile/hopper/lowering.cuh"
-#else
-#include "tile/portable/lowering.cuh"
-#endif
-
+#include "tile/lowering.cuh"
+// The rest needs a lowering.
 #include "tile/accumulate.cuh"
 #include "tile/argument_names.cuh"
+#include "tile/atomics.cuh"
 #include "tile/chain.cuh"
+#include "tile/debug.cuh"
+#include "tile/dynamic_schedule.cuh"
 #include "tile/groups.cuh"
+#include "tile/hints.cuh"
 #include "tile/indexed.cuh"
 #include "tile/math.cuh"
+#include "tile/meta.cuh"
+#include "tile/packed.cuh"
 #include "tile/product.cuh"
+#include "tile/random.cuh"
 #include "tile/reduce.cuh"
+#include "tile/reshape.cuh"
+#include "tile/scale_tensors.cuh"
 #include "tile/softmax.cuh"
+#include "tile/sort.cuh"
+#include "tile/unpack.cuh"
 
 #if TILE_ON_GPU
 #include "tile/gpu/entry.cuh"

@@ -108,7 +108,7 @@ constexpr std::array<Rule, 19> rules{{
      [](Settings& s, Text value) { s.tileiras_time = read_seconds(value); }},
     {"lowering", "TILEMINT_LOWERING", "native",
      [](Settings& s, Text value) {
-       s.portable = read_choice(value, {"native", "portable"}) == 1;
+       s.lowering = static_cast<Lowering>(read_choice(value, {"native", "portable", "mma_sync"}));
      }},
     {"debug", "TILEMINT_DEBUG", "off",
      [](Settings& s, Text value) {

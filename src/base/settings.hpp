@@ -11,6 +11,9 @@ namespace tilemint {
 enum class Jit { wait, background, off };
 enum class Tune { off, cached, on };
 
+/// On Hopper. `mma_sync` keeps TMA, and multiplies as the portable lowering does.
+enum class Lowering { native, portable, mma_sync };
+
 struct Settings {
   std::filesystem::path cache_dir;  ///< Empty for memory only.
   std::vector<std::filesystem::path> cache_path;
@@ -28,7 +31,7 @@ struct Settings {
   std::vector<std::filesystem::path> toolkit;
   bool toolkit_only = false;
   double tileiras_time = 0;
-  bool portable = false;
+  Lowering lowering = Lowering::native;
   bool debug = false;
   bool line_info = false;
   LogLevel log = LogLevel::warn;

@@ -75,7 +75,10 @@ int compile(const Request& request) {
   std::vector<Binary> binaries;
   const auto show = [&](const Binary& binary, std::size_t done, std::size_t total) {
     progress.hide();
-    if (binary.log.find("warning") != std::string::npos) fmt::print(stderr, "{}\n", binary.log);
+    // The library itself logs the language's warnings when it compiles.
+    const bool is_logged = !binary.from_cache && binary.log.find("tile warning: ") != std::string::npos &&
+                           binary.log.find("warning #") == std::string::npos;
+    if (!is_logged && binary.log.find("warning") != std::string::npos) fmt::print(stderr, "{}\n", binary.log);
     report(binary, request.json);
     if (done == 1 && !request.cubin.empty()) from_command_line([&] { write_cubin(request.cubin, binary); });
     binaries.push_back(binary);

@@ -14,7 +14,7 @@ namespace tilemint::compiler {
 inline constexpr std::string_view virtual_include_folder = "/tilemint/angled";
 inline constexpr std::string_view virtual_entry = "/tilemint/builtin/instantiation";
 /// For an outline, it is looked up only if the source has defined TILE_PORTABLE.
-inline constexpr std::string_view portable_header = "tile/portable/lowering.cuh";
+inline constexpr std::string_view portable_header = "tile/arch/sm80.cuh";
 
 class VirtualFiles {
  public:

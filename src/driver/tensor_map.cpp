@@ -5,18 +5,30 @@
 #include "driver/api.hpp"
 
 namespace tilemint::driver {
+namespace {
+
+/// Only a reducing store looks at more than the size, and it adds integers alike with and without a sign.
+CUtensorMapDataType map_type_of(DType dtype) {
+  if (dtype == DType::f32) return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  if (dtype == DType::f16) return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  if (dtype == DType::bf16) return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  switch (size_of(dtype)) {
+    case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    default: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  }
+}
+
+}  // namespace
 
 void encode_tensor_map(void* map, const TensorMapShape& shape) {
   constexpr std::array<cuuint32_t, 5> every_element{1, 1, 1, 1, 1};
-  const unsigned width = shape.box[0] * shape.element_bytes;
+  const std::size_t width = shape.box[0] * size_of(shape.dtype);
   const CUtensorMapSwizzle swizzle = width == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : width == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                    : CU_TENSOR_MAP_SWIZZLE_32B;
-  const CUtensorMapDataType type = shape.rounds_to_tf32       ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                                   : shape.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                                   : shape.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                   : shape.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
-                                                              : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  const CUtensorMapDataType type = shape.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : map_type_of(shape.dtype);
   CUtensorMap aligned;
   check(api().cuTensorMapEncodeTiled(&aligned, type, shape.rank, shape.data, shape.extents.data(),
                                      shape.stride_bytes.data() + 1, shape.box.data(), every_element.data(),

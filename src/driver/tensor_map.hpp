@@ -3,12 +3,14 @@
 #include <array>
 #include <cstdint>
 
+#include "tilemint/dtype.hpp"
+
 namespace tilemint::driver {
 
 /// A tensor and a box as TMA sees them, from the contiguous dimension outwards.
 struct TensorMapShape {
   void* data = nullptr;
-  unsigned element_bytes = 0;
+  DType dtype = DType::u8;
   unsigned rank = 0;
   bool rounds_to_tf32 = false;
   std::array<std::uint64_t, 5> extents{1, 1, 1, 1, 1};

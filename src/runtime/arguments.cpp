@@ -113,7 +113,7 @@ std::uint32_t edge_lines(const Parameter& parameter, const Tensor& tensor) {
 
 void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::byte* block) {
   driver::TensorMapShape shape;
-  shape.element_bytes = static_cast<unsigned>(size_of(tensor.dtype()));
+  shape.dtype = tensor.dtype();
   shape.rank = static_cast<unsigned>(tile::abi::map_rank(parameter.rank));
   shape.rounds_to_tf32 = parameter.type == Type::tf32 && parameter.writable == 0;
   shape.box[0] = static_cast<std::uint32_t>(parameter.box_inner);
@@ -125,7 +125,7 @@ void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::by
     const std::int64_t extent = tensor.extent(dimension);
     shape.extents[i] = static_cast<std::uint64_t>(extent);
     shape.stride_bytes[i] =
-        extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * shape.element_bytes;
+        extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * size_of(shape.dtype);
   }
   driver::encode_tensor_map(block + parameter.map_offset, shape);
   shape.box[1] = edge_lines(parameter, tensor);

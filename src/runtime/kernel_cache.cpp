@@ -9,6 +9,7 @@
 #include "base/profiler.hpp"
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
+#include "compiler/messages.hpp"
 #include "runtime/compile_and_link.hpp"
 #include "runtime/kernel_line.hpp"
 #include "runtime/kernel_search.hpp"
@@ -68,6 +69,8 @@ CompiledKernel compile(const KernelRequest& request) {
   if (current_scope != nullptr) result.problem = current_scope->problem;
   log(LogLevel::info, "compiled {} for {} in {:.0f} ms: {} registers, {} bytes spilled", job.name, job.target.name(),
       stopwatch.milliseconds(), result.usage.registers, result.usage.spill_bytes);
+  if (const std::string warnings = compiler::language_warnings(result.log); !warnings.empty())
+    log(LogLevel::warn, "compiling {}:\n{}", job.name, warnings);
   ++live_counters.compiles;
   live_counters.compile_us += static_cast<std::uint64_t>(1000 * stopwatch.milliseconds());
   return result;
@@ -143,10 +146,10 @@ ProblemScope::~ProblemScope() { current_scope = outer_; }
 
 Variant variant_of(const KernelState& kernel) {
   const Settings& now = settings();
-  return {.portable = now.portable, .debug = now.debug || kernel.options.debug, .line_info = now.line_info};
+  return {.lowering = now.lowering, .debug = now.debug || kernel.options.debug, .line_info = now.line_info};
 }
 
-bool uses_hopper(const Target& target) { return target.capability == 90 && !settings().portable; }
+bool uses_hopper(const Target& target) { return target.capability == 90 && settings().lowering != Lowering::portable; }
 
 const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& target, Variant variant, bool& compiled) {
   if (target.capability < 80) fail(Status::no_device, "{} is too old: kernels need sm_80 or later", target.name());

@@ -25,7 +25,9 @@ compiler::Job job_for(const detail::KernelState& kernel, const Target& target, V
                     .options = kernel.options.compiler_options,
                     .language_macros =
                         fmt::format("#define TILE_SHARED_BYTES {}\n#define TILE_HOPPER {:d}\n#define TILE_DEBUG {:d}\n",
-                                    target.shared_bytes, target.capability == 90 && !variant.portable, variant.debug),
+                                    target.shared_bytes,
+                                    target.capability == 90 && variant.lowering != Lowering::portable, variant.debug) +
+                        (variant.lowering == Lowering::mma_sync ? "#define TILE_MMA_SYNC 1\n" : ""),
                     .for_linking = !kernel.options.link.empty(),
                     .controls = kernel.options.controls};
   if (variant.line_info) {

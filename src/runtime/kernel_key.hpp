@@ -1,6 +1,7 @@
 // The cache key of a kernel: see docs/caching.md.
 #pragma once
 
+#include "base/settings.hpp"
 #include "compiler/nvrtc.hpp"
 #include "runtime/compiled_kernel.hpp"
 #include "runtime/state.hpp"
@@ -9,11 +10,13 @@ namespace tilemint::runtime {
 
 /// The settings that change a kernel's code.
 struct Variant {
-  bool portable = false;
+  Lowering lowering = Lowering::native;
   bool debug = false;
   bool line_info = false;
 
-  [[nodiscard]] std::size_t index() const { return (line_info ? 4 : 0) + (portable ? 2 : 0) + (debug ? 1 : 0); }
+  [[nodiscard]] std::size_t index() const {
+    return 4 * static_cast<std::size_t>(lowering) + (line_info ? 2 : 0) + (debug ? 1 : 0);
+  }
 };
 
 /// What a compile comes to, or would come to.

@@ -16,7 +16,7 @@ struct Settings;
 
 namespace tilemint::runtime {
 struct Loaded;
-inline constexpr std::size_t variant_count = 8;
+inline constexpr std::size_t variant_count = 12;
 }  // namespace tilemint::runtime
 
 namespace tilemint::detail {

@@ -102,13 +102,13 @@ TEST_CASE("an integer is a whole decimal number that fits 64 bits", "[base]") {
 TEST_CASE("a setting from the API wins over its variable, which wins over the default", "[base]") {
   CHECK(origin_of("lowering") == "default");
   const Variable variable("TILEMINT_LOWERING", "Portable");
-  CHECK(settings().portable);
+  CHECK(settings().lowering == Lowering::portable);
   {
     const test::Setting native("lowering", "native");
-    CHECK_FALSE(settings().portable);
+    CHECK(settings().lowering == Lowering::native);
     CHECK(origin_of("lowering") == "api");
   }
-  CHECK(settings().portable);
+  CHECK(settings().lowering == Lowering::portable);
   CHECK(origin_of("lowering") == "environment");
 }
 

@@ -26,10 +26,11 @@ Fault run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... 
   const auto lse = view_of<f32, 4>(c.lse);
   const std::int64_t before = s.window > 0 ? s.window - 1 : 1 << 30;
   host::launch<attention<T, T, tiling, kind, capped, Rule, Extras...>>(
-      view_of<T, 4>(c.q), view_of<T, 4>(c.k), view_of<T, 4>(c.v), out, lse, offsets, view_of<i32, 1>(c.key_offsets),
-      view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), outs.view(), lses.view(), counts.view(),
-      host::tensor(&fault, 1), s.batch, s.heads / s.kv_heads, s.clears_outside ? clears_out | clears_lse : 0, before,
-      s.causal ? 0 : before, usual, capped ? s.scale / s.soft_cap : s.scale, s.soft_cap, extras...);
+      view_of<T, 4>(c.q), view_of<T, 4>(c.k), view_of<T, 4>(c.v), out, lse, s.batch, offsets,
+      view_of<i32, 1>(c.key_offsets), view_of<i32, 1>(c.key_lengths), view_of<i32, 2>(c.table), before,
+      s.causal ? 0 : before, capped ? s.scale / s.soft_cap : s.scale, s.soft_cap, outs.view(), lses.view(),
+      counts.view(), usual, s.heads / s.kv_heads, s.clears_outside ? clears_out | clears_lse : 0,
+      host::tensor(&fault, 1), extras...);
   if (most > 1 && random() % 2 == 0) {
     host::launch<merge_attention<f32, T, true>>(outs.view(), lses.view(), offsets, counts.view(), out, lse);
   } else if (most > 1) {

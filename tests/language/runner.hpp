@@ -12,6 +12,12 @@
 
 namespace test {
 
+#ifdef TEST_ON_GPU
+inline constexpr bool on_gpu = true;
+#else
+inline constexpr bool on_gpu = false;
+#endif
+
 template <class T, int rank>
 tile::Tensor<T, rank> view_of(AnyArray& array) {
   tile::Tensor<T, rank> tensor{reinterpret_cast<T*>(&array.memory[array.first_byte]), {}, {}};

@@ -226,10 +226,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 const cuuint32_t* steps, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
   ENTER(context);
-  const unsigned width = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT8    ? 1
-                                   : type == CU_TENSOR_MAP_DATA_TYPE_UINT16 ? 2
-                                   : type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8
-                                                                            : 4);
+  const bool is_half = type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16 || type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  const unsigned width = box[0] * (type == CU_TENSOR_MAP_DATA_TYPE_UINT8               ? 1
+                                   : type == CU_TENSOR_MAP_DATA_TYPE_UINT16 || is_half ? 2
+                                   : type == CU_TENSOR_MAP_DATA_TYPE_UINT64            ? 8
+                                                                                       : 4);
   bool valid = reinterpret_cast<std::uintptr_t>(map) % 64 == 0 && data != nullptr &&
                reinterpret_cast<std::uintptr_t>(data) % 16 == 0 && rank >= 1 && rank <= 5 && width % 16 == 0 &&
                (swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || width <= 16U << swizzle);

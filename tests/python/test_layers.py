@@ -87,3 +87,16 @@ def test_the_python_package_has_no_cycle_of_imports():
         found = [node for top in body for node in ast.walk(top) if isinstance(node, ast.ImportFrom) and node.level]
         imports[path.stem] = {node.module or name.name for node in found for name in node.names}
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) >= len(imports) > 30
+
+
+def test_the_built_in_tile_kernels_use_nothing_private_to_the_language():
+    """Their folders are those with a `run`. The other families are plain CUDA."""
+    root = ROOT / "kernels_templates"
+    texts = {path: re.sub(r"//.*", "", path.read_text()) for path in root.rglob("*.cuh")}
+    kernels = [path for path, text in texts.items() if "static void run(auto block" in text]
+    folders = {path.parent for path in kernels if path.parent != root and root / "tile" not in path.parents}
+    assert {"gemm", "attention", "rows"} <= {folder.name for folder in folders}
+    private = r'\b(?:detail|lowering|ptx|convert)::|::(?:Plan|Signature|RowSide|ColSide)\b|\.registers\b'
+    private += r'|"tile/(?!tile.cuh|core/enums)'
+    own = [path for path in texts if path.parent in folders or (path.parent == root and path in kernels)]
+    assert [(path.name, word) for path in own for word in re.findall(private, texts[path])] == []

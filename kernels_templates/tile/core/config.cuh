@@ -8,6 +8,7 @@
 #define TILE_MAY_ALIAS
 #define TILE_UNROLL _Pragma("unroll")
 #define TILE_NO_UNROLL _Pragma("unroll 1")
+#define TILE_WARNS(message) [[deprecated(message)]]  // the one warning that names the line of a call
 #else
 #define TILE_ON_GPU 0
 #define TILE_INLINE inline
@@ -15,16 +16,22 @@
 #define TILE_MAY_ALIAS __attribute__((may_alias))
 #define TILE_UNROLL
 #define TILE_NO_UNROLL
+#define TILE_WARNS(message)
 #include <math.h>  // NOLINT(modernize-deprecated-headers): only this one makes a bare abs(float) the float overload
 
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
+#include <string>
 #endif
 
-// The library defines TILE_SHARED_BYTES (the target's limit for one block), TILE_HOPPER and TILE_DEBUG.
+// The library defines TILE_SHARED_BYTES (the target's limit for one block), TILE_HOPPER, TILE_MMA_SYNC and TILE_DEBUG.
 #ifndef TILE_HOPPER
 #define TILE_HOPPER 0
+#endif
+#ifndef TILE_MMA_SYNC
+#define TILE_MMA_SYNC 0
 #endif
 #ifndef TILE_DEBUG
 #define TILE_DEBUG 0

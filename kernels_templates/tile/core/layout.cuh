@@ -1,7 +1,7 @@
 // The thread layout of a register tile: which thread holds which elements.
 //
-// A thread owns the product of a set of rows and a set of columns. Each set follows an Axis that the lowering fixes
-// for the whole kernel, so tiles of different sizes agree, and broadcasting needs no data movement.
+// A thread owns the product of a set of rows and a set of columns. Each set follows an Axis that does not depend on the
+// tile's size, so tiles of one layout agree, and broadcasting needs no data movement.
 #pragma once
 
 #include "tile/core/types.cuh"
@@ -16,6 +16,15 @@ TILE_INLINE u32 thread_index() {
 #endif
 }
 
+/// What a tile's type says of its layout. It is the same on every lowering, which makes the two Axes from it.
+struct ThreadLayout {
+  int across;  ///< Warpgroups that stand side by side. With 1, they divide the rows.
+  int groups;  ///< Then each has so many groups of four lanes' runs in turn.
+  int run;     ///< The neighbouring columns that a thread holds.
+
+  constexpr bool operator==(const ThreadLayout&) const = default;
+};
+
 /// A coordinate's digits, from the most significant: repeat, warp, Outer, lane, Inner.
 /// The strides say how far apart, in the block's own numbering, neighbouring warps and lanes are.
 template <int Warps, int Outer, int Lanes, int Inner, int WarpStride, int LaneStride>
@@ -28,6 +37,8 @@ struct Axis {
   static constexpr int per_repeat = Outer * Inner;
   static constexpr int warp_span = Outer * Lanes * Inner;
   static constexpr int span = Warps * warp_span;
+  template <int run>
+  using WithRun = Axis<Warps, Outer, Lanes, (TILE_ON_GPU ? run : 1), WarpStride, LaneStride>;
 
   TILE_INLINE static int lane() { return static_cast<int>(thread_index() % 32 / LaneStride % Lanes); }
   TILE_INLINE static int warp() { return static_cast<int>(thread_index() / 32 / WarpStride % Warps); }

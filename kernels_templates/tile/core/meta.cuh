@@ -94,7 +94,7 @@ template <Builtin T, class... Rest>
 TILE_INLINE constexpr T max(T a, T b, Rest... rest) {
   return max(a < b ? b : a, rest...);
 }
-template <class T>
+template <Builtin T>
 TILE_INLINE constexpr T clamp(T value, T low, T high) {
   return min(max(value, low), high);
 }
@@ -129,6 +129,7 @@ TILE_INLINE void fence_operand([[maybe_unused]] unsigned& value) {
 /// out of a loop, where they take the registers that the loop needs.
 template <class T>
 TILE_INLINE T opaque(T value) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8, "opaque() takes an integer of 32 or 64 bits, or a pointer");
 #if TILE_ON_GPU
   if constexpr (sizeof(T) == 8) {
     asm volatile("" : "+l"(value));
@@ -147,12 +148,16 @@ TILE_INLINE int bit_width(unsigned value) {
 #endif
 }
 
+}  // namespace tile::detail
+
+namespace tile {
+
 template <class To, class From>
 TILE_INLINE To bit_cast(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
+  static_assert(sizeof(To) == sizeof(From), "bit_cast() needs two types of one size");
   To to;
   memcpy(static_cast<void*>(&to), &from, sizeof(To));
   return to;
 }
 
-}  // namespace tile::detail
+}  // namespace tile

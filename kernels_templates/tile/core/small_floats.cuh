@@ -1,4 +1,4 @@
-// Conversions of the 8-bit floats, on a GPU and on the host.
+// Conversions of the 8- and 4-bit floats, on a GPU and on the host.
 #pragma once
 
 #include "tile/core/meta.cuh"
@@ -17,7 +17,6 @@ TILE_INLINE unsigned char to_fp8(float value) {
   }
   return static_cast<unsigned char>(pair);
 #else
-  using detail::bit_cast;
   constexpr unsigned least_exponent = 127 - (fraction_bits == 3 ? 6 : 14);
   const auto bits = bit_cast<unsigned>(value);
   if ((bits & 0x7FFFFFFF) > 0x7F800000) return 0x7F;
@@ -41,13 +40,24 @@ TILE_INLINE unsigned fp8_as_f16(unsigned high_bytes) {
 
 /// The least power of two that is not less than the value's magnitude. Above 2^127 it is NaN.
 TILE_INLINE unsigned char to_e8m0(float value) {
-  const unsigned size = detail::bit_cast<unsigned>(value) & 0x7FFFFFFF;
+  const unsigned size = bit_cast<unsigned>(value) & 0x7FFFFFFF;
   return static_cast<unsigned char>(size <= 0x400000 ? 0 : detail::min((size + 0x7FFFFF) >> 23, 255U));
 }
 
 /// The first code and the last, 2^-127 and NaN, each have the top bit of the fraction set.
-TILE_INLINE float from_e8m0(unsigned code) {
-  return detail::bit_cast<float>(code << 23 | (code - 1 >= 254 ? 0x400000 : 0));
+TILE_INLINE float from_e8m0(unsigned code) { return bit_cast<float>(code << 23 | (code - 1 >= 254 ? 0x400000 : 0)); }
+
+/// Rounds to nearest even, among 0, 0.5, 1, 1.5, 2, 3, 4 and 6. There is no NaN, which becomes 6.
+TILE_INLINE unsigned char to_e2m1(float value) {
+  const float size = ::fabsf(value);
+  const int code = 7 - (size <= 5) - (size < 3.5F) - (size <= 2.5F) - (size < 1.75F) - (size <= 1.25F) -
+                   (size < 0.75F) - (size <= 0.25F);
+  return static_cast<unsigned char>(code | (size == size && bit_cast<int>(value) < 0 ? 8 : 0));
+}
+
+TILE_INLINE float from_e2m1(unsigned code) {
+  const unsigned size = code & 7;
+  return bit_cast<float>((code & 8) << 28 | (size < 2 ? size * 0x3F000000 : (size + 252) << 22));
 }
 
 }  // namespace tile::convert

@@ -45,7 +45,7 @@ struct bf16 {
 
   bf16() = default;
   TILE_INLINE explicit bf16(float value) : bits(static_cast<u16>(convert::to_bf16_pair(value, 0.0F))) {}
-  TILE_INLINE operator float() const { return detail::bit_cast<float>(u32{bits} << 16); }
+  TILE_INLINE operator float() const { return bit_cast<float>(u32{bits} << 16); }
 };
 
 struct f16 {
@@ -62,9 +62,7 @@ struct TILE_MAY_ALIAS tf32 {
 
   tf32() = default;
   TILE_INLINE explicit tf32(float value) : bits(convert::to_tf32(value)) {}
-  TILE_INLINE operator float() const {
-    return detail::bit_cast<float>(convert::to_tf32(detail::bit_cast<float>(bits)));
-  }
+  TILE_INLINE operator float() const { return bit_cast<float>(convert::to_tf32(bit_cast<float>(bits))); }
 };
 
 /// So are the 8-bit floats. They narrow to the nearest finite value.
@@ -91,6 +89,26 @@ struct e8m0 {
   TILE_INLINE operator float() const { return convert::from_e8m0(bits); }
 };
 
+/// The 4-bit types exist only in registers; in memory a u8 holds two. They narrow with saturation.
+template <bool is_signed>
+struct Int4 {
+  u8 bits;
+
+  Int4() = default;
+  TILE_INLINE explicit Int4(int value) : bits(detail::clamp(value, is_signed ? -8 : 0, is_signed ? 7 : 15) & 15) {}
+  TILE_INLINE operator int() const { return is_signed ? (bits ^ 8) - 8 : bits; }
+};
+using i4 = Int4<true>;
+using u4 = Int4<false>;
+
+struct e2m1 {
+  u8 bits;
+
+  e2m1() = default;
+  TILE_INLINE explicit e2m1(float value) : bits(convert::to_e2m1(value)) {}
+  TILE_INLINE operator float() const { return convert::from_e2m1(bits); }
+};
+
 /// The type in which products of T are summed.
 template <class T>
 using SumOf =
@@ -106,9 +124,16 @@ inline constexpr bool is_half = is_same_v<T, bf16> || is_same_v<T, f16>;
 template <class T>
 inline constexpr bool is_fp8 = is_same_v<T, e4m3> || is_same_v<T, e5m2>;
 
+template <class T>
+inline constexpr bool is_int4 = is_same_v<T, i4> || is_same_v<T, u4>;
+
+template <class T>
+inline constexpr bool is_nibble = is_int4<T> || is_same_v<T, e2m1>;
+
 /// The type in which arithmetic on T is done.
 template <class T>
-using Widened = conditional_t<is_half<T> || is_fp8<T> || is_same_v<T, e8m0> || is_same_v<T, tf32>, float, T>;
+using Widened = conditional_t<is_half<T> || is_fp8<T> || is_same_v<T, e8m0> || is_same_v<T, tf32> || is_same_v<T, e2m1>,
+                              float, conditional_t<is_int4<T>, int, T>>;
 
 template <class To, class From>
 TILE_INLINE To convert_to(From value) {
@@ -157,6 +182,9 @@ constexpr abi::Type type_code() {
 
 template <class T>
 inline constexpr bool is_element = type_code<T>() != abi::Type::other;
+
+template <class T>
+inline constexpr bool is_number = is_element<T> || is_nibble<T>;
 
 template <class T>
 inline constexpr bool is_integer = type_code<T>() >= abi::Type::i8&& type_code<T>() <= abi::Type::u64;

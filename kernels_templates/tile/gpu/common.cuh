@@ -78,6 +78,19 @@ struct GpuPlan {
     return __reduce_max_sync(~0U, most);
   }
 
+  /// See dynamic_items().
+  template <class Block>
+  TILE_INLINE static u32 draw(u32* counter, u32 count, u32 /*round*/) {
+    u32& drawn = *static_cast<u32*>(exchange());
+    if (threadIdx.x == 0) drawn = atomicInc(counter, count - 1);
+    __syncthreads();
+    const u32 number = drawn;
+    __syncthreads();
+    return number;
+  }
+  template <class Block>
+  TILE_INLINE static void end_draws(u32 /*rounds*/) {}
+
   /// Fills in a parameter's tensor map box, if the lowering copies with TMA.
   template <class Format>
   static constexpr void describe_box(abi::Parameter& /*parameter*/) {}
@@ -87,46 +100,8 @@ struct GpuPlan {
   TILE_INLINE static void start(const Entry& entry) {
     if constexpr (TILE_DEBUG) __syncthreads();
     follow_previous_kernel();
-    entry.template run_role<true>();
+    entry.template run_role<Role::math>();
   }
 };
-
-/// Tensor cores take 32 bytes of k at a time.
-template <class Right>
-inline constexpr int k_slices = Right::rows * sizeof(typename Right::Element) / 32;
-
-/// The four registers that hold rows 16 * `block`... and columns 16 * `step`... of a tile, as an MMA's A fragment.
-template <class T, class ATile>
-TILE_INLINE void pack_fragment(u32 (&fragment)[4], const ATile& tile, int block, int step) {
-  TILE_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const auto* const pair = &tile.registers.at[2 * block + i % 2][4 * step + i / 2 * 2];
-    fragment[i] = pack<T>(pair[0], pair[1]);
-  }
-}
-
-/// Tensor cores transpose only 16-bit elements, so a left operand of tf32 that is not K-major goes through registers.
-template <class Left>
-inline constexpr bool is_transposed_tf32 = false;
-template <class Left>
-requires(is_shared_tile<Left>) inline constexpr bool is_transposed_tf32<Left> =
-    is_same_v<typename Left::Element, tf32> && Left::order == column_major;
-
-/// The A fragment of such a tile, for 16 rows from `row` on and columns 8 * `slice`... Odd lanes read their two columns
-/// in the other order, so that the lanes meet in no bank.
-template <class Shared>
-TILE_INLINE void load_transposed_fragment(u32 (&fragment)[4], const Shared& tile, int row, int slice) {
-  const u32 lane = threadIdx.x % 32;
-  const bool is_odd = lane % 2 == 1;
-  const auto word = [&](int half, u32 col) {
-    return (&shared_as<u32>(tile.address_of(row + 8 * half + lane / 4, col)))[slice * 2 * Shared::SharedLayout::width];
-  };
-  static_for<0, 2>([&](int half) {
-    const u32 first = word(half, lane % 4 + (is_odd ? 4 : 0));
-    const u32 second = word(half, lane % 4 + (is_odd ? 0 : 4));
-    fragment[half] = is_odd ? second : first;
-    fragment[half + 2] = is_odd ? first : second;
-  });
-}
 
 }  // namespace tile::detail

@@ -3,6 +3,7 @@
 
 #include "tile/gpu/describe.cuh"
 #include "tile/gpu/streaming.cuh"
+#include "tile/product.cuh"
 
 namespace tile::detail {
 
@@ -20,7 +21,7 @@ constexpr void describe_parameter(abi::Description& description) {
     if constexpr (Format::aligned) {
       parameter.kind = abi::Kind::operand;
       parameter.column_major = Format::order == column_major;
-      Plan::template describe_box<Format>(parameter);
+      if constexpr (!Format::gathered) Plan::template describe_box<Format>(parameter);
     }
     append(description, parameter, 8);
   } else if constexpr (is_argument<P>) {
@@ -31,8 +32,6 @@ constexpr void describe_parameter(abi::Description& description) {
 template <class Kernel, class... P>
 constexpr abi::Description describe(ParameterList<P...> /*parameters*/) {
   using Plan = PlanFor<Kernel>;
-  static_assert(Plan::shared_bytes <= TILE_SHARED_BYTES,
-                "this kernel's Rings and Scratch need more shared memory than the target has; use smaller tiles");
   abi::Description description{.threads = Plan::threads,
                                .shared_bytes = Plan::shared_bytes,
                                .cluster = Plan::cluster.rows * Plan::cluster.cols,
@@ -79,15 +78,13 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     Plan::start(*this);
   }
 
-  template <bool computes>
-  TILE_INLINE void run_role() const {
-    const u32 base =
-        computes && List::template has<ParameterKind::ring> ? Plan::warp_uniform(shared_base()) : shared_base();
+  template <Role role>
+  TILE_INLINE auto run_role() const {
+    const u32 base = role == Role::math && List::template has<ParameterKind::ring> ? Plan::warp_uniform(shared_base())
+                                                                                   : shared_base();
     u32 combine_phase = 0;
-    [&]<int... I>(index_sequence<I...>) {
-      Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>(base, &combine_phase)...);
-    }
-    (make_index_sequence<List::count>{});
+    Signature<Kernel>::run(Block<Kernel, Plan, role>{}, Source{*this, base, &combine_phase});
+    static_assert(check_shared_memory<Plan::shared_bytes, TILE_SHARED_BYTES, Entry>());
   }
 
   /// Calls f(parameter) for each of run()'s parameters of one kind.
@@ -98,6 +95,17 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   }
 
  private:
+  struct Source {
+    const Entry& entry;
+    u32 base;
+    u32* combine_phase;
+
+    template <int I, class Parameter>
+    TILE_INLINE Parameter parameter() const {
+      return entry.parameter<I, Parameter>(base, combine_phase);
+    }
+  };
+
   template <class T, int offset>
   TILE_INLINE const T& read() const {
     return *reinterpret_cast<const T*>(bytes + offset);

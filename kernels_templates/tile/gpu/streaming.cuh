@@ -9,7 +9,7 @@ namespace tile::detail {
 template <class Kernel>
 struct StreamingLayout {
   static constexpr Shape shape = Signature<Kernel>::shape;
-  static constexpr int run = min(Signature<Kernel>::longest_run, shape.cols & -shape.cols);
+  static constexpr int run = Signature<Kernel>::layout_for(shape).run;
   static constexpr int runs_in_row = shape.cols / run;
   static constexpr int col_lanes = min(bit_ceil(runs_in_row), 32);
   static constexpr int row_lanes = 32 / col_lanes;
@@ -32,7 +32,7 @@ struct StreamingPlan : GpuPlan<16, Layout::threads * 16> {
   static constexpr int resident_blocks =
       Signature<Kernel>::resident_blocks > 1 ? Signature<Kernel>::resident_blocks : 0;
 
-#if TILE_HOPPER && !defined(TILE_PORTABLE)
+#if TILE_HAS_TMA
   static constexpr bool splits = Signature<Kernel>::splits;
 #endif
   // The blocks that share a tile send a value for each row to one another's inbox, in distributed shared memory.

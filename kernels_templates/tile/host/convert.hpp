@@ -9,7 +9,7 @@ namespace tile::convert {
 
 inline unsigned to_bf16(float value) {
   if (std::isnan(value)) return 0x7FFF;
-  const auto bits = detail::bit_cast<unsigned>(value);
+  const auto bits = bit_cast<unsigned>(value);
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
@@ -26,7 +26,7 @@ inline unsigned to_f16(float value) {
 
 /// Ties go away from zero here, as they do on the GPU.
 inline unsigned to_tf32(float value) {
-  return std::isnan(value) ? 0x7FFFE000 : (detail::bit_cast<unsigned>(value) + 0x1000) & ~0x1FFFU;
+  return std::isnan(value) ? 0x7FFFE000 : (bit_cast<unsigned>(value) + 0x1000) & ~0x1FFFU;
 }
 
 inline unsigned to_bf16_pair(float low, float high) { return to_bf16(low) | to_bf16(high) << 16; }

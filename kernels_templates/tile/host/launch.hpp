@@ -48,14 +48,15 @@ template <class Kernel, class Arguments, class... P>
 struct Call<Kernel, Arguments, ParameterList<P...>> {
   using List = ParameterList<P...>;
   using Plan = lowering::Plan<Kernel>;
-  static_assert(std::tuple_size_v<Arguments> == (0 + ... + int{is_argument<P>}),
-                "give one argument for each parameter of run() that is not the block, a Ring or a Scratch");
+  static_assert(
+      std::tuple_size_v<Arguments> == (0 + ... + int{is_argument<P>}),
+      "give one argument for each parameter of run(), or member of one, but for the block, Rings and Scratch");
 
   Arguments arguments;
-  std::vector<u8> shared = std::vector<u8>(List::shared_bytes(Plan::stages), 0xFF);  // NaN until written
+  mutable std::vector<u8> shared = std::vector<u8>(List::shared_bytes(Plan::stages), 0xFF);  // NaN until written
 
   template <int I, class Parameter>
-  Parameter parameter() {
+  Parameter parameter() const {
     constexpr ParameterKind kind = traits<Parameter>.kind;
     if constexpr (kind == ParameterKind::ring) {
       return {shared.data() + List::shared_bytes(Plan::stages, I), nullptr};
@@ -73,17 +74,12 @@ struct Call<Kernel, Arguments, ParameterList<P...>> {
     }
   }
 
-  template <bool computes, int... I>
-  void run_role(index_sequence<I...> /*numbers*/) {
-    Kernel::run(Block<Kernel, Plan, computes>{}, parameter<I, P>()...);
-  }
-
   void run(int clusters) {
     const u32 blocks = clusters * Plan::cluster.rows * Plan::cluster.cols;
     for (u32 block = 0; block < blocks; ++block) {
-      lowering::running = {block, blocks, {}, 0};
-      if constexpr (!List::streaming) run_role<false>(make_index_sequence<List::count>{});
-      run_role<true>(make_index_sequence<List::count>{});
+      lowering::running = {.index = block, .count = blocks};
+      if constexpr (!List::streaming) Signature<Kernel>::run(Block<Kernel, Plan, Role::loader>{}, *this);
+      Signature<Kernel>::run(Block<Kernel, Plan, Role::math>{}, *this);
       expect(lowering::running.requests_met == lowering::running.requests.size(), lowering::roles_disagree);
     }
   }

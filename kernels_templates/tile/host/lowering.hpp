@@ -5,9 +5,10 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <deque>
 #include <vector>
 
-#include "tile/access.cuh"
+#include "tile/atomics.cuh"
 #include "tile/core/block.cuh"
 
 namespace tile::lowering {
@@ -19,6 +20,7 @@ struct Request {
   const void* ring;
   const void* tensor;
   std::array<Index, abi::max_rank> corner;
+  std::vector<const void*> rows{};  ///< If it gathers them.
 
   bool operator==(const Request&) const = default;
 };
@@ -26,8 +28,10 @@ struct Request {
 struct RunningBlock {
   u32 index = 0;
   u32 count = 1;
-  std::vector<Request> requests;
+  std::vector<Request> requests{};
   std::size_t requests_met = 0;
+  std::deque<u32> draws{};  ///< Those of the loader that the math role has yet to take.
+  int ping_pong_steps = -1;
 };
 
 inline thread_local RunningBlock running;
@@ -48,7 +52,7 @@ struct Plan {
   static u32 block_count() { return running.count; }
   static u32 part() { return 0; }
   static u32 parts() { return 1; }
-  static u32 warp_uniform(u32 value) { return value; }
+  static auto warp_uniform(auto value) { return value; }
   static bool warp_any(bool holds) { return holds; }
   template <class F>
   static int warp_max(int begin, int end, int floor, F f) {
@@ -57,12 +61,32 @@ struct Plan {
   }
   static void sync() {}
   static void publish_shared() {}
+
+  template <class Block>
+  static u32 draw(u32* counter, u32 count, u32 /*round*/) {
+    if constexpr (Block::computes && !Block::streaming) {
+      expect(!running.draws.empty(), roles_disagree);
+      const u32 number = running.draws.front();
+      running.draws.pop_front();
+      return number;
+    } else {
+      expect(*counter < count, "the counter of dynamic_items() must start as zero, and serve only one loop");
+      running.draws.push_back(*counter);
+      *counter = (*counter + 1) % count;
+      return running.draws.back();
+    }
+  }
+  template <class Block>
+  static void end_draws(u32 /*rounds*/) {}
 };
 
 template <class Block, class TileRef>
 void fetch(const void* ring, const TileRef& ref, u8* address) {
   Request request{ring, ref.map, {}};
   std::copy_n(ref.corner.of, TileRef::Format::rank, request.corner.begin());
+  if constexpr (TileRef::Format::gathered) {
+    for (const auto* start : ref.starts.at) request.rows.push_back(start);
+  }
   if constexpr (Block::computes) {
     expect(running.requests_met < running.requests.size() && running.requests[running.requests_met] == request,
            roles_disagree);
@@ -73,7 +97,13 @@ void fetch(const void* ring, const TileRef& ref, u8* address) {
     for (int line = 0; line < TileRef::Format::piece_lines; ++line) {
       const T fill = TileRef::Format::padded || lines.rows.holds(line) ? T{} : convert_to<T>(is_integer<T> ? 99 : NAN);
       for (int i = 0; i < SharedLayout::inner; ++i) {
-        shared_as<T>(address + SharedLayout::offset(line, i)) = lines.holds(line, i) ? lines(line, i) : fill;
+        T& element = shared_as<T>(address + SharedLayout::offset(line, i));
+        if constexpr (TileRef::Format::gathered) {
+          element =
+              ref.starts.at[line] != nullptr && lines.cols.holds(i) ? ref.starts.at[line][i * lines.col_stride] : T{};
+        } else {
+          element = lines.holds(line, i) ? lines(line, i) : fill;
+        }
       }
     }
   } else {
@@ -104,6 +134,11 @@ void release(ARing& ring, int stage) {
 
 template <class Block, class ARing, class LoadsOf, class Work>
 void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
+  if constexpr (Block::Signature::overlap == Overlap::ping_pong) {
+    expect(running.ping_pong_steps < 0 || running.ping_pong_steps == count,
+           "in a ping-pong, every tile has the same number of steps");
+    running.ping_pong_steps = count;
+  }
   for (int number = 0; number < count; ++number) {
     const auto loads = loads_of(number);
     const u32 held_before = ring.held;
@@ -195,9 +230,22 @@ void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Secon
   chain.free_left();
 }
 
-template <class TileRef, class ATile>
+template <class Acc, class ARing, class LoadsOf, class Transform>
+void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
+  for_each<typename Acc::Block>(ring, count, loads_of,
+                                [&](int number, const auto& left, const auto& right, const auto&... more) {
+                                  if constexpr (Acc::Block::computes)
+                                    multiply<true>(acc, transform(number, left, more...), right);
+                                });
+}
+
+template <bool adds, class TileRef, class ATile>
 void store_output(const TileRef& ref, const ATile& tile) {
-  store(ref.window, tile);
+  if constexpr (adds) {
+    atomic_add(ref.window, tile);
+  } else {
+    store(ref.window, tile);
+  }
 }
 
 }  // namespace tile::lowering

@@ -15,30 +15,37 @@ TILE_INLINE void store_relaxed(u64* to, u64 word) {
   asm volatile("st.relaxed.gpu.b64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
 }
 
-template <class T>
-TILE_INLINE void reduce_add(T* to, T value) {
-  if constexpr (detail::is_integer<T> && sizeof(T) == 8) {
-    atomicAdd(reinterpret_cast<u64*>(to), static_cast<u64>(value));
+/// Whether reduce_add() takes so many neighbouring elements.
+template <class T, int count>
+inline constexpr bool has_reduce_add = __CUDA_ARCH__ >= 900
+                                           ? (detail::is_half<T> && (count == 1 || count == 2 || count == 8)) ||
+                                                 (detail::is_same_v<T, f32> && (count == 2 || count == 4))
+                                           : detail::is_same_v<T, f16>&& count <= 2;
+
+#define TILE_REDUCE_ADD(type, list, ...) \
+  asm volatile("red.global.add." type " [%0], " list ";" ::"l"(__cvta_generic_to_global(to)), __VA_ARGS__ : "memory")
+
+template <int count, class T>
+TILE_INLINE void reduce_add(T* to, const T* values) {
+  constexpr bool is_f16 = detail::is_same_v<T, f16>;
+  if constexpr (sizeof(T) == 4 && count == 2) {
+    TILE_REDUCE_ADD("v2.f32", "{%1, %2}", "f"(values[0]), "f"(values[1]));
+  } else if constexpr (sizeof(T) == 4) {
+    TILE_REDUCE_ADD("v4.f32", "{%1, %2, %3, %4}", "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]));
+  } else if constexpr (count == 1) {
+    if constexpr (is_f16) TILE_REDUCE_ADD("noftz.f16", "%1", "h"(values->bits));
+    if constexpr (!is_f16) TILE_REDUCE_ADD("noftz.bf16", "%1", "h"(values->bits));
   } else {
-    atomicAdd(to, value);
+    const auto pair = [&](int i) { return detail::pack<T>(values[2 * i], values[2 * i + 1]); };
+    if constexpr (count == 2 && is_f16) TILE_REDUCE_ADD("noftz.f16x2", "%1", "r"(pair(0)));
+    if constexpr (count == 2 && !is_f16) TILE_REDUCE_ADD("noftz.bf16x2", "%1", "r"(pair(0)));
+    if constexpr (count == 8 && is_f16)
+      TILE_REDUCE_ADD("noftz.v4.f16x2", "{%1, %2, %3, %4}", "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)));
+    if constexpr (count == 8 && !is_f16)
+      TILE_REDUCE_ADD("noftz.v4.bf16x2", "{%1, %2, %3, %4}", "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)));
   }
 }
 
-TILE_INLINE void reduce_add(f16* to, f16 value) {
-  asm volatile("red.add.noftz.f16 [%0], %1;" ::"l"(to), "h"(value.bits) : "memory");
-}
-
-TILE_INLINE void reduce_add(bf16* to, bf16 value) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("red.add.noftz.bf16 [%0], %1;" ::"l"(to), "h"(value.bits) : "memory");
-#else
-  bf16 seen = *to;
-  u16 expected;
-  do {
-    expected = seen.bits;
-    seen.bits = atomicCAS(&to->bits, expected, bf16(seen + value).bits);
-  } while (seen.bits != expected);
-#endif
-}
+#undef TILE_REDUCE_ADD
 
 }  // namespace tile::ptx

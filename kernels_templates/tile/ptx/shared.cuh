@@ -12,10 +12,21 @@ TILE_INLINE void copy_async(u32 to, const void* from, u32 bytes) {
 TILE_INLINE void copy_async(u32 to, const void* from) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
+TILE_INLINE void copy_async_or_zero(u32 to, const void* from, bool exists) {
+  asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p;}" ::"r"(to),
+               "l"(from), "r"(u32{exists})
+               : "memory");
+}
 TILE_INLINE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int pending>
 TILE_INLINE void copy_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+TILE_INLINE void copy_wait_all() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+/// Arrives at an mbarrier once this thread's copies so far have landed.
+TILE_INLINE void arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 /// Starts to bring the 16-byte vectors that hold these bytes into L2. Before sm_90 it does nothing.
@@ -62,7 +73,7 @@ TILE_INLINE void stmatrix_trans(u32 row, const u32 (&from)[4]) {
 /// Writes 16 bytes to distributed shared memory, and counts them on an mbarrier of the block that gets them.
 template <class Word>
 TILE_INLINE void st_async(u32 to, const Word* four, u32 barrier) {
-  const auto word = [&](int i) { return detail::bit_cast<float>(four[i]); };
+  const auto word = [&](int i) { return bit_cast<float>(four[i]); };
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
       "r"(barrier), "f"(word(0)), "f"(word(1)), "f"(word(2)), "f"(word(3))

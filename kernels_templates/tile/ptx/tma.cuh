@@ -66,6 +66,19 @@ TILE_INLINE void tma_store(const void* map, const int (&at)[5], u32 from) {
                : "memory");
 }
 
+/// Adds a box to the tensor, each element atomically.
+TILE_INLINE void tma_add(const void* map, const int (&at)[3], u32 from) {
+  asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group [%0, {%2, %3, %4}], [%1];" ::"l"(map),
+               "r"(from), "r"(at[0]), "r"(at[1]), "r"(at[2])
+               : "memory");
+}
+TILE_INLINE void tma_add(const void* map, const int (&at)[5], u32 from) {
+  asm volatile(
+      "cp.reduce.async.bulk.tensor.5d.global.shared::cta.add.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];" ::"l"(map),
+      "r"(from), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
 TILE_INLINE void tma_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Waits until at most `pending` of this thread's committed stores have yet to read their shared memory.

@@ -62,10 +62,12 @@ void Attention::enqueue(const AttentionPlan& plan, Launches& to) const {
   // clang-format off
   to.launch(to.main_kernel([&] { return attention_kernel(p, plan.tiling); }), Tiles{count_items(p, plan)},
             {q, k, v, out, lse,
-             query_offsets, or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1),
-             or_absent(options.page_table, 2), partials.outs, partials.lses, partials.counts, faults,
-             p.batch, p.group(), cleared, p.before(), p.after(), plan.usual_parts,
-             cap > 0 ? scale / cap : scale, cap},
+             p.batch, query_offsets, or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1),
+             or_absent(options.page_table, 2),
+             p.before(), p.after(),
+             cap > 0 ? scale / cap : scale, cap,
+             partials.outs, partials.lses, partials.counts, plan.usual_parts,
+             p.group(), cleared, faults},
             options.extras);
   // clang-format on
   if (plan.most_parts > 1)

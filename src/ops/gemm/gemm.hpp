@@ -37,7 +37,7 @@ class Gemm {
   GemmProblem problem;
 
  private:
-  /// See kernels_templates/gemm/scales.cuh.
+  /// See kernels_templates/tile/scale_tensors.cuh.
   static constexpr std::int64_t scale_stride_limit = 1 << 29;
 
   /// 0 where the tensor is broadcast.

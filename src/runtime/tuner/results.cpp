@@ -57,7 +57,9 @@ std::string name_of(std::string_view configuration, const Flags& flags) {
 }
 
 cache::Record empty_record(std::string problem, const Target& target) {
-  const std::string lowering = uses_hopper(target) ? "hopper" : "portable";
+  const std::string lowering = !uses_hopper(target)                        ? "portable"
+                               : settings().lowering == Lowering::mma_sync ? "mma_sync"
+                                                                           : "hopper";
   return {std::move(problem), target.name(), target.sm_count, settings().debug ? lowering + ", debug" : lowering};
 }
 

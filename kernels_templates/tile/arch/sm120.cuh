@@ -1,0 +1,33 @@
+// TMA and mma.sync, as sm_120 has them. The loader runs ahead by itself, so the loops are plain.
+#pragma once
+
+#include "tile/load/tma/combine.cuh"
+#include "tile/load/tma/store.cuh"
+// These loops need a way to load.
+#include "tile/mma/mma_sync/loops.cuh"
+
+namespace tile::lowering {
+
+template <class Left, class Right, class Acc, class ARing, class LoadsOf>
+TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
+  for_each<typename Acc::Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
+    if constexpr (Acc::Block::computes) multiply<true>(acc, left, Right{right.address});
+  });
+}
+
+template <class Chain, class Acc, class Left, class Firsts, class Seconds>
+TILE_INLINE void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Seconds& seconds) {
+  using Block = typename Chain::Block;
+  TILE_NO_UNROLL
+  for (int number = 0; number < chain.count; ++number) {
+    const int first = acquire<Block>(firsts, chain.first_of(number));
+    const int second = next_stage<Block>(seconds, chain.second_of(number));
+    if constexpr (Block::computes)
+      chain.plain_step(number, acc, left, {firsts.address(first)}, {seconds.address(second)});
+    release<Block>(firsts, first);
+    release<Block>(seconds, second);
+  }
+  chain.free_left();
+}
+
+}  // namespace tile::lowering

@@ -1,0 +1,40 @@
+// The dynamic scheduler, for items of uneven cost: a block that is done draws its next from a counter on the device.
+#pragma once
+
+#include "tile/schedule.cuh"
+
+namespace tile {
+namespace detail {
+
+/// A block's first item is its own number. Each item is followed by one draw, so a counter that wraps around at the
+/// number of items ends as it began.
+template <class Block>
+struct DynamicScheduler {
+  u32* counter;
+  u32 count;
+  u32 number = Block::Plan::block_index();
+  u32 round = 0;
+
+  TILE_INLINE DynamicScheduler begin() const { return *this; }
+  TILE_INLINE u32 end() const { return count; }
+  TILE_INLINE Index operator*() const { return number; }
+  TILE_INLINE bool operator!=(u32 end) const { return number < end; }
+  TILE_INLINE void operator++() {
+    number = Block::Plan::block_count() + Block::Plan::template draw<Block>(counter, count, round++);
+    if (number >= count) Block::Plan::template end_draws<Block>(round);
+  }
+};
+
+}  // namespace detail
+
+/// Like items(), but the numbers go in order to whichever block is free. `counter` has one element, which is zero
+/// before and after. It serves one loop, which is not left early.
+template <class Block>
+TILE_INLINE auto dynamic_items(Block block, Tensor<u32, 1> counter, Index count) {
+  static_assert(Block::Signature::has_counter, "the counter of dynamic_items() is a parameter of type Tensor<u32, 1>");
+  static_assert(!Block::Signature::splits, "a kernel that splits cannot use dynamic_items()");
+  detail::expect(counter.cols() > 0, "the counter of dynamic_items() has no element");
+  return detail::DynamicScheduler<Block>{counter.data, counter.cols() > 0 ? items(block, count).count : 0};
+}
+
+}  // namespace tile

@@ -1,0 +1,64 @@
+// Calls that change only a kernel's speed.
+#pragma once
+
+#include "tile/access.cuh"
+
+#if TILE_ON_GPU
+#include "tile/ptx/shared.cuh"
+#include "tile/ptx/tma.cuh"
+#endif
+
+namespace tile {
+
+using detail::opaque;
+
+/// A hint that some block will soon load the kernel's tile at this window.
+template <class Block, class T>
+TILE_INLINE auto prefetch(Block /*block*/, [[maybe_unused]] const Window<T>& window) {
+  static_assert(Block::streaming, "prefetch() is for streaming kernels; a Ring loads ahead by itself");
+#if TILE_ON_GPU
+  constexpr int threads = Block::Plan::threads;
+  // From the second warp on: the first has other work of its own, such as a row's ragged start.
+  TILE_NO_UNROLL
+  for (int row = (detail::thread_index() + threads - 32) % threads; row < Block::shape.rows; row += threads) {
+    const int count = detail::min(window.cols.end, Block::shape.cols) - window.cols.begin;
+    if (window.col_stride == 1 && window.rows.holds(row) && count > 0)
+      ptx::prefetch_bytes(&window(row, window.cols.begin), count * sizeof(T));
+  }
+#endif
+}
+
+/// A hint that this block will soon load a row or a column of up to 256 elements at this window, as an epilogue does.
+template <int Rows, int Cols, class Block, class T>
+TILE_INLINE auto prefetch_vector(Block /*block*/, [[maybe_unused]] const Window<T>& window) {
+  static_assert(Rows == 1 || Cols == 1, "prefetch_vector() takes a row or a column");
+#if TILE_HAS_TMA
+  if constexpr (Block::computes) {
+    const int own = opaque(threadIdx.x) % 32 * 8;  // each warp by itself, a sector of floats a lane
+    const int row = Rows > 1 ? own : 0;
+    const int col = Cols > 1 ? own : 0;
+    ptx::prefetch_if(own < Rows * Cols && window.holds(row, col), &window(row, col));
+  }
+#endif
+}
+
+/// The same value, which is a uniform scalar. The compiler then knows so, and can keep it in a uniform register.
+template <class Block, class Integer>
+TILE_INLINE Integer uniform(Block /*block*/, Integer value) {
+  if constexpr (Block::computes) return Block::Plan::warp_uniform(value);
+  return value;
+}
+
+/// False only where this thread's warpgroup has no row of an Output's tile that is stored. It may then skip that tile's
+/// products, but not its loads.
+template <class Block, class TileRef>
+TILE_INLINE bool has_rows(Block /*block*/, [[maybe_unused]] const TileRef& ref) {
+  if constexpr (Block::computes && Block::layout.across == 1 && requires {
+                  requires Block::Plan::warps >
+                  4;
+                })
+    return static_cast<int>(Block::Plan::warp() / 4 * 64) < ref.window.rows.end;
+  return true;
+}
+
+}  // namespace tile

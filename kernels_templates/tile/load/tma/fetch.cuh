@@ -1,0 +1,88 @@
+// The loader's TMA loads of one tile. With multicast, each block loads a part of the tile for all that share it.
+#pragma once
+
+#include "tile/load/tma/plan.cuh"
+
+namespace tile::lowering {
+
+/// TMA's coordinates for the element `outer` lines and `inner` elements from a tile's corner.
+template <class TileRef>
+struct BoxCorner {
+  using Format = typename TileRef::Format;
+  static constexpr int rank = Format::rank;
+  int of[abi::map_rank(rank)] = {};
+
+  TILE_INLINE BoxCorner(const TileRef& ref, int outer, int inner) {
+    constexpr bool rows_first = Format::order == row_major;
+    of[0] = static_cast<int>(ref.corner.of[rank - (rows_first ? 1 : 2)]) + inner;
+    of[1] = static_cast<int>(ref.corner.of[rank - (rows_first ? 2 : 1)]) + outer;
+    static_for<2, rank>([&](int d) { of[d] = static_cast<int>(ref.corner.of[rank - 1 - d]); });
+    // A tensor map cannot be empty, so that of an empty tensor has one element, which this misses.
+    if (ref.is_empty) of[2] = 1;
+  }
+};
+
+/// How many lines of a tile are copied. The edge map fits only tiles that start at a multiple of their size.
+template <class TileRef>
+TILE_INLINE int copied_lines(const TileRef& ref) {
+  constexpr int all = TileRef::Format::SharedLayout::outer;
+  if (!TileRef::Format::stops_at_edge || TileRef::clipped) return all;
+  const int first = BoxCorner<TileRef>(ref, 0, 0).of[1];
+  return first % all == 0 && !ref.is_empty ? detail::min(ref.lines().rows.end, all) : all;
+}
+
+template <class TileRef>
+TILE_INLINE u32 copied_bytes(const TileRef& ref) {
+  using SharedLayout = typename TileRef::Format::SharedLayout;
+  return copied_lines(ref) * (SharedLayout::bytes / SharedLayout::outer);
+}
+
+/// Calls f(map, corner, offset in the shared tile) for each box of this block's part.
+template <class Plan, class TileRef, class F>
+TILE_INLINE void each_box(const TileRef& ref, F f) {
+  using Format = typename TileRef::Format;
+  using SharedLayout = typename Format::SharedLayout;
+  constexpr int share = Format::piece_lines / Format::multicast_size;
+  const u32 row = Format::multicast_down > 1 ? Plan::cluster_rank() % Plan::cluster.rows : 0;
+  const u32 col = Format::multicast_across > 1 ? Plan::cluster_rank() / Plan::cluster.rows : 0;
+  const int skip = (row + col * Format::multicast_down) * share;
+  const int lines = Format::stops_at_edge ? copied_lines(ref) - skip : share;
+  if (lines <= 0) return;
+  const void* const map = lines < share ? edge_map(ref.map) : ref.map;
+  ref.each_piece([&]<class Piece>(const Piece& piece, int first) {
+    static_for<0, SharedLayout::panels>([&](int panel) {
+      f(map, BoxCorner<Piece>(piece, skip, panel * SharedLayout::panel_elements),
+        panel * SharedLayout::panel_bytes + (first + skip) * SharedLayout::width);
+    });
+  });
+}
+
+/// A bit for each block of the cluster that shares this block's tile.
+template <class Plan, class Format>
+TILE_INLINE u16 multicast_mask() {
+  constexpr int down = Plan::cluster.rows;
+  const u32 row = Format::multicast_down > 1 ? 0 : Plan::cluster_rank() % down;
+  const u32 col = Format::multicast_across > 1 ? 0 : Plan::cluster_rank() / down;
+  u32 mask = 0;
+  static_for<0, Format::multicast_across>([&](int j) { mask |= ((1 << Format::multicast_down) - 1) << j * down; });
+  return static_cast<u16>(mask << (row + col * down));
+}
+
+template <class Plan, class TileRef>
+TILE_INLINE void fetch(const TileRef& ref, u32 to, u32 barrier) {
+  if constexpr (TileRef::Format::paged) ptx::prefetch(ref.later);
+  each_box<Plan>(ref, [&](const void* map, const auto& corner, u32 offset) {
+    if constexpr (TileRef::Format::multicast_size == 1) {
+      ptx::tma_load(to + offset, map, corner.of, barrier);
+    } else {
+      ptx::tma_multicast(to + offset, map, corner.of, barrier, multicast_mask<Plan, typename TileRef::Format>());
+    }
+  });
+}
+
+template <class Plan, class TileRef>
+TILE_INLINE void prefetch(const TileRef& ref) {
+  each_box<Plan>(ref, [](const void* map, const auto& corner, u32 /*offset*/) { ptx::tma_prefetch(map, corner.of); });
+}
+
+}  // namespace tile::lowering

@@ -1,0 +1,40 @@
+// The main loops on mma.sync that are the same with any way to load.
+#pragma once
+
+#include "tile/mma/mma_sync/multiply.cuh"
+
+namespace tile::lowering {
+
+/// See wgmma/promote.cuh.
+template <class Left, class Right, int promotion_interval, class Acc, class ARing, class LoadsOf, class StartStep,
+          class Add>
+TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
+                                           Add add) {
+  using Block = typename Acc::Block;
+  constexpr bool starts_first = __CUDA_ARCH__ >= 1000;  // either order serves; the other makes a large tile spill
+  for_each<Block>(ring, count, loads_of, [&](int number, const Left& a, const auto& b, const auto&...) {
+    if constexpr (Block::computes) {
+      if (starts_first) start_step(number);
+      TILE_UNROLL
+      for (int interval = 0; interval < Right::rows / promotion_interval; ++interval) {
+        Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols> partial{};
+        add_slices(partial, a, Right{b.address}, interval * promotion_interval / 32,
+                   (interval + 1) * promotion_interval / 32);
+        if (!starts_first && interval == 0) start_step(number);
+        each_register<Acc>(
+            [&](int i, int j) { add(acc.registers.at[i][j], partial.registers.at[i][j], interval, i, j); });
+      }
+    }
+  });
+}
+
+template <class Acc, class ARing, class LoadsOf, class Transform>
+TILE_INLINE void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
+  for_each<typename Acc::Block>(ring, count, loads_of,
+                                [&](int number, const auto& left, const auto& right, const auto&... more) {
+                                  if constexpr (Acc::Block::computes)
+                                    multiply<true>(acc, transform(number, left, more...), right);
+                                });
+}
+
+}  // namespace tile::lowering
