@@ -8,7 +8,6 @@
 
 namespace tilemint::kernels {
 
-using bit_cast;
 using detail::clamp;
 using detail::conditional_t;
 using detail::Vector;

@@ -42,6 +42,13 @@ TILE_INLINE auto with_operands(const Steps& steps, const Where& where, F f) {
   f.template operator()<Left, decltype(right_operand<Block>(loads(0)))>(loads);
 }
 
+/// Only its type is used.
+template <class Block, class F, class Left, class Right, class... More>
+TILE_INLINE auto transformed(F f, const Loads<Left, Right, More...>& /*loads*/) {
+  return [&](const auto&... tiles) { return f(Index{}, tiles...); }(typename Left::template Shared<Block>{},
+                                                                    typename More::template Shared<Block>{}...);
+}
+
 template <class Acc, class Cols>
 TILE_INLINE auto scale_of_column(const Cols& cols, int j) {
   return element_at(cols, 0, j);
@@ -58,8 +65,10 @@ TILE_INLINE float factor_of(float scale, int /*interval*/) { return scale; }
 TILE_INLINE float factor_of(double scale, int /*interval*/) { return static_cast<float>(scale); }
 TILE_INLINE float factor_of(u32 scales, int interval) { return convert::from_e8m0(scales >> 8 * interval & 0xFF); }
 
-template <class Left, class Block = typename Left::Block>
+template <class Left, class ARing, class Block = typename Left::Block>
 constexpr bool check_promotion() {
+  static_assert(Block::Signature::overlap != Overlap::double_buffer || ARing::template stages<Block> > 1,
+                "double_buffer needs a Ring of at least two stages");
   static_assert(Block::Signature::overlap != Overlap::ping_pong,
                 "a ping-pong cannot promote its sums; use accumulate<Summing::fast>, and no scales");
   return true;
@@ -73,7 +82,7 @@ TILE_INLINE auto accumulate_scaled(Acc& acc, ARing& ring, const Steps& steps, Wh
     static_assert(check_product<Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols>, Left, Right>());
     static_assert(sizeof(typename Right::Element) == 1 && Right::rows == 128 && is_same_v<typename Acc::Element, float>,
                   "a scaled product has 8-bit operands that are 128 deep, and is summed into a tile of float");
-    static_assert(check_promotion<Left>());
+    static_assert(check_promotion<Left, ARing>());
     decltype(scales_of(0)) now{};
     constexpr int promotion_interval = is_same_v<ElementOf<decltype(now.rows)>, u32> ? 32 : 128;
     const auto add = [&](float& total, auto partial, int interval, auto i, auto j) {
@@ -110,12 +119,11 @@ TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where whe
   static_assert(detail::check_shared_memory<Block>());
   const auto loads = detail::loads_by_number<ARing>(steps, where);
   using Right = typename detail::remove_cvref_t<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
+  using Left = decltype(detail::transformed<Block>(transform.f, loads(0)));
+  static_assert(detail::is_tile<Left>, "the function of TransformLeft gives a tile in registers");
+  static_assert(detail::check_product<Acc, Left, Right>());
   lowering::accumulate_transformed(acc, ring, steps.count, loads, [&](int number, const auto&... tiles) {
-    const auto left = transform.f(steps[number], tiles...);
-    using Left = detail::remove_cvref_t<decltype(left)>;
-    static_assert(detail::is_tile<Left>, "the function of TransformLeft gives a tile in registers");
-    static_assert(detail::check_product<Acc, Left, Right>());
-    return left;
+    return transform.f(steps[number], tiles...);
   });
 }
 
@@ -128,7 +136,7 @@ TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where whe
   with_operands<typename Acc::Block, ARing>(steps, where, [&]<class Left, class Right>(const auto& loads) {
     static_assert(check_product<Acc, Left, Right>());
     if constexpr (summing == Summing::accurate && is_fp8<typename Right::Element>) {
-      static_assert(check_promotion<Left>());
+      static_assert(check_promotion<Left, ARing>());
       constexpr int promotion_interval =
           Right::rows <= 128 ? Right::rows : detail::min(Right::rows & -Right::rows, 128);
       lowering::accumulate_with_promotion<Left, Right, promotion_interval>(

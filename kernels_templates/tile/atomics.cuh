@@ -82,7 +82,6 @@ TILE_INLINE T update(T* to, Value value) {
 /// The tile of pointers to where each element of `Values` goes.
 template <class Values, class T, class RowOf>
 TILE_INLINE auto addresses_in(const Window<T>& window, RowOf row_of) {
-  static_assert(is_tile<Values>, "give a tile in registers; full(block, value) makes one of a scalar");
   const Index col_stride = Values::Block::streaming ? window.col_stride : opaque(window.col_stride);
   return generate<Tile<typename Values::Block, T*, Values::rows, Values::cols>>([&](auto i, auto j) {
     const int col = Values::ColSide::coordinate(j);
@@ -92,7 +91,14 @@ TILE_INLINE auto addresses_in(const Window<T>& window, RowOf row_of) {
 }
 template <class Values, class T>
 TILE_INLINE auto addresses_of(const Window<T>& window) {
+  static_assert(is_tile<Values>, "give a tile in registers; full<1, 1>(block, value) makes one of a scalar");
   return addresses_in<Values>(window, rows_in<Values>(window));
+}
+template <class Values, class Format, bool clipped>
+TILE_INLINE auto addresses_of(const TileRef<Format, clipped>& ref) {
+  static_assert(always_false<Values>,
+                "only atomic_add() takes an Output; the other atomics take tensor_of(output).at(...)");
+  return addresses_of<Values>(ref.window);
 }
 template <class Values, class T, class Rows>
 TILE_INLINE auto addresses_of(const IndexedRows<T, Rows>& rows) {
@@ -122,37 +128,45 @@ constexpr int added_at_once() {
   return 1;
 }
 
-template <class T>
-TILE_INLINE const Window<T>* window_of(const Window<T>& window) {
-  return &window;
+template <Atomic op, class T>
+TILE_INLINE void update_blindly(T* to, T value) {
+#if TILE_ON_GPU
+  if constexpr (op == Atomic::add && ptx::has_reduce_add<T, 1>) return ptx::reduce_add<1>(to, &value);
+#endif
+  update<op>(to, value);
 }
-template <class T, class Rows>
-TILE_INLINE const Window<T>* window_of(const IndexedRows<T, Rows>& rows) {
-  return &rows.window;
+
+/// It makes each address where it is used: a whole tile of them would not fit beside an accumulator.
+template <Atomic op, class T, class RowOf, class Values>
+TILE_INLINE auto update_rows(const Window<T>& window, RowOf row_of, const Values& values) {
+#if TILE_ON_GPU
+  constexpr int run = added_at_once<Values, T>();
+  if constexpr (op == Atomic::add && run > 1 && Values::Block::computes) {
+    if (is_vectorizable<run>(cut_to<Values::cols>(window))) {
+      Window<T> dense = window;
+      dense.col_stride = 1;
+      return each_destination<Values>(dense, row_of, [&](T& to, int i, int j) {
+        if (j % run == 0) ptx::reduce_add<run>(&to, &values.registers.at[i][j]);
+      });
+    }
+  }
+#endif
+  each_destination<Values>(window, row_of,
+                           [&](T& to, auto i, auto j) { update_blindly<op>(&to, element_at(values, i, j)); });
 }
 
 template <Atomic op, class Place, class Values>
 TILE_INLINE auto apply_atomic(const Place& place, const Values& given) {
   using T = TargetOf<Values, Place>;
   static_assert(check_atomic<op, T>());
-  const auto addresses = addresses_of<Values>(place);
   const auto values = cast<T>(given);
-#if TILE_ON_GPU
-  constexpr int run = added_at_once<Values, T>();
-  if constexpr (op == Atomic::add && run > 1 && requires { window_of(place); }) {
-    if (is_vectorizable<run>(cut_to<Values::cols>(*window_of(place)))) {
-      return each_address(addresses, values, [&](T* to, T /*first*/, auto i, auto j) {
-        if constexpr (Values::Block::computes) {
-          if (j % run == 0) ptx::reduce_add<run>(to, &values.registers.at[i][j]);
-        }
-      });
-    }
+  if constexpr (requires { place.addresses; }) {
+    each_address(place.addresses, values, [](T* to, T value, int /*i*/, int /*j*/) { update_blindly<op>(to, value); });
+  } else if constexpr (requires { place.row_of(); }) {
+    update_rows<op>(place.window, place.row_of(), values);
+  } else {
+    update_rows<op>(place, rows_in<Values>(place), values);
   }
-  if constexpr (op == Atomic::add && ptx::has_reduce_add<T, 1>)
-    return each_address(addresses, values,
-                        [](T* to, T value, int /*i*/, int /*j*/) { ptx::reduce_add<1>(to, &value); });
-#endif
-  each_address(addresses, values, [](T* to, T value, int /*i*/, int /*j*/) { update<op>(to, value); });
 }
 
 /// `values` are of the tensor's type already. Every thread has a copy of a side of 1, so there the owner tells the

@@ -19,20 +19,22 @@ TILE_INLINE void once_for_each([[maybe_unused]] const Values& values, [[maybe_un
   }
 }
 
-template <bool has_place, class Number>
-TILE_OUTLINE void print_line(u32 block, const char* label, int row, int col, Number value) {
-  constexpr int kind = is_same_v<Number, double> ? 0 : is_same_v<Number, i64> ? 1 : 2;
-  if constexpr (has_place) {
-    printf(kind == 0   ? "block %u: %s[%d, %d] = %.9g\n"
-           : kind == 1 ? "block %u: %s[%d, %d] = %lld\n"
-                       : "block %u: %s[%d, %d] = %llu\n",
-           block, label, row, col, value);
+/// Floats have as many digits as tell their values apart.
+template <class T>
+TILE_OUTLINE void print_line(u32 block, const char* label, int row, int col, T value) {
+  constexpr bool is_float = is_same_v<T, f32> || is_same_v<T, f64>;
+  using Number = conditional_t<is_float, f64, conditional_t<type_code<T>() == abi::Type::u64, u64, i64>>;
+#define TILE_FORMAT(start)                    \
+  (is_same_v<T, f32>        ? start "%.9g\n"  \
+   : is_float               ? start "%.17g\n" \
+   : is_same_v<Number, i64> ? start "%lld\n"  \
+                            : start "%llu\n")
+  if (row < 0) {
+    printf(TILE_FORMAT("block %u: %s = "), block, label, static_cast<Number>(value));
   } else {
-    printf(kind == 0   ? "block %u: %s = %.9g\n"
-           : kind == 1 ? "block %u: %s = %lld\n"
-                       : "block %u: %s = %llu\n",
-           block, label, value);
+    printf(TILE_FORMAT("block %u: %s[%d, %d] = "), block, label, row, col, static_cast<Number>(value));
   }
+#undef TILE_FORMAT
 }
 
 }  // namespace detail
@@ -43,10 +45,8 @@ TILE_INLINE auto device_print(Block /*block*/, const char* label, const Values& 
   using namespace detail;
   using T = Widened<ElementOf<Values>>;
   static_assert(is_number<T>, "device_print() takes a number or a tile of them");
-  using Number = conditional_t<is_same_v<T, float> || is_same_v<T, double>, double,
-                               conditional_t<type_code<T>() == abi::Type::u64, u64, i64>>;
   once_for_each<Block>(values, [&](auto value, int row, int col) {
-    print_line<is_tile<Values>>(Block::Plan::block_index(), label, row, col, static_cast<Number>(widen(value)));
+    print_line(Block::Plan::block_index(), label, is_tile<Values> ? row : -1, col, widen(value));
   });
 }
 
@@ -56,13 +56,17 @@ TILE_INLINE auto device_assert(Block /*block*/, const Condition& condition, cons
                                const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   static_assert(detail::is_same_v<detail::ElementOf<Condition>, bool>,
                 "device_assert() takes a bool or a tile of them");
+#if TILE_ON_GPU
   bool holds = true;
   detail::once_for_each<Block>(condition, [&](bool one, int /*row*/, int /*col*/) { holds &= one; });
-  if (holds) return;
-#if TILE_ON_GPU
-  __assertfail(message, file, line, "run", 1);
+  if (!holds) __assertfail(message, file, line, "run", 1);
 #else
-  throw std::logic_error(std::string(file) + ":" + std::to_string(line) + ": " + message);
+  detail::once_for_each<Block>(condition, [&](bool holds, int row, int col) {
+    if (holds) return;
+    const std::string place = ", at [" + std::to_string(row) + ", " + std::to_string(col) + "] of the tile";
+    throw std::logic_error(file + (":" + std::to_string(line)) + ": " + message +
+                           (detail::is_tile<Condition> ? place : ""));
+  });
 #endif
 }
 

@@ -34,6 +34,10 @@ TILE_INLINE auto dynamic_items(Block block, Tensor<u32, 1> counter, Index count)
   static_assert(Block::Signature::has_counter, "the counter of dynamic_items() is a parameter of type Tensor<u32, 1>");
   static_assert(!Block::Signature::splits, "a kernel that splits cannot use dynamic_items()");
   detail::expect(counter.cols() > 0, "the counter of dynamic_items() has no element");
+#if !TILE_ON_GPU  // where the first role of the first block runs before any other
+  if (Block::Plan::block_index() == 0 && Block::computes == Block::streaming)
+    detail::expect(counter(0) == 0, "the counter of dynamic_items() must start as zero, and serve only one loop");
+#endif
   return detail::DynamicScheduler<Block>{counter.data, counter.cols() > 0 ? items(block, count).count : 0};
 }
 

@@ -93,7 +93,8 @@ template <class T, int Rank, class... Where>
 TILE_INLINE auto elements_at(const Tensor<T, Rank>& tensor, const Where&... where) {
   using namespace detail;
   static_assert(sizeof...(Where) == Rank, "give one coordinate for each dimension of the tensor");
-  static_assert(AnyTile<Where...> && (is_integer<ElementOf<Where>> && ...), "elements_at() takes tiles of integers");
+  static_assert(AnyTile<Where...> && (is_integer<ElementOf<Where>> && ...),
+                "elements_at() takes integers, of which at least one is a tile; a single element is at x.at(i)");
   const auto address = [&](ElementOf<Where>... values) {
     const Row element = find_row<Rank>(tensor, Coordinates<Rank>{{static_cast<Index>(values)...}});
     return element.exists ? tensor.data + element.offset : nullptr;

@@ -77,6 +77,8 @@ template <bool before, class Limit, class ATile>
 TILE_INLINE auto keep(const Limit& limit, const ATile& tile, typename ATile::Element fill) {
   static_assert(is_integer<ElementOf<Limit>> && Broadcast<Limit>::cols == 1,
                 "the limit is an integer, or a column of them");
+  static_assert(Broadcast<Limit>::rows == 1 || Broadcast<Limit>::rows == ATile::rows,
+                "a column of limits has one for each row of the tile");
   static_assert(check_layouts<typename ATile::Block, Limit>());
   using Cols = typename ATile::ColSide;
   return generate<ATile>([&](auto i, auto j) {

@@ -33,7 +33,10 @@ struct Operand {
 
   /// The tile of a Gathered input from a column on, whose row r is at `row_at(r)`: an integer, or row_coordinates(...).
   template <class RowAt, class Col>
-  TILE_INLINE GatheredTileRef<Format> at(RowAt row_at, Col col) const requires(Format::gathered) {
+  TILE_INLINE auto at(RowAt row_at, Col col) const requires(Format::gathered) {
+    static_assert(
+        requires { row_at(0); },
+        "a tile of a Gathered input is at(row_at, col), where row_at(int row) says where a row lies");
     Coordinates<rank> corner{};
     corner.of[rank - 1] = col;
     GatheredTileRef<Format> ref{ref_at(corner), {}};

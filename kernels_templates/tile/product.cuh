@@ -280,6 +280,9 @@ template <class Format, bool clipped, class ATile>
 TILE_INLINE auto atomic_add(const detail::TileRef<Format, clipped>& ref, const ATile& tile) {
   static_assert(detail::check_output<Format, ATile>());
   static_assert(detail::check_atomic<detail::Atomic::add, typename Format::Element>());
+  static_assert(!ATile::Block::Signature::splits,
+                "a kernel that splits writes only each block's rows of an Output, after combine(); to add a block's "
+                "own part instead, use atomic_add(tensor_of(output).at(...), tile)");
   if constexpr (ATile::Block::computes) lowering::store_output<true>(ref, tile);
 }
 

@@ -111,9 +111,12 @@ struct RowRuns {
   using Cols = typename ATile::ColSide;
   using Run = Vector<remove_cvref_t<T>, Cols::run>;
   using Raw = RawRun<remove_cvref_t<T>, Cols::run>;
-  static constexpr bool is_aligned =
-      ATile::Block::Signature::alignment == Alignment::always && Cols::run <= ATile::Block::Signature::longest_run;
+  static constexpr bool is_aligned = ATile::Block::Signature::alignment == Alignment::always;
   static constexpr int run = Cols::run;
+  /// An aligned row may end after any 16 bytes of a longer run.
+  static constexpr int piece = min<int>(run, 16 / sizeof(T));
+  static constexpr bool has_pieces = is_aligned && piece < run;
+  using Piece = RawRun<remove_cvref_t<T>, piece>;
 
   u64 address;  ///< It may lie outside the tensor.
   Index stride;
@@ -128,7 +131,7 @@ struct RowRuns {
     // NVRTC 13.0 never finishes optimising a guarded load from an address that it knows to be the same in all threads.
     if constexpr (ATile::rows == 1 && Cols::Axis::warps * Cols::Axis::lanes == 1) address = opaque(address);
     skew = is_aligned ? 0 : static_cast<int>(address % alignof(Run) / sizeof(T));
-    constexpr int widest = min(ATile::Block::Signature::longest_run, ATile::cols & -ATile::cols);
+    constexpr int widest = min<int>(min(ATile::Block::layout.run, ATile::cols & -ATile::cols), 16 / sizeof(T));
     expect(!is_aligned || !row.exists || window.cols.begin >= window.cols.end ||
                is_vectorizable<widest>(cut_to<ATile::cols>(window)),
            "the kernel says Alignment::always, but a tile's rows are not dense and aligned");
@@ -139,7 +142,7 @@ struct RowRuns {
   /// Whether the aligned vectors around a run lie in the window.
   TILE_INLINE bool fits(int j) const {
     const int col = Cols::Axis::offset(j);
-    if constexpr (is_aligned) return cols.holds(col);
+    if constexpr (is_aligned) return cols.holds(col) && (!has_pieces || col + run <= cols.end);
     const int after = skew > 0 ? static_cast<int>(alignof(Run) / sizeof(T)) - skew : 0;
     return stride == 1 && (skew == 0 || sizeof(Run) % 16 == 0) && col >= cols.begin + skew &&
            col <= cols.end - run - after;
@@ -148,6 +151,23 @@ struct RowRuns {
   TILE_INLINE bool all_fit() const { return fits(0) && fits(Cols::count - run); }
 
   TILE_INLINE Raw load_whole(int j) const { return *reinterpret_cast<const Raw*>(at(Cols::Axis::offset(j))); }
+
+  /// Calls f(piece of the run, its place in memory) for each piece of an aligned run that lies in the window.
+  template <class F>
+  TILE_INLINE Raw each_piece(int j, Raw raw, F f) const {
+    auto pieces = bit_cast<Vector<Piece, run / piece>>(raw);
+    static_for<0, run / piece>([&](int n) {
+      const int col = Cols::Axis::offset(j) + n * piece;
+      if (cols.holds(col)) f(pieces.at[n], at(col));
+    });
+    return bit_cast<Raw>(pieces);
+  }
+
+  TILE_INLINE Raw load_inside(int j, Raw otherwise) const {
+    if constexpr (has_pieces)
+      return each_piece(j, otherwise, [](Piece& to, T* from) { to = *reinterpret_cast<const Piece*>(from); });
+    return fits(j) ? load_whole(j) : otherwise;
+  }
 
   /// It has no branch, so that the loads of several runs can be under way together.
   TILE_INLINE Raw load_if_it_fits(int j, Raw otherwise) const {
@@ -227,7 +247,7 @@ TILE_INLINE Result load_runs(const Window<T>& window, remove_cvref_t<T> fill, Ro
     if (has_one_row && first.all_fit()) {
       load_all([&](const Runs& runs, int j) { return runs.load_whole(j); });
     } else {
-      load_all([&](const Runs& runs, int j) { return runs.fits(j) ? runs.load_whole(j) : otherwise; });
+      load_all([&](const Runs& runs, int j) { return runs.load_inside(j, otherwise); });
     }
   } else if constexpr (Result::rows == 1 && sizeof(typename Runs::Run) == 16) {
     // The whole block has this skew, so a branch can pick the words, and only those take registers.
@@ -271,7 +291,9 @@ TILE_INLINE void store_stated_runs(const Window<T>& window, RowOf row_of, const 
       const Runs runs = runs_of(i);
       const int col = Runs::Cols::Axis::offset(j);
       const auto& run = raw[i][j / Runs::run];
-      if (all_are_whole || (runs.skew == 0 && runs.fits(j))) {
+      if (Runs::has_pieces && !all_are_whole) {
+        runs.each_piece(j, run, []<class Piece>(const Piece& from, T* to) { *reinterpret_cast<Piece*>(to) = from; });
+      } else if (all_are_whole || (runs.skew == 0 && runs.fits(j))) {
         *reinterpret_cast<typename Runs::Raw*>(runs.at(col)) = run;
       } else if (!Runs::is_aligned && col < runs.cols.end) {
         store_elements<Runs::run>(runs.at(col * runs.stride), runs.stride, runs.inside(j), run);

@@ -168,6 +168,11 @@ TILE_INLINE auto block_scales(Position at, const Steps& k_steps, const Left& lef
   constexpr bool has_blocks = alike > 1 && alike % EachCol::Axis::span == 0;
   constexpr int words = EachRow::words + (has_blocks ? sizeof...(Rights) : EachCol::words);
 
+  expect(at.row % min(rows_per_scale, 16U) == 0 && at.col % alike == 0,
+         "with scales for 128 lines, a tile starts at a multiple of 16 rows, and of its own width");
+  const Index last_step = max(k_steps[0], k_steps[max(k_steps.count, 1) - 1]) / 128;
+  expect(k_steps.count <= 0 || (last_step < left.cols() && ((last_step < rights.rows()) && ...)),
+         "there are fewer scales than steps of k");
   const ScaleReader<Scale> of_rows(left, at.batch);
   const ScaleReader<Scale> of_cols[] = {{transposed(rights), at.batch}...};
   const auto row = static_cast<u32>(at.row);

@@ -34,9 +34,14 @@ TILE_INLINE u32 numbered_by_gpc(u32 cluster, u32 count) {
   return cluster % gpcs * (count / gpcs) + min(cluster % gpcs, count % gpcs) + cluster / gpcs;
 }
 
+template <class Block>
+inline constexpr bool checks_ping_pong =
+    !TILE_ON_GPU && Block::computes && Block::Signature::overlap == Overlap::ping_pong;
+
 /// The number of a block's first tile, and the distance to its next. A cluster of so many `members` counts as one.
 template <class Block>
 TILE_INLINE u32 first_tile(u32 members) {
+  if constexpr (checks_ping_pong<Block>) Block::Plan::ping_pong().begin_tiles();
   u32 first = Block::Plan::block_index() / members;
   if (!Block::streaming && (members > 1 || Block::Plan::parts() > 1))
     first = numbered_by_gpc(first, Block::Plan::block_count() / members);
@@ -61,6 +66,7 @@ struct TileScheduler {
   u32 cols;
 
   TILE_INLINE Position operator[](u32 number) const {
+    if constexpr (checks_ping_pong<Block>) Block::Plan::ping_pong().begin_tile();
     const u32 batch = batches == 1 ? 0 : number / (rows * cols);
     const u32 within = number - batch * rows * cols;
     const bool is_narrow = band > 1 && goes_along_rows(rows * height, cols * width);

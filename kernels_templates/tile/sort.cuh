@@ -38,6 +38,10 @@ struct Ranked {
     return {(is_nan ? nan_is_greatest ? ~Key{0} : 0 : ordered) ^ flip, 2 * index + (bits == top ? 1 : 0)};
   }
 
+  TILE_INLINE static Ranked either(bool first, Ranked a, Ranked b) {
+    return {first ? a.key : b.key, first ? a.place : b.place};
+  }
+
   TILE_INLINE int index() const { return static_cast<int>(place / 2); }
   TILE_INLINE T value() const {
     const Key own = key ^ flip;
@@ -51,13 +55,20 @@ struct Ranked {
   }
 };
 
+struct Earlier {
+  template <class Item>
+  TILE_INLINE Item operator()(Item a, Item b) const {
+    return Item::either(a < b, a, b);
+  }
+};
+
 template <bool in_rows, bool greatest, class ATile, class T = typename ATile::Element>
 TILE_INLINE auto arg_extreme(const ATile& tile) {
   using Item = Ranked<T, greatest>;
   const auto ranked =
       map([](T value, int row, int col) { return Item::of(value, in_rows ? col : row, !greatest); }, tile);
-  const auto first = [](Item a, Item b) { return Item{a < b ? a.key : b.key, a < b ? a.place : b.place}; };
-  return map([](Item item) { return item.index(); }, reduce<in_rows>(ranked, Item{}, first));
+
+  return map([](Item item) { return item.index(); }, reduce<in_rows>(ranked, Item{}, Earlier{}));
 }
 
 /// The tile whose column c is column c ^ `bit` of this one: from a thread's own registers, its warp or its block.
@@ -77,31 +88,57 @@ TILE_INLINE ATile partners(const ATile& tile) {
   }
 }
 
-/// The stages of a bitonic sorting network, from the one that compares across `bit` in runs of `size` on.
-template <int size = 2, int bit = 1, class ATile>
-TILE_INLINE void bitonic_sort(ATile& tile) {
-  using Element = typename ATile::Element;
-  if constexpr (size <= ATile::cols) {
-    const auto choose = [](Element own, Element other, int /*row*/, int col) {
-      const bool keeps = (own < other) == (((col & bit) == 0) == ((col & size) == 0));
-      return Element{keeps ? own.key : other.key, keeps ? own.place : other.place};
-    };
-    tile = map(choose, tile, partners<bit>(tile));
-    bitonic_sort<(bit == 1 ? 2 * size : size), (bit == 1 ? size : bit / 2)>(tile);
+/// One stage of a bitonic sorting network, which merges runs of `size`.
+template <int bit, class ATile>
+TILE_INLINE void compare_across(ATile& tile, int size) {
+  using Item = typename ATile::Element;
+  if (bit >= size) return;
+  const auto choose = [&](Item own, Item other, int /*row*/, int col) {
+    return Item::either((own < other) == (((col & bit) == 0) == ((col & size) == 0)), own, other);
+  };
+  tile = map(choose, tile, partners<bit>(tile));
+}
+
+template <class ATile, int... stage>
+TILE_INLINE void bitonic_sort([[maybe_unused]] ATile& tile, index_sequence<stage...> /*stages*/) {
+  TILE_NO_UNROLL
+  for (int size = 2; size <= ATile::cols; size *= 2) (compare_across<(ATile::cols >> (stage + 1))>(tile, size), ...);
+}
+
+constexpr int log2_of(int power) { return power <= 1 ? 0 : 1 + log2_of(power / 2); }
+
+/// The first `count` of each row, in order.
+template <int count, class Block, class Item, int Rows, int Cols>
+TILE_INLINE auto first_in_order(const Tile<Block, Item, Rows, Cols>& ranked) {
+  if constexpr (count <= 32 && 4 * count <= Cols) {  // so few are sooner found one by one
+    auto found = full<Rows, count>(Block{}, Item{});
+    auto last = full<Rows, 1>(Block{}, Item{});
+    TILE_NO_UNROLL
+    for (int number = 0; number < count; ++number) {
+      const auto if_left = [&](Item item, Item before) {
+        return Item::either((number == 0) | (before < item), item, {});
+      };
+      last = reduce<true>(map(if_left, ranked, last), Item{}, Earlier{});
+      found = map([&](Item own, Item next, int /*row*/, int col) { return Item::either(col == number, next, own); },
+                  found, last);
+    }
+    return found;
+  } else {
+    // Side by side, warpgroups would meet at several stages, and their columns need not be a power of two.
+    using WholeRows = typename Block::template WithLayout<ThreadLayout{1, 1, Block::layout.run}>;
+    auto all = full<Rows, bit_ceil(Cols)>(WholeRows{}, Item{});
+    set_columns<0>(all, ranked);
+    bitonic_sort(all, make_index_sequence<log2_of(bit_ceil(Cols))>{});
+    return convert_layout(Block{}, columns<0, count>(all));
   }
 }
 
-/// The first `count` of each row, in order.
-template <bool descending, int count, class Block, class T, int Rows, int Cols>
-TILE_INLINE auto sorted(const Tile<Block, T, Rows, Cols>& tile) {
+template <bool descending, int count, class ATile, class T = typename ATile::Element>
+TILE_INLINE auto sorted(const ATile& tile) {
   static_assert(is_number<T>, "only a tile of numbers can be sorted");
   using Item = Ranked<T, descending>;
-  // Side by side, warpgroups would meet at several stages, and their columns need not be a power of two.
-  using WholeRows = typename Block::template WithLayout<ThreadLayout{1, 1, Block::layout.run}>;
-  auto ranked = full<Rows, bit_ceil(Cols)>(WholeRows{}, Item{});
-  set_columns<0>(ranked, map([](T value, int /*row*/, int col) { return Item::of(value, col, true); }, tile));
-  bitonic_sort(ranked);
-  const auto kept = convert_layout(Block{}, columns<0, count>(ranked));
+  const auto kept =
+      first_in_order<count>(map([](T value, int /*row*/, int col) { return Item::of(value, col, true); }, tile));
   return Sorted{map([](Item item) { return item.value(); }, kept), map([](Item item) { return item.index(); }, kept)};
 }
 

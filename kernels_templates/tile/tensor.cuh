@@ -59,7 +59,8 @@ template <int rank, class... Integers>
 TILE_INLINE Coordinates<rank> locate(const Index (&/*extents*/)[rank], Integers... values) {
   static_assert(sizeof...(Integers) == rank, "give one coordinate for each dimension of the tensor, or a Position");
   static_assert((is_integer<Integers> && ...),
-                "coordinates must be uniform integers; to index by a tile, use gather() or rows_at()");
+                "coordinates must be uniform integers; to index by a tile, use rows_at() or elements_at(), and by a "
+                "function, a Gathered input");
   return {{static_cast<Index>(values)...}};
 }
 

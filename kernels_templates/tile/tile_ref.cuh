@@ -42,6 +42,7 @@ struct Format {
   static_assert(!gathered || (!is_same_v<T, remove_cvref_t<T>> && TensorOrder == row_major &&
                               MulticastDown * MulticastAcross == 1),
                 "only a row_major Input can be Gathered, and it cannot also be Multicast");
+  static_assert(!gathered || !is_same_v<T, const tf32>, "a Gathered input cannot be of tf32, since only TMA rounds it");
   static_assert(!paged || (!is_same_v<T, remove_cvref_t<T>> && TensorOrder == row_major && Rank >= 3 &&
                            MulticastDown * MulticastAcross == 1),
                 "only a row_major Input of at least 3 dimensions can be Paged, and it cannot also be Multicast");

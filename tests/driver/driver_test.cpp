@@ -198,7 +198,7 @@ TEST_CASE("a tensor map that breaks TMA's rules is an error", "[driver]") {
   const Current current(0);
   std::array<char, 128> map{};
   driver::TensorMapShape shape{.data = memory.data(),
-                               .element_bytes = 2,
+                               .dtype = DType::bf16,
                                .rank = 2,
                                .extents = {64, 64},
                                .stride_bytes = {0, 128},

@@ -164,3 +164,14 @@ TEST_CASE("4-bit weights are unpacked between their load and their product") {
   check_four_bits<e2m1, f16>(random, KERNEL(four_bits<e2m1, f16, 64>));
   check_four_bits<u4, bf16, f32>(random, KERNEL(four_bits<u4, bf16, 64, Overlap::none, f32>));
 }
+
+#ifndef TEST_ON_GPU  // where it would hang
+TEST_CASE("the host refuses a ping-pong whose warpgroups would lose count") {
+  Array<bf16> a({1, 1});
+  Array<f32> c({300, 1});
+  CHECK_NOTHROW(KERNEL(irregular_ping_pong)(a, 1, 1, c));
+  CHECK_THROWS_WITH(KERNEL(irregular_ping_pong)(a, 2, 1, c), Catch::Contains("enters once"));
+  CHECK_THROWS_WITH(KERNEL(irregular_ping_pong)(a, 1, 2, c), Catch::Contains("exactly one"));
+  CHECK_THROWS_WITH(KERNEL(irregular_ping_pong)(a, 1, 0, c), Catch::Contains("exactly one"));
+}
+#endif

@@ -61,7 +61,7 @@ void check_orders(const Runner<Kernel>& kernel, std::int64_t cols = Kernel::shap
   constexpr std::int64_t rows = Kernel::shape.rows;
   CAPTURE(kernel.name);
   std::mt19937_64 random(rows + cols);
-  auto x = whole_numbers<T>(random, rows, cols, -40, 40);
+  auto x = whole_numbers<T>(random, rows, cols, meta::is_same_v<T, u32> ? 0 : -40, 40);
   x.each([&](const Sizes& at) {
     constexpr std::array specials{double{NAN}, -double{NAN}, HUGE_VAL, -HUGE_VAL, -0.0};
     if (!meta::is_integer<T> && (random() % 16 == 0 || at[0] == 1))
@@ -260,6 +260,7 @@ TEST_CASE("sorts are stable, and argmax finds the first of the greatest, with Na
   check_orders<i64>(KERNEL(orders<i64, 3, 16, 0, 20>), 20);
   check_orders<f32>(KERNEL(orders<f32, 64, 32, 4>));
   check_orders<f16>(KERNEL(orders<f16, 64, 48, 12, 13>), 13);
+  check_orders<u32>(KERNEL(orders<u32, 5, 7>));
 }
 
 TEST_CASE("random numbers are Philox's, whatever the tiling") {
@@ -324,6 +325,23 @@ TEST_CASE("4-bit numbers narrow with saturation, and pack with the first in the 
   check_nibbles(KERNEL(nibbles<i4, 64, 32, 4>), {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1}, 1);
   check_nibbles(KERNEL(nibbles<e2m1, 1, 256>), {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6},
                 0.25);
+}
+
+TEST_CASE("a number of any size saturates in 4 bits") {
+  CHECK(cast<u4>(0x80000000U) == 15);
+  CHECK(cast<i4>(i64{1} << 32) == 7);
+  CHECK(cast<i4>(-1e10F) == -8);
+  CHECK(cast<u4>(NAN) == 0);
+}
+
+TEST_CASE("an aligned row may end within a thread's run", "[sanitize]") {
+  std::mt19937_64 random(0);
+  auto gain = filled<u8, 1>({1}, 2);
+  Array<f32> x(random, {6, 20}, {24, 1});
+  Array<f32> y(x.extents, x.strides);
+  KERNEL(wide_runs)(gain, x, y);
+  check_elements(
+      y, [&](const Sizes& at) { return sum_of(21, [&](auto i) { return i < 20 ? x(at[0], i) : 2 * x.get(at); }); });
 }
 
 TEST_CASE("dynamic items are each taken once, and leave their counters at zero") {

@@ -44,6 +44,7 @@ def error_of(**given):
         ("if (scalar(row_sum(col_sum(sum))) > 0) sum += 1;", ["cannot branch"]),
         ("sum += zeros<f32, 3, 64>(block);", ["do not fit together", "3 x 64"]),
         ("sum += interleave(columns<0, 32>(sum), columns<32, 32>(sum));", ["different layouts", "like("]),
+        ("sum = keep_before(row_indices<64>(block), sum, 0);", ["one for each row"]),
         ("store(c.at(0, 0), columns<60, 8>(sum));", ["not all in the tile"]),
     ],
 )
@@ -106,6 +107,13 @@ def test_an_example_neither_spills_nor_waits_for_each_product(name):
     assert binary.spill_bytes == 0
     assert "serialized" not in binary.log
     assert "warning" not in binary.log
+
+
+def test_adding_a_whole_accumulator_atomically_does_not_spill():
+    statement = "atomic_add(c.at(0, 0), dot(left, load(block, wide, w.at(0, 0))));"
+    source = MATMUL % {"statement": statement, "members": "using W = Input<bf16, 128, 256>;", "side": 128}
+    source = source.replace("A a, B b,", "FixedRing<1, W> wide, A a, B b, W w,")
+    assert tilemint.Template(source).instantiate("kernel").compile("sm_90a").spill_bytes == 0
 
 
 COMPLAIN = """

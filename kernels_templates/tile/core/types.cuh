@@ -139,6 +139,12 @@ template <class To, class From>
 TILE_INLINE To convert_to(From value) {
   if constexpr (is_same_v<To, From>) {
     return value;
+  } else if constexpr (is_int4<To>) {
+    const auto number = static_cast<float>(static_cast<Widened<From>>(value));
+    return To(number > 15        ? 15
+              : number < -8      ? -8
+              : number == number ? static_cast<int>(static_cast<Widened<From>>(value))
+                                 : 0);  // NOLINT(misc-redundant-expression)
   } else {
     return static_cast<To>(static_cast<Widened<To>>(static_cast<Widened<From>>(value)));
   }

@@ -25,13 +25,33 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+/// The warpgroups of a ping-pong find each other's place in the ring by counting, so its loops must be regular.
+struct PingPongCheck {
+  bool has_begun = false;
+  int loops_due = 0;
+  int steps = -1;
+
+  void begin_tiles() {
+    expect(!has_begun, "a ping-pong has one loop over tiles, which it enters once");
+    has_begun = true;
+  }
+  void begin_tile() { expect(loops_due++ == 0, one_loop); }
+  void begin_loop(int count) {
+    expect(loops_due-- == 1, one_loop);
+    expect(steps < 0 || steps == count, "in a ping-pong, every tile has the same number of steps");
+    steps = count;
+  }
+
+  static constexpr const char* one_loop = "a ping-pong has exactly one accumulate() or for_each() for each tile";
+};
+
 struct RunningBlock {
   u32 index = 0;
   u32 count = 1;
   std::vector<Request> requests{};
   std::size_t requests_met = 0;
   std::deque<u32> draws{};  ///< Those of the loader that the math role has yet to take.
-  int ping_pong_steps = -1;
+  PingPongCheck ping_pong{};
 };
 
 inline thread_local RunningBlock running;
@@ -59,6 +79,7 @@ struct Plan {
     for (int i = begin; i < end; ++i) floor = std::max(floor, f(i));
     return floor;
   }
+  static PingPongCheck& ping_pong() { return running.ping_pong; }
   static void sync() {}
   static void publish_shared() {}
 
@@ -70,7 +91,6 @@ struct Plan {
       running.draws.pop_front();
       return number;
     } else {
-      expect(*counter < count, "the counter of dynamic_items() must start as zero, and serve only one loop");
       running.draws.push_back(*counter);
       *counter = (*counter + 1) % count;
       return running.draws.back();
@@ -134,11 +154,7 @@ void release(ARing& ring, int stage) {
 
 template <class Block, class ARing, class LoadsOf, class Work>
 void for_each(ARing& ring, int count, LoadsOf loads_of, Work work) {
-  if constexpr (Block::Signature::overlap == Overlap::ping_pong) {
-    expect(running.ping_pong_steps < 0 || running.ping_pong_steps == count,
-           "in a ping-pong, every tile has the same number of steps");
-    running.ping_pong_steps = count;
-  }
+  if constexpr (Block::computes && Block::Signature::overlap == Overlap::ping_pong) running.ping_pong.begin_loop(count);
   for (int number = 0; number < count; ++number) {
     const auto loads = loads_of(number);
     const u32 held_before = ring.held;

@@ -97,6 +97,24 @@ struct paged_chain {
   }
 };
 
+/// A ping-pong that is right with one of each.
+struct irregular_ping_pong {
+  static constexpr Overlap overlap = Overlap::ping_pong;
+  using A = Input<bf16, 64, 64>;
+  using C = Output<f32, 64, 64>;
+
+  static void run(auto block, Ring<A, A> ring, A a, i32 passes, i32 loops, C c) {
+    for ([[maybe_unused]] const Index pass : steps(passes, 1)) {
+      for (const Position at : tiles(block, c)) {
+        auto sum = zeros(block);
+        for ([[maybe_unused]] const Index loop : steps(loops, 1))
+          accumulate(sum, ring, steps(a.cols(), 64), [&](Index k) { return Loads{a.at(at.row, k), a.at(k, at.col)}; });
+        store(c.at(at), sum);
+      }
+    }
+  }
+};
+
 /// y = w * x for 4-bit w, with a scale, and for u4 a zero point, for each row and each 128 of k.
 template <class Nibble, class T, int rows, Overlap how = Overlap::none, class Scale = T>
 struct four_bits {

@@ -148,6 +148,19 @@ struct nibbles : either_kind<rows, cols, product_warps> {
   }
 };
 
+/// The bytes make a thread's run 16 elements long, but the rows of floats end after any four.
+struct wide_runs {
+  static constexpr Shape shape{4, 64};
+  static constexpr Alignment alignment = Alignment::always;
+
+  static void run(auto block, Tensor<const u8, 1> gain, Tensor<const f32> x, Tensor<f32> y) {
+    for (const Position at : tiles(block, y)) {
+      const auto values = load(block, x.at(at));
+      store(y.at(at), values * gain(0) + row_sum(values));
+    }
+  }
+};
+
 struct Counters {
   Tensor<u32, 1> first;
   Tensor<u32, 1> second;

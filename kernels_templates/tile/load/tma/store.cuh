@@ -142,7 +142,7 @@ TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
   constexpr bool fills_panels =
       Cols::inner == 2 && (Cols::warps == 1 || (!ATile::ColSide::padded && Cols::warp_span % panel_cols<Format> == 0));
   if (Plan::owner(Plan::warp()) != Plan::part()) return;
-  if constexpr (fills_panels && !(adds && is_same_v<typename Format::Element, f64>)) {
+  if constexpr (fills_panels && !(adds && (is_same_v<typename Format::Element, f64> || !Format::aligned))) {
     store_through_panels<adds>(ref, tile);
   } else if constexpr (adds) {
     atomic_add(ref.window, tile);
