@@ -176,9 +176,11 @@ TILE_INLINE auto fetch_atomic(const Addresses& addresses, const Values& values) 
   using T = remove_cvref_t<decltype(*declval<typename Addresses::Element>())>;
   static_assert(check_atomic<op, T>());
   Tile<typename Addresses::Block, BitsOf<T>, Addresses::rows, Addresses::cols> old{};
-  each_address(addresses, values, [&](T* to, auto value, auto i, auto j) {
-    if constexpr (Addresses::Block::computes) old.registers.at[i][j] = bit_cast<BitsOf<T>>(update<op>(to, value));
-  });
+  if constexpr (Addresses::Block::computes) {
+    each_address(addresses, values, [&](T* to, auto value, int i, int j) {
+      old.registers.at[i][j] = bit_cast<BitsOf<T>>(update<op>(to, value));
+    });
+  }
   const auto either = [](BitsOf<T> a, BitsOf<T> b) { return static_cast<BitsOf<T>>(a | b); };
   if constexpr (Addresses::cols == 1) old = reduce_across_threads<true>(old, either);
   if constexpr (Addresses::rows == 1) old = reduce_across_threads<false>(old, either);

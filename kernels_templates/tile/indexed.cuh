@@ -30,7 +30,7 @@ TILE_INLINE auto each_address([[maybe_unused]] const Addresses& addresses, [[may
   using Both = typename Broadcasted<bool, Addresses, Values>::Type;
   static_assert(Both::rows == Addresses::rows && Both::cols == Addresses::cols, "there are more values than places");
   static_assert(
-      requires(typename Addresses::Element to) { *to = *to; }, "this Tensor is const, so it cannot be written");
+      requires(typename Addresses::Element to) { *to = {}; }, "this Tensor is const, so it cannot be written");
   if constexpr (Addresses::Block::computes) {
     each_register<Addresses>([&](int i, int j) {
       auto* const address = addresses.registers.at[i][j];

@@ -103,6 +103,7 @@ TILE_INLINE auto keep(const Limit& limit, const ATile& tile, typename ATile::Ele
   TILE_WARNS_OF_DOUBLE TILE_INLINE auto head(const A& a, const B& b) requires detail::widens_to_double<A, B> {       \
     return __VA_ARGS__;                                                                                              \
   }
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
 #define TILE_BINARY_OPERATOR(op) \
   TILE_OF_TWO(operator op, map([](auto x, auto y) { return detail::widen(x) op detail::widen(y); }, a, b))
 #define TILE_ARITHMETIC_OPERATOR(op)                                                                                   \
@@ -116,6 +117,7 @@ TILE_INLINE auto keep(const Limit& limit, const ATile& tile, typename ATile::Ele
       A& a, const B& b) requires(detail::AnyTile<A> && detail::widens_to_double<A, B>) {                               \
     return detail::assign(a, cast<f64>(a) op b);                                                                       \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 #define TILE_UNARY_OPERATOR(op)                                          \
   template <class A>                                                     \
   TILE_INLINE auto operator op(const A& a) requires detail::AnyTile<A> { \

@@ -45,13 +45,15 @@ struct SharedLayout {
   }
 };
 
-template <class T, int Rows, int Cols, Order order>
-using SharedLayoutOf = SharedLayout<T, order == row_major ? Rows : Cols, order == row_major ? Cols : Rows>;
+constexpr int lines_of(int rows, int cols, Order order) { return order == row_major ? rows : cols; }
+
+template <class T, int Rows, int Cols, Order order, int Pitch = lines_of(Rows, Cols, order)>
+using SharedLayoutOf = SharedLayout<T, lines_of(Rows, Cols, order), lines_of(Rows, Cols, flipped(order)), Pitch>;
 
 template <class T, int Rows, int Cols, Order order>
 constexpr bool check_shared_shape() {
   static_assert(is_element<T>, "an Input, Output or Scratch holds one of the element types, without const");
-  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && (order == row_major ? Rows : Cols) <= 256,
+  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && lines_of(Rows, Cols, order) <= 256,
                 "the sides of an Input, Output or Scratch tile are multiples of 16, and only the contiguous one may "
                 "exceed 256");
   return true;
@@ -61,12 +63,11 @@ constexpr bool check_shared_shape() {
 
 /// A read-only view of a tile in shared memory, which may be a part of one that has `Pitch` lines.
 template <class BlockType, class T, int Rows, int Cols, Order TileOrder,
-          int Pitch = TileOrder == row_major ? Rows : Cols>
+          int Pitch = detail::lines_of(Rows, Cols, TileOrder)>
 struct SharedTile {
   using Block = BlockType;
   using Element = T;
-  using SharedLayout =
-      detail::SharedLayout<T, TileOrder == row_major ? Rows : Cols, TileOrder == row_major ? Cols : Rows, Pitch>;
+  using SharedLayout = detail::SharedLayoutOf<T, Rows, Cols, TileOrder, Pitch>;
   static constexpr int pitch = Pitch;
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;

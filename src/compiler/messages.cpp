@@ -100,9 +100,9 @@ std::string values_in(const Frame& frame) {
 /// The compiler prints a question mark for each character of a message that is not in C++'s basic set, such as a
 /// backtick. The line of source that it quotes has the real ones.
 void restore_characters(std::string& message, std::string_view source) {
-  const auto found =
-      std::ranges::search(source, message, [](char real, char shown) { return shown == '?' || shown == real; });
-  if (!found.empty()) message.assign(found.begin(), found.end());
+  const auto matches = [](char real, char shown) { return shown == '?' || shown == real; };
+  const auto* const found = std::search(source.begin(), source.end(), message.begin(), message.end(), matches);
+  if (found != source.end()) message.assign(found, message.size());
 }
 
 /// A message of the compiler's front end, with its source line, its notes and its instantiation.

@@ -82,7 +82,11 @@ struct ParameterList {
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);
   static constexpr bool has_f32_operand_ring = ((traits<P>.ring_tiles > 1 && traits<P>.holds_f32) || ...);
 
-  static constexpr bool has_ring_of([[maybe_unused]] int stages) { return ((traits<P>.fixed_stages == stages) || ...); }
+  static constexpr bool has_ring_of([[maybe_unused]] int stages) {
+    bool found = false;
+    ((found |= traits<P>.fixed_stages == stages), ...);
+    return found;
+  }
 
   static constexpr int narrowest_element() {
     int bytes = 8;

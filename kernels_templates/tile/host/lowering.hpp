@@ -249,7 +249,8 @@ void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Secon
 template <class Acc, class ARing, class LoadsOf, class Transform>
 void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
   for_each<typename Acc::Block>(ring, count, loads_of,
-                                [&](int number, const auto& left, const auto& right, const auto&... more) {
+                                [&]([[maybe_unused]] int number, [[maybe_unused]] const auto& left,
+                                    [[maybe_unused]] const auto& right, [[maybe_unused]] const auto&... more) {
                                   if constexpr (Acc::Block::computes)
                                     multiply<true>(acc, transform(number, left, more...), right);
                                 });
