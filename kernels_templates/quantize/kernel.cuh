@@ -99,7 +99,7 @@ struct quantize_in_passes {
 /// Multiplies MXFP8 by its scales. A bf16 holds each such product exactly, unless it is beyond that type's range.
 template <class Q, int rank>
 struct dequantize_mx {
-  static constexpr Shape shape{16, 256};
+  static constexpr Shape shape{32, 256};
   static constexpr int longest_run = 8;
 
   static void run(auto block, Tensor<const Q, rank> x, Tensor<const tile::e8m0, rank> scales,
@@ -107,10 +107,13 @@ struct dequantize_mx {
     for (const Position at : tiles(block, out)) {
       const auto values = load(block, x.at(at));
       const Window<const tile::e8m0> own = scales.at(Position{at.batch, at.row, at.col / 32});
-      const auto scaled = [&](f32 value, int row, int col) {
-        return value * (own.holds(row, col >> 5) ? own(row, col >> 5) : tile::e8m0{});
+      const auto scale_of = [&](Q /*first*/, int row, int run) -> f32 {
+        return own.holds(row, run / 4) ? own(row, run / 4) : tile::e8m0{};
       };
-      store(out.at(at), map(scaled, values));
+      // A thread loads one scale for each of its runs, and not for each element.
+      const auto halved = [](const auto& whole) { return deinterleave(whole).even; };
+      const auto doubled = [](const auto& half) { return interleave(half, half); };
+      store(out.at(at), values * doubled(doubled(doubled(map(scale_of, halved(halved(halved(values))))))));
     }
   }
 };
