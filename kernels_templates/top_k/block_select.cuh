@@ -20,6 +20,18 @@ struct Candidates {
   TILE_INLINE static Composite composite(Key key, Index /*i*/) { return key; }
 };
 
+/// A thread's greatest radix keys, one from each of `count` interleaved shares of its elements.
+template <class RadixKey, int count>
+struct Maxima {
+  using Key = RadixKey;
+  static constexpr int index_bits = 0;
+
+  Index cols;  ///< Their number in the whole block.
+  Key keys[count];
+
+  TILE_INLINE static Key composite(Key key, Index /*i*/) { return key; }
+};
+
 template <class Row, int threads>
 struct BlockRadixSelect {
   using Composite = typename Row::Composite;
@@ -35,18 +47,45 @@ struct BlockRadixSelect {
   u32 bucket;  ///< The bin that holds the k-th greatest key.
   Counter above_bucket;
   Counter in_bucket;
-  u32 gathered;
+  Counter gathered;
 
-  /// Leaves the k greatest composite keys of a KeyedRow or of Candidates in `selected`, among a few others. Most
-  /// passes need only an element's radix key, which takes a third of the instructions.
+  /// Leaves the k greatest composite keys of a KeyedRow or of Candidates in `selected`, among a few others.
   template <class Source>
   TILE_INLINE void select(const Source& source, u32 k, int bits) {
-    using Key = conditional_t<sizeof(typename Source::Key) < 4, u32, typename Source::Key>;
-    // Each pass fixes the k-th key's next digit, from the top, until the keys that reach it are few enough to sort.
     const Index few = detail::min<Index>(detail::max<u32>(2U << detail::bit_width(k - 1), threads), capacity);
-    Composite prefix = 0;
-    Index certain = 0;
-    for (Index candidates = source.cols; candidates > few && bits > 0;) {
+    gather(source, threshold_of(source, k, bits, few).least);
+  }
+
+  /// Does the same in two reads of a long row, with no histogram of it: at least k elements reach the k-th greatest of
+  /// some maxima, and seldom many more. It fails where ties, or the row's order, let too many through.
+  TILE_INLINE bool select_by_maxima(const Row& row, u32 k) {
+    if (2 * k > capacity || row.cols < 4 * capacity) return false;
+    constexpr int count = capacity / threads;
+    Maxima<typename Row::Key, count> maxima{capacity, {}};
+    for_each_key(row, [&](auto key, Index /*i*/, int item) {
+      maxima.keys[item % count] = detail::max(maxima.keys[item % count], key);
+    });
+    const Threshold threshold = threshold_of(maxima, k, Row::key_bits, k + k / 8 + 4);
+    if (threshold.reaching > capacity * 5 / 8) return false;
+    gather(row, threshold.least << row.index_bits);
+    return gathered <= capacity;
+  }
+
+  TILE_INLINE void sort() { bucket_sort<threads, capacity>(selected, clamp<Counter>(gathered, 1, capacity)); }
+
+ private:
+  struct Threshold {
+    Composite least;
+    Index reaching;  ///< The number of keys that are not less, which is at least k.
+  };
+
+  /// Each pass fixes the k-th key's next digit, from the top, until `few` keys reach it. Most passes need only an
+  /// element's radix key, which takes a third of the instructions.
+  template <class Source>
+  TILE_INLINE Threshold threshold_of(const Source& source, u32 k, int bits, Index few) {
+    using Key = typename Source::Key;
+    Threshold threshold{0, source.cols};
+    for (Index certain = 0; threshold.reaching > few && bits > 0;) {
       const bool is_in_key = bits > source.index_bits;
       const int width = detail::min(bits - (is_in_key ? source.index_bits : 0), radix_bits);
       bits -= width;
@@ -55,35 +94,41 @@ struct BlockRadixSelect {
       const auto count = [&](auto bin) {
         if (bin < 1U << width) atomicAdd(&bins[static_cast<u32>(bin)], Counter{1});
       };
-      const auto least = static_cast<Key>(prefix >> source.index_bits);
+      const auto least = static_cast<Key>(threshold.least >> source.index_bits);
       if (is_in_key) {
-        for_each_key(source, [&](Key key, Index /*i*/) { count((key - least) >> (bits - source.index_bits)); });
+        const int shift = bits - source.index_bits;
+        for_each_key(source, [&](Key key, Index /*i*/, int /*item*/) { count((key - least) >> shift); });
       } else {
-        for_each_key(source, [&](Key key, Index i) {
-          if (key == least) count((source.composite(key, i) - prefix) >> bits);
+        for_each_key(source, [&](Key key, Index i, int /*item*/) {
+          if (key == least) count((source.composite(key, i) - threshold.least) >> bits);
         });
       }
       __syncthreads();
       find_bucket(k - certain);
-      prefix |= Composite{bucket} << bits;
+      threshold.least |= Composite{bucket} << bits;
       certain += above_bucket;
-      candidates = certain + in_bucket;
+      threshold.reaching = certain + in_bucket;
     }
+    return threshold;
+  }
 
+  /// Counts the composite keys that reach the threshold, and keeps them if they fit.
+  template <class Source>
+  TILE_INLINE void gather(const Source& source, Composite threshold) {
+    using Key = typename Source::Key;
     if (threadIdx.x == 0) gathered = 0;
     __syncthreads();
-    for_each_key(source, [&, least = static_cast<Key>(prefix >> source.index_bits)](Key key, Index i) {
+    const auto least = static_cast<Key>(threshold >> source.index_bits);
+    for_each_key(source, [&](Key key, Index i, int /*item*/) {
       if (key < least) return;
       const Composite composite = source.composite(key, i);
-      if (composite >= prefix) selected[detail::min<u32>(atomicAdd(&gathered, 1U), capacity - 1)] = composite;
+      if (composite < threshold) return;
+      selected[detail::min<Counter>(atomicAdd(&gathered, Counter{1}), capacity - 1)] = composite;
     });
     __syncthreads();
   }
 
-  TILE_INLINE void sort() { bucket_sort<threads, capacity>(selected, clamp<u32>(gathered, 1, capacity)); }
-
- private:
-  /// Calls f(radix key, index).
+  /// Calls f(radix key, index, item). The item counts a thread's keys in a batch, and is a constant once unrolled.
   template <class Source, class F>
   TILE_INLINE static void for_each_key(const Source& source, F f) {
     using Element = detail::remove_cvref_t<decltype(*source.data)>;
@@ -97,9 +142,15 @@ struct BlockRadixSelect {
       for (int i = 0; i < batch; ++i, next += step) loaded[i] = i * threads < left ? *next : Element{};
       TILE_UNROLL
       for (int i = 0; i < batch; ++i) {
-        if (i * threads < left) f(source.key(loaded[i]), first + i * threads);
+        if (i * threads < left) f(source.key(loaded[i]), first + i * threads, i);
       }
     }
+  }
+
+  template <class Key, int count, class F>
+  TILE_INLINE static void for_each_key(const Maxima<Key, count>& maxima, F f) {
+    TILE_UNROLL
+    for (int i = 0; i < count; ++i) f(maxima.keys[i], 0, i);
   }
 
   /// Scans the histogram from its top for the bin that holds the wanted-th greatest.
@@ -134,7 +185,7 @@ __global__ void __launch_bounds__(threads, 1024 / threads)
     const Index count = capacity > 0 ? static_cast<const RowFilter<Composite>*>(filters)[row].count : 0;
     if (count >= k && count <= capacity) {
       radix.select(Candidates<Composite>{static_cast<const Composite*>(candidates) + row * capacity, count}, k, bits);
-    } else {
+    } else if (!radix.select_by_maxima(keyed, k)) {
       radix.select(keyed, k, bits);
     }
     radix.sort();

@@ -154,6 +154,19 @@ TEST_CASE("a block selects by radix, up to as many as it has room for") {
       .select_in_blocks<1024>(1);
 }
 
+TEST_CASE("maxima bound the top k of a long row, unless ties or its order let too many through") {
+  SEEDED(patterns);
+  const Index k = GENERATE(1, 9, 64);
+  TopK<bf16, i32>(random, seed, 3, pick(random, 512, 2000), k).select_in_blocks<32>(2);
+  TopK<f32, i64>(random, seed, 2, pick(random, 4096, 9000), 8 * k).select_in_blocks<256>(1);
+  TopK<i64, i64, true>(random, seed, 1, pick(random, 512, 2000), k).select_in_blocks<32>(1);
+
+  // All the best lie with one thread, so its maxima hide most of them.
+  TopK<f32, i32> crowded(random, seed, 2, 32 * 200, k);
+  crowded.x.fill([&](Index col) { return static_cast<f32>((col % 32 == 5) == crowded.largest ? col + 1 : -col); });
+  crowded.select_in_blocks<32>(1);
+}
+
 TEST_CASE("a bucket sort orders keys that are spread, that crowd beside an outlier, and that span all bits") {
   SEEDED(6);
   const auto count = static_cast<u32>(seed == 0 ? 1024 : pick(random, 257, 1024));

@@ -37,7 +37,7 @@ double estimate(const TopKProblem& p, const TopKPlan& plan, const Target& target
     double for_key;
     double for_result;
   };
-  static constexpr Cost latencies[] = {{1, 8.4e-3, 4.6e-2}, {2.5, 7.7e-4, 8.5e-3}, {1, 6e-5, 2e-3}};
+  static constexpr Cost latencies[] = {{3, 8.4e-3, 4.6e-2}, {2.5, 7.7e-4, 8.5e-3}, {1, 6e-5, 2e-3}};
   static constexpr Cost turns[] = {{0.076, 6.9e-4, 8e-3}, {1.4, 3.1e-4, 2.3e-3}, {5.8, 3.1e-4, 4.6e-3}};
   const bool filters = plan.algorithm == TopKPlan::filtered;
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
@@ -46,7 +46,8 @@ double estimate(const TopKProblem& p, const TopKPlan& plan, const Target& target
     const Cost& cost = by_size[plan.threads == 32 ? 0 : plan.threads == 256 ? 1 : 2];
     return cost.fixed + cost.for_key * keys + cost.for_result * real(p.k);
   };
-  const double filtering = 9.2 + real(p.rows) / target.sm_count * (7.8 + 2.1e-4 * real(p.cols));
+  const double for_element = p.aligned ? 2.1e-4 : 4.1e-4;
+  const double filtering = 9.2 + real(p.rows) / target.sm_count * (7.8 + for_element * real(p.cols));
   return 1.2 + std::hypot(time_of(latencies), real(ceil_div(p.rows, target.sm_count)) * time_of(turns)) +
          (filters ? filtering : 0);
 }
