@@ -39,7 +39,7 @@ TILE_INLINE int max_key_length(const auto& k, const PageTables& page_table) {
 }
 
 template <KvLayout layout>
-TILE_INLINE auto sequence_tile(const auto& operand, TokenRange tokens, int head, Index row) {
+TILE_INLINE auto sequence_tile(const auto& operand, TokenRange tokens, u32 head, Index row) {
   if constexpr (layout == KvLayout::dense) {
     return operand.at(tokens.batch, head, row, 0);
   } else {

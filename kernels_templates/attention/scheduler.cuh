@@ -66,8 +66,8 @@ struct WorkTile {
   u32 sequence;
   TokenRange queries;
   TokenRange keys;
-  int head;  ///< With GQA packing, the first.
-  int kv_head;
+  int head;          ///< With GQA packing, the first.
+  u32 kv_head;       ///< Unsigned, which halves the bounds checks that the main loop repeats.
   u32 packed_heads;  ///< The tile's rows for each query.
   u32 row;
   SlidingWindow window;
@@ -195,7 +195,7 @@ struct AttentionScheduler {
                           .queries = queries,
                           .keys = keys,
                           .head = static_cast<int>(head_tile * packed_heads()),
-                          .kv_head = static_cast<int>(tiling.pack_gqa ? head_tile : head_tile / gqa_ratio),
+                          .kv_head = tiling.pack_gqa ? head_tile : head_tile / gqa_ratio,
                           .packed_heads = packed_heads(),
                           .row = long_and_short(within - head_tile * tiles, tiles) * tiling.queries,
                           .window = window,
