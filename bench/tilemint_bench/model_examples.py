@@ -66,10 +66,11 @@ def transpose() -> Iterator[Row]:
     for rows, cols, dtype in (
         (16384, 16384, torch.bfloat16),
         (50264, 4104, torch.bfloat16),
+        (50257, 4096, torch.bfloat16),
         (8192, 16384, torch.float32),
     ):
         x, y = normal(rows, cols, dtype=dtype), normal(cols, rows, dtype=dtype)
-        ours = functools.partial(example("transpose", T=dtype), x, y)
+        ours = functools.partial(example("transpose", T=dtype, aligned=rows % 8 == 0), x, y)
         yield _beside_ceiling(f"{rows}x{cols} {str(dtype)[6:]}", ours, y, check(ours, y[-99:], x.T[-99:].double(), 0))
 
 
@@ -115,6 +116,11 @@ def gathered_experts() -> Iterator[Row]:
     yield _experts(8, 8192, 14336, 4096, 2)
     yield _experts(128, 32768, 1536, 2048, 8)
     yield _experts(128, 4096, 1536, 2048, 8)
+    yield _experts(64, 12000, 2816, 2048, 6)
+    yield _experts(32, 16384, 5760, 2880, 4)
+    yield _experts(64, 24576, 2048, 4096, 8)
+    yield _experts(32, 14336, 4096, 4096, 4)
+    yield _experts(16, 12000, 8192, 5120, 1)
 
 
 def _scan_reference(x: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:

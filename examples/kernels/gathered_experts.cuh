@@ -18,9 +18,10 @@ struct gathered_experts {
     for (const GroupTile group : grouped_tiles(block, offsets, y.rows(), y.cols())) {
       const Position at = group.at;
       const auto token_of = [&](int row) { return at.row + row < group.end ? tokens(at.row + row) : -1; };
+      const auto rows = x.at(token_of, 0);
       auto sum = zeros(block);
       accumulate(sum, ring, steps(x.cols(), 64), [&](Index k) {
-        return Loads{x.at(token_of, k), w.at(at.batch, k, at.col)};
+        return Loads{x.at(rows, k), w.at(at.batch, k, at.col)};
       });
       store(y.slice(0, 0, group.end).at(at.row, at.col), sum);
     }

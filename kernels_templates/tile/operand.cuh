@@ -37,10 +37,7 @@ struct Operand {
     static_assert(
         requires { row_at(0); },
         "a tile of a Gathered input is at(row_at, col), where row_at(int row) says where a row lies");
-    Coordinates<rank> corner{};
-    corner.of[rank - 1] = col;
-    GatheredTileRef<Format> ref{ref_at(corner), {}};
-    ref.window.rows = {0, Format::rows};
+    GatheredTileRef<Format> ref{all_rows_from(col), {}};
     TILE_UNROLL
     for (int i = 0; i < ref.found; ++i) {
       const auto where = as_coordinates(row_at(ref.row(i)));
@@ -52,7 +49,18 @@ struct Operand {
     return ref;
   }
 
-  /// The same at a row of a sequence, in pages of any size.
+  /// The rows of an earlier tile from another column on, without looking them up again.
+  template <class Col>
+  TILE_INLINE auto at(GatheredTileRef<Format> ref, Col col) const requires(Format::gathered) {
+    const Index distance =
+        (static_cast<Index>(col) - ref.corner.of[rank - 1]) * (TILE_ON_GPU ? 1 : tensor.strides[rank - 1]);
+    static_cast<TileRef<Format, false>&>(ref) = all_rows_from(col);
+    TILE_UNROLL
+    for (auto& start : ref.starts.at) start = start != nullptr ? start + distance : nullptr;
+    return ref;
+  }
+
+  /// The tile of a Gathered input at a row of a sequence, in pages of any size.
   template <class... Where>
   TILE_INLINE GatheredTileRef<Format> at(Pages sequence, Where... where) const
       requires(Format::gathered && sizeof...(Where) > 1) {
@@ -106,6 +114,14 @@ struct Operand {
   }
 
  private:
+  TILE_INLINE TileRef<Format, Clipped> all_rows_from(Index col) const {
+    Coordinates<rank> corner{};
+    corner.of[rank - 1] = col;
+    TileRef<Format, Clipped> ref = ref_at(corner);
+    ref.window.rows = {0, Format::rows};
+    return ref;
+  }
+
   TILE_INLINE TileRef<Format, Clipped> ref_at(const Coordinates<rank>& local) const {
     TileRef<Format, Clipped> ref{map, local, false, tensor.window(local), cut_inside_lines};
     static_for<0, rank>([&](int d) {

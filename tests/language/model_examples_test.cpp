@@ -93,7 +93,7 @@ TEST_CASE("the transpose example is right at any size and strides") {
   WITH_SEEDS(5);
   auto x = any_matrix<f16>(random, pick(random, 1, 200), pick(random, 1, 200));
   auto y = any_matrix<f16>(random, x.extents[1], x.extents[0], false);
-  KERNEL(transpose<f16>)(x, y);
+  seed % 2 == 0 ? KERNEL(transpose<f16>)(x, y) : KERNEL(transpose<f16, false>)(x, y);
   check_elements(y, [&](const Sizes& at) { return x(at[1], at[0]); });
 }
 

@@ -67,7 +67,7 @@ struct gathers {
       const auto id_of = [&](int row) { return at.row + row < ids.cols() ? ids(at.row + row) : -1; };
       auto sum = zeros(block);
       accumulate(sum, ring, part_of(block, steps(b.rows(), depth)), [&](Index k) {
-        return Loads{a.at(id_of, k + shift), b.at(k, at.col)};
+        return Loads{a.at(a.at(id_of, shift), k + shift), b.at(k, at.col)};
       });
       if constexpr (split) combine(sum, ring);
       store(c.at(at), sum);
