@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -24,8 +25,9 @@ SCANS = (
 )
 
 
-def example(name: str, **arguments: object) -> Call:
-    return tilemint.Template.from_file(KERNELS / f"{name}.cuh").instantiate(name, **{"T": "bf16"} | arguments)
+def example(name: str, **arguments: Any) -> Call:
+    arguments.setdefault("T", "bf16")
+    return tilemint.Template.from_file(KERNELS / f"{name}.cuh").instantiate(name, **arguments)
 
 
 def _beside_ceiling(name: str, ours: Callable[[], object], out: Tensor, error: float) -> Row:

@@ -96,7 +96,7 @@ def test_the_built_in_tile_kernels_use_nothing_private_to_the_language():
     kernels = [path for path, text in texts.items() if "static void run(auto block" in text]
     folders = {path.parent for path in kernels if path.parent != root and root / "tile" not in path.parents}
     assert {"gemm", "attention", "rows"} <= {folder.name for folder in folders}
-    private = r'\b(?:detail|lowering|ptx|convert)::|::(?:Plan|Signature|RowSide|ColSide)\b|\.registers\b'
+    private = r"\b(?:detail|lowering|ptx|convert)::|::(?:Plan|Signature|RowSide|ColSide)\b|\.registers\b"
     private += r'|"tile/(?!tile.cuh|core/enums)'
     own = [path for path in texts if path.parent in folders or (path.parent == root and path in kernels)]
     assert [(path.name, word) for path in own for word in re.findall(private, texts[path])] == []
