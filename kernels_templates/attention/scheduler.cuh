@@ -67,7 +67,7 @@ struct WorkTile {
   TokenRange queries;
   TokenRange keys;
   int head;          ///< With GQA packing, the first.
-  u32 kv_head;       ///< Unsigned, which halves the bounds checks that the main loop repeats.
+  u32 kv_head;       ///< Unsigned, which spares the main loop some bounds checks.
   u32 packed_heads;  ///< The tile's rows for each query.
   u32 row;
   SlidingWindow window;
