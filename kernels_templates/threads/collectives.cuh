@@ -114,6 +114,26 @@ TILE_INLINE BlockScan<typename Op::Value> block_scan(typename Op::Value value, b
   return result;
 }
 
+/// The sum of the earlier threads' integers. Its cost does not grow with the warps, as that of block_scan() does. A
+/// barrier must come between two calls of it.
+template <int threads, class T>
+TILE_INLINE T block_prefix_sum(T own) {
+  __shared__ T totals[32];
+  T inclusive = own;
+  TILE_UNROLL
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const T earlier = shuffle_up(inclusive, distance);
+    inclusive += lane_index() >= distance ? earlier : 0;
+  }
+  if (lane_index() == 31) totals[warp_index()] = inclusive;
+  __syncthreads();
+  T of_warps = lane_index() < warp_index() ? totals[lane_index()] : 0;
+  TILE_UNROLL
+  for (int distance = 1; distance < threads / 32; distance *= 2)
+    of_warps += shuffle_words(of_warps, [&](u32 word) { return __shfl_down_sync(~0U, word, distance, 32); });
+  return shuffle(of_warps, 0) + inclusive - own;
+}
+
 template <class T>
 struct Plus {
   using Value = T;

@@ -69,7 +69,7 @@ TILE_INLINE void bucket_sort(Composite* keys, u32 count) {
     each_item([&](Composite key, u32& place, u32 /*at*/) { place = atomicAdd(bucket_of(key), 1U); });
     __syncthreads();
     const u32 sizes[] = {pair[0], pair[1]};
-    pair[0] = block_scan<Plus<u32>, threads>(sizes[0] + sizes[1]).prefix.value;
+    pair[0] = block_prefix_sum<threads>(sizes[0] + sizes[1]);
     pair[1] = pair[0] + sizes[0];
     if (threadIdx.x == 0) starts[2 * threads] = count;
     if (__syncthreads_or(detail::max(sizes[0], sizes[1]) > most_in_bucket)) return bitonic_sort(keys, count);

@@ -59,6 +59,17 @@ TEST_CASE("top_k of 2048 over 100 positives and 8220 zeros gives the first zeros
   check_top(x, 2048, {}, random);
 }
 
+TEST_CASE("unsorted top_k of a short row is exact, with and without ties", "[search][sanitize]") {
+  std::mt19937_64 random(4);
+  for (const DType dtype : {DType::f16, DType::f32, DType::f64}) {
+    for (const auto& [cols, k] : std::vector<std::pair<int, int>>{{300, 300}, {5659, 2048}, {16383, 257}}) {
+      Resident x(any_layout(random, dtype, {3, cols}));
+      x.assign([&](auto i) { return i < cols ? special_or_not(random) : pick(random, 0, i < 2 * cols ? 3 : 60000); });
+      check_top(x, k, {.largest = random() % 2 == 0, .sorted = false}, random);
+    }
+  }
+}
+
 TEST_CASE("top_k of a long row is exact for random, sorted and constant data", "[search]") {
   std::mt19937_64 random(3);
   constexpr std::int64_t cols = 200'000;

@@ -122,6 +122,8 @@ void check_target(std::string_view name) {
       "reduce cols=1000000 segments=1000 dtype=f32\n"
       "scan rows=9 cols=1000000 dtype=f32\n"
       "lower_bound cols=100000000 values=100000000 dtype=f32\n"
+      "top_k cols=32768 k=1000 dtype=f32\n"
+      "top_k cols=16000 k=1000 dtype=f32 sorted=0\n"
       "top_k cols=1000000 k=9 dtype=f32\n"
       "top_k cols=100000000 k=9 dtype=f32");
 

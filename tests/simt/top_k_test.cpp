@@ -54,6 +54,19 @@ struct TopK {
     check(true);
   }
 
+  template <int threads, int items, bool sorts>
+  void select_held() {
+    simt::launch(random, {x.rows, threads},
+                 [&] { held_select<Row, threads, items, sorts>(x.view(), largest, values.view(), indices.view()); });
+    for (Index row = 0; !sorts && row < x.rows; ++row) {
+      std::vector<std::pair<I, T>> results;
+      for (Index i = 0; i < values.cols; ++i) results.emplace_back(indices(row, i), values(row, i));
+      std::ranges::sort(results, {}, &std::pair<I, T>::first);
+      for (Index i = 0; i < values.cols; ++i) std::tie(indices(row, i), values(row, i)) = results[i];
+    }
+    check(sorts);
+  }
+
   template <bool aligned, bool presampled>
   void filter(u32 spacing, u32 rank, Index room) {
     capacity = room;
@@ -165,6 +178,16 @@ TEST_CASE("maxima bound the top k of a long row, unless ties or its order let to
   TopK<f32, i32> crowded(random, seed, 2, 32 * 200, k);
   crowded.x.fill([&](Index col) { return static_cast<f32>((col % 32 == 5) == crowded.largest ? col + 1 : -col); });
   crowded.select_in_blocks<32>(1);
+}
+
+TEST_CASE("a row in registers gives its top k, sorted or not") {
+  SEEDED(patterns);
+  const Index cols = GENERATE(1, 33, 255, 256);
+  const Index k = pick(random, 1, std::min<Index>(cols, 128));
+  TopK<f16, i32>(random, seed, 2, cols, k).select_held<32, 8, true>();
+  TopK<i64, i64>(random, seed, 2, 2 * cols, k).select_held<32, 16, false>();
+  TopK<bf16, i32>(random, seed, 1, 32 * cols, 4 * k).select_held<256, 32, true>();
+  TopK<f32, i64>(random, seed, 2, 32 * cols, 8 * k).select_held<256, 32, false>();
 }
 
 TEST_CASE("a bucket sort orders keys that are spread, that crowd beside an outlier, and that span all bits") {

@@ -20,6 +20,11 @@ struct Selection {
     };
   }
 
+  void in_registers() const {
+    to.launch(to.kernel(named("top_k/block_select.cuh", "held_select", plan.threads, plan.items, plan.sorts)),
+              Grid{p.rows, plan.threads}, {x, p.largest, values, indices});
+  }
+
   void in_a_block() const {
     const bool filters = plan.algorithm == TopKPlan::filtered;
     const Tensor thresholds = to.scratch(filters ? 32 * p.rows : 0);
@@ -69,6 +74,7 @@ struct Selection {
 void TopK::enqueue(const TopKPlan& plan, Launches& to) const {
   to.for_each(dims.slices(), [&](std::int64_t i) {
     const Selection selection{problem, plan, to, dims.rows(0, i), dims.rows(1, i), dims.rows(2, i)};
+    if (plan.algorithm == TopKPlan::held) return selection.in_registers();
     plan.algorithm == TopKPlan::grid_select ? selection.in_a_grid() : selection.in_a_block();
   });
 }

@@ -27,16 +27,19 @@ struct TopKProblem {
   [[nodiscard]] std::int64_t key_bytes() const { return is_huge() || size_of(dtype) == 8 ? 16 : 8; }
 };
 
-/// All give the same result.
+/// All that a problem may be tuned to give the same result.
 struct TopKPlan {
   enum Algorithm {
     block_select,  ///< One block's radix select over a whole row.
+    held,          ///< The same over a row that fits the block's registers.
     filtered,      ///< The same over the candidates that pass a sampled threshold.
     grid_select,   ///< A radix select of several passes, where k is too large for a block.
   };
 
   Algorithm algorithm = block_select;
-  int threads = 0;  ///< Of the block that selects.
+  int threads = 0;    ///< Of the block that selects.
+  int items = 0;      ///< The most elements that one of them holds.
+  bool sorts = true;  ///< Or else a held row's results are in an order that depends on the threads.
   int sample_threads = 0;
   bool presamples = false;    ///< Many blocks read the samples.
   std::int64_t spacing = 0;   ///< Of the samples.
