@@ -50,9 +50,10 @@ def grouped(fields: str) -> str:
     _, n, k = draw.choice(model.feed_forward(model.experts.width))
     if draw.random() < 0.5:
         n, k = between(768, 8192, 128), between(512, 8192, 128)
-    groups = max(min(model.experts.total, MOST_ELEMENTS // (n * k)), 2)
+    # Blocks drift apart over many waves and then share less in L2, so these are larger than the dense ones.
+    groups = max(min(model.experts.total, 4 * MOST_ELEMENTS // (n * k)), 2)
     each = between(*draw.choice(((1, 16), (16, 128), (64, 512), (128, 1024))))
-    m = min(groups * each, MOST_MULTIPLY_ADDS // (n * k), MOST_ELEMENTS // 2 // max(n, k))
+    m = min(groups * each, 4 * MOST_MULTIPLY_ADDS // (n * k), MOST_ELEMENTS // 2 // max(n, k))
     return f"grouped_gemm groups={groups} m={m} n={n} k={k} {fields}"
 
 
@@ -66,7 +67,8 @@ def rows() -> str:
 def top_k() -> str:
     cols = draw.choice((draw.choice(VOCABULARIES), draw.choice(CONTEXT_LENGTHS), between(128, 8192, 32)))
     k = min(draw.choice((between(1, 2048), 2 ** draw.randint(8, 11))), cols // 2)
-    return f"top_k rows={between(1, 2**25 // cols)} cols={cols} k={k} dtype={draw.choice(('f32', 'bf16'))}"
+    options = f"dtype={draw.choice(('f32', 'bf16'))} sorted={draw.randint(0, 1)}"
+    return f"top_k rows={between(1, 2**25 // cols)} cols={cols} k={k} {options}"
 
 
 def attention() -> str:

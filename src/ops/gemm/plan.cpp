@@ -143,13 +143,13 @@ Plans<GemmPlan> general_plans(const GemmProblem& problem, const Target& target) 
 }  // namespace
 
 std::int64_t grouped_tiles(const GemmProblem& problem, std::int64_t side) {
-  // A group's size is near normal: rows are routed at random, and some groups are a tenth more popular than others.
+  // A group's size is near normal: rows are routed at random. With a skewed routing, no side fits better than another.
   // What is in doubt is whether it passes the nearest multiple of the side.
   const auto groups = static_cast<double>(problem.batch);
   const double mean = static_cast<double>(problem.m) / groups;
   const double nearest = std::max(std::round(mean / static_cast<double>(side)), 1.0);
   const double excess = nearest * static_cast<double>(side) + 0.5 - mean;
-  const double passes = std::erfc(excess / std::sqrt(2 * (mean + 0.01 * mean * mean))) / 2;
+  const double passes = std::erfc(excess / std::sqrt(2 * mean)) / 2;
   return filled_groups(problem) + std::llround(groups * (nearest - 1 + passes));
 }
 
