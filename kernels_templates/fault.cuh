@@ -13,7 +13,11 @@ struct Fault {
     appended_length,
     appended_offsets,
     appended_page,
-    scan_offsets
+    scan_offsets,
+    cache_row,
+    left_padding,
+    appended_row,
+    scattered_slot
   };
 
   Kind kind;

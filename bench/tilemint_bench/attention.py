@@ -12,7 +12,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 import tilemint
 
 from . import ROOT
-from .method import Tensor, check, normal, rotation, time_in_turn
+from .method import Tensor, check, normal, rotation, scratch, time_in_turn
 from .row import Row
 
 # Batch, heads, length, dim, causal, type.
@@ -77,6 +77,28 @@ def prefill(peer: str) -> Iterator[Row]:
         yield _prefill(*shape)[peer]
 
 
+def _masked(batch: int, heads: int, length: int, whole: bool) -> Row:
+    """Lengths are uniform from a quarter of the longest. A `whole` mask has a row for each query."""
+    sets = rotation(lambda: [normal(batch, heads, length, 64) for _ in range(4)])
+    lengths = torch.randint(length // 4, length + 1, (batch, 1, 1, 1), generator=torch.Generator().manual_seed(0))
+    mask = (torch.arange(length) < lengths).cuda()
+    mask = mask.expand(-1, -1, length, -1).contiguous() if whole else mask
+
+    def ours(q: Tensor, k: Tensor, v: Tensor, out: Tensor, mask: Tensor = None) -> None:
+        tilemint.attention(q, k, v, out=out, mask=mask, scratch=scratch())
+
+    exact = torch.nn.functional.scaled_dot_product_attention(*(x[-1].double() for x in sets[0][:3]), mask[-1])
+    error = check(lambda: ours(*sets[0], mask=mask), sets[0][3][-1], exact, 2**-8)
+    own, other = time_in_turn([functools.partial(ours, mask=mask), ours], sets)
+    name = row_name(batch, heads, length, 64, False) + ", a row for each query" * whole
+    return Row(name, "ours, with no mask", own, other, error=error)
+
+
+def masked() -> Iterator[Row]:
+    for shape in ((32, 12, 512), (8, 16, 512), (128, 12, 128), (8, 12, 2048)):
+        yield from (_masked(*shape, whole) for whole in (False, True))
+
+
 def _in_pages(dense: Tensor, table: Tensor, page: int) -> Tensor:
     batch, heads, _, dim = dense.shape
     pages = dense.new_empty(table.numel(), heads, page, dim)
@@ -100,13 +122,13 @@ def _decode(batch: int, keys: int, heads: int = 32, kv_heads: int = 8, dim: int 
         tilemint.prepare_attention(q, k, v),
         tilemint.prepare_attention(q, k_pages, v_pages, key_lengths=lengths, page_table=table),
     )
-    scratch = torch.empty(needed, device="cuda", dtype=torch.uint8)
+    lent = torch.empty(needed, device="cuda", dtype=torch.uint8)
 
     def dense(q: Tensor, k: Tensor, v: Tensor, out: Tensor, *_: Tensor) -> None:
-        tilemint.attention(q, k, v, out=out, scratch=scratch)
+        tilemint.attention(q, k, v, out=out, scratch=lent)
 
     def paged(q: Tensor, _k: Tensor, _v: Tensor, out: Tensor, k: Tensor, v: Tensor) -> None:
-        tilemint.attention(q, k, v, key_lengths=lengths, page_table=table, out=out, scratch=scratch)
+        tilemint.attention(q, k, v, key_lengths=lengths, page_table=table, out=out, scratch=lent)
 
     def cudnn_folded(q: Tensor, *others: Tensor) -> None:
         cudnn(q.view(batch, kv_heads, -1, dim), *others)

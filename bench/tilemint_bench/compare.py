@@ -95,7 +95,7 @@ def _measure(problem: Problem, barred: dict[str, str]) -> Iterator[str | Row]:
             continue
         yield side.name
         try:
-            limit = case.limit if side.name == OURS else 2 * case.limit  # a peer may round its partial sums
+            limit = case.limit if side.name == OURS else case.leeway * case.limit
             entered[side.name] = _fastest(_candidates(side, sets, error_of, limit))
         except MissingError as refusal:
             if side.name == OURS:

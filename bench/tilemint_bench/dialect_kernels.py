@@ -76,7 +76,7 @@ def _report(target: str) -> None:
     binaries = {
         "examples/kernels/matmul.cuh": template("matmul", "kernels").instantiate("matmul", T="bf16").compile(target),
         "examples/cuda_tile/matmul.cuh": template("matmul").instantiate("matmul", T="bf16").compile(target),
-        "kernels_templates/attention/kernel.cuh": tilemint.compile(line, target)[0],
+        "kernels_templates/attention/chained.cuh": tilemint.compile(line, target)[0],
         "examples/cuda_tile/attention.cuh": causal.compile(target),
     }
     for path, binary in binaries.items():

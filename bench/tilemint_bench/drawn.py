@@ -1,13 +1,14 @@
 """The groups whose rows a seed draws from real models. Nothing here needs PyTorch."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
+from . import drawn_attention
+from .draws import between
 from .models import DENSE_LAYERS, HIDDEN_SIZES, MODELS, ROW_LENGTHS, VOCABULARIES, Layer
 from .problems import Gemm, GroupedGemm, Problem, RowOperation, TopK
 
@@ -20,11 +21,6 @@ MAX_FLOP = {"f32": 1.4e11, "tf32": 5e11}
 MAX_DENSE_FLOP, MAX_GROUPED_FLOP = 1e12, 2e12
 MAX_DENSE_WEIGHTS, MAX_GROUPED_WEIGHTS = 6e8, 1e9
 MAX_ELEMENTS = 1 << 28
-
-
-def _between(draw: Random, low: int, high: int) -> int:
-    """Log-uniform."""
-    return min(int(low * math.pow((high + 1) / low, draw.random())), high)
 
 
 def has_few_tiles(n: int, k: int) -> bool:
@@ -43,7 +39,7 @@ def _can_multiply(format: str, m: int, layer: Layer) -> bool:
 
 def _gemms(format: str, tokens: Sequence[Range], draw: Random, layouts: Sequence[str] = ("nt",)) -> Iterator[Gemm]:
     for index in itertools.count():
-        m, layout = _between(draw, *tokens[index % len(tokens)]), layouts[index % len(layouts)]
+        m, layout = between(draw, *tokens[index % len(tokens)]), layouts[index % len(layouts)]
         if layout[0] == "t":
             m -= m % 4  # keeps a's columns aligned
         layers = [layer for layer in DENSE_LAYERS if _can_multiply(format, m, layer)]
@@ -73,7 +69,7 @@ def _expert_layers(format: str, rows: int) -> Iterator[tuple[Layer, int]]:
 def _grouped_gemms(format: str, draw: Random) -> Iterator[GroupedGemm]:
     for low, high in itertools.cycle(((128, 384), (1, 16), (384, 1024), (16, 128))):
         (source, n, k), experts = draw.choice(list(_expert_layers(format, high)))
-        routed = Counter(draw.choices(range(experts), k=_between(draw, experts * low, experts * high)))
+        routed = Counter(draw.choices(range(experts), k=between(draw, experts * low, experts * high)))
         yield GroupedGemm(source, format, tuple(routed[expert] for expert in range(experts)), n, k)
 
 
@@ -87,32 +83,32 @@ def _source(cols: int) -> str:
 def _softmaxes(draw: Random) -> Iterator[RowOperation]:
     for tokens in itertools.cycle(((17, 1024), SMALL)):
         cols = draw.choice(ROW_LENGTHS["softmax"])
-        yield RowOperation(_source(cols), "softmax", _between(draw, *tokens), cols)
+        yield RowOperation(_source(cols), "softmax", between(draw, *tokens), cols)
 
 
 def _norms(draw: Random) -> Iterator[RowOperation]:
     for operation, tokens in zip(itertools.cycle(("rms_norm", "layer_norm")), itertools.cycle(ANY_TOKENS)):
         cols = draw.choice(HIDDEN_SIZES)
-        yield RowOperation(_source(cols), operation, _between(draw, *tokens), cols)
+        yield RowOperation(_source(cols), operation, between(draw, *tokens), cols)
 
 
 def _every_length(operation: str, draw: Random) -> Iterator[RowOperation]:
     """With so many rows that the launch does not count."""
     lengths = ROW_LENGTHS[operation]
     for cols in itertools.cycle(draw.sample(lengths, len(lengths))):
-        rows = _between(draw, MAX_ELEMENTS // 2, MAX_ELEMENTS) // cols
+        rows = between(draw, MAX_ELEMENTS // 2, MAX_ELEMENTS) // cols
         yield RowOperation(_source(cols), operation, rows, cols, meets_ceiling=True)
 
 
 def _top_ks(draw: Random) -> Iterator[TopK]:
     routers = [(model.name, model.experts) for model in MODELS if model.experts and model.experts.total >= 64]
     while True:
-        yield TopK("DeepSeek-V3.2, sparse attention", _between(draw, 1, 512), _between(draw, 4096, 163840), 2048)
+        yield TopK("DeepSeek-V3.2, sparse attention", between(draw, 1, 512), between(draw, 4096, 163840), 2048)
         for ks in ((1, 128), (129, 2048)):
             cols = draw.choice(VOCABULARIES)
-            yield TopK(_source(cols), _between(draw, 1, 512), cols, _between(draw, *ks))
+            yield TopK(_source(cols), between(draw, 1, 512), cols, between(draw, *ks))
         name, experts = draw.choice(routers)
-        yield TopK(f"{name}, router", _between(draw, 1, 16384), experts.total, experts.active)
+        yield TopK(f"{name}, router", between(draw, 1, 16384), experts.total, experts.active)
 
 
 @dataclass(frozen=True)
@@ -143,6 +139,18 @@ GROUPS = {
         for operation, lengths in ROW_LENGTHS.items()
     },
     "top-k-rows": Group(_top_ks),
+    "prefill": Group(partial(drawn_attention.rows, "dense")),
+    "prefill-paged": Group(partial(drawn_attention.rows, "paged")),
+    "prefill-192": Group(partial(drawn_attention.rows, "narrow values"), count=6),
+    "prefill-fp8": Group(partial(drawn_attention.rows, "dense of 8192", fp8="all", beside="bf16"), count=6),
+    "decode-even": Group(partial(drawn_attention.rows, "even")),
+    "decode-uneven": Group(partial(drawn_attention.rows, "uneven")),
+    "decode-unscheduled": Group(partial(drawn_attention.rows, "uneven", beside="no schedule"), count=6),
+    "decode-page-1": Group(partial(drawn_attention.rows, "decode", page=1, beside="pages of 16"), count=6),
+    "decode-fp8": Group(partial(drawn_attention.rows, "decode", fp8="cache")),
+    "decode-mla": Group(partial(drawn_attention.rows, "latent"), count=8),
+    "mixed": Group(partial(drawn_attention.rows, "mixed"), count=6),
+    "mixed-own": Group(partial(drawn_attention.rows, "mixed", beside="two calls"), count=6, shapes_of="mixed"),
 }
 
 

@@ -33,6 +33,7 @@ def groups(seed: int) -> dict[str, tuple[str, dict[str, object]]]:
         "attention": ("attention.prefill", {"peer": "cuDNN"}),
         "attention-flash": ("attention.prefill", {"peer": "FlashAttention-2"}),
         "attention-alibi": ("attention.alibi", {}),
+        "attention-masked": ("attention.masked", {}),
         "attention-portable": ("attention.portable", {}),
         "decode": ("attention.decode", {"row": 0}),
         "decode-paged": ("attention.decode", {"row": 1}),

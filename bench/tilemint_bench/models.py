@@ -18,6 +18,13 @@ class Experts(NamedTuple):
     width: int
 
 
+class Heads(NamedTuple):
+    name: str
+    heads: int
+    kv_heads: int
+    dim: int
+
+
 @dataclass(frozen=True)
 class Model:
     name: str
@@ -83,6 +90,21 @@ DENSE_LAYERS = tuple({layer[1:]: layer for model in MODELS for layer in model.de
 HIDDEN_SIZES = tuple(sorted({model.hidden for model in MODELS}))
 VOCABULARIES = tuple(sorted({model.vocabulary for model in MODELS}))
 CONTEXT_LENGTHS = (4096, 8192, 32768, 65536, 131072)
+
+# Each is that of a whole model, or of one GPU's share under tensor parallelism.
+HEADS = (
+    Heads("Llama 2 7B", 32, 32, 128),
+    Heads("Llama 3.2 1B", 32, 8, 64),
+    Heads("Llama 3 8B", 32, 8, 128),
+    Heads("Llama 3 70B", 64, 8, 128),
+    Heads("Llama 3 70B on 4 GPUs", 16, 2, 128),
+    Heads("Llama 4 Scout", 40, 8, 128),
+    Heads("Qwen2.5 7B", 28, 4, 128),
+    Heads("Qwen3 235B-A22B", 64, 4, 128),
+    Heads("Mixtral 8x22B", 48, 8, 128),
+    Heads("gpt-oss", 64, 8, 64),
+    Heads("Gemma 2 9B", 16, 8, 256),
+)
 
 # The lengths of the rows that each operation is drawn with. bench/get-peers compiles QuACK for every one.
 ROW_LENGTHS = {

@@ -139,3 +139,52 @@ class TopK(Problem):
 
     def work(self) -> Work:
         return Work(4 * self.rows * self.cols, 12 * self.rows * self.k)
+
+
+@dataclass(frozen=True)
+class Attention(Problem):
+    """Each sequence's queries and keys. With a `value_dim` of 512 it is MLA, whose values lie in its keys."""
+
+    heads: int
+    kv_heads: int
+    dim: int
+    queries: tuple[int, ...]
+    keys: tuple[int, ...]
+    causal: bool = True
+    page: int = 0
+    value_dim: int = 0  # 0 for `dim`
+    fp8: str = ""  # "cache" or "all"
+    beside: str = ""  # a call of our own, in place of the peers: "pages of 16", "two calls", "bf16" or "no schedule"
+
+    case = "attention"
+
+    @property
+    def is_latent(self) -> bool:
+        return self.value_dim == 512
+
+    @property
+    def is_ragged(self) -> bool:
+        return min(self.queries) != max(self.queries)
+
+    def name(self) -> str:
+        def of(lengths: tuple[int, ...]) -> str:
+            return str(lengths[0]) if min(lengths) == max(lengths) else f"{min(lengths)}..{max(lengths)}"
+
+        heads = f"{self.heads}/{self.kv_heads}x{self.dim}"
+        return f"{len(self.keys)}x{heads}, {of(self.queries)} on {of(self.keys)}" + ("" if self.causal else ", all")
+
+    def line(self) -> str:
+        queries = f"q={sum(self.queries)} ragged=q" if self.is_ragged else f"q={self.queries[0]}"
+        words = [f"attention batch={len(self.keys)} heads={self.heads} kv_heads={self.kv_heads} {queries}"]
+        words += [f"kv={max(self.keys)} dim={self.dim} causal={self.causal:d}"]
+        words += [{"": "dtype=bf16", "cache": "dtype=bf16 kv_dtype=e4m3", "all": "dtype=e4m3"}[self.fp8]]
+        words += [f"page={self.page}"] * (self.page > 0) + [f"v_dim={self.value_dim}"] * (self.value_dim > 0)
+        return " ".join(words + ["v_in_k=1"] * self.is_latent)
+
+    def work(self) -> Work:
+        value_dim, size = self.value_dim or self.dim, 1 if self.fp8 else 2
+        cache = sum(self.keys) * self.kv_heads * (self.dim + (0 if self.is_latent else value_dim)) * size
+        pairs = sum(q * k - self.causal * q * (q - 1) // 2 for q, k in zip(self.queries, self.keys, strict=True))
+        rows = sum(self.queries) * self.heads
+        read = cache + rows * self.dim * (1 if self.fp8 == "all" else 2)
+        return Work(read, 2 * rows * value_dim, 2 * pairs * self.heads * (self.dim + value_dim))

@@ -10,8 +10,14 @@
 
 namespace tilemint {
 
-/// A score is scale * (query . key), then capped, then given to the Scoring. In each sequence, the last query has the
-/// position of the last key. Offsets, lengths and tables are i32 on the device, and the host never reads them.
+/// Where a sequence's queries stand among its keys.
+enum class QueryAlignment : std::uint8_t {
+  bottom_right,  ///< The last query has the position of the last key.
+  top_left,      ///< The first has that of the first, as with PyTorch's is_causal.
+};
+
+/// A score is scale * (query . key), then capped, biased by ALiBi, given to the Scoring, and masked.
+/// Offsets, lengths and tables are i32 on the device, and the host never reads them.
 /// Bad ones give NaN, and the next call or wait on the device fails.
 struct AttentionOptions {
   /// 1 / sqrt(dim) by default.
@@ -40,10 +46,46 @@ struct AttentionOptions {
   bool zero_outside = false;
   /// Those of lse get minus infinity.
   bool clear_lse_outside = false;
+  /// Like window, for the keys before a query's position alone.
+  std::int64_t window_left = 0;
+  /// The same for those after it.
+  std::int64_t window_right = 0;
+  /// Unless it is 0, positions form chunks of this size, and a query sees only its own.
+  std::int64_t chunk = 0;
+  QueryAlignment alignment = QueryAlignment::bottom_right;
+  /// It broadcasts to [batch, heads, queries, keys]: bool, which is true for what is seen, or floats to add.
+  std::optional<Tensor> mask{};
+  /// Of bool, with one element for each mask_block queries and keys.
+  std::optional<Tensor> block_mask{};
+  /// A multiple of 16; 128 if it is 0.
+  std::int64_t mask_block = 0;
+  /// [heads]: the score of one more key, whose value is zero.
+  std::optional<Tensor> sinks{};
+  /// f32, [heads] or [batch, heads]. A score loses that much for each step of distance.
+  std::optional<Tensor> alibi_slopes{};
+  /// For fp8: f32 that broadcasts to [batch, kv_heads], by which q is multiplied.
+  std::optional<Tensor> q_scale{};
+  std::optional<Tensor> k_scale{};
+  std::optional<Tensor> v_scale{};
+  /// Scales that the host knows. They multiply the others.
+  double q_scale_value = 1.0;
+  double k_scale_value = 1.0;
+  double v_scale_value = 1.0;
+  /// [batch]: each sequence's entry of k and v, or its row of the page table.
+  std::optional<Tensor> cache_rows{};
+  /// [batch]: so many of a sequence's first keys are hidden. Its length counts them.
+  std::optional<Tensor> left_padding{};
+  /// A query's result does not depend on what else the call holds.
+  bool batch_invariant = false;
+  /// What a call with the same lengths saved, which spares this one some work.
+  std::optional<Tensor> schedule{};
+  /// Gets that: i64, with at least 2048 elements.
+  std::optional<Tensor> save_schedule{};
 };
 
 /// Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are
-/// [batch, kv_heads, keys, dim], with any strides. A query that sees no key gets zeros. See docs/attention.md.
+/// [batch, kv_heads, keys, dim], with any strides; v and out may have another last extent. A query that sees no key
+/// gets zeros. See docs/attention.md.
 TILEMINT_API void attention(StreamRef stream, const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                             const AttentionOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

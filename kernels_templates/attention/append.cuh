@@ -1,64 +1,118 @@
-// Writes the newest keys and values of each sequence into its KV cache.
+// Writes new keys and values into a KV cache.
 #pragma once
 
 #include "attention/checks.cuh"
 
 namespace tilemint::kernels {
 
-/// The new tokens are [batch, head, token, dim], with a batch of 1 if there are offsets, and they are the last of
-/// their sequence's length. Without a page table, entry i of a cache holds all of sequence i. Only bits are moved.
+/// Where a token goes. One with a negative page goes nowhere.
+struct CacheSlot {
+  int page = -1;
+  int row = 0;
+  u64 fault = 0;
+};
+
+/// New tokens of [batch, head, token, dim], and their cache. If both have one type, only bits are moved.
+template <class New, class Cached>
+struct CacheWrite {
+  Tensor<const New, 4> tokens;
+  Tensor<Cached, 4> cache;
+  Tensor<const f32, 3> scales;  ///< [sequences, heads, 1], or empty.
+  f32 scale;
+
+  TILE_INLINE auto quantized(const auto& values, [[maybe_unused]] const auto& sequence, [[maybe_unused]] const auto& head) const {
+    if constexpr (meta::is_same_v<New, Cached>) {
+      return values;
+    } else {
+      return cast<float>(values) / (load<1>(rows_at(scales, sequence, head, 0), 1) * scale);
+    }
+  }
+};
+
+/// sequence_of(entry, token) gives the sequence of a new token, and slot_of(sequence, token) its CacheSlot.
+template <class Block, class New, class Cached>
+TILE_INLINE void write_tokens(Block block, const CacheWrite<New, Cached>& k, const CacheWrite<New, Cached>& v,
+                              const FaultWord& faults, auto sequence_of, auto slot_of) {
+  const auto heads = static_cast<u32>(k.tokens.extent(1));
+  const auto tokens = static_cast<int>(k.tokens.rows());
+  const Tensor<u64, 2> faults_by_row{faults.data, {faults.cols(), 1}, {1, 1}};
+  const Index cols = tile::max(k.tokens.cols(), v.tokens.cols());
+  for (const Position at : tiles(block, k.tokens.batches() * k.tokens.rows(), cols)) {
+    const auto number = cast<u32>(row_indices(block) + at.row);
+    const auto head = number % heads;
+    const auto token = cast<int>(number / heads % tokens);
+    const auto entry = number / heads / tokens;
+    const auto keys = load(rows_at(k.tokens, entry, head, token, at.col));
+    const auto values = load(rows_at(v.tokens, entry, head, token, at.col));
+    const auto sequence = map(sequence_of, entry, token);
+    const auto slot = map([&](u32 i, u32 of, int j) { return i < k.tokens.extent(0) ? slot_of(of, j) : CacheSlot{}; }, entry, sequence, token);
+    const auto page = map([](CacheSlot of) { return of.page; }, slot);
+    const auto row = map([](CacheSlot of) { return of.row; }, slot);
+    store(rows_at(k.cache, page, head, row, at.col), k.quantized(keys, sequence, head));
+    store(rows_at(v.cache, page, head, row, at.col), v.quantized(values, sequence, head));
+    const auto fault = map([](CacheSlot of) { return of.fault; }, slot);
+    store(rows_at(faults_by_row, select(fault != u64{0}, 0, -1), 0), fault);
+  }
+}
+
+/// The new tokens have a batch of 1 if there are offsets, and they are the last of their sequence's length. Without a
+/// page table, an entry of a cache holds all of a sequence.
+template <class New = u16, class Cached = New>
 struct append_kv {
   static constexpr Shape shape{16, 128};
-  using New = Tensor<const u16, 4>;
-  using Cache = Tensor<u16, 4>;
 
-  struct Slot {
-    int page = -1;
-    int row = 0;
-    u64 fault = 0;
-  };
+  /// Binary search: the last sequence that starts at or before the token; or 0.
+  TILE_INLINE static u32 find_sequence(const IndexArray& offsets, int token) {
+    u32 low = 0;
+    TILE_NO_UNROLL
+    for (auto count = static_cast<u32>(offsets.cols() - 1); count > 1; count -= count / 2)
+      low += entry_of(offsets, low + count / 2) <= token ? count / 2 : 0;
+    return low;
+  }
 
-  static void run(auto block, New k, New v, IndexArray offsets, IndexArray lengths, PageTables page_table,
-                  Cache k_cache, Cache v_cache, FaultWord faults) {
-    const auto heads = static_cast<u32>(k.extent(1));
-    const auto tokens = static_cast<int>(k.rows());
-    const auto page_rows = static_cast<int>(k_cache.rows());
-    const auto sequences = static_cast<u32>(lengths.cols());
-    const Tensor<u64, 2> faults_by_row{faults.data, {faults.cols(), 1}, {1, 1}};
-    const auto slot_of = [&](u32 entry, int token) -> Slot {
-      const auto start_of = [&](u32 i) { return static_cast<u32>(tile::max(offsets(i), 0)); };
-      const u32 sequence = offsets.cols() > 0 ? find_interval(token, sequences, start_of) : entry;
-      if (sequence >= sequences) return {};
-      const TokenRange range = token_range(offsets, sequence, tokens);
-      const int from_end = range.first + range.count - token;
-      if (token < range.first || from_end <= 0 || from_end > lengths(sequence)) return {};
-      const int position = lengths(sequence) - from_end;
-      if (position >= (page_table.rows() == 0 ? 1 : page_table.cols()) * page_rows)
-        return {.fault = Fault{Fault::appended_length, sequence, lengths(sequence)}.word()};
-      if (page_table.rows() == 0) return {static_cast<int>(sequence), position};
-      const int page = page_table(sequence, position / page_rows);
-      if (page >= k_cache.extent(0)) return {.fault = Fault{Fault::appended_page, sequence, page}.word()};
-      return {page, position % page_rows};
-    };
+  static void run(auto block, CacheWrite<New, Cached> k, CacheWrite<New, Cached> v, IndexArray offsets,
+                  IndexArray lengths, IndexArray cache_rows, PageTables page_table, bool is_paged, FaultWord faults) {
+    const auto tokens = static_cast<int>(k.tokens.rows());
+    const auto page_rows = static_cast<int>(k.cache.rows());
     if (offsets.cols() > 0) {
       const Fault fault = check_offsets(block, offsets, tokens, Fault::appended_offsets);
       if (fault.kind != Fault::none) return report(block, faults, fault);
     }
-    for (const Position at : tiles(block, k.batches() * k.rows(), k.cols())) {
-      const auto number = cast<u32>(row_indices(block) + at.row);
-      const auto head = number % heads;
-      const auto token = cast<int>(number / heads % tokens);
-      const auto entry = number / heads / tokens;
-      const auto keys = load(rows_at(k, entry, head, token, at.col));
-      const auto values = load(rows_at(v, entry, head, token, at.col));
-      const auto slot = map([&](u32 i, int j) { return i < k.extent(0) ? slot_of(i, j) : Slot{}; }, entry, token);
-      const auto page = map([](Slot of) { return of.page; }, slot);
-      const auto row = map([](Slot of) { return of.row; }, slot);
-      store(rows_at(k_cache, page, head, row, at.col), keys);
-      store(rows_at(v_cache, page, head, row, at.col), values);
-      const auto fault = map([](Slot of) { return of.fault; }, slot);
-      store(rows_at(faults_by_row, select(fault != u64{0}, 0, -1), 0), fault);
-    }
+    const auto sequence_of = [&](u32 entry, int token) { return offsets.cols() > 0 ? find_sequence(offsets, token) : entry; };
+    write_tokens(block, k, v, faults, sequence_of, [&](u32 sequence, int token) -> CacheSlot {
+      const TokenRange range = token_range(offsets, sequence, tokens);
+      const int from_end = range.first + range.count - token;
+      const int own = cache_rows.cols() > 0 ? cache_rows(sequence) : static_cast<int>(sequence);
+      if (token < range.first || from_end <= 0 || from_end > lengths(sequence) || own < 0) return {};
+      if (own >= (is_paged ? page_table.rows() : k.cache.extent(0)))
+        return {.fault = Fault{Fault::appended_row, sequence, own}.word()};
+      const int position = lengths(sequence) - from_end;
+      if (position >= (is_paged ? page_table.cols() : 1) * page_rows)
+        return {.fault = Fault{Fault::appended_length, sequence, lengths(sequence)}.word()};
+      if (!is_paged) return {own, position};
+      const int page = page_table(own, position / page_rows);
+      if (page >= k.cache.extent(0)) return {.fault = Fault{Fault::appended_page, static_cast<u32>(own), page}.word()};
+      return {page, position % page_rows};
+    });
+  }
+};
+
+/// The new tokens have a batch of 1. Each one's slot counts the rows of all pages.
+template <class Slot, class New = u16, class Cached = New>
+struct scatter_kv {
+  static constexpr Shape shape{16, 128};
+
+  static void run(auto block, CacheWrite<New, Cached> k, CacheWrite<New, Cached> v, Tensor<const Slot, 1> slots,
+                  FaultWord faults) {
+    const auto sequence_of = [](u32 /*entry*/, int /*token*/) { return 0U; };
+    write_tokens(block, k, v, faults, sequence_of, [&](u32 /*sequence*/, int token) -> CacheSlot {
+      const Index slot = slots(token);
+      if (slot < 0) return {};
+      const auto shown = static_cast<int>(tile::min<Index>(slot, 0x7FFFFFFF));
+      if (slot >= k.cache.extent(0) * k.cache.rows())
+        return {.fault = Fault{Fault::scattered_slot, static_cast<u32>(token), shown}.word()};
+      return {static_cast<int>(slot / k.cache.rows()), static_cast<int>(slot % k.cache.rows())};
+    });
   }
 };
 

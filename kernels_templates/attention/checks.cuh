@@ -4,7 +4,7 @@
 // what it reads to the tensors, so bad values cost it nothing but useless loads.
 #pragma once
 
-#include "attention/scheduler.cuh"
+#include "attention/work_tile.cuh"
 #include "fault.cuh"
 
 namespace tilemint::kernels {
@@ -26,42 +26,47 @@ TILE_INLINE Fault check_offsets(auto block, const IndexArray& offsets, int rows,
   return {};
 }
 
-/// A fault unless the keys of a sequence lie within their tensor. A length of 0 or less is padding.
-template <AttentionTiling tiling, KvLayout layout>
-TILE_INLINE Fault check_keys(const AttentionScheduler<tiling, layout>& scheduler, u32 sequence) {
-  int capacity = scheduler.key_rows;
-  if (layout == KvLayout::varlen && scheduler.sequences.key_offsets.cols() > 0) {
-    const int first = entry_of(scheduler.sequences.key_offsets, sequence);
-    const int end = entry_of(scheduler.sequences.key_offsets, sequence + 1);
+/// A fault unless the keys of a sequence lie within their tensor. A length of 0 or less is padding, as is a negative
+/// row of the cache.
+template <KvLayout layout>
+TILE_INLINE Fault check_keys(const Sequences& sequences, u32 sequence) {
+  int capacity = sequences.key_rows;
+  if (layout == KvLayout::varlen && sequences.key_offsets.cols() > 0) {
+    const int first = entry_of(sequences.key_offsets, sequence);
+    const int end = entry_of(sequences.key_offsets, sequence + 1);
     if (first < 0) return {Fault::key_offsets, sequence, first};
     if (end < first || end > capacity) return {Fault::key_offsets, sequence + 1, end};
     capacity = end - first;
   }
-  const int length =
-      scheduler.sequences.key_lengths.cols() > 0 ? entry_of(scheduler.sequences.key_lengths, sequence) : 0;
+  const auto entry_or = [&](const IndexArray& array, int otherwise) {
+    return array.cols() > 0 ? entry_of(array, sequence) : otherwise;
+  };
+  if (const int row = entry_or(sequences.cache_rows, -1); row >= static_cast<int>(sequences.cache_entries))
+    return {Fault::cache_row, sequence, row};
+  if (const int padding = entry_or(sequences.left_padding, 0); padding < 0 || padding > capacity)
+    return {Fault::left_padding, sequence, padding};
+  const int length = entry_or(sequences.key_lengths, 0);
   return length > capacity ? Fault{Fault::key_length, sequence, length} : Fault{};
 }
 
 /// A fault if a page with keys that this work sees is beyond the cache. A negative page is padding.
 template <AttentionTiling tiling>
-TILE_INLINE Fault check_pages(auto block, const IndexArray& page_table, const WorkTile<tiling>& work, int page_rows,
+TILE_INLINE Fault check_pages(auto block, const IndexArray& page_table, const WorkTile<tiling>& work, u32 page_rows,
                               int pages) {
-  const int shift = meta::bit_width(static_cast<u32>(page_rows)) - 1;
   const Bounds keys = work.keys_seen();
   if (keys.begin >= keys.end) return {};
-  const int last = range_max(block, keys.begin >> shift, ((keys.end - 1) >> shift) + 1, -1,
+  const int last = range_max(block, keys.begin / page_rows, (keys.end - 1) / page_rows + 1, -1,
                              [&](int i) { return entry_of(page_table, i); });
-  if (last >= pages) return {Fault::page, work.sequence, last};
+  if (last >= pages) return {Fault::page, work.sequence.keys.batch, last};
   return {};
 }
 
 /// The first fault in the keys of a work tile. `k` is the keys' Input.
-template <AttentionTiling tiling, KvLayout layout>
-TILE_INLINE Fault check_work(auto block, const AttentionScheduler<tiling, layout>& scheduler,
-                             const WorkTile<tiling>& work, const auto& k) {
-  const Fault fault = check_keys(scheduler, work.sequence);
-  if (layout != KvLayout::paged || fault.kind != Fault::none) return fault;
-  return check_pages(block, scheduler.sequences.page_table[work.sequence], work, static_cast<int>(k.rows()),
+template <KvLayout layout, AttentionTiling tiling>
+TILE_INLINE Fault check_work(auto block, const Sequences& sequences, const WorkTile<tiling>& work, const auto& k) {
+  const Fault fault = check_keys<layout>(sequences, work.sequence.index);
+  if (layout == KvLayout::varlen || fault.kind != Fault::none) return fault;
+  return check_pages(block, sequences.page_table[work.sequence.keys.batch], work, static_cast<u32>(k.rows()),
                      static_cast<int>(k.extent(0)));
 }
 

@@ -3,25 +3,64 @@
 
 namespace tilemint::kernels {
 
+/// Each has a kernel of its own.
+enum class AttentionLoop {
+  chained,       ///< Each warpgroup has 64 rows.
+  side_by_side,  ///< For heads of over 256: two warpgroups share 64 rows.
+  by_warps,      ///< For 16 rows: each of four warps has its own keys.
+};
+
 /// The tile configuration, which a plan chooses.
 struct AttentionTiling {
   int queries = 128;
   int keys = 128;
   int dim = 128;
-  bool pack_gqa =
-      false;           ///< GQA packing: a tile's rows run through all query heads of one KV head. It allows split-KV.
-  bool staged = true;  ///< The output goes through shared memory.
+  bool pack_gqa = false;  ///< GQA packing: a tile's rows run through all query heads of one KV head.
+  bool staged = true;     ///< The output goes through shared memory.
   int query_stages = 1;
   int resident = 1;  ///< Blocks on a multiprocessor.
+  AttentionLoop loop = AttentionLoop::chained;
+  int value_dim = dim;
+  int key_stages = 0;           ///< With 0, as many as fit.
+  bool values_in_keys = false;  ///< V is the first columns of K, and is not read again.
+  bool aligned_steps = false;   ///< Tiles of keys start at multiples of their size.
+  bool chunked = false;
+  bool whole_heads = false;  ///< With GQA packing: q and out are aligned, and their heads have the sizes above.
+
+  /// Split-KV takes registers that the tallest tiles, and those that share a multiprocessor, cannot spare.
+  [[nodiscard]] constexpr bool can_split() const { return pack_gqa || queries == 128; }
 
   bool operator==(const AttentionTiling&) const = default;
 };
 
 /// Where the keys and values of a sequence lie.
 enum class KvLayout {
-  dense,   ///< In a whole entry of the batch.
-  varlen,  ///< Lengths or offsets on the device bound them, or the queries.
-  paged,   ///< In the pages of a KV cache that a page table lists, up to a length.
+  dense,     ///< In a whole entry of the batch.
+  varlen,    ///< In a part of one, which numbers on the device may bound, as they may the queries.
+  paged,     ///< In the pages of a KV cache that a page table lists, up to a length.
+  gathered,  ///< The same, with pages that TMA cannot take.
+};
+
+/// What a kernel does to its scores, besides a user's expressions.
+struct ScoreOptions {
+  bool capped = false;
+  bool alibi = false;
+  bool has_mask = false;
+  bool has_block_mask = false;
+  bool skips_tiles = false;
+};
+
+/// The fields that each block of split-KV leaves for the merge.
+struct SplitRecord {
+  enum Field {
+    ends,  ///< Its first work tile ends one that an earlier slice began.
+    rows,  ///< Of the work tile that it began and did not end; 0 if there is none. The rest say where they lie.
+    batch,
+    head,
+    first_token,
+    first_row,
+    fields = 8
+  };
 };
 
 }  // namespace tilemint::kernels

@@ -1,86 +1,105 @@
-// The types of attention's parameters for a tile configuration, and where a work tile lies in each.
+// The types of attention's operands for a tile configuration, and where a work tile lies in each.
 #pragma once
 
-#include "attention/scheduler.cuh"
+#include "attention/work_tile.cuh"
 
 namespace tilemint::kernels {
 
-// Rows beyond the last query are not stored, and the scores of keys beyond the last are masked. But values there must
-// be zero, since 0 * NaN is NaN.
-template <class AnInput, KvLayout layout>
-using UnpaddedUnlessDense = meta::conditional_t<layout == KvLayout::dense, AnInput, Unpadded<AnInput>>;
+/// The element types in memory.
+template <class TheQuery, class TheCache = TheQuery, class TheOut = TheQuery, class TheSink = f32>
+struct AttentionTypes {
+  using Query = TheQuery;
+  using Cache = TheCache;
+  using Out = TheOut;
+  using Sink = TheSink;
+  static constexpr bool has_scales = sizeof(Cache) == 1;
+};
 
-template <class T, AttentionTiling tiling, KvLayout layout,
-          class Rows = Input<T, tiling.keys, tiling.dim, row_major, 4>>
-using ValueInput = meta::conditional_t<layout == KvLayout::paged, Paged<Rows>, Rows>;
+constexpr bool has_pages(KvLayout layout) { return layout == KvLayout::paged || layout == KvLayout::gathered; }
 
-template <class T, AttentionTiling tiling, KvLayout layout>
-using KeyInput = UnpaddedUnlessDense<ValueInput<T, tiling, layout>, layout>;
+/// Tiles of keys or values, of `Stored` in memory and of `Held` in shared memory.
+///
+/// Rows beyond the last query are not stored, and the scores of keys beyond the last are masked. But values there must
+/// be `padded` with zeros, since 0 * NaN is NaN.
+template <class Stored, class Held, int rows, int cols, KvLayout layout, bool padded>
+struct KvTiles {
+  static constexpr bool gathers = layout == KvLayout::gathered || !meta::is_same_v<Stored, Held>;
+  using Rows = Input<Stored, rows, cols, row_major, 4>;
 
-template <class T, AttentionTiling tiling, KvLayout layout>
-using QueryTiles = UnpaddedUnlessDense<Input<T, tiling.queries, tiling.dim, row_major, 4>, layout>;
+  static constexpr auto find_type() {
+    if constexpr (gathers) {
+      return Gathered<Rows, Held>{};
+    } else if constexpr (layout == KvLayout::paged) {
+      return meta::conditional_t<padded, Paged<Rows>, Unpadded<Paged<Rows>>>{};
+    } else {
+      return meta::conditional_t<padded || layout == KvLayout::dense, Rows, Unpadded<Rows>>{};
+    }
+  }
+  using Type = decltype(find_type());
 
-/// With GQA packing a tile's rows are not evenly spaced, so they are gathered through registers.
-template <class T, AttentionTiling tiling, KvLayout layout>
-using QueryInput = meta::conditional_t<tiling.pack_gqa, Tensor<const T, 4>, QueryTiles<T, tiling, layout>>;
+  /// The tile that starts at this key.
+  template <AttentionTiling tiling>
+  TILE_INLINE static auto at(const Type& operand, const PageTables& page_table, const WorkTile<tiling>& work, int key) {
+    const TokenRange keys = work.sequence.keys;
+    const int first = work.first_key();
+    if constexpr (has_pages(layout)) {
+      return operand.at(Pages{page_table[keys.batch], keys.count, first, -2 * rows}, work.kv_head, key, 0);
+    } else if constexpr (gathers) {
+      const auto row_at = [&](int row) {
+        const bool exists = key + row >= first && key + row < keys.count;
+        return row_coordinates(keys.batch, work.kv_head, exists ? keys.first + key + row : -1);
+      };
+      return operand.at(row_at, 0);
+    } else if constexpr (layout == KvLayout::varlen) {
+      const int skipped = tiling.aligned_steps ? first : 0;
+      return operand.slice(2, keys.first + skipped, keys.first + keys.count).at(keys.batch, work.kv_head, key - skipped, 0);
+    } else {
+      return operand.at(keys.batch, work.kv_head, key, 0);
+    }
+  }
+};
 
-template <class T, AttentionTiling tiling, KvLayout layout>
-using QueryBuffer = meta::conditional_t<tiling.pack_gqa, Scratch<T, tiling.queries, tiling.dim>,
-                                        FixedRing<tiling.query_stages, QueryTiles<T, tiling, layout>>>;
-
-template <class Out, AttentionTiling tiling>
-using AttentionOutput =
-    meta::conditional_t<tiling.staged, Output<Out, tiling.queries, tiling.dim, row_major, 4>, Tensor<Out, 4>>;
-
-/// The most keys that a sequence has room for.
-template <KvLayout layout>
-TILE_INLINE int max_key_length(const auto& k, const PageTables& page_table) {
-  return static_cast<int>(k.rows()) * (layout == KvLayout::paged ? static_cast<int>(page_table.cols()) : 1);
-}
-
-template <KvLayout layout>
-TILE_INLINE auto sequence_tile(const auto& operand, TokenRange tokens, u32 head, Index row) {
+/// A work tile's rows of q or out, without GQA packing.
+template <KvLayout layout, AttentionTiling tiling>
+TILE_INLINE auto query_tile(const auto& operand, const WorkTile<tiling>& work) {
+  const TokenRange tokens = work.sequence.queries;
   if constexpr (layout == KvLayout::dense) {
-    return operand.at(tokens.batch, head, row, 0);
+    return operand.at(tokens.batch, work.head, work.row, 0);
   } else {
-    return operand.slice(2, tokens.first, tokens.first + tokens.count).at(tokens.batch, head, row, 0);
+    return operand.slice(2, tokens.first, tokens.first + tokens.count).at(tokens.batch, work.head, work.row, 0);
   }
 }
 
-/// The tile of k or of v that starts at this key.
-template <KvLayout layout, AttentionTiling tiling>
-TILE_INLINE auto kv_tile(const auto& operand, const PageTables& page_table, const WorkTile<tiling>& work, Index key) {
-  if constexpr (layout == KvLayout::paged) {
-    const Pages pages{page_table[work.sequence], work.keys.count, work.first_key(), -2 * tiling.keys};
-    return operand.at(pages, work.kv_head, key, 0);
+/// A work tile's rows of q or out, with any packing.
+template <int cols, AttentionTiling tiling, class T>
+TILE_INLINE auto packed_rows(auto block, const Tensor<T, 4>& tensor, const WorkTile<tiling>& work, int col = 0) {
+  if constexpr (tiling.whole_heads) {
+    return work.rows_in(block, with_whole_rows<cols>(tensor), col);
   } else {
-    return sequence_tile<layout>(operand, work.keys, work.kv_head, key);
+    return work.rows_in(block, tensor, col);
   }
 }
 
-/// Gives the queries in shared memory.
-template <KvLayout layout, class Q, AttentionTiling tiling>
-TILE_INLINE auto load_queries(auto block, auto& buffer, const Q& q, const WorkTile<tiling>& work) {
-  if constexpr (tiling.pack_gqa && tiling.dim > 192) {
-    // With any strides, each element in flight takes a whole register.
-    auto queries = zeros<typename Q::Element>(block);
-    set_columns<0>(queries, load<128>(work.rows_in(block, q)));
-    set_columns<128>(queries, load<tiling.dim - 128>(work.rows_in(block, q, 128)));
-    return share(buffer, queries);
-  } else if constexpr (tiling.pack_gqa) {
-    return share(buffer, load(work.rows_in(block, q)));
-  } else {
-    return load(block, buffer, sequence_tile<layout>(q, work.queries, work.head, work.row));
-  }
-}
+/// The factors by which fp8 operands stand for their values. Each is [batch, kv_heads], or empty.
+struct KvScales {
+  Tensor<const f32> q;
+  Tensor<const f32> k;
+  Tensor<const f32> v;
+  f32 v_value;
 
-template <KvLayout layout, AttentionTiling tiling>
-TILE_INLINE auto out_tile(auto block, const auto& out, const WorkTile<tiling>& work) {
-  if constexpr (tiling.staged) {
-    return sequence_tile<layout>(out, work.queries, work.head, work.row);
-  } else {
-    return work.rows_in(block, out);
+  template <class Types, AttentionTiling tiling>
+  TILE_INLINE float of_scores(const WorkTile<tiling>& work) const {
+    return Types::has_scales ? at(q, work) * at(k, work) : 1;
   }
-}
+  template <class Types, AttentionTiling tiling>
+  TILE_INLINE float of_values(const WorkTile<tiling>& work) const {
+    return Types::has_scales ? at(v, work) * v_value : 1;
+  }
+
+ private:
+  TILE_INLINE static float at(const Tensor<const f32>& scales, const auto& work) {
+    return scales.cols() > 0 ? scales(work.sequence.index, work.kv_head) : 1;
+  }
+};
 
 }  // namespace tilemint::kernels

@@ -1,7 +1,7 @@
 // The padding of ragged (varlen) results: the rows that no sequence has.
 #pragma once
 
-#include "attention/scheduler.cuh"
+#include "attention/sequences.cuh"
 
 namespace tilemint::kernels {
 
@@ -21,11 +21,10 @@ TILE_INLINE void fill_tokens(Block block, const Tensor<T, 4>& tensor, int begin,
   }
 }
 
-/// With bad offsets no row can be trusted to be written, so all get NaN. So does their first part in `partial_lse`,
-/// which makes the merge give NaN too.
+/// With bad offsets no row can be trusted to be written, so all get NaN.
 template <class Block, class Out>
 TILE_INLINE void fill_padding(Block block, const IndexArray& offsets, bool are_bad, u32 cleared,
-                              const Tensor<Out, 4>& out, const Tensor<f32, 4>& lse, const Tensor<f32, 5>& partial_lse) {
+                              const Tensor<Out, 4>& out, const Tensor<f32, 4>& lse) {
   if constexpr (Block::computes) {
     const auto rows = static_cast<int>(out.rows());
     const int first = are_bad ? rows : entry_of(offsets, 0);
@@ -39,7 +38,6 @@ TILE_INLINE void fill_padding(Block block, const IndexArray& offsets, bool are_b
       if (are_bad || (cleared & clears_lse) != 0)
         fill_tokens(block, lse, tokens.begin, tokens.end, are_bad ? nan : -infinity);
     }
-    if (are_bad) fill_tokens(block, partial_lse[0], 0, rows, nan);
   }
 }
 

@@ -1,255 +1,258 @@
-// Attention's tile scheduler. It cuts a batch into work tiles, each a tile of queries with the keys that it may see.
+// Attention's tile scheduler, a form of stream-K. The work of a batch is laid along a line, sequence after sequence, and
+// cut into slices of equal cost. A work tile in which a cut falls is split by its keys (split-KV).
 //
-// Offsets and lengths come from the device and may be anything. Here they are cut to what the tensors hold, and
-// checks.cuh reports those that were.
+// A slice has several blocks, its lanes. They take neighbouring work tiles in rounds, so that they read the same keys,
+// or the same pages, at the same time. Costs only place the cuts: any rising cuts cover the work exactly once.
 #pragma once
 
-#include "attention/config.cuh"
-#include "tile/tile.cuh"
+#include "attention/work_tile.cuh"
 
 namespace tilemint::kernels {
 
-using namespace tile;
+/// A place on the line. The high word is the entry, and the low one a fraction of that entry's rounds.
+using Cut = u64;
 
-/// Offsets, lengths or pages; empty where the call has none.
-using IndexArray = Tensor<const i32, 1>;
-
-/// The page table (block table) of each sequence.
-using PageTables = Tensor<const i32, 2>;
-
-struct Sequences {
-  u32 count;
-  IndexArray query_offsets;  ///< [count + 1]: cu_seqlens_q
-  IndexArray key_offsets;    ///< [count + 1]: cu_seqlens_k
-  IndexArray key_lengths;    ///< [count]
-  PageTables page_table;     ///< [count, pages of a sequence]
+struct WorkDivision {
+  u32 lanes;
+  u32 slices;
+  bool paired;       ///< A round has a long and a short tile of a causal sequence.
+  bool splits;       ///< If not, each cut moves to the nearest end of a work tile.
+  bool is_uniform;   ///< All sequences are alike, and make one entry. Otherwise each is an entry.
+  u32 slice_length;  ///< Then this is 2^32 / slices.
+  i32 fewest_queries;  ///< A sequence with fewer, or more, is left to another kernel.
+  i32 most_queries;
+  i32 queries_of_tile;
+  u32 least_cost;  ///< Of a slice, in quarters of a step.
+  u64 tag;          ///< Tells this division's schedules from others.
+  Tensor<const u64, 1> schedule;  ///< The tag, and then the cuts.
+  Tensor<u64, 1> new_schedule;
 };
 
-/// How far a query sees from its own position. A causal mask has a `right` of 0.
-struct SlidingWindow {
-  i32 left;
-  i32 right;
-};
-
-/// The library has checked how many there are, and a read with no branch can be issued together with others.
-TILE_INLINE int entry_of(const IndexArray& array, u32 i) { return array.data[i * array.strides[0]]; }
-
-/// Rows [first, first + count) of entry `batch` of a tensor.
-struct TokenRange {
-  u32 batch;
-  int first;
-  int count;
-};
-
-/// The rows of one sequence in a tensor with `rows` rows to an entry, and with one entry if there are offsets.
-TILE_INLINE TokenRange token_range(const IndexArray& offsets, u32 sequence, int rows) {
-  if (offsets.cols() == 0) return {sequence, 0, rows};
-  const int first = meta::clamp(entry_of(offsets, sequence), 0, rows);
-  return {0, first, meta::clamp(entry_of(offsets, sequence + 1), first, rows) - first};
-}
-
-/// Binary search: the last number below `count` for which start_of(number), which rises, is at most `value`; or 0.
-template <class StartOf>
-TILE_INLINE u32 find_interval(u32 value, u32 count, StartOf start_of) {
-  u32 low = 0;
-  TILE_NO_UNROLL
-  while (count > 1) {
-    const u32 half = count / 2;
-    low += start_of(low + half) <= value ? half : 0;
-    count -= half;
-  }
-  return low;
-}
-
-template <AttentionTiling tiling>
-struct WorkTile {
-  u32 sequence;
-  TokenRange queries;
-  TokenRange keys;
-  int head;          ///< With GQA packing, the first.
-  u32 kv_head;       ///< Unsigned, which spares the main loop some bounds checks.
-  u32 packed_heads;  ///< The tile's rows for each query.
-  u32 row;
-  SlidingWindow window;
-  bool exists;
-  Steps key_steps{};  ///< The first key of each tile.
-  u32 part = 0;       ///< Of split-KV.
-  u32 parts = 1;
-
-  /// Masks are aligned to the bottom right: the last query and the last key have the same position.
-  TILE_INLINE int position_of(int query) const { return query + keys.count - queries.count; }
-  TILE_INLINE int first_query() const { return static_cast<int>(row / packed_heads); }
-  TILE_INLINE int last_query() const {
-    return tile::min(static_cast<int>((row + tiling.queries - 1) / packed_heads), queries.count - 1);
-  }
-
-  /// The keys [begin_for(query), end_for(query)) are those that it sees.
-  TILE_INLINE int begin_for(int query) const { return position_of(query) - window.left; }
-  TILE_INLINE int end_for(int query) const { return tile::min(position_of(query) + window.right + 1, keys.count); }
-
-  /// The slots before this one may hold anything, and their pages may have been given away.
-  TILE_INLINE int first_key() const { return tile::max(begin_for(first_query()), 0); }
-
-  /// The steps start at multiples of `unit`. They run backwards: the latest keys tend to score highest, so that the
-  /// accumulator seldom has to be rescaled.
-  TILE_INLINE Steps all_key_steps(int unit) const {
-    const int begin = first_key() / unit * unit;
-    const auto length = static_cast<u32>(tile::max(tile::max(end_for(last_query()), 0) - begin, 0));
-    const auto count = static_cast<int>(ceil_div(length, tiling.keys));
-    return {begin + (count - 1) * tiling.keys, -tiling.keys, count};
-  }
-
-  /// Those of its steps' keys that some query sees.
-  TILE_INLINE Bounds keys_seen() const {
-    const auto top = static_cast<int>(key_steps.first) + tiling.keys;
-    return {tile::max(top - key_steps.count * tiling.keys, first_key()), tile::min(top, end_for(last_query()))};
-  }
-
-  /// Columns with each row's query and head.
-  TILE_INLINE auto query_of_rows(auto block) const {
-    return map([&](int i) { return static_cast<int>((row + i) / packed_heads); }, row_indices(block));
-  }
-  TILE_INLINE auto head_of_rows(auto block) const {
-    return map([&](int i) { return head + static_cast<int>((row + i) % packed_heads); }, row_indices(block));
-  }
-
-  /// This work tile's rows in a tensor of [batch, head, query, any].
-  template <class T>
-  TILE_INLINE auto rows_in(auto block, const Tensor<T, 4>& tensor, int col = 0) const {
-    const auto tokens = map([&](int i) { return i < queries.count ? queries.first + i : -1; }, query_of_rows(block));
-    return rows_at(tensor, queries.batch, head_of_rows(block), tokens, col);
-  }
-
-  /// Gives f(scores, first key), which sets the scores of keys that a row does not see to -infinity.
-  /// Only tiles on an edge pay for it.
-  template <class Block>
-  TILE_INLINE auto mask(Block block) const {
-    const int begin = tile::max(begin_for(last_query()), 0);
-    const u32 first = uniform(block, begin);
-    const u32 inner = uniform(block, tile::max(tile::max(end_for(first_query()), 0) - begin - tiling.keys + 1, 0));
-    return [=, this](auto& scores, int key) {
-      if (key - first < inner) return;
-      if (key + tiling.keys > end_for(first_query())) {
-        const auto ends = map([&](int query) { return tile::max(end_for(query), 0) - key; }, query_of_rows(block));
-        scores = keep_before(ends, scores, -infinity);
-      }
-      if (key < static_cast<int>(first)) {
-        const auto begins = map([&](int query) { return tile::max(begin_for(query), 0) - key; }, query_of_rows(block));
-        scores = keep_from(begins, scores, -infinity);
-      }
-    };
-  }
-};
-
-template <AttentionTiling tiling, KvLayout layout>
-struct AttentionScheduler {
+/// The sequences, with their heads and the division of their work.
+struct Batch {
   Sequences sequences;
   u32 heads;
   u32 gqa_ratio;  ///< Query heads for each KV head.
-  int query_rows;
-  int key_rows;
-  SlidingWindow window;
-  u32 usual_parts;  ///< Of split-KV, for a sequence of the mean length.
-  u32 max_parts;
-  float parts_per_key = max_parts > usual_parts ? static_cast<float>(usual_parts) * approximate::inverse(mean_keys())
-                                                : 0;
+  WorkDivision division;
+};
 
-  TILE_INLINE bool is_ragged() const { return layout != KvLayout::dense && sequences.query_offsets.cols() > 0; }
+template <AttentionTiling tiling, KvLayout layout>
+class AttentionScheduler {
+ public:
+  TILE_INLINE explicit AttentionScheduler(const Batch& batch) : batch_(batch), division_(batch.division) {}
 
-  TILE_INLINE auto all_work(auto block) const {
-    const u32 count =
-        (is_ragged() ? first_slot(sequences.count, query_rows) : sequences.count * tiles_for(query_rows)) *
-        head_tiles();
-    if constexpr (tiling.pack_gqa) {
-      const u32 needed = ceil_div(parts_for({0, 0, key_rows}), usual_parts) * usual_parts;
-      return parts_of_items(block, count, needed, usual_parts);
+  /// Calls start(worker) for each of this block's shares, and then f(work tile) for each work tile of that share.
+  TILE_INLINE void for_each(auto block, auto start, auto f) const {
+    if constexpr (layout == KvLayout::dense && !tiling.can_split()) {
+      for_each_in_turn(block, f);
     } else {
-      return paired_items(block, count);
+      for_each_in_slices(block, start, f);
     }
   }
 
-  TILE_INLINE WorkTile<tiling> operator[](Index item) const { return (*this)[Part{static_cast<u32>(item), 0}]; }
+ private:
+  static constexpr u32 tile_cost = 6;  ///< Beyond its steps, in quarters of a step.
 
-  TILE_INLINE WorkTile<tiling> operator[](Part item) const {
-    u32 sequence = 0;
-    u32 slot = 0;
-    if (is_ragged()) {
-      const auto start_of = [&](u32 i) {
-        return first_slot(i, meta::clamp(entry_of(sequences.query_offsets, i), 0, query_rows));
-      };
-      sequence = find_interval(item.item / head_tiles(), sequences.count, start_of);
-      slot = start_of(sequence);
-    } else {
-      sequence = item.item / (head_tiles() * tiles_for(query_rows));
-      slot = sequence * tiles_for(query_rows);
+  /// With one slice, and for a loader that has few registers.
+  TILE_INLINE void for_each_in_turn(auto block, auto f) const {
+    const u32 count = items_of(sequence(0));
+    const u32 in_round = division_.paired ? 2 : 1;
+    for (const Index unit : items(block, ceil_div(count, in_round))) {
+      TILE_NO_UNROLL
+      for (u32 item = unit * in_round; item < tile::min<u32>((unit + 1) * in_round, count); ++item) f(work_tile(0, item, {}));
     }
-    const TokenRange keys = keys_of(sequence);
-    const u32 parts = tiling.pack_gqa ? parts_for(keys) : 1;
-    if (item.part >= parts) return {};
-    const TokenRange queries =
-        is_ragged() ? token_range(sequences.query_offsets, sequence, query_rows) : TokenRange{sequence, 0, query_rows};
-    const u32 tiles = tile::max(tiles_for(queries.count), 1U);
-    const u32 within = item.item - slot * head_tiles();
-    const u32 head_tile = within / tiles;
-    WorkTile<tiling> work{.sequence = sequence,
-                          .queries = queries,
-                          .keys = keys,
+  }
+
+  TILE_INLINE void for_each_in_slices(auto block, auto start, auto f) const {
+    for (const Index number : items(block, division_.lanes * division_.slices)) {
+      const u32 slice = uniform(block, static_cast<u32>(number) / division_.lanes);
+      const Worker worker{slice, static_cast<u32>(number) - slice * division_.lanes};
+      const auto [begin, end] = cuts_of(block, worker);
+      start(worker);
+      auto first = static_cast<u32>(begin);  // a fraction of the entry, and then of the round
+      TILE_NO_UNROLL
+      for (u32 entry = begin >> 32; entry < entries() && Cut{entry} << 32 < end; ++entry, first = 0) {
+        const u32 rounds = uniform(block, rounds_of(sequence(entry)));
+        if constexpr (layout != KvLayout::dense) {
+          if (rounds == 0) entry = next_with_work(block, entry + 1) - 1;
+        }
+        // Both count rounds, with 32 bits of fraction.
+        const u64 from = u64{first} * rounds;
+        const u64 to = entry == end >> 32 ? (end & ~0U) * rounds : u64{rounds} << 32;
+        const u32 halves = division_.paired ? 1 : 0;
+        first = static_cast<u32>(from);
+        TILE_NO_UNROLL
+        for (u32 turn = from >> 32 << halves; u64{turn >> halves} << 32 < to; first = (++turn & halves) == 0 ? 0 : first) {
+          const u32 item = (((turn >> halves) * division_.lanes + worker.lane) << halves) + (turn & halves);
+          if (item >= items_of(sequence(entry))) continue;
+          WorkTile<tiling> work = work_tile(entry, item, worker);
+          const u32 last = turn >> halves == to >> 32 ? static_cast<u32>(to) : ~0U;
+          if ((first == 0 && last == ~0U) || cut_to(work, item, first, last)) f(made_uniform(block, work));
+        }
+      }
+    }
+  }
+
+  struct Cuts {
+    Cut begin;
+    Cut end;
+  };
+
+  TILE_INLINE bool is_uniform() const { return layout == KvLayout::dense || division_.is_uniform; }
+  TILE_INLINE u32 entries() const { return is_uniform() ? 1 : batch_.sequences.count; }
+  TILE_INLINE Sequence sequence(u32 i) const {
+    Sequence one = batch_.sequences.template at<layout>(i);
+    if (!tiling.chunked) one.window.chunk = 0;
+    return one;
+  }
+  TILE_INLINE u32 packed_heads() const { return tiling.pack_gqa ? batch_.gqa_ratio : 1; }
+  TILE_INLINE u32 head_tiles() const { return batch_.heads / packed_heads(); }
+
+  TILE_INLINE u32 tiles_of(const Sequence& one) const {
+    const int queries = one.queries.count;
+    const bool is_own = queries >= division_.fewest_queries && queries <= division_.most_queries;
+    return layout == KvLayout::dense || is_own ? ceil_div(queries * packed_heads(), static_cast<u32>(tiling.queries)) : 0;
+  }
+  TILE_INLINE u32 items_of(const Sequence& one) const {
+    return (is_uniform() ? batch_.sequences.count : 1) * head_tiles() * tiles_of(one);
+  }
+  TILE_INLINE u32 rounds_of(const Sequence& one) const {
+    return ceil_div(items_of(one), division_.lanes * (division_.paired ? 2 : 1));
+  }
+
+  TILE_INLINE u32 next_with_work(auto block, u32 first) const {
+    return range_search(block, first, entries(), 0, [&](u32 i) { return tile::min(tiles_of(sequence(i)), 1U); }).index;
+  }
+
+  /// A sequence's tiles are taken to cost the mean of its first and its last.
+  TILE_INLINE u32 cost_of(u32 i) const {
+    const Sequence one = sequence(i);
+    const LocalWindow window = one.window;
+    const u32 before = tiling.chunked ? tile::min<u32>(window.left, window.chunk / 2) : window.left;
+    const auto steps_before = [&](int query) {
+      const u32 end = meta::clamp(one.position_of(query) + window.right, one.padding, one.keys.count) - one.padding;
+      return ceil_div(tile::min<u32>(end, before + division_.queries_of_tile + window.right), static_cast<u32>(tiling.keys));
+    };
+    const int queries = one.queries.count;
+    const u32 each = 2 * (steps_before(tile::min(division_.queries_of_tile, queries)) + steps_before(queries)) + tile_cost;
+    return static_cast<u32>(tile::min<u64>(u64{each} * rounds_of(one), 0x7FFFFFFFU / entries()));  // so that the sum fits
+  }
+
+  /// One pass over the sequences finds their total cost, and two more the cuts. Neighbouring slices find the cut between
+  /// them apart, so no rounding in it is left to the compiler.
+  TILE_INLINE Cuts find_cuts(auto block, u32 slice) const {
+    Cuts cuts{};
+    u32 quota = 0;
+    u32 before = 0;  // the cost of the entries before the last cut
+    TILE_NO_UNROLL
+    for (u32 pass = 0; pass < 3; ++pass) {
+      const u32 target = pass == 0 ? ~0U : (slice + pass - 1) * quota - before;
+      const RangeHit hit = range_search(block, cuts.end >> 32, entries(), target, [&](u32 i) { return cost_of(i); });
+      if (pass == 0) {
+        quota = tile::max(ceil_div(hit.before, division_.slices), division_.least_cost);
+        continue;
+      }
+      before += hit.before;
+      const float share = static_cast<float>(target - hit.before) * approximate::inverse(static_cast<float>(hit.term));
+      const u32 fraction = hit.term == 0 ? 0 : static_cast<u32>(::fminf(share, 0x1.fffffep-1F) * 0x1p32F);
+      cuts = {cuts.end, uniform(block, Cut{static_cast<u32>(hit.index)} << 32 | fraction)};
+    }
+    return cuts;
+  }
+
+  TILE_INLINE bool has_schedule(auto block) const {
+    if (division_.schedule.cols() == 0) return false;
+    const auto at = [&](int i) { return division_.schedule.data[i * division_.schedule.strides[0]]; };
+    const auto is_bad = [&](int i) { return u32{i == 0 ? at(0) != division_.tag : i > 1 && at(i) < at(i - 1)}; };
+    return range_sum(block, 0, division_.slices, is_bad) == 0;
+  }
+
+  TILE_INLINE Cuts cuts_of([[maybe_unused]] auto block, Worker worker) const {
+    const u32 slice = worker.slice;
+    const Cut last = Cut{entries()} << 32;
+    Cuts cuts{slice * division_.slice_length, (slice + 1) * division_.slice_length};
+    if constexpr (layout != KvLayout::dense) {
+      if (!is_uniform() && has_schedule(block)) {
+        cuts = {uniform(block, division_.schedule(slice)), uniform(block, division_.schedule(tile::min(slice + 1, division_.slices - 1)))};
+      } else if (!is_uniform() && division_.slices > 1) {
+        cuts = find_cuts(block, slice);
+      }
+      if (worker.lane == 0)
+        store(division_.new_schedule.at(slice), full<1, 1>(block, slice == 0 ? division_.tag : cuts.begin));
+    }
+    return {slice == 0 ? 0 : cuts.begin, slice + 1 == division_.slices ? last : cuts.end};
+  }
+
+  /// With an odd number of tiles, every other head goes backwards, so that the middle tiles of two make a pair.
+  TILE_INLINE u32 row_of(u32 head_tile, u32 within, u32 tiles) const {
+    if (!division_.paired) return within * tiling.queries;
+    return long_and_short((head_tile & tiles & 1) == 0 ? within : tiles - 1 - within, tiles) * tiling.queries;
+  }
+
+  TILE_INLINE static Steps key_steps_of(const WorkTile<tiling>& work) {
+    return work.all_key_steps(tiling.aligned_steps ? tiling.keys : layout == KvLayout::paged ? 16 : 1);
+  }
+
+  TILE_INLINE WorkTile<tiling> work_tile(u32 entry, u32 item, Worker worker) const {
+    const u32 tiles = tiles_of(sequence(entry));
+    const u32 number = item / tiles;
+    const u32 later = is_uniform() ? number / head_tiles() : 0;
+    const u32 head_tile = number - later * head_tiles();
+    WorkTile<tiling> work{.sequence = sequence(entry + later),
                           .head = static_cast<int>(head_tile * packed_heads()),
-                          .kv_head = tiling.pack_gqa ? head_tile : head_tile / gqa_ratio,
+                          .kv_head = tiling.pack_gqa ? head_tile : head_tile / batch_.gqa_ratio,
                           .packed_heads = packed_heads(),
-                          .row = long_and_short(within - head_tile * tiles, tiles) * tiling.queries,
-                          .window = window,
-                          .exists = !is_ragged() || (queries.count > 0 && head_tile < head_tiles())};
-    work.key_steps = work.all_key_steps(layout == KvLayout::paged ? 16 : 1);
-    if constexpr (tiling.pack_gqa) {
-      work.part = item.part;
-      // Where the number is fixed, the merge reads every part, so even one with no steps is written.
-      work.parts = max_parts > usual_parts ? meta::clamp<u32>(work.key_steps.count / min_steps, 1, parts) : parts;
-      work.exists &= work.part < work.parts;
-      work.key_steps = part_of(work.key_steps, work.part, work.parts);
+                          .row = row_of(number, item - number * tiles, tiles),
+                          .worker = worker};
+    work.key_steps = key_steps_of(work);
+    return work;
+  }
+
+  /// So that it takes no registers from the main loop.
+  TILE_INLINE static WorkTile<tiling> made_uniform(auto block, WorkTile<tiling> work) {
+    const auto make = [&](auto&... values) { ((values = uniform(block, values)), ...); };
+    Sequence& one = work.sequence;
+    make(one.index, work.head, work.row, work.key_steps.count);
+    work.key_steps.first = uniform(block, static_cast<int>(work.key_steps.first));
+    if constexpr (layout == KvLayout::dense) {
+      one.queries.batch = one.keys.batch = one.index;
+    } else {
+      make(one.queries.batch, one.queries.first, one.queries.count, one.keys.count, one.padding, one.first_position);
     }
     return work;
   }
 
- private:
-  static constexpr int min_steps = ceil_div(256, tiling.keys);  // a shorter part costs more than it saves
-
-  TILE_INLINE u32 packed_heads() const { return tiling.pack_gqa ? gqa_ratio : 1; }
-  TILE_INLINE u32 head_tiles() const { return heads / packed_heads(); }
-  TILE_INLINE u32 tiles_for(int queries) const {
-    return ceil_div(queries * packed_heads(), static_cast<u32>(tiling.queries));
+  /// Leaves a work tile the steps that lie between two fractions of its round. False if it falls to another slice.
+  /// A tile's fixed cost counts as one more step, before the others, so that even one with no steps has a place.
+  TILE_INLINE bool cut_to(WorkTile<tiling>& work, u32 item, u32 first, u32 last) const {
+    const int own = work.key_steps.count + 1;
+    int other = 0;
+    if (division_.paired) {
+      const u32 tiles = tiles_of(work.sequence);
+      WorkTile<tiling> partner = work;
+      partner.row = row_of((item ^ 1) / tiles, (item ^ 1) % tiles, tiles);
+      other = key_steps_of(partner).count + 1;
+    }
+    const auto place_of = [&](u32 fraction) {
+      const auto in_round = static_cast<int>((u64{fraction} * static_cast<u32>(own + other) + (1U << 31)) >> 32);
+      const int place = meta::clamp(in_round - (item % 2 == 1 ? other : 0), 0, own);
+      if (!tiling.can_split() || !division_.splits) return 2 * place > own ? own : 0;
+      return place == 1 && own > 1 ? 0 : place;
+    };
+    const int begin = place_of(first);
+    const int end = place_of(last);
+    if (end == 0 || begin == own) return false;
+    if constexpr (tiling.can_split()) {
+      const int skipped = tile::max(begin - 1, 0);
+      work.key_steps = {work.key_steps[skipped], -tiling.keys, end - 1 - skipped};
+      work.is_first_part = begin == 0;
+      work.is_last_part = end == own;
+    }
+    return true;
   }
 
-  /// Ragged sequences get slots for their tiles with no pass over the offsets: each is given room to round up in.
-  TILE_INLINE u32 first_slot(u32 sequence, int offset) const {
-    return static_cast<u32>((u64{sequence} * (tiling.queries - 1) + offset * packed_heads()) / tiling.queries);
-  }
-
-  TILE_INLINE float keys_in_reach(TokenRange keys) const {
-    return static_cast<float>(tile::min(keys.count, window.left)) + 1;
-  }
-
-  /// From a sample, since it only steers the division of work.
-  TILE_INLINE float mean_keys() const {
-    constexpr u32 samples = 8;
-    float sum = 0;
-    meta::static_for<0, samples>([&](u32 i) { sum += keys_in_reach(keys_of(u64{i} * sequences.count / samples)); });
-    return sum / samples;
-  }
-
-  /// A long sequence among short ones gets more parts, or else a few blocks would be left with all the work.
-  TILE_INLINE u32 parts_for(TokenRange keys) const {
-    const float in_proportion = ::fminf(parts_per_key * keys_in_reach(keys) + 0.25F, static_cast<float>(max_parts));
-    return max_parts > usual_parts ? tile::max(static_cast<u32>(in_proportion), 1U) : usual_parts;
-  }
-
-  TILE_INLINE TokenRange keys_of(u32 sequence) const {
-    if (layout == KvLayout::dense) return {sequence, 0, key_rows};
-    TokenRange keys = token_range(sequences.key_offsets, sequence, key_rows);
-    if (sequences.key_lengths.cols() > 0)
-      keys.count = meta::clamp(entry_of(sequences.key_lengths, sequence), 0, keys.count);
-    return keys;
-  }
+  const Batch& batch_;
+  const WorkDivision& division_;
 };
 
 }  // namespace tilemint::kernels

@@ -6,6 +6,16 @@
 namespace tile {
 namespace detail {
 
+/// A thread's first column. Gathered rows are mostly used outside a main loop, whose registers their addresses must not
+/// take.
+template <class ATile, class RowOf>
+TILE_INLINE int first_col() {
+  constexpr bool is_gathered = requires { RowOf::is_gathered; };
+  using Axis = typename ATile::ColSide::Axis;
+  if constexpr (!is_gathered || ATile::Block::streaming || ATile::cols == 1) return ATile::ColSide::first();
+  return static_cast<int>(static_cast<u32>(opaque(Axis::first())) % bit_ceil(Axis::warps > 1 ? Axis::span : Axis::lanes * Axis::inner));
+}
+
 /// Loads the tile whose i-th row in this thread is `row_of(i)`. The window's row stride tells only their alignment.
 template <class Result, class T, class RowOf>
 TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, RowOf row_of) {
@@ -22,11 +32,12 @@ TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, Row
       Run filled;
       TILE_UNROLL
       for (auto& element : filled.at) element = fill;
+      const int first = first_col<Result, RowOf>();
       each_register<Result, Cols::run>([&](int i, int j) {
         Raw& run = raw[i][j / Cols::run] = bit_cast<Raw>(filled);
-        if (row_of(i).exists && window.cols.holds(Cols::coordinate(j))) {
-          run = *reinterpret_cast<const Raw*>(window.data + (window.corner + row_of(i).offset) + Cols::coordinate(j));
-        }
+        const int col = first + Cols::Axis::offset(j);
+        if (row_of(i).exists && window.cols.holds(col))
+          run = *reinterpret_cast<const Raw*>(window.data + (window.corner + row_of(i).offset) + col);
       });
     } else {
       const Index col_stride = Result::Block::streaming ? window.col_stride : opaque(window.col_stride);
@@ -68,8 +79,9 @@ template <bool ragged, class T, class RowOf, class ATile>
 TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& tile) {
   using Rows = typename ATile::RowSide;
   using Cols = typename ATile::ColSide;
+  const int first = first_col<ATile, RowOf>();
   each_register<ATile, Cols::run>([&](int i, int j) {
-    const int col = Cols::coordinate(j);
+    const int col = first + Cols::Axis::offset(j);
     if (!Rows::owns(i) || !Cols::owns(j) || !row_of(i).exists || !window.cols.holds(col)) return;
     T* const to = window.data + (window.corner + row_of(i).offset) + col;
     if (!ragged || col + Cols::run <= window.cols.end) {

@@ -126,7 +126,8 @@ TILE_INLINE auto chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, 
   using TheChain = Chain<Acc, decltype(first_of), decltype(second_of), decltype(work), decltype(free_left)>;
   static_assert(check_product<typename TheChain::Scores, remove_cvref_t<Left>, typename TheChain::First>());
   static_assert(check_product<Acc, typename TheChain::Weights, typename TheChain::Second>());
-  static_assert(is_half<typename TheChain::First::Element>, "chain() multiplies bf16 or f16");
+  static_assert(is_half<typename TheChain::First::Element> || is_fp8<typename TheChain::First::Element>,
+                "chain() multiplies bf16 or f16, or in its first product fp8");
   lowering::chain(TheChain{steps.count, first_of, second_of, work, free_left}, acc, left, firsts, seconds);
 }
 

@@ -49,6 +49,24 @@ TILE_INLINE Integer uniform(Block /*block*/, Integer value) {
   return value;
 }
 
+/// The same tensor, with the promise that its rows are dense, have exactly `cols` elements, and start at multiples of 16
+/// bytes. Loads and stores then need no code for anything else.
+template <int cols, class T, int rank>
+TILE_INLINE Tensor<T, rank> with_whole_rows(Tensor<T, rank> tensor) {
+  constexpr Index unit = 16 / sizeof(T);
+  const auto address = reinterpret_cast<u64>(tensor.data);
+  bool holds = address % 16 == 0 && tensor.cols() == cols && tensor.strides[rank - 1] == 1;
+  detail::static_for<0, rank - 1>([&](int d) {
+    holds &= tensor.extents[d] <= 1 || tensor.strides[d] % unit == 0;
+    tensor.strides[d] &= -unit;
+  });
+  detail::expect(holds, "with_whole_rows() was given rows of another length, or that are not dense and aligned");
+  tensor.data = detail::global_at<T>(address / 16 * 16);
+  tensor.extents[rank - 1] = cols;
+  tensor.strides[rank - 1] = 1;
+  return tensor;
+}
+
 /// False only where this thread's warpgroup has no row of an Output's tile that is stored. It may then skip that tile's
 /// products, but not its loads.
 template <class Block, class TileRef>

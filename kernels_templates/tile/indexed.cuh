@@ -12,9 +12,13 @@ struct IndexedRows {
   Window<T> window;
   Rows rows;
 
-  TILE_INLINE auto row_of() const {
-    return [this](auto i) -> Row { return element_at(rows, i, 0); };
-  }
+  struct RowOf {
+    static constexpr bool is_gathered = true;
+    const Rows& rows;
+
+    TILE_INLINE Row operator()(auto i) const { return element_at(rows, i, 0); }
+  };
+  TILE_INLINE RowOf row_of() const { return {rows}; }
 };
 
 /// Elements of a tensor that need not be neighbours. `Addresses` is a tile of pointers, null outside the tensor.

@@ -3,12 +3,6 @@
 
 #include "tile/core/config.cuh"
 
-#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
-#define TILE_HAS_TMA 1
-#else
-#define TILE_HAS_TMA 0
-#endif
-
 #if !TILE_ON_GPU
 #include "tile/host/launch.hpp"
 #elif !TILE_HAS_TMA

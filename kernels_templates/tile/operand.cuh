@@ -96,7 +96,7 @@ struct Operand {
     PagedTileRef<Format> ref{{map, start.corner, start.is_empty, start.window},
                              page_table,
                              static_cast<u32>(row),
-                             page_table.pages_from<PagedTileRef<Format>::at_once>(row, Format::piece_lines),
+                             page_table.pages_from<PagedTileRef<Format>::at_once>(row + PagedTileRef<Format>::first_looked_up(), Format::piece_lines),
                              page_table.entry_for(row + sequence.step)};
     if (start.window.rows.end > 0) ref.window.rows.end = max(length, row) - row;
     ref.window.rows.begin = max(sequence.first, row, 0) - row;
@@ -173,9 +173,9 @@ template <class AnInput>
 using Paged = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::paged>>;
 
 /// An Input each of whose tiles' rows may come from anywhere. On Hopper, the loader is then a warpgroup, which copies
-/// them by cp.async.
-template <class AnInput>
-using Gathered = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::gathered>>;
+/// them by cp.async, or through its registers if it is to convert them from fp8 to a 16-bit type.
+template <class AnInput, class To = typename AnInput::Element>
+using Gathered = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::gathered, To>>;
 
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.

@@ -142,6 +142,21 @@ TILE_INLINE void store_shared(const Shared& shared, const ATile& values) {
   });
 }
 
+template <class ATile, class Shared, class T = typename ATile::Element>
+TILE_INLINE ATile load_shared_runs(const Shared& shared) {
+  constexpr int run = min<int>(ATile::ColSide::run, 16 / sizeof(T));
+  const int first_row = opaque(ATile::RowSide::first());
+  const int first_col = opaque(ATile::ColSide::first());
+  ATile tile;
+  each_register<ATile, run>([&](int i, int j) {
+    const u32 own = first_row + ATile::RowSide::Axis::offset(i);
+    const u32 row = ATile::RowSide::padded ? own % ATile::rows : own;
+    const auto elements = shared_as<Vector<T, run>>(shared.address_of(row, first_col + ATile::ColSide::Axis::offset(j)));
+    static_for<0, run>([&](int v) { tile.registers.at[i][j + v] = elements.at[v]; });
+  });
+  return tile;
+}
+
 template <class Format, class ATile>
 constexpr bool check_output() {
   static_assert(Format::writable, "an Input cannot be written");
@@ -239,6 +254,8 @@ TILE_INLINE auto load(Block block, const SharedTile<Own, T, Rows, Cols, order, p
   using Result = detail::TileIn<Block, T, Rows, Cols>;
   if constexpr (Block::computes && sizeof(T) == 2 && detail::is_whole_fragments<Result>) {
     return detail::load_fragments<Result>(shared);
+  } else if constexpr (Block::computes && order == row_major && !Result::ColSide::padded && Cols > 1) {
+    return detail::load_shared_runs<Result>(shared);
   } else
 #endif
     return map([&](T zero, int row, int col) { return row < Rows && col < Cols ? shared.element(row, col) : zero; },

@@ -242,15 +242,6 @@ TILE_INLINE auto across_parts(Column column, [[maybe_unused]] F f) {
   return column;
 }
 
-/// The greatest f(i) for the integers i in [begin, end), and at least `floor`, as a scalar. It is a computed value: a
-/// loader gets `floor`.
-template <class Block, class F>
-TILE_INLINE int range_max(Block /*block*/, [[maybe_unused]] int begin, [[maybe_unused]] int end, int floor,
-                          [[maybe_unused]] F f) {
-  if constexpr (Block::computes) return Block::Plan::warp_max(begin, end, floor, f);
-  return floor;
-}
-
 /// The inclusive scan of each row, from the left. f is associative and need not commute.
 template <class ATile, class F = detail::Plus>
 TILE_INLINE auto row_scan(const ATile& tile, F f = {}) {

@@ -30,6 +30,11 @@ struct FixedRing {
   static constexpr int stage_bytes = (Inputs::Format::SharedLayout::padded_bytes + ...);
   static constexpr bool multicasts = ((Inputs::Format::multicast_size > 1) || ...);
   static constexpr bool gathers = (Inputs::Format::gathered || ...);
+  static constexpr bool widens = (Inputs::Format::widens || ...);
+  static_assert(!widens || ((Inputs::Format::widens == Inputs::Format::gathered) && ...),
+                "in one Ring, all Gathered inputs are converted, or none is");
+  /// The most pieces that one of its Paged inputs' tiles has; 0 if there is none.
+  static constexpr int pages = detail::max(0, (Inputs::Format::paged ? Inputs::Format::rows / 16 : 0)...);
 
   template <class Block>
   static constexpr int stages = Stages > 0 ? Stages : Block::Plan::stages;

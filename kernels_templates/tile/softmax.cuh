@@ -16,6 +16,12 @@ TILE_INLINE auto inverse_or_zero(const Sums& sums) {
     return map([](float sum) { return sum == 0 ? 0.0F : approximate::inverse(sum); }, sums);
 }
 
+/// acc *= factors, which a warp skips if all of its own are 1.
+template <class Acc, class Factors>
+TILE_INLINE void rescale(Acc& acc, const Factors& factors) {
+  if (detail::in_any_lane(factors != 1.0F)) acc *= factors;
+}
+
 /// For each row, the weights exp(scale * (score - the greatest score so far)).
 /// `scale` is positive. A score of -infinity has no weight.
 ///

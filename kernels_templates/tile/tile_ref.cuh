@@ -27,7 +27,8 @@ enum class Addressing { dense, paged, gathered };
 
 /// Everything that the type of an Input or Output fixes.
 template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int MulticastDown = 1, int MulticastAcross = 1,
-          bool Aligned = true, bool Padded = true, Addressing RowAddressing = Addressing::dense>
+          bool Aligned = true, bool Padded = true, Addressing RowAddressing = Addressing::dense,
+          class InShared = remove_cvref_t<T>>
 struct Format {
   static constexpr Addressing addressing = RowAddressing;
   static constexpr bool paged = addressing == Addressing::paged;
@@ -48,7 +49,10 @@ struct Format {
                 "only a row_major Input of at least 3 dimensions can be Paged, and it cannot also be Multicast");
   using Element = remove_cvref_t<T>;
   using View = Tensor<T, Rank>;
-  using SharedLayout = SharedLayoutOf<Element, Rows, Cols, TensorOrder>;
+  using SharedElement = InShared;
+  using SharedLayout = SharedLayoutOf<InShared, Rows, Cols, TensorOrder>;
+  static constexpr bool widens = !is_same_v<Element, InShared>;
+  static_assert(!widens || (is_fp8<Element> && is_half<InShared>), "Gathered converts only from fp8 to bf16 or f16");
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr int rank = Rank;
@@ -65,11 +69,11 @@ struct Format {
   static constexpr bool stops_at_edge = !Padded && addressing == Addressing::dense;
 
   template <int down, int across>
-  using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, addressing>;
+  using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, addressing, InShared>;
   using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
-  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing>;
-  template <Addressing other>
-  using WithAddressing = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other>;
+  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing, InShared>;
+  template <Addressing other, class To = InShared>
+  using WithAddressing = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other, To>;
 };
 
 /// Where one tile of an operand lies in global memory. `Clipped` marks a tile of a slice, whose edge TMA does not know.
@@ -81,8 +85,8 @@ struct TileRef {
   template <class Block>
   using Shared =
       conditional_t<Transposed,
-                    SharedTile<Block, typename Format::Element, Format::cols, Format::rows, flipped(Format::order)>,
-                    SharedTile<Block, typename Format::Element, Format::rows, Format::cols, Format::order>>;
+                    SharedTile<Block, typename Format::SharedElement, Format::cols, Format::rows, flipped(Format::order)>,
+                    SharedTile<Block, typename Format::SharedElement, Format::rows, Format::cols, Format::order>>;
 
   const TensorMap* map;
   Coordinates<Format::rank> corner;  ///< In the whole tensor.
@@ -132,7 +136,11 @@ template <class Format, bool Transposed = false>
 struct PagedTileRef : TileRef<Format, true, Transposed> {
   static constexpr int height = Format::piece_lines;
   /// So many pages are looked up together, ahead of their use. Only for a small tile are there registers for all.
-  static constexpr int at_once = Format::rows <= 64 && Format::cols <= 128 ? Format::rows / height : 1;
+  /// With TMA, each lane of a loader's warp looks one up.
+  static constexpr int at_once = !TILE_HAS_TMA && Format::rows <= 64 && Format::cols <= 128 ? Format::rows / height : 1;
+  TILE_INLINE static u32 first_looked_up() {
+    return TILE_HAS_TMA ? min<u32>(thread_index() % 32 * height, Format::rows - height) : 0;
+  }
 
   PageTable page_table;
   u32 row;  ///< In the sequence.

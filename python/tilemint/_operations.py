@@ -9,6 +9,8 @@ from ._dispatch import Kind, Operation, Slot, check_out_dtype, new, prepared
 from ._frameworks import Tensor
 from ._option_types import STUMBLES, blame, check_argument
 from ._results import (
+    attention_shape,
+    attention_type,
     broadcast_shape,
     c_without_beta,
     eight_bit_result,
@@ -17,6 +19,7 @@ from ._results import (
     product_shape,
     scales_shape,
     segments_shape,
+    tensor_or_number,
     top_k_shape,
     total_type,
 )
@@ -44,6 +47,7 @@ __all__ = [
     "prepare_reduce",
     "prepare_rms_norm",
     "prepare_scan",
+    "prepare_scatter_kv",
     "prepare_softmax",
     "prepare_top_k",
     "prepare_upper_bound",
@@ -51,6 +55,7 @@ __all__ = [
     "reduce",
     "rms_norm",
     "scan",
+    "scatter_kv",
     "softmax",
     "top_k",
     "upper_bound",
@@ -66,13 +71,34 @@ def append_kv(
     *,
     offsets: Tensor | None = None,
     page_table: Tensor | None = None,
+    cache_rows: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
 ) -> None:
     """Writes k and v, [batch, kv_heads, tokens, dim], into caches of [batch, kv_heads, any, dim] as the last tokens of
     their sequences. So `key_lengths` counts them already, as attention() will need it to.
     """
     try:
+        k_scale, k_value = tensor_or_number(k_scale)
+        v_scale, v_value = tensor_or_number(v_scale)
+        _k_scale_value = k_value
+        _v_scale_value = v_value
         made = 0
-        _run_append_kv(made, k, v, k_cache, v_cache, key_lengths, offsets, page_table)
+        _run_append_kv(
+            made,
+            k,
+            v,
+            k_cache,
+            v_cache,
+            key_lengths,
+            offsets,
+            page_table,
+            cache_rows,
+            k_scale,
+            v_scale,
+            _k_scale_value,
+            _v_scale_value,
+        )
     except STUMBLES as error:
         blame(append_kv, error, locals())
         raise
@@ -83,7 +109,7 @@ _run_append_kv = Operation(
     "append_kv",
     "append_kv",
     6,
-    24,
+    64,
     [
         Slot("k", Kind.INPUT, 8, 8, False, None),
         Slot("v", Kind.INPUT, 16, 8, False, None),
@@ -92,6 +118,11 @@ _run_append_kv = Operation(
         Slot("key_lengths", Kind.INPUT, 40, 8, False, None),
         Slot("offsets", Kind.INPUT, 88, 8, True, None),
         Slot("page_table", Kind.INPUT, 96, 8, True, None),
+        Slot("cache_rows", Kind.INPUT, 104, 8, True, None),
+        Slot("k_scale", Kind.INPUT, 112, 8, True, None),
+        Slot("v_scale", Kind.INPUT, 120, 8, True, None),
+        Slot("k_scale_value", Kind.FLOAT_POINTER, 128, 8, False, None),
+        Slot("v_scale_value", Kind.FLOAT_POINTER, 136, 8, False, None),
     ],
 ).run
 
@@ -101,6 +132,56 @@ def prepare_append_kv(
 ) -> int:
     """Compiles and loads what append_kv() with these arguments needs, and gives its bytes of scratch."""
     return prepared(append_kv, k, v, k_cache, v_cache, key_lengths, **options)
+
+
+def scatter_kv(
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    slots: Tensor,
+    *,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+) -> None:
+    """Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping of i32 or i64.
+    Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot is negative.
+    """
+    try:
+        k_scale, k_value = tensor_or_number(k_scale)
+        v_scale, v_value = tensor_or_number(v_scale)
+        _k_scale_value = k_value
+        _v_scale_value = v_value
+        made = 0
+        _run_scatter_kv(made, k, v, k_cache, v_cache, slots, k_scale, v_scale, _k_scale_value, _v_scale_value)
+    except STUMBLES as error:
+        blame(scatter_kv, error, locals())
+        raise
+
+
+_run_scatter_kv = Operation(
+    scatter_kv,
+    "scatter_kv",
+    "scatter_kv",
+    6,
+    40,
+    [
+        Slot("k", Kind.INPUT, 8, 8, False, None),
+        Slot("v", Kind.INPUT, 16, 8, False, None),
+        Slot("k_cache", Kind.OUTPUT, 24, 8, False, None),
+        Slot("v_cache", Kind.OUTPUT, 32, 8, False, None),
+        Slot("slots", Kind.INPUT, 40, 8, False, None),
+        Slot("k_scale", Kind.INPUT, 88, 8, True, None),
+        Slot("v_scale", Kind.INPUT, 96, 8, True, None),
+        Slot("k_scale_value", Kind.FLOAT_POINTER, 104, 8, False, None),
+        Slot("v_scale_value", Kind.FLOAT_POINTER, 112, 8, False, None),
+    ],
+).run
+
+
+def prepare_scatter_kv(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor, **options: Any) -> int:
+    """Compiles and loads what scatter_kv() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(scatter_kv, k, v, k_cache, v_cache, slots, **options)
 
 
 def attention(
@@ -122,6 +203,23 @@ def attention(
     key_lengths: Tensor | None = None,
     page_table: Tensor | None = None,
     scratch: Tensor | None = None,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    chunk: int | None = None,
+    alignment: Literal["bottom_right", "top_left"] = "bottom_right",
+    mask: Tensor | None = None,
+    block_mask: Tensor | None = None,
+    mask_block: int | None = None,
+    sinks: Tensor | None = None,
+    alibi_slopes: Tensor | None = None,
+    q_scale: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    cache_rows: Tensor | None = None,
+    left_padding: Tensor | None = None,
+    batch_invariant: bool = False,
+    schedule: Tensor | None = None,
+    save_schedule: Tensor | None = None,
     return_lse: bool = False,
     zero_outside: bool = False,
 ) -> Any:
@@ -135,14 +233,20 @@ def attention(
             check_argument(attention, "return_lse", return_lse)
         if type(zero_outside) is not bool:
             check_argument(attention, "zero_outside", zero_outside)
+        q_scale, q_value = tensor_or_number(q_scale)
+        k_scale, k_value = tensor_or_number(k_scale)
+        v_scale, v_value = tensor_or_number(v_scale)
         code, values = (
             (None, ()) if scoring is None and not extras else bind(scoring, Scoring, extras, "attention: the scoring")
         )
         _zero_outside = True if out is None else zero_outside
         _clear_lse_outside = True if lse is None else zero_outside
+        _q_scale_value = q_value
+        _k_scale_value = k_value
+        _v_scale_value = v_value
         made = 0
         if out is None:
-            out = new(q, "q", None, out_dtype)
+            out = new(q, "q", attention_shape(q, v), out_dtype if out_dtype is not None else attention_type(q))
             made |= 8
         elif out_dtype is not None:
             check_out_dtype("attention", out, out_dtype)
@@ -169,6 +273,26 @@ def attention(
             scratch,
             _zero_outside,
             _clear_lse_outside,
+            window_left,
+            window_right,
+            chunk,
+            alignment,
+            mask,
+            block_mask,
+            mask_block,
+            sinks,
+            alibi_slopes,
+            q_scale,
+            k_scale,
+            v_scale,
+            _q_scale_value,
+            _k_scale_value,
+            _v_scale_value,
+            cache_rows,
+            left_padding,
+            batch_invariant,
+            schedule,
+            save_schedule,
         )
     except STUMBLES as error:
         blame(attention, error, locals())
@@ -181,7 +305,7 @@ _run_attention = Operation(
     "attention",
     "attention",
     5,
-    128,
+    288,
     [
         Slot("q", Kind.INPUT, 8, 8, False, None),
         Slot("k", Kind.INPUT, 16, 8, False, None),
@@ -201,6 +325,26 @@ _run_attention = Operation(
         Slot("scratch", Kind.SCRATCH, 184, 8, True, None),
         Slot("zero_outside", Kind.FLAG, 200, 4, False, None),
         Slot("clear_lse_outside", Kind.FLAG, 204, 4, False, None),
+        Slot("window_left", Kind.COUNT, 208, 8, True, None),
+        Slot("window_right", Kind.COUNT, 216, 8, True, None),
+        Slot("chunk", Kind.COUNT, 224, 8, True, None),
+        Slot("alignment", Kind.CHOICE, 232, 8, False, {"bottom_right": 0, "top_left": 1}),
+        Slot("mask", Kind.INPUT, 240, 8, True, None),
+        Slot("block_mask", Kind.INPUT, 248, 8, True, None),
+        Slot("mask_block", Kind.COUNT, 256, 8, True, None),
+        Slot("sinks", Kind.INPUT, 264, 8, True, None),
+        Slot("alibi_slopes", Kind.INPUT, 272, 8, True, None),
+        Slot("q_scale", Kind.INPUT, 280, 8, True, None),
+        Slot("k_scale", Kind.INPUT, 288, 8, True, None),
+        Slot("v_scale", Kind.INPUT, 296, 8, True, None),
+        Slot("q_scale_value", Kind.FLOAT_POINTER, 304, 8, False, None),
+        Slot("k_scale_value", Kind.FLOAT_POINTER, 312, 8, False, None),
+        Slot("v_scale_value", Kind.FLOAT_POINTER, 320, 8, False, None),
+        Slot("cache_rows", Kind.INPUT, 328, 8, True, None),
+        Slot("left_padding", Kind.INPUT, 336, 8, True, None),
+        Slot("batch_invariant", Kind.FLAG, 344, 8, False, None),
+        Slot("schedule", Kind.INPUT, 352, 8, True, None),
+        Slot("save_schedule", Kind.OUTPUT, 360, 8, True, None),
     ],
 ).run
 

@@ -47,6 +47,21 @@ def eight_bit_result(a: Tensor, has_steps: object, *terms: Tensor | None) -> str
     return "int64" if len(a.shape) > 0 and a.shape[-1] > _MAX_K_IN_INT32 else "int32"
 
 
+def attention_shape(q: Tensor, v: Tensor) -> tuple[int, ...] | None:
+    """None for that of q."""
+    own, other = q.shape, v.shape
+    return None if not own or not other or own[-1] == other[-1] else (*own[:-1], other[-1])
+
+
+def attention_type(q: Tensor) -> str | None:
+    return "bfloat16" if is_eight_bit(q.dtype) else None
+
+
+def tensor_or_number(scale: Any) -> tuple[Tensor | None, float]:
+    """The library takes a scale on the device and one on the host as two options."""
+    return (None, float(scale)) if type(scale) in (float, int) else (scale, 1.0)
+
+
 def c_without_beta() -> InvalidArgumentError:
     """The library cannot tell, since C has 0 for a beta that is left out."""
     return InvalidArgumentError("gemm: there is a c, but no beta; give beta=1 to add c, or beta=0 to leave it unread")

@@ -55,6 +55,8 @@ class Declaration:
     code: Code | None = None
     fixed: Mapping[str, object] = field(default_factory=dict)
     out_like: str = ""
+    out_cols: str = ""
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
     def implementation(self) -> Function:
         """The dispatcher leaves out arguments that equal their defaults, which are also the function's."""
@@ -72,17 +74,27 @@ class Declaration:
             and function.__code__.co_varnames[: len(positional)] == positional
         ):
             return function
+        out_cols, renamed = self.out_cols, tuple(self.renamed.items())
         code_keys = frozenset((*code.texts, *_LISTS, "definitions") if code else ())
 
         def adapted(*arguments: Any, **options: Any) -> Any:
             options.update(zip(positional, arguments))  # noqa: B905
             if code is not None and not code_keys.isdisjoint(options):
                 code.gather(options)
+            for own, name in renamed:
+                if own in options:
+                    options[name] = options.pop(own)
             if out_like and not _is_contiguous(like := options[out_like]):
-                options["out"] = torch.empty_like(like, dtype=options.pop("out_dtype", None))
+                options["out"] = _laid_out_like(like, options[out_cols], options.pop("out_dtype", None))
             return function(**options, **fixed)
 
         return adapted
+
+
+def _laid_out_like(like: Any, cols_of: Any, dtype: Any) -> Any:
+    if like.dim() > 0 and cols_of.dim() > 0 and like.shape[-1] != cols_of.shape[-1]:
+        like = like.as_strided((*like.shape[:-1], cols_of.shape[-1]), (*like.stride()[:-1], 0))
+    return torch.empty_like(like, dtype=dtype or (torch.bfloat16 if like.element_size() == 1 else None))
 
 
 def _is_contiguous(tensor: Any) -> bool:

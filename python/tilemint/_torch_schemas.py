@@ -8,33 +8,53 @@ OPERATORS = [
     Declaration(
         "append_kv",
         "append_kv(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor key_lengths, *, Tensor? "
-        "offsets=None, Tensor? page_table=None) -> ()",
+        "offsets=None, Tensor? page_table=None, Tensor? cache_rows=None, Tensor? k_scale=None, Tensor? "
+        "v_scale=None) -> ()",
         _operations.append_kv,
         ("k", "v", "k_cache", "v_cache", "key_lengths"),
+    ),
+    Declaration(
+        "scatter_kv",
+        "scatter_kv(Tensor k, Tensor v, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor slots, *, Tensor? "
+        "k_scale=None, Tensor? v_scale=None) -> ()",
+        _operations.scatter_kv,
+        ("k", "v", "k_cache", "v_cache", "slots"),
     ),
     Declaration(
         "attention",
         "attention(Tensor q, Tensor k, Tensor v, bool causal=False, float? scale=None, *, ScalarType? "
         "out_dtype=None, int? window=None, float? soft_cap=None, str score='', str mask='', str[]? names=None, "
         "Tensor[]? tensors=None, Scalar[]? numbers=None, str definitions='', Tensor? query_offsets=None, Tensor? "
-        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None) -> (Tensor)",
+        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None, int? window_left=None, int? "
+        "window_right=None, int? chunk=None, str alignment='bottom_right', Tensor? attn_mask=None, Tensor? "
+        "block_mask=None, int? mask_block=None, Tensor? sinks=None, Tensor? alibi_slopes=None, Tensor? "
+        "q_scale=None, Tensor? k_scale=None, Tensor? v_scale=None, Tensor? cache_rows=None, Tensor? "
+        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None) -> (Tensor)",
         _operations.attention,
         ("q", "k", "v", "causal", "scale"),
         code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
         fixed={"zero_outside": True},
         out_like="q",
+        out_cols="v",
+        renamed={"attn_mask": "mask"},
     ),
     Declaration(
         "attention_with_lse",
         "attention_with_lse(Tensor q, Tensor k, Tensor v, bool causal=False, float? scale=None, *, ScalarType? "
         "out_dtype=None, int? window=None, float? soft_cap=None, str score='', str mask='', str[]? names=None, "
         "Tensor[]? tensors=None, Scalar[]? numbers=None, str definitions='', Tensor? query_offsets=None, Tensor? "
-        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None) -> (Tensor, Tensor)",
+        "key_offsets=None, Tensor? key_lengths=None, Tensor? page_table=None, int? window_left=None, int? "
+        "window_right=None, int? chunk=None, str alignment='bottom_right', Tensor? attn_mask=None, Tensor? "
+        "block_mask=None, int? mask_block=None, Tensor? sinks=None, Tensor? alibi_slopes=None, Tensor? "
+        "q_scale=None, Tensor? k_scale=None, Tensor? v_scale=None, Tensor? cache_rows=None, Tensor? "
+        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None) -> (Tensor, Tensor)",
         _operations.attention,
         ("q", "k", "v", "causal", "scale"),
         code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
         fixed={"zero_outside": True, "return_lse": True},
         out_like="q",
+        out_cols="v",
+        renamed={"attn_mask": "mask"},
     ),
     Declaration(
         "lower_bound",

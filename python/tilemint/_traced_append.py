@@ -1,4 +1,4 @@
-"""What torch.compile runs in place of append_kv, so that views of larger tensors are written in place."""
+"""What torch.compile runs in place of append_kv and scatter_kv, so that views of larger tensors are written in place."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +11,18 @@ from . import _operations
 from ._frameworks import Tensor
 from ._traced_views import join, split
 
-_REST = "SymInt[] k_view, SymInt[] v_view, Tensor key_lengths, Tensor? offsets, Tensor? page_table"
+_REST = (
+    "SymInt[] k_view, SymInt[] v_view, bool scatters, Tensor where, Tensor? offsets, Tensor? page_table, "
+    "Tensor? cache_rows, Tensor? k_scale, Tensor? v_scale"
+)
+_OPTIONS = ("offsets", "page_table", "cache_rows", "k_scale", "v_scale")
 
 
 def _append_to_bases(k: Tensor, v: Tensor, k_base: Tensor, v_base: Tensor, *rest: Any) -> None:
-    k_view, v_view, key_lengths, offsets, page_table = rest
-    caches = join(k_base, k_view), join(v_base, v_view)
-    _operations.append_kv(k, v, *caches, key_lengths, offsets=offsets, page_table=page_table)
+    k_view, v_view, scatters, where, *values = rest
+    options = {name: value for name, value in zip(_OPTIONS, values, strict=True) if value is not None}
+    write = _operations.scatter_kv if scatters else _operations.append_kv
+    write(k, v, join(k_base, k_view), join(v_base, v_view), where, **options)
 
 
 def _nothing(*_: object) -> None:
@@ -28,12 +33,12 @@ def _storage_of(functional: Tensor) -> StorageWeakRef:
     return StorageWeakRef(torch._from_functional_tensor(functional.elem).untyped_storage())
 
 
-def _functionalize(mode: Any, _operator: Any, _types: Any, arguments: Sequence[Tensor], options: Any) -> None:
-    k, v, k_cache, v_cache, key_lengths = arguments
-    ops = torch.ops.tilemint
+def _functionalize(mode: Any, operator: Any, _types: Any, arguments: Sequence[Tensor], options: Any) -> None:
+    k, v, k_cache, v_cache, where = arguments
+    ops, name = torch.ops.tilemint, operator.overloadpacket.__name__
     with mode:
-        (k_base, k_view), (v_base, v_view) = (split(cache, "append_kv: a cache") for cache in (k_cache, v_cache))
-        given = k, v, k_base, v_base, k_view, v_view, key_lengths, options.get("offsets"), options.get("page_table")
+        (k_base, k_view), (v_base, v_view) = (split(cache, f"{name}: a cache") for cache in (k_cache, v_cache))
+        given = k, v, k_base, v_base, k_view, v_view, name == "scatter_kv", where, *map(options.get, _OPTIONS)
         if k_base is v_base or _storage_of(k_base) != _storage_of(v_base):
             ops._append_to_bases(*given)
             return
@@ -53,4 +58,5 @@ def register(library: Any) -> None:
         library.define(f"{name}({parameters}) -> ()", tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
         library.impl(name, function, "CompositeExplicitAutograd")
         torch.library.register_fake(f"tilemint::{name}", _nothing, lib=library)
-    torch.library.register_torch_dispatch("tilemint::append_kv", FunctionalTensorMode, _functionalize, lib=library)
+    for name in ("append_kv", "scatter_kv"):
+        torch.library.register_torch_dispatch(f"tilemint::{name}", FunctionalTensorMode, _functionalize, lib=library)

@@ -30,7 +30,7 @@ def _declarations(field: Field, aliases: list[str]) -> dict[str, str]:
     if field.use == "write":
         kind = f"Tensor({aliases.pop(0)}!)"
     value = "" if default is None else f"={default}"
-    return {field.name: f"{kind}{'?' if default == 'None' else ''} {field.name}{value}"}
+    return {field.operator_name or field.name: f"{kind}{'?' if default == 'None' else ''} {field.operator_name or field.name}{value}"}
 
 
 def _operator(function: Function, operator: Operator) -> str:
@@ -58,6 +58,9 @@ def _operator(function: Function, operator: Operator) -> str:
         given.append(f"code=Code({code.name!r}, _code.{code.type}, {texts}, {extras!r})")
     given += [f"fixed={operator.fixed}"] if operator.fixed else []
     given += [f"out_like={operator.out_like!r}"] if operator.out_like else []
+    given += [f"out_cols={operator.out_cols!r}"] if operator.out_cols else []
+    renamed = {field.operator_name: field.name for field in function.fields if field.operator_name}
+    given += [f"renamed={renamed}"] if renamed else []
     return f"Declaration({', '.join(given)}),\n"
 
 

@@ -75,6 +75,8 @@ class Field:
     """For an optional float: C has 0 for none, and not a null pointer."""
     python: str = ""
     """An expression that gives it in Python, where it is then no parameter."""
+    operator_name: str = ""
+    """Its name in PyTorch's operators, where its own is taken."""
     new: Result | None = None
     is_option: bool = False
     enum: Enum | None = None
@@ -126,6 +128,8 @@ class Operator:
     fixed: dict[str, bool] = field(default_factory=dict)
     out_like: str = ""
     """The input whose strides the result follows."""
+    out_cols: str = ""
+    """The input whose last extent the result then has. Its type is that of `out_like`, or bfloat16 for fp8."""
 
 
 @dataclass

@@ -19,7 +19,12 @@ static tilemint_status with_append_kv_arguments(tilemint_stream stream, const ti
     const auto& read_key_lengths = read(key_lengths, "key_lengths");
     f(read.stream, read_k, read_v, read_k_cache, read_v_cache, read_key_lengths,
       AppendOptions{.offsets = read.if_given(given.offsets, "offsets"),
-                    .page_table = read.if_given(given.page_table, "page_table")});
+                    .page_table = read.if_given(given.page_table, "page_table"),
+                    .cache_rows = read.if_given(given.cache_rows, "cache_rows"),
+                    .k_scale = read.if_given(given.k_scale, "k_scale"),
+                    .v_scale = read.if_given(given.v_scale, "v_scale"),
+                    .k_scale_value = given.k_scale_value == nullptr ? 1.0 : *given.k_scale_value,
+                    .v_scale_value = given.v_scale_value == nullptr ? 1.0 : *given.v_scale_value});
   });
 }
 
@@ -37,6 +42,43 @@ tilemint_status tilemint_append_kv_prepare(tilemint_stream stream, const tilemin
   return with_append_kv_arguments(
       stream, k, v, k_cache, v_cache, key_lengths, options,
       [&](StreamRef on, const auto&... all) { prepare(append_kv_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_scatter_kv_arguments(tilemint_stream stream, const tilemint_tensor* k,
+                                                 const tilemint_tensor* v, const tilemint_tensor* k_cache,
+                                                 const tilemint_tensor* v_cache, const tilemint_tensor* slots,
+                                                 const tilemint_scatter_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "scatter_kv");
+    const auto given = read_options(options, "tilemint_scatter_options");
+    const auto& read_k = read(k, "k");
+    const auto& read_v = read(v, "v");
+    const auto& read_k_cache = read(k_cache, "k_cache");
+    const auto& read_v_cache = read(v_cache, "v_cache");
+    const auto& read_slots = read(slots, "slots");
+    f(read.stream, read_k, read_v, read_k_cache, read_v_cache, read_slots,
+      ScatterOptions{.k_scale = read.if_given(given.k_scale, "k_scale"),
+                     .v_scale = read.if_given(given.v_scale, "v_scale"),
+                     .k_scale_value = given.k_scale_value == nullptr ? 1.0 : *given.k_scale_value,
+                     .v_scale_value = given.v_scale_value == nullptr ? 1.0 : *given.v_scale_value});
+  });
+}
+
+tilemint_status tilemint_scatter_kv(tilemint_stream stream, const tilemint_tensor* k, const tilemint_tensor* v,
+                                    const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                    const tilemint_tensor* slots, const tilemint_scatter_options* options) {
+  return with_scatter_kv_arguments(stream, k, v, k_cache, v_cache, slots, options,
+                                   [](const auto&... all) { tilemint::scatter_kv(all...); });
+}
+
+tilemint_status tilemint_scatter_kv_prepare(tilemint_stream stream, const tilemint_tensor* k, const tilemint_tensor* v,
+                                            const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                            const tilemint_tensor* slots, const tilemint_scatter_options* options,
+                                            size_t* scratch_bytes) {
+  return with_scatter_kv_arguments(
+      stream, k, v, k_cache, v_cache, slots, options,
+      [&](StreamRef on, const auto&... all) { prepare(scatter_kv_problem(all...), on, scratch_bytes); });
 }
 
 template <class F>
@@ -66,7 +108,27 @@ static tilemint_status with_attention_arguments(tilemint_stream stream, const ti
                        .page_table = read.if_given(given.page_table, "page_table"),
                        .scratch = {given.scratch, given.scratch_bytes},
                        .zero_outside = given.zero_outside != 0,
-                       .clear_lse_outside = given.clear_lse_outside != 0});
+                       .clear_lse_outside = given.clear_lse_outside != 0,
+                       .window_left = given.window_left,
+                       .window_right = given.window_right,
+                       .chunk = given.chunk,
+                       .alignment = read.choice<QueryAlignment>(given.alignment, TILEMINT_ALIGN_TOP_LEFT, "alignment"),
+                       .mask = read.if_given(given.mask, "mask"),
+                       .block_mask = read.if_given(given.block_mask, "block_mask"),
+                       .mask_block = given.mask_block,
+                       .sinks = read.if_given(given.sinks, "sinks"),
+                       .alibi_slopes = read.if_given(given.alibi_slopes, "alibi_slopes"),
+                       .q_scale = read.if_given(given.q_scale, "q_scale"),
+                       .k_scale = read.if_given(given.k_scale, "k_scale"),
+                       .v_scale = read.if_given(given.v_scale, "v_scale"),
+                       .q_scale_value = given.q_scale_value == nullptr ? 1.0 : *given.q_scale_value,
+                       .k_scale_value = given.k_scale_value == nullptr ? 1.0 : *given.k_scale_value,
+                       .v_scale_value = given.v_scale_value == nullptr ? 1.0 : *given.v_scale_value,
+                       .cache_rows = read.if_given(given.cache_rows, "cache_rows"),
+                       .left_padding = read.if_given(given.left_padding, "left_padding"),
+                       .batch_invariant = given.batch_invariant != 0,
+                       .schedule = read.if_given(given.schedule, "schedule"),
+                       .save_schedule = read.if_given(given.save_schedule, "save_schedule")});
   });
 }
 

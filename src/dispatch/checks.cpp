@@ -4,6 +4,15 @@
 
 namespace tilemint::dispatch {
 
+void Refusals::keep(std::string_view message) {
+  if (message.starts_with(call_) && message.substr(call_.size()).starts_with(": ")) message.remove_prefix(call_.size() + 2);
+  messages_.append(messages_.empty() ? "" : ". Also, ").append(message);
+}
+
+void Refusals::raise() const {
+  if (!messages_.empty()) refuse("{}: {}", call_, messages_);
+}
+
 void check_rank(std::string_view call, const Named& tensor, int rank, std::string_view layout) {
   if (tensor.tensor->rank() == rank) return;
   refuse("{}: {} has {} dimensions ({}), but must be {}", call, tensor.name, tensor.tensor->rank(),
@@ -60,6 +69,19 @@ Tensor unsqueezed(const Tensor& tensor, int dimension) {
   }
   const std::size_t rank = tensor.extents().size() + 1;
   return {tensor.data(), tensor.dtype(), std::span<const std::int64_t>(extents.data(), rank),
+          std::span<const std::int64_t>(strides.data(), rank)};
+}
+
+Tensor broadcast_to(const Tensor& tensor, Dims extents) {
+  std::array<std::int64_t, Tensor::max_rank> sizes{};
+  std::array<std::int64_t, Tensor::max_rank> strides{};
+  const auto rank = static_cast<int>(extents.size());
+  for (int back = 1; back <= rank; ++back) {
+    const bool repeats = extent_from_end(tensor, back) == 1;
+    sizes.at(rank - back) = repeats ? extents[rank - back] : tensor.extent(-back);
+    strides.at(rank - back) = repeats ? 0 : tensor.stride(-back);
+  }
+  return {tensor.data(), tensor.dtype(), std::span<const std::int64_t>(sizes.data(), rank),
           std::span<const std::int64_t>(strides.data(), rank)};
 }
 

@@ -22,6 +22,36 @@ struct Named {
   const Tensor* tensor;
 };
 
+/// Gathers what is wrong with a call, so that one error names it all.
+class Refusals {
+ public:
+  explicit Refusals(std::string_view call) : call_(call) {}
+
+  /// False if f() refuses, which is then kept for raise().
+  template <class F>
+  bool check(F f) {
+    try {
+      f();
+      return true;
+    } catch (const Error& error) {
+      if (error.status() != Status::invalid_argument) throw;
+      keep(error.what());
+      return false;
+    }
+  }
+  template <class... Values>
+  void unless(bool holds, fmt::format_string<const Values&...> format, const Values&... values) {
+    if (!holds) keep(fmt::format(format, values...));
+  }
+  void raise() const;
+
+ private:
+  void keep(std::string_view message);
+
+  std::string_view call_;
+  std::string messages_;
+};
+
 /// `layout` lists the dimensions, as in "[batch, heads, queries, dim]".
 void check_rank(std::string_view call, const Named& tensor, int rank, std::string_view layout);
 void check_has_rows(std::string_view call, const Named& tensor);
@@ -47,6 +77,8 @@ inline std::int64_t extent_from_end(const Tensor& tensor, int back) {
 
 /// The same elements with a new dimension of extent 1 at `dimension`.
 Tensor unsqueezed(const Tensor& tensor, int dimension);
+/// The tensor with these extents, of which it may lack the first or have 1 for any.
+Tensor broadcast_to(const Tensor& tensor, Dims extents);
 /// What a kernel gets in place of a tensor that the call leaves out.
 const Tensor& absent(int rank);
 inline const Tensor& or_absent(const std::optional<Tensor>& tensor, int rank) {

@@ -27,6 +27,14 @@ std::string describe_fault(const Fault& fault) {
       return say("attention: query_offsets[{}] was {}, which is out of order or outside q, so every row got NaN");
     case Fault::page:
       return say("attention: page_table[{}] listed page {}, which the cache does not have, so that sequence got NaN");
+    case Fault::cache_row:
+      return say("attention: cache_rows[{}] was {}, a row that the cache does not have, so that sequence got NaN");
+    case Fault::left_padding:
+      return say("attention: left_padding[{}] was {}, which is negative or beyond the cache, so that sequence got NaN");
+    case Fault::appended_row:
+      return say("append_kv: cache_rows[{}] was {}, a row that the cache does not have, so tokens were lost");
+    case Fault::scattered_slot:
+      return say("scatter_kv: slots[{}] was {} or more, which the cache does not have, so that token was lost");
     case Fault::appended_length:
       return say("append_kv: key_lengths[{}] was {}, more keys than that sequence has room for, so tokens were lost");
     case Fault::appended_offsets:

@@ -24,6 +24,7 @@ struct Operation {
 
 inline constexpr std::array operations{
     Operation{"append_kv", ops::parse_append_kv},
+    Operation{"scatter_kv", ops::parse_scatter_kv},
     Operation{"attention", ops::parse_attention},
     Operation{"lower_bound", ops::parse_lower_bound},
     Operation{"upper_bound", ops::parse_upper_bound},

@@ -29,10 +29,11 @@ Tensor as_given(const Tensor& tensor, bool ragged, std::size_t dropped = 0) {
 /// A case with its copy on the GPU.
 struct OnDevice : AttentionCase {
   OnDevice(const AttentionShape& s, std::mt19937_64& random) : AttentionCase(s, random) {
-    for (AnyArray* array : {&q, &k, &v, &out, &lse, &query_offsets, &key_offsets, &key_lengths, &table})
+    for (AnyArray* array : {&q, &k, &v, &out, &lse, &query_offsets, &key_offsets, &key_lengths, &table, &cache_rows, &left_padding, &sinks, &slopes, &q_scales, &k_scales, &v_scales, &mask, &block_mask})
       copies.emplace_back(*array);
     for (std::size_t i = 0; i < 4; ++i)
       tensors.push_back(as_given(copies[i].tensor(), i == 1 || i == 2 ? s.ragged_keys : s.ragged_queries));
+    if (s.values_in_keys) tensors[2] = tensors[1].slice(tensors[1].rank() - 1, 0, s.value_dim);
     const auto if_so = [&](bool given, int i) { return given ? std::optional(copies[i].tensor()) : std::nullopt; };
     options = {.scale = s.scale,
                .causal = s.causal,
@@ -44,7 +45,22 @@ struct OnDevice : AttentionCase {
                .key_lengths = if_so(key_lengths.size() > 0, 7),
                .page_table = if_so(s.page > 0, 8),
                .zero_outside = s.clears_outside,
-               .clear_lse_outside = s.clears_outside};
+               .clear_lse_outside = s.clears_outside,
+               .window_left = s.window_left,
+               .window_right = s.window_right,
+               .chunk = s.chunk,
+               .alignment = s.top_left ? QueryAlignment::top_left : QueryAlignment::bottom_right,
+               .mask = if_so(s.mask.has_value(), 16),
+               .block_mask = if_so(s.mask_block > 0, 17),
+               .mask_block = s.mask_block,
+               .alibi_slopes = if_so(s.alibi, 12),
+               .q_scale = if_so(s.has_fp8_queries(), 13),
+               .k_scale = if_so(s.has_scales(), 14),
+               .v_scale = if_so(s.has_scales(), 15),
+               .cache_rows = if_so(s.has_cache_rows, 9),
+               .left_padding = if_so(s.has_left_padding, 10),
+               .batch_invariant = s.batch_invariant};
+    if (s.sinks) options.sinks = Tensor(copies[11].tensor().data(), *s.sinks, {s.heads});
   }
 
   [[nodiscard]] ops::AttentionArguments call() const {
@@ -70,17 +86,6 @@ struct OnDevice : AttentionCase {
   AttentionOptions options;
 };
 
-/// Each tiling with its fewest parts, its most, and one number between.
-std::vector<ops::AttentionPlan> varied_plans(const ops::AttentionProblem& problem) {
-  const auto all = candidates<ops::Attention>(problem, stream().target());
-  std::vector<ops::AttentionPlan> plans;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (all[i].usual_parts % 3 == 0 && all[i].usual_parts < 6) plans.push_back(all[i]);
-    if (all[i].usual_parts == 1 || i + 1 == all.size() || all[i + 1].usual_parts == 1) plans.push_back(all[i]);
-  }
-  return plans;
-}
-
 /// Calls finished(case) after each plan of each case.
 template <class Finished>
 void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
@@ -88,7 +93,7 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   std::vector<Kernel> kernels;
   for (OnDevice& c : cases) {
     const ops::AttentionProblem problem = c.problem();
-    for (const ops::AttentionPlan& plan : varied_plans(problem)) {
+    for (const ops::AttentionPlan& plan : candidates<ops::Attention>(problem, stream().target())) {
       runs.emplace_back(&c, plan);
       for (const Kernel& kernel : footprint<ops::Attention>(problem, plan, stream().target()).kernels()) {
         if (std::ranges::none_of(kernels, [&](const Kernel& other) { return &state_of(other) == &state_of(kernel); }))
@@ -98,7 +103,7 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   }
   in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream().device()); });
   for (const auto& [c, plan] : runs) {
-    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.most_parts, plan.deep_merge);
+    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.main.lanes, plan.main.slices, plan.main.deep_merge);
     for (AnyArray* result : {&c->out, &c->lse}) std::ranges::fill(result->memory, 0xFF);
     c->upload();
     ops::run_plan<ops::Attention>(stream(), c->call(), plan);
@@ -114,7 +119,7 @@ void append(const NewTokens& fresh, const std::deque<OnGpu>& copies, const OnDev
   const bool ragged = fresh.offsets.size() > 0;
   append_kv(stream(), as_given(copies[0].tensor(), ragged), as_given(copies[1].tensor(), ragged), to.tensors[1],
             to.tensors[2], *to.options.key_lengths,
-            {ragged ? std::optional(copies[2].tensor()) : std::nullopt, to.options.page_table});
+            {ragged ? std::optional(copies[2].tensor()) : std::nullopt, to.options.page_table, to.options.cache_rows});
 }
 
 std::deque<OnGpu> upload(NewTokens& fresh) {
@@ -134,7 +139,8 @@ struct Cases {
 }  // namespace
 
 TEST_CASE_METHOD(Cases, "attention is right on random shapes, strides, masks, offsets and pages", "[attention]") {
-  for (int i = 0; i < 80; ++i) add(any_attention_shape(random, 400));
+  for (int i = 0; i < 40; ++i) add(with_any_positions(any_attention_shape(random, 400), random));
+  for (int i = 0; i < 20; ++i) add(any_attention_shape(random, 400));
   in_parallel(cases.size(), [&](std::size_t i) { ops::wrap<ops::Attention>(cases[i].problem()).prepare(stream()); });
   for (const OnDevice& c : cases) {
     c.launch();
@@ -164,6 +170,89 @@ TEST_CASE_METHOD(Cases, "every plan of attention is right on ragged and paged ba
   add({.batch = 6, .heads = 6, .kv_heads = 2, .queries = 2, .keys = 2500, .dim = 128, .causal = true, .page = 32});
   add({.batch = 3, .heads = 3, .kv_heads = 1, .queries = 3, .keys = 1500, .ragged_queries = true, .has_lengths = true});
   check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "every plan is right on a server's mixed batch, with pages of any size", "[attention][serving]") {
+  for (const std::int64_t page : {1, 16, 24}) {
+    add({.batch = 40, .heads = 4, .kv_heads = 2, .queries = 1, .keys = 700, .dim = 128, .causal = true, .page = page, .sinks = DType::bf16});
+    add({.batch = 7, .heads = 2, .kv_heads = 1, .queries = 300, .keys = 900, .dim = 128, .causal = true, .ragged_queries = true, .page = page,
+         .has_cache_rows = true, .has_left_padding = true, .sinks = DType::bf16});
+  }
+  add({.batch = 3, .heads = 2, .kv_heads = 1, .queries = 200, .keys = 900, .causal = true, .has_lengths = true, .chunk = 96, .alibi = true});
+  check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "every plan is right with an fp8 cache, and with fp8 queries", "[attention][serving][sanitize]") {
+  add({.batch = 5, .heads = 8, .kv_heads = 2, .queries = 3, .keys = 1500, .dim = 128, .causal = true, .page = 16, .cache = DType::e4m3});
+  add({.batch = 3, .heads = 2, .kv_heads = 1, .queries = 200, .keys = 500, .dim = 128, .causal = true, .ragged_queries = true, .page = 16, .cache = DType::e4m3});
+  add({.batch = 3, .heads = 5, .kv_heads = 1, .queries = 7, .keys = 700, .dim = 59, .dtype = DType::f16, .window = 300, .has_lengths = true, .cache = DType::e5m2});
+  add({.heads = 2, .kv_heads = 1, .queries = 300, .keys = 600, .dim = 128, .dtype = DType::e4m3, .out = DType::bf16, .causal = true});
+  add({.batch = 2, .heads = 4, .kv_heads = 1, .queries = 2, .keys = 400, .dim = 256, .dtype = DType::e4m3, .out = DType::f32, .page = 5});
+  check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "every plan is right with narrower values, odd heads and MLA", "[attention][serving][sanitize]") {
+  if (stream().target().shared_bytes < 160 * 1024) return;  // too little for heads of over 256
+  add({.heads = 2, .queries = 300, .dim = 192, .causal = true, .value_dim = 128});
+  add({.batch = 2, .heads = 2, .queries = 70, .keys = 200, .dim = 37, .any_layout = true, .value_dim = 111});
+  for (const std::int64_t page : {1, 64})
+    add({.batch = 4, .heads = 40, .kv_heads = 1, .queries = 2, .keys = 500, .dim = 576, .causal = true, .page = page, .value_dim = 512, .values_in_keys = true});
+  add({.batch = 2, .heads = 16, .kv_heads = 1, .keys = 300, .dim = 576, .page = 16, .value_dim = 512, .values_in_keys = true, .cache = DType::e4m3});
+  add({.heads = 2, .kv_heads = 1, .queries = 100, .keys = 300, .dim = 512, .causal = true, .mask = DType::boolean});
+  check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "every plan is right with mask tensors and block masks", "[attention][serving][sanitize]") {
+  for (int i = 0; i < 3; ++i) {
+    add({.batch = 2, .heads = 2, .queries = 300, .keys = 700, .mask = DType::boolean});
+    add({.batch = 3, .heads = 4, .kv_heads = 2, .queries = 200, .keys = 600, .dim = 128, .causal = true, .ragged_queries = true, .page = 16, .mask = DType::bf16, .mask_block = 16 << 2 * i});
+  }
+  add({.heads = 2, .queries = 20, .keys = 5000, .mask = DType::boolean});
+  add({.heads = 2, .queries = 100, .keys = 200, .mask = DType::boolean});
+  check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "a batch-invariant query has the same bits alone, in a batch and in a prefill", "[attention][serving]") {
+  const DType cache = GENERATE(DType::bf16, DType::e4m3);
+  OnDevice& c = add({.batch = 3, .heads = 4, .kv_heads = 2, .queries = 200, .keys = 900, .dim = 128, .causal = true, .window = 500, .cache = cache, .batch_invariant = true});
+  std::optional<AnyArray> whole;
+  run_every_plan(cases, [&](const OnDevice& done) {
+    done.check_results();
+    if (!whole) whole = done.out;
+    CHECK((done.out.memory == whole->memory));
+  });
+  for (const std::int64_t query : {0, 77, 199}) {
+    std::ranges::fill(c.out.memory, 0xFF);
+    c.upload();
+    const auto own = [&](std::size_t i, std::int64_t first, std::int64_t end) { return c.tensors[i].slice(0, 1, 2).slice(2, first, end); };
+    AttentionOptions options = c.options;
+    options.lse.reset();
+    for (std::optional<Tensor>* scales : {&options.k_scale, &options.v_scale}) {
+      if (*scales) *scales = (*scales)->slice(0, 1, 2);
+    }
+    attention(stream(), own(0, query, query + 1), own(1, 0, 701 + query), own(2, 0, 701 + query), own(3, query, query + 1), options);
+    c.download();
+    AnyArray(DType::u8, {4, 128}).each([&](const Sizes& at) { REQUIRE(c.out(1, at[0], query, at[1]) == (*whole)(1, at[0], query, at[1])); });
+  }
+}
+
+TEST_CASE_METHOD(Cases, "a saved schedule serves later calls, even once it is stale", "[attention][serving]") {
+  OnDevice& c = add({.batch = 70, .heads = 4, .kv_heads = 2, .queries = 90, .keys = 300, .dim = 128, .causal = true, .ragged_queries = true, .page = 16});
+  const Buffer<std::int64_t> schedule(stream(), 2048);
+  c.options.save_schedule = schedule.view({2048});
+  c.launch();
+  c.check_results();
+  const auto first = c.out.memory;
+  std::swap(c.options.schedule, c.options.save_schedule);
+  std::ranges::fill(c.out.memory, 0xFF);
+  c.upload();
+  c.launch();
+  c.download();
+  CHECK((c.out.memory == first));
+  c.refill(random);
+  c.upload();
+  c.launch();
+  c.check_results();
 }
 
 TEST_CASE_METHOD(Cases, "a query with no keys gets zeros and a log-sum-exp of minus infinity", "[attention]") {
@@ -370,6 +459,12 @@ TEST_CASE("large attention problems, and the lines of its helpers, pass their tr
       merge_attention parts=2 rows=10000 dim=128 dtype=bf16
       merge_attention parts=70 rows=33 dim=200 dtype=f32 out=f16
       append_kv batch=33 kv_heads=8 tokens=1 dim=128 dtype=bf16 page=16
+      attention batch=40 heads=128 kv_heads=1 q=2 kv=2048 dim=576 v_dim=512 v_in_k=1 causal=1 page=64 dtype=bf16
+      attention batch=300 heads=8 kv_heads=2 q=1 kv=1024 dim=128 page=16 dtype=bf16 kv_dtype=e4m3 sinks=f32
+      attention heads=4 q=1 kv=131072 dim=128 dtype=e4m3
+      attention batch=2 heads=4 q=3000 dim=64 dtype=f16 chunk=512 alibi=1 attn_mask=f16 mask_varies=bq mask_block=64
+      scatter_kv kv_heads=8 tokens=300 dim=128 dtype=bf16 kv_dtype=e4m3 page=16
+      append_kv batch=3 kv_heads=1 tokens=2 dim=512 v_dim=64 dtype=bf16 kv_dtype=e5m2 page=1
       append_kv batch=2 kv_heads=3 tokens=1000 dim=200 dtype=f16)");
   in_parallel(problems.size(), [&](std::size_t i) { problems[i].prepare(stream()); });
   for (const Problem& problem : problems) {

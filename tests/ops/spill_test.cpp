@@ -60,7 +60,7 @@ class Sample {
     const auto problem = ops::read_problem<ops::Attention>("attention heads=8 q=512 dtype=bf16 " + fields);
     const auto configs = ops::tile_configs(problem, target_);
     for (std::size_t i = 0; i < std::min(tilings, configs.size()); ++i)
-      add(test::footprint<ops::Attention>(problem, {configs[i]}, target_).kernels());
+      add(test::footprint<ops::Attention>(problem, {{configs[i]}}, target_).kernels());
   }
 
   void add_lines(std::string_view lines) { add(distinct_kernels(Problem::parse(lines), target_)); }

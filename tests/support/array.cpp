@@ -28,6 +28,8 @@ auto with_type(DType dtype, F f) {
     case DType::i32: return f(tile::i32{});
     case DType::u32: return f(tile::u32{});
     case DType::i64: return f(tile::i64{});
+    case DType::u64: return f(tile::u64{});
+    case DType::boolean: return f(bool{});
     default: throw std::invalid_argument("test arrays do not hold this type");
   }
 }

@@ -27,6 +27,7 @@ class Case(Generic[Inputs]):
     reference: Callable[[Inputs], Callable[[Any], float]]
     limit: float
     sides: Sequence[Side[Inputs]]
+    leeway: float = 2  # a peer's limit over ours, since it may round its partial sums
 
 
 def one_way(function: Callable[..., Any], *arguments: object, **options: object) -> Ways:

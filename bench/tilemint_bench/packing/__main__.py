@@ -8,7 +8,7 @@ import subprocess
 from ..peers import archive
 from . import recipes, wheels
 
-MAX_BYTES = 30_000_000
+MAX_BYTES = 50_000_000
 
 
 def pack() -> None:

@@ -31,12 +31,21 @@ def _deepgemm(folder: Path) -> None:
     wheels.extract(wheels.download(VLLM), "vllm/third_party/deep_gemm/", folder / "deep_gemm")
 
 
-def _vllm(folder: Path) -> None:
-    wheels.extract(wheels.download(VLLM), "vllm/_C_stable_libtorch.abi3.so", folder)
+def _from_vllm(folder: Path, *libraries: str) -> None:
+    for name in libraries:
+        wheels.extract(wheels.download(VLLM), f"vllm/{name}.abi3.so", folder)
     for library in folder.iterdir():
         elf = bytearray(library.read_bytes())
         fatbin.keep_only_hopper(elf)
         library.write_bytes(elf)
+
+
+def _vllm(folder: Path) -> None:
+    _from_vllm(folder, "_C_stable_libtorch")
+
+
+def _flash_attention(folder: Path) -> None:
+    _from_vllm(folder, "vllm_flash_attn/_vllm_fa3_C", "_flashmla_C")
 
 
 def _flashinfer(folder: Path) -> None:
@@ -79,6 +88,7 @@ def _quack(folder: Path) -> None:
 RECIPES: dict[str, Callable[[Path], None]] = {
     "deepgemm": _deepgemm,
     "vllm": _vllm,
+    "flash_attention": _flash_attention,
     "flashinfer": _flashinfer,
     "tvm_ffi": _tvm_ffi,
     "quack": _quack,

@@ -11,8 +11,11 @@
 extern "C" {
 #endif
 
-/* A score is scale * (query . key), then capped, then given to the Scoring. In each sequence, the last query has the
- * position of the last key. Offsets, lengths and tables are i32 on the device, and the host never reads them.
+/* Where a sequence's queries stand among its keys. */
+enum { TILEMINT_ALIGN_BOTTOM_RIGHT = 0, TILEMINT_ALIGN_TOP_LEFT = 1 };
+
+/* A score is scale * (query . key), then capped, biased by ALiBi, given to the Scoring, and masked.
+ * Offsets, lengths and tables are i32 on the device, and the host never reads them.
  * Bad ones give NaN, and the next call or wait on the device fails. */
 typedef struct tilemint_attention_options {
   size_t struct_size;
@@ -44,10 +47,48 @@ typedef struct tilemint_attention_options {
   int32_t zero_outside;
   /* Those of lse get minus infinity. */
   int32_t clear_lse_outside;
+  /* Like window, for the keys before a query's position alone. */
+  int64_t window_left;
+  /* The same for those after it. */
+  int64_t window_right;
+  /* Unless it is 0, positions form chunks of this size, and a query sees only its own. */
+  int64_t chunk;
+  int64_t alignment;
+  /* It broadcasts to [batch, heads, queries, keys]: bool, which is true for what is seen, or floats to add. */
+  const tilemint_tensor* mask;
+  /* Of bool, with one element for each mask_block queries and keys. */
+  const tilemint_tensor* block_mask;
+  /* A multiple of 16; 128 if it is 0. */
+  int64_t mask_block;
+  /* [heads]: the score of one more key, whose value is zero. */
+  const tilemint_tensor* sinks;
+  /* f32, [heads] or [batch, heads]. A score loses that much for each step of distance. */
+  const tilemint_tensor* alibi_slopes;
+  /* For fp8: f32 that broadcasts to [batch, kv_heads], by which q is multiplied. */
+  const tilemint_tensor* q_scale;
+  const tilemint_tensor* k_scale;
+  const tilemint_tensor* v_scale;
+  /* On the host, or null. Scales that the host knows. They multiply the others. */
+  const double* q_scale_value;
+  /* On the host, or null. 1.0 by default. */
+  const double* k_scale_value;
+  /* On the host, or null. 1.0 by default. */
+  const double* v_scale_value;
+  /* [batch]: each sequence's entry of k and v, or its row of the page table. */
+  const tilemint_tensor* cache_rows;
+  /* [batch]: so many of a sequence's first keys are hidden. Its length counts them. */
+  const tilemint_tensor* left_padding;
+  /* A query's result does not depend on what else the call holds. */
+  int64_t batch_invariant;
+  /* What a call with the same lengths saved, which spares this one some work. */
+  const tilemint_tensor* schedule;
+  /* Gets that: i64, with at least 2048 elements. */
+  const tilemint_tensor* save_schedule;
 } tilemint_attention_options;
 
 /* Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are
- * [batch, kv_heads, keys, dim], with any strides. A query that sees no key gets zeros. See docs/attention.md. */
+ * [batch, kv_heads, keys, dim], with any strides; v and out may have another last extent. A query that sees no key gets
+ * zeros. See docs/attention.md. */
 TILEMINT_API tilemint_status tilemint_attention(tilemint_stream stream, const tilemint_tensor* q,
                                                 const tilemint_tensor* k, const tilemint_tensor* v,
                                                 const tilemint_tensor* out, const tilemint_attention_options* options);

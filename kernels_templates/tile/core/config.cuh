@@ -37,6 +37,12 @@
 #define TILE_DEBUG 0
 #endif
 
+#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
+#define TILE_HAS_TMA 1
+#else
+#define TILE_HAS_TMA 0
+#endif
+
 namespace tile::detail {
 
 /// A rule that only the host lowering can afford to check.

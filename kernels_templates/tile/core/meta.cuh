@@ -140,6 +140,14 @@ TILE_INLINE T opaque(T value) {
   return value;
 }
 
+TILE_INLINE int popcount(unsigned value) {
+#if TILE_ON_GPU
+  return __popc(value);
+#else
+  return __builtin_popcount(value);
+#endif
+}
+
 TILE_INLINE int bit_width(unsigned value) {
 #if TILE_ON_GPU
   return 32 - __clz(value);

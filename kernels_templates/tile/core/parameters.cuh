@@ -27,6 +27,7 @@ struct ParameterTraits {
   Shape shape{};
   Shape cluster{1, 1};
   Addressing addressing = Addressing::dense;
+  bool widens = false;
 };
 
 template <class T>
@@ -41,7 +42,8 @@ inline constexpr ParameterTraits traits<Operand<Format>>{
     .element_bytes = sizeof(typename Format::Element),
     .shape = {Format::rows, Format::cols},
     .cluster = {Format::multicast_down, Format::multicast_across},
-    .addressing = Format::addressing};
+    .addressing = Format::addressing,
+    .widens = Format::widens};
 
 template <int stages, class... Inputs>
 inline constexpr ParameterTraits traits<FixedRing<stages, Inputs...>>{
@@ -77,6 +79,7 @@ struct ParameterList {
   static constexpr Shape cluster{max(1, traits<P>.cluster.rows...), max(1, traits<P>.cluster.cols...)};
   static constexpr bool has_pages = ((traits<P>.addressing == Addressing::paged) || ...);
   static constexpr bool gathers = ((traits<P>.addressing == Addressing::gathered) || ...);
+  static constexpr bool widens = (traits<P>.widens || ...);
   static constexpr bool has_counter = (is_same_v<P, Tensor<u32, 1>> || ...);
   static constexpr int rings = (0 + ... + int{traits<P>.kind == ParameterKind::ring});
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);

@@ -70,6 +70,11 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
     return !List::template has<ParameterKind::tensor>;
   }
 
+  static constexpr bool find_scans_ranges() {
+    if constexpr (requires { Kernel::scans_ranges; }) return Kernel::scans_ranges;
+    return false;
+  }
+
   static constexpr int find_resident_blocks() {
     if constexpr (requires { Kernel::resident_blocks; }) return Kernel::resident_blocks;
     return 1;
@@ -101,8 +106,10 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
   static constexpr int warps = find_warps();  ///< 0 leaves it to the lowering.
   static constexpr Alignment alignment = List::streaming ? find_alignment() : Alignment::usual;
   static constexpr bool splits = find_splits();
+  /// Whole warps run the loader's role, and not one thread.
+  static constexpr bool has_loader_warps = List::gathers || List::has_pages || find_scans_ranges();
   /// No element of a Tensor is read before the first load, so the loader may find its way before its inputs are ready.
-  static constexpr bool looks_ahead = find_looks_ahead() && !List::gathers;
+  static constexpr bool looks_ahead = find_looks_ahead() && !has_loader_warps;
   static constexpr int resident_blocks = find_resident_blocks();
   static constexpr Overlap overlap = find_overlap();
   /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.

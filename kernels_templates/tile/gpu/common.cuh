@@ -68,12 +68,15 @@ struct GpuPlan {
   /// Whether this holds in any lane of the warp.
   TILE_INLINE static bool warp_any(bool holds) { return __any_sync(~0U, holds); }
 
+  static constexpr int lanes = 32;
+  TILE_INLINE static u32 warp_sum(u32 value) { return __reduce_add_sync(~0U, value); }
+
   /// The greatest f(i) for i in [begin, end), and at least `floor`. The warp's lanes share the work.
   template <class F>
   TILE_INLINE static int warp_max(int begin, int end, int floor, F f) {
     int most = floor;
     TILE_NO_UNROLL
-    for (int first = begin + static_cast<int>(threadIdx.x % 32); first < end; first += 4 * 32)
+    for (int first = begin + static_cast<int>(opaque(threadIdx.x) % 32); first < end; first += 4 * 32)
       static_for<0, 4>([&](int i) { most = max(most, f(min(first + 32 * i, end - 1))); });
     return __reduce_max_sync(~0U, most);
   }

@@ -79,6 +79,8 @@ struct Plan {
     for (int i = begin; i < end; ++i) floor = std::max(floor, f(i));
     return floor;
   }
+  static constexpr int lanes = 1;
+  static u32 warp_sum(u32 value) { return value; }
   static PingPongCheck& ping_pong() { return running.ping_pong; }
   static void sync() {}
   static void publish_shared() {}
@@ -120,7 +122,7 @@ void fetch(const void* ring, const TileRef& ref, u8* address) {
         T& element = shared_as<T>(address + SharedLayout::offset(line, i));
         if constexpr (TileRef::Format::gathered) {
           element =
-              ref.starts.at[line] != nullptr && lines.cols.holds(i) ? ref.starts.at[line][i * lines.col_stride] : T{};
+              ref.starts.at[line] != nullptr && lines.cols.holds(i) ? convert_to<T>(ref.starts.at[line][i * lines.col_stride]) : T{};
         } else {
           element = lines.holds(line, i) ? lines(line, i) : fill;
         }

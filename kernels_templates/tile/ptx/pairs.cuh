@@ -15,6 +15,19 @@ TILE_INLINE u32 fma_pairs(u32 a, u32 b, u32 c) {
   return a;
 }
 
+/// Two fp8 values as a pair of 16-bit floats, which is exact.
+template <class Half, class Fp8>
+TILE_INLINE u32 from_fp8_pair(u16 two) {
+  u32 pair = __byte_perm(two, 0, 0x1404);
+  if constexpr (detail::is_same_v<Fp8, e4m3> && __CUDA_ARCH__ >= 890) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(two));
+  } else if constexpr (detail::is_same_v<Fp8, e4m3>) {
+    pair = fma_pairs<f16>(convert::fp8_as_f16<3>(pair), 0x5C005C00, 0x80008000);  // times 256
+  }
+  if constexpr (detail::is_same_v<Half, f16>) return pair;
+  return convert::to_bf16_pair(convert::from_f16(static_cast<u16>(pair)), convert::from_f16(static_cast<u16>(pair >> 16)));
+}
+
 /// (a & b) ^ c in one instruction. With two constants, the compiler would take two.
 TILE_INLINE u32 and_xor(u32 a, u32 b, u32 c) {
   asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(a) : "r"(b), "r"(c));

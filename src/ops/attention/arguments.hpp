@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/attention/schema.toml. Do not edit.
-// schema 603c96c463bf8ad7
+// schema ec2ee3d8af39460c
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -10,8 +10,8 @@ namespace tilemint::ops {
 
 struct AttentionArguments {
   static constexpr const char* name = "attention";
-  static constexpr std::size_t tensor_count = 9;
-  static constexpr std::size_t value_count = 9;
+  static constexpr std::size_t tensor_count = 20;
+  static constexpr std::size_t value_count = 18;
 
   const Tensor& q;
   const Tensor& k;
@@ -38,6 +38,26 @@ struct AttentionArguments {
     to.scratch(options.scratch);
     to.value(options.zero_outside);
     to.value(options.clear_lse_outside);
+    to.value(options.window_left);
+    to.value(options.window_right);
+    to.value(options.chunk);
+    to.value(options.alignment);
+    to.tensor("mask", options.mask, dispatch::Use::read);
+    to.tensor("block_mask", options.block_mask, dispatch::Use::read);
+    to.value(options.mask_block);
+    to.tensor("sinks", options.sinks, dispatch::Use::read);
+    to.tensor("alibi_slopes", options.alibi_slopes, dispatch::Use::read);
+    to.tensor("q_scale", options.q_scale, dispatch::Use::read);
+    to.tensor("k_scale", options.k_scale, dispatch::Use::read);
+    to.tensor("v_scale", options.v_scale, dispatch::Use::read);
+    to.value(options.q_scale_value);
+    to.value(options.k_scale_value);
+    to.value(options.v_scale_value);
+    to.tensor("cache_rows", options.cache_rows, dispatch::Use::read);
+    to.tensor("left_padding", options.left_padding, dispatch::Use::read);
+    to.value(options.batch_invariant);
+    to.tensor("schedule", options.schedule, dispatch::Use::read);
+    to.tensor("save_schedule", options.save_schedule, dispatch::Use::write);
   }
 };
 

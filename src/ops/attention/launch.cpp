@@ -1,78 +1,219 @@
 #include "ops/attention/attention.hpp"
 #include "ops/attention/sequences.hpp"
-#include "ops/merge_attention/merge.hpp"
 
 namespace tilemint::ops {
 namespace {
 
+std::string rule_of(const AttentionProblem& p) { return p.has_user_code() ? "tilemint::kernels::UserRule" : "NoRule"; }
+std::string_view mask_type_of(const AttentionProblem& p) { return p.mask == Addend::none ? "bool" : device_name_of(dtype_of(p.mask)); }
+
 const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling& t) {
-  const bool is_varlen = p.ragged_queries || p.has_lengths_on_device();
+  const auto loop = static_cast<std::size_t>(t.loop);
+  const std::string_view loop_name = std::array{"chained", "side_by_side", "by_warps"}.at(loop);
+  std::string tiling = fmt::format(".queries={}, .keys={}, .dim={}, .pack_gqa={}, .staged={}, .query_stages={}, .resident={}", t.queries, t.keys, t.dim, t.pack_gqa, t.staged, t.query_stages, t.resident);
+  const auto add = [](std::string& to, bool is_unusual, std::string_view member, const auto& value) {
+    if (is_unusual) to += fmt::format("{}.{}={}", to.empty() ? "" : ", ", member, value);
+  };
+  add(tiling, loop != 0, "loop", fmt::format("AttentionLoop::{}", loop_name));
+  add(tiling, t.value_dim != t.dim, "value_dim", t.value_dim);
+  add(tiling, t.key_stages != 0, "key_stages", t.key_stages);
+  add(tiling, t.values_in_keys, "values_in_keys", true);
+  add(tiling, t.aligned_steps, "aligned_steps", true);
+  add(tiling, t.chunked, "chunked", true);
+  add(tiling, t.whole_heads, "whole_heads", true);
+  std::string options;
+  add(options, p.soft_cap() > 0, "capped", true);
+  add(options, p.alibi, "alibi", true);
+  add(options, p.mask != Addend::none, "has_mask", true);
+  add(options, p.mask_block > 0, "has_block_mask", true);
+  add(options, p.skips_tiles(), "skips_tiles", true);
   const std::string name = fmt::format(
-      "attention<{}, {}, AttentionTiling{{.queries={}, .keys={}, .dim={}, .pack_gqa={}, .staged={}, .query_stages={}, "
-      ".resident={}}}, KvLayout::{}, {}{}{}>",
-      device_name_of(p.dtype), device_name_of(p.out), t.queries, t.keys, tile_dim(p), t.pack_gqa,
-      p.aligned[Role::o] && !t.pack_gqa, t.query_stages, t.resident,
-      p.page > 0  ? "paged"
-      : is_varlen ? "varlen"
-                  : "dense",
-      p.soft_cap() > 0, p.has_user_code() ? ", tilemint::kernels::UserRule" : "", p.scoring.parameter_types());
-  return built_in_kernel("attention/kernel.cuh", name, {scoring_source(p.scoring), p.scoring.code});
+      "attention{}<AttentionTypes<{}, {}, {}, {}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, {}, {}>{}>",
+      loop == 0 ? "" : fmt::format("_{}", loop_name), device_name_of(p.dtype), device_name_of(p.cache), device_name_of(p.out),
+      device_name_of(dtype_of(p.sinks)), tiling, std::array{"dense", "varlen", "paged", "gathered"}.at(static_cast<std::size_t>(p.layout())),
+      options, mask_type_of(p), rule_of(p), p.scoring.parameter_types());
+  return built_in_kernel(fmt::format("attention/{}.cuh", loop_name), name, {scoring_source(p.scoring), p.scoring.code});
 }
 
+/// The squares of queries and keys of which classify_cells tells whether the masks hide or change them.
+struct MaskCells {
+  Tensor flags = absent(4);
+  int shift = 7;
+};
+
 /// Where split-KV leaves its partial results.
-Partials take_partials(const AttentionProblem& p, const AttentionPlan& plan, Launches& to) {
-  if (plan.most_parts == 1) return {};
-  const std::int64_t entries = p.query_entries();
-  return {to.scratch(DType::f32, {plan.most_parts, entries, p.heads, p.queries, p.dim}),
-          to.scratch(DType::f32, {plan.most_parts, entries, p.heads, p.queries, 1}),
-          plan.adapts() ? to.scratch(DType::i32, {entries, p.heads, p.queries, 1}) : absent(4)};
-}
+struct SplitKv {
+  Tensor outs = absent(5);
+  Tensor lses = absent(5);
+  Tensor records = absent(3);
+};
+
+/// The launches of one call.
+class AttentionLaunches {
+ public:
+  AttentionLaunches(const Attention& call, const AttentionPlan& plan, Launches& to)
+      : call_(call),
+        p_(call.problem),
+        options_(call.given == nullptr ? defaults<AttentionOptions> : call.given->options),
+        to_(to),
+        // With GQA packing, the kernel reads its queries with any strides.
+        q_(input(Role::q, !plan.main.tiling.pack_gqa)),
+        k_(input(Role::k, p_.key_rows() > 0)),
+        v_(input(Role::v, p_.key_rows() > 0)),
+        out_(call.view(Role::o)),
+        lse_(options_.lse ? by_head(unsqueezed(*options_.lse, options_.lse->rank())) : absent(4)) {
+    if (p_.mask != Addend::none || p_.has_mask_rule()) classify_cells();
+    // A merge has ended before the next pass begins.
+    partials_ = to.scratch(std::max(partial_bytes(plan.main), plan.decode ? partial_bytes(*plan.decode) : 0));
+    if (plan.decode) enqueue(*plan.decode, false);
+    enqueue(plan.main, true);
+  }
+
+ private:
+  [[nodiscard]] Tensor input(Role role, bool must_be_aligned) const {
+    const Tensor tensor = call_.view(role);
+    if (p_.aligned[role] || !must_be_aligned) return tensor;
+    const Tensor packed = to_.packed_like(tensor, false);
+    to_.repack(role == Role::q ? "q" : role == Role::k ? "k" : "v", tensor, packed, false, false);
+    return packed;
+  }
+
+  [[nodiscard]] Tensor mask() const {
+    return options_.mask ? broadcast_to(*options_.mask, {p_.batch, p_.heads, p_.queries, p_.keys}) : absent(4);
+  }
+
+  [[nodiscard]] Tensor per_head(const std::optional<Tensor>& tensor, std::int64_t heads) const {
+    return tensor ? broadcast_to(*tensor, {p_.batch, heads}) : absent(2);
+  }
+
+  static void add_all(ArgumentList& list, std::initializer_list<Argument> arguments) {
+    for (const Argument& argument : arguments) {
+      const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
+      tensor != nullptr ? list.add(**tensor) : list.add(argument);
+    }
+  }
+
+  void add_sequences(ArgumentList& list) const {
+    const std::int64_t entries = options_.page_table ? options_.page_table->extent(0) : k_.extent(0);
+    add_all(list, {p_.batch, p_.queries, p_.keys, entries, or_absent(options_.query_offsets, 1), or_absent(options_.key_offsets, 1),
+                   or_absent(options_.key_lengths, 1), or_absent(options_.left_padding, 1), or_absent(options_.cache_rows, 1),
+                   or_absent(options_.page_table, 2), p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
+  }
+
+  /// Cells that cannot differ share their memory. With few keys, there is too little to skip.
+  void classify_cells() {
+    constexpr std::int64_t most_bytes = 16 << 20;
+    if (p_.keys <= 256) return;
+    const bool has_rule = p_.has_mask_rule();
+    const std::int64_t entries = !p_.is_uniform() || p_.mask_varies[0] || (has_rule && p_.mask_uses("batch")) ? p_.batch : 1;
+    const std::int64_t heads = p_.mask_varies[1] || (has_rule && p_.mask_uses("head")) ? p_.heads : 1;
+    const bool rows_differ = p_.mask_varies[2] || has_rule;
+    const bool share_rows = rows_differ && p_.ragged_queries;
+    const auto all_rows = [&] { return (p_.queries >> cells_.shift) + (p_.ragged_queries ? p_.batch + 1 : 1); };
+    const auto cols = [&] { return ceil_div(p_.keys, std::int64_t{1} << cells_.shift); };
+    const auto rows = [&] { return rows_differ ? all_rows() : 1; };
+    const auto bytes = [&] { return static_cast<double>((share_rows ? 1 : entries) * heads) * static_cast<double>(rows() * cols()); };
+    while (bytes() > most_bytes && cells_.shift < 12) ++cells_.shift;
+    const std::int64_t row_groups = rows_differ ? ceil_div(ceil_div(p_.queries, p_.ragged_queries ? p_.batch : 1), std::int64_t{1} << cells_.shift) : 1;
+    const double items = static_cast<double>(entries * heads) * static_cast<double>(row_groups * cols());
+    if (bytes() > most_bytes || items > max_length) return;
+
+    const Tensor own = to_.scratch(DType::u8, {share_rows ? 1 : entries, heads, rows(), cols()});
+    cells_.flags = broadcast_to(own, {p_.batch, p_.heads, all_rows(), cols()});
+    const KernelRef kernel = to_.kernel([&] {
+      if (!has_rule) return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}>", mask_type_of(p_)));
+      return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}, {}{}>", mask_type_of(p_), rule_of(p_), p_.scoring.parameter_types()),
+                             {scoring_source(p_.scoring), p_.scoring.code});
+    });
+    ArgumentList list;
+    add_sequences(list);
+    add_all(list, {mask(), cells_.flags, cells_.shift, entries, heads, row_groups, !rows_differ});
+    for (const Argument& extra : has_rule ? options_.extras : std::span<const Argument>{}) list.add(extra);
+    to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
+  }
+
+  [[nodiscard]] std::int64_t packing_of(const AttentionPass& pass) const { return pass.tiling.pack_gqa ? p_.group() : 1; }
+
+  [[nodiscard]] std::int64_t partial_rows(const AttentionPass& pass) const {
+    return std::min<std::int64_t>(p_.queries * packing_of(pass), pass.tiling.queries);
+  }
+
+  [[nodiscard]] std::int64_t partial_bytes(const AttentionPass& pass) const {
+    const std::int64_t words = 2 * partial_rows(pass) * (completed(p_, pass.tiling).value_dim + 1) + kernels::SplitRecord::fields;
+    return pass.splits() ? 4 * words * pass.slices * pass.lanes : 0;
+  }
+
+  [[nodiscard]] SplitKv split_of(const AttentionPass& pass) const {
+    if (!pass.splits()) return {};
+    auto* next = static_cast<float*>(partials_.data());
+    const auto take = [&](DType dtype, Dims extents) {
+      const Tensor taken(next, dtype, extents);
+      if (!to_.is_dry()) next += taken.size();
+      return taken;
+    };
+    return {take(DType::f32, {2, pass.slices, pass.lanes, partial_rows(pass), completed(p_, pass.tiling).value_dim}),
+            take(DType::f32, {2, pass.slices, pass.lanes, partial_rows(pass), 1}),
+            take(DType::i32, {pass.lanes, pass.slices, kernels::SplitRecord::fields})};
+  }
+
+  /// A WorkDivision. Each pass has half of a schedule.
+  void add_division(ArgumentList& list, const AttentionPass& pass, bool is_main) const {
+    const auto half = [&](const std::optional<Tensor>& schedule) {
+      return schedule ? schedule->slice(0, is_main ? 0 : max_slices, is_main ? max_slices : 2 * max_slices) : absent(1);
+    };
+    // A schedule of other lengths is only slow, so this need not be certain.
+    std::uint64_t tag = 1;
+    for (const std::int64_t word : std::initializer_list<std::int64_t>{p_.batch, p_.heads, pass.lanes, pass.slices, pass.tiling.queries, p_.before(), p_.after(), p_.chunk})
+      tag = (tag + static_cast<std::uint64_t>(word)) * 0x9E3779B97F4A7C15U;
+    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), p_.is_uniform() || p_.batch == 1, ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX,
+                   pass.fewest_queries, pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(pass), 1),
+                   4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule), half(options_.save_schedule)});
+  }
+
+  void enqueue(const AttentionPass& pass, bool is_main) const {
+    const auto name = [&] { return attention_kernel(p_, completed(p_, pass.tiling)); };
+    const KernelRef kernel = is_main ? to_.main_kernel(name) : to_.kernel(name);
+    const SplitKv split = split_of(pass);
+    const std::uint32_t cleared = (options_.zero_outside ? 1 : 0) | (options_.clear_lse_outside ? 2 : 0);  // a Cleared
+    const float cap = p_.soft_cap();
+    const std::int64_t unit = std::max<std::int64_t>(p_.mask_block, 1);
+    ArgumentList list;
+    add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs, split.lses, split.records,
+                   is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
+    add_sequences(list);
+    add_all(list, {p_.heads, p_.group()});
+    add_division(list, pass, is_main);
+    add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads), per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
+    add_all(list, {cap > 0 ? call_.scale / cap : call_.scale, cap, unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), mask(),
+                   options_.block_mask ? broadcast_to(*options_.block_mask, {p_.batch, p_.heads, ceil_div(p_.queries, unit), ceil_div(p_.keys, unit)}) : absent(4),
+                   unit, cells_.flags, cells_.shift, p_.ragged_queries});
+    for (const Argument& extra : options_.extras) list.add(extra);
+    to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);
+    if (!pass.splits()) return;
+
+    const KernelRef merge = to_.kernel("attention/merge.cuh", "merge_splits<{}, {}>", device_name_of(p_.out), pass.deep_merge);
+    const std::int64_t tiles = ceil_div(partial_rows(pass), pass.deep_merge ? 1 : merge.tile_rows()) * ceil_div(p_.value_dim, merge.tile_cols());
+    to_.launch(merge, Tiles{tiles * pass.most_splits * pass.lanes}, {split.outs, split.lses, split.records, pass.most_splits, packing_of(pass), out_, lse_});
+  }
+
+  const Attention& call_;
+  const AttentionProblem& p_;
+  const AttentionOptions& options_;
+  Launches& to_;
+  Tensor q_, k_, v_, out_, lse_;
+  MaskCells cells_;
+  Tensor partials_ = absent(1);
+};
 
 }  // namespace
 
 Tensor Attention::view(Role role) const {
   const AttentionProblem& p = problem;
   if (given != nullptr) return by_head(*std::array{&given->q, &given->k, &given->v, &given->out}.at(role));
-  return {placeholder(), p.dtype, {1, 1, role == Role::k || role == Role::v ? p.key_rows() : p.rows(), p.dim}};
+  const bool of_keys = role == Role::k || role == Role::v;
+  return {placeholder(), of_keys ? p.cache : p.dtype, {1, 1, of_keys ? p.key_rows() : p.rows(), role == Role::v || role == Role::o ? p.value_dim : p.dim}};
 }
 
-void Attention::enqueue(const AttentionPlan& plan, Launches& to) const {
-  static const AttentionOptions defaults;
-  const AttentionOptions& options = given == nullptr ? defaults : given->options;
-  const AttentionProblem& p = problem;
-  const auto input = [&](Role role) {
-    const Tensor tensor = view(role);
-    // With GQA packing, the kernel reads its queries with any strides.
-    if (p.aligned[role] || (role == Role::q ? plan.tiling.pack_gqa : p.key_rows() == 0)) return tensor;
-    const Tensor packed = to.packed_like(tensor, false);
-    to.repack(role == Role::q ? "q" : role == Role::k ? "k" : "v", tensor, packed, false, false);
-    return packed;
-  };
-  const Tensor q = input(Role::q);
-  const Tensor k = input(Role::k);
-  const Tensor v = input(Role::v);
-  const Tensor out = view(Role::o);
-  const Tensor lse = options.lse ? by_head(unsqueezed(*options.lse, options.lse->rank())) : absent(4);
-  const Tensor& query_offsets = or_absent(options.query_offsets, 1);
-  const Partials partials = take_partials(p, plan, to);
-  const Tensor faults = p.ragged_queries || p.has_lengths_on_device() ? to.fault_word() : absent(1);
-  const std::uint32_t cleared = (options.zero_outside ? 1 : 0) | (options.clear_lse_outside ? 2 : 0);  // a Cleared
-  const float cap = p.soft_cap();
-
-  // clang-format off
-  to.launch(to.main_kernel([&] { return attention_kernel(p, plan.tiling); }), Tiles{count_items(p, plan)},
-            {q, k, v, out, lse,
-             p.batch, query_offsets, or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1),
-             or_absent(options.page_table, 2),
-             p.before(), p.after(),
-             cap > 0 ? scale / cap : scale, cap,
-             partials.outs, partials.lses, partials.counts, plan.usual_parts,
-             p.group(), cleared, faults},
-            options.extras);
-  // clang-format on
-  if (plan.most_parts > 1)
-    enqueue_merge({plan.most_parts, p.rows(), p.dim, DType::f32, p.out}, plan.deep_merge, partials, query_offsets, out,
-                  lse, to);
-}
+void Attention::enqueue(const AttentionPlan& plan, Launches& to) const { AttentionLaunches(*this, plan, to); }
 
 }  // namespace tilemint::ops

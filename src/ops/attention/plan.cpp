@@ -1,154 +1,241 @@
-#include "ops/attention/attention.hpp"
-#include "ops/merge_attention/merge.hpp"
-#include "runtime/kernel_cache.hpp"
-
 #include <algorithm>
 #include <cmath>
+
+#include "base/text.hpp"
+#include "ops/attention/attention.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
 
-/// Parts take at most so many copies of the output, in f32, and so many bytes.
-constexpr std::int64_t part_limit = 32;
-constexpr std::int64_t scratch_limit = 64 << 20;
-/// How many times the usual number of parts an unusually long sequence may get.
-constexpr std::int64_t set_limit = 8;
+/// Of the partial results of split-KV.
+constexpr std::int64_t scratch_limit = 40 << 20;
+constexpr int any_parts = 256;
 
-/// A batch as if all its sequences were of the mean length.
+double real(std::int64_t value) { return static_cast<double>(value); }
+
+/// The sequences of a pass, as if all were of one length.
 struct Workload {
+  std::int64_t sequences;
   std::int64_t queries;
   std::int64_t keys;
-  std::int64_t packing;
-  std::int64_t tiles;  ///< Of queries, for each head or group of GQA.
-  std::int64_t items;
-  double mean_steps = 0;
-  std::int64_t most_steps = 0;
 
-  Workload(const AttentionProblem& p, const AttentionTiling& tiling)
-      : queries(ceil_div(p.queries, p.ragged_queries ? p.batch : 1)),
-        keys(ceil_div(p.keys, p.ragged_keys ? p.batch : 1)),
-        packing(tiling.pack_gqa ? p.group() : 1),
-        tiles(ceil_div(queries * packing, tiling.queries)),
-        items(p.batch * p.heads / packing * tiles) {
-    const auto steps_of = [&](std::int64_t tile) {
-      const std::int64_t last = std::min(((tile + 1) * tiling.queries - 1) / packing, queries - 1);
-      return ceil_div(keys_seen(p, tile * tiling.queries / packing, last), tiling.keys);
-    };
-    const std::int64_t samples = std::min<std::int64_t>(tiles, 8);
-    most_steps = steps_of(tiles - 1);
-    for (std::int64_t i = 0; i < samples; ++i) {
-      const std::int64_t steps = steps_of((2 * i + 1) * tiles / (2 * samples));
-      mean_steps += static_cast<double>(steps) / static_cast<double>(samples);
-      most_steps = std::max(most_steps, steps);
-    }
+  static Workload of(const AttentionProblem& p) {
+    return {p.batch, ceil_div(p.queries, p.ragged_queries ? p.batch : 1), ceil_div(p.keys, p.ragged_keys ? p.batch : 1)};
   }
 
   [[nodiscard]] std::int64_t keys_seen(const AttentionProblem& p, std::int64_t first, std::int64_t last) const {
-    const std::int64_t begin = std::max<std::int64_t>(first + keys - queries - p.before(), 0);
-    return std::max<std::int64_t>(std::min(last + keys - queries + p.after() + 1, keys) - begin, 0);
+    const std::int64_t shift = p.top_left ? 0 : keys - queries;
+    const std::int64_t begin = std::max<std::int64_t>(first + shift - p.before(), 0);
+    const std::int64_t seen = std::max<std::int64_t>(std::min(last + shift + p.after() + 1, keys) - begin, 0);
+    return p.chunk > 0 ? std::min(seen, std::min(p.chunk, keys) + last - first) : seen;
   }
 };
 
-/// The rates are those of an H200, for each microsecond. Other cards matter only by their proportions.
-class Estimate {
+/// The passes of one tile configuration. The rates are those of an H200, for each microsecond. Other cards matter only by
+/// their proportions.
+class Divisions {
  public:
-  Estimate(const AttentionProblem& p, const AttentionTiling& tiling, const Target& target)
-      : tiling_(tiling),
-        load_(p, tiling),
+  Divisions(const AttentionProblem& p, const Workload& load, const AttentionTiling& tiling, const Target& target)
+      : p_(p),
+        tiling_(tiling),
         sm_count_(target.sm_count),
-        merge_waves_(ceil_div(p.rows(), target.sm_count)) {
-    const double flop_rate = runtime::uses_hopper(target) ? 6e6 : 3.4e6;
+        blocks_(std::int64_t{target.sm_count} * tiling.resident),
+        packing_(tiling.pack_gqa ? p.group() : 1),
+        tiles_(ceil_div(load.queries * packing_, tiling.queries)),
+        entries_(p.is_uniform() ? 1 : load.sequences),
+        items_(load.sequences / entries_ * p.heads / packing_ * tiles_) {
+    const auto steps_of = [&](std::int64_t tile) {
+      const std::int64_t last = std::min(((tile + 1) * tiling.queries - 1) / packing_, load.queries - 1);
+      return real(ceil_div(load.keys_seen(p, tile * tiling.queries / packing_, last), tiling.keys));
+    };
+    const std::int64_t samples = std::min<std::int64_t>(tiles_, 8);
+    most_steps_ = steps_of(tiles_ - 1);
+    for (std::int64_t i = 0; i < samples; ++i) {
+      const double steps = steps_of((2 * i + 1) * tiles_ / (2 * samples));
+      mean_steps_ += steps / real(samples);
+      most_steps_ = std::max(most_steps_, steps);
+    }
+    const AttentionTiling whole = completed(p, tiling);
     // The softmax costs as much as 32 more elements of a head.
-    step_us_ = 4.0 * tiling.queries * tiling.keys * (tile_dim(p) + 32) / flop_rate;
+    step_us_ = 2.0 * tiling.queries * tiling.keys * (whole.dim + whole.value_dim + 64) / (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
     // Short steps cost a wide tile more for its barriers.
     if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
-
-    const double bytes = 4.0 * static_cast<double>(p.batch * p.kv_heads * p.dim) *
-                         static_cast<double>(load_.keys_seen(p, 0, load_.queries - 1));
-    fetch_us_ = bytes / 4.3e6 / std::max(static_cast<double>(load_.items) * load_.mean_steps, 1.0);
+    const std::int64_t row_bytes = (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
+    // A loader that widens fp8 waits for each of its loads.
+    if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps) step_us_ = std::max(step_us_, 1.5);
+    kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));
+    rows_ = p.ragged_queries ? std::min<std::int64_t>(p.queries * packing_, tiling.queries) : std::min<std::int64_t>(load.queries * packing_, tiling.queries);
   }
 
-  [[nodiscard]] const Workload& load() const { return load_; }
-  [[nodiscard]] std::int64_t blocks() const { return std::int64_t{sm_count_} * tiling_.resident; }
-
-  [[nodiscard]] double of(const AttentionPlan& plan) const {
-    const int parts = plan.usual_parts;
-    const std::int64_t items = load_.items * parts;
-    const double mean = parts == 1 ? load_.mean_steps : std::ceil(load_.mean_steps / parts);
-    const auto most = static_cast<double>(ceil_div(load_.most_steps, parts));
-    const std::int64_t together = tiling_.pack_gqa ? 1 : 2;  // a block takes a long and a short item
-    // Without such pairs, the last round waits for its longest item even if it is full.
-    const std::int64_t rounds = (items - (tiling_.pack_gqa && items > 0 ? 1 : 0)) / (together * blocks()) * together;
-    const std::int64_t rest = items - rounds * blocks();
-    const double last = rest > blocks() ? 2 * round_us(ceil_div(rest, 2), mean) : rest > 0 ? round_us(rest, most) : 0;
-    const double deep = 0.03 * parts + 1.5 * static_cast<double>(std::max<std::int64_t>(merge_waves_ - 2, 0));
-    const double merging = plan.most_parts == 1 ? 0 : 2 + (plan.deep_merge ? deep : 0.4 * parts);
-    return static_cast<double>(rounds) * round_us(blocks(), mean) + last + merging;
+  /// Those with at most so many parts, the fastest first.
+  [[nodiscard]] Plans<AttentionPass> with_parts(int parts) const {
+    Plans<AttentionPass> passes;
+    if (parts > 1 && (!tiling_.can_split() || p_.batch_invariant)) return passes;
+    const bool is_triangle = !tiling_.pack_gqa && p_.after() < p_.keys && (tiles_ > 1 || p_.ragged_queries);
+    const bool paired = is_triangle && (parts > 1 || entries_ > 1 || items_ > blocks_);
+    const std::int64_t units = ceil_div(items_, paired ? 2 : 1);
+    const auto add = [&](std::int64_t lanes) {
+      const AttentionPass pass = divided({.tiling = tiling_, .parts = parts, .lanes = static_cast<int>(lanes), .paired = paired}, units);
+      if (parts == 1 || pass.splits()) passes.push_back({pass, estimate(pass, units)});
+    };
+    // Nothing tells what a mask leaves of each tile, so dealing them out in turn is the best guess.
+    if (entries_ == 1 && (parts == 1 || (p_.skips_tiles() && units >= blocks_))) {
+      add(p_.ragged_queries ? blocks_ : std::min(units, blocks_));
+      return passes;
+    }
+    for (std::int64_t lanes = std::min(units, blocks_); lanes >= 1; --lanes) {
+      if (sure_units(units, paired) % lanes == 0 || (lanes >= 8 && lanes == blocks_ / (blocks_ / lanes))) add(lanes);
+    }
+    std::ranges::stable_sort(passes, {}, &Estimated<AttentionPass>::microseconds);
+    return passes;
   }
 
  private:
-  [[nodiscard]] double round_us(std::int64_t items, double steps) const {
-    const auto sharing = static_cast<double>(ceil_div(items, sm_count_));
-    // A lone warpgroup leaves the tensor cores idle during much of its softmax.
-    const double efficiency = tiling_.queries > 64 ? 1 : sharing > 1 ? 0.85 : tiling_.resident > 1 ? 0.5 : 0.7;
-    const double working = step_us_ * sharing / efficiency;
-    const double fetching = fetch_us_ * static_cast<double>(items);
-    // Blocks that are barely fast enough for the memory still leave it idle at times.
-    const double step = std::sqrt(std::hypot(working * working, fetching * fetching));
-    return (tiling_.pack_gqa ? 2.5 : 1) + steps * step;
+  /// What surely divides the units of a sequence.
+  [[nodiscard]] std::int64_t sure_units(std::int64_t units, bool paired) const {
+    if (!p_.ragged_queries) return units;
+    const std::int64_t items = p_.heads / packing_ * (packing_ % tiling_.queries == 0 ? packing_ / tiling_.queries : 1);
+    return paired && items % 2 == 0 ? items / 2 : items;
   }
 
+  [[nodiscard]] double rounds_of(const AttentionPass& pass, std::int64_t units) const {
+    const bool is_unsure = p_.ragged_queries && sure_units(units, pass.paired) % pass.lanes != 0;
+    return real(entries_) * (is_unsure ? real(units) / pass.lanes + 0.5 : real(ceil_div(units, pass.lanes)));
+  }
+
+  [[nodiscard]] AttentionPass divided(AttentionPass pass, std::int64_t units) const {
+    const double rounds = rounds_of(pass, units);
+    const double steps = rounds * mean_steps_ * (pass.paired ? 2 : 1);
+    const std::int64_t part_bytes = 2 * rows_ * (completed(p_, tiling_).value_dim + 1) * 4 * pass.lanes;
+    const double useful = pass.parts == 1 ? rounds : std::min({rounds * pass.parts, steps / pass.least_steps(), real(scratch_limit / part_bytes)});
+    pass.slices = static_cast<int>(std::clamp(useful, 1.0, real(std::min(blocks_ / pass.lanes, max_slices))));
+    if (pass.parts == 1) return pass;
+    const double tiles = p_.ragged_queries ? HUGE_VAL : rounds * (pass.paired ? 2 : 1);
+    pass.most_splits = static_cast<int>(std::min(tiles, pass.slices - 1.0));
+    const double merged_rows = real(pass.most_splits) * pass.lanes * real(rows_ * ceil_div(p_.value_dim, 128));
+    pass.deep_merge = merged_rows <= 16 * sm_count_ || pass.slices >= 16 * rounds;
+    return pass;
+  }
+
+  [[nodiscard]] double estimate(const AttentionPass& pass, std::int64_t units) const {
+    const double rounds = rounds_of(pass, units);
+    const double in_round = pass.paired ? 2 : 1;
+    const double blocks = real(pass.lanes) * pass.slices;
+    const double own_rounds = pass.splits() ? rounds / pass.slices : std::ceil(rounds / pass.slices);
+    const double steps = !pass.splits() && !pass.paired && own_rounds == 1 ? most_steps_ : own_rounds * in_round * mean_steps_;
+
+    const double sharing = std::ceil(blocks / sm_count_);
+    // A lone warpgroup leaves the tensor cores idle during much of its softmax.
+    const bool is_lone = tiling_.queries <= 64 && tiling_.loop != AttentionLoop::side_by_side;
+    const double efficiency = !is_lone ? 1 : sharing > 1 ? 0.85 : tiling_.resident > 1 ? 0.5 : 0.7;
+    const double working = steps * step_us_ * sharing / efficiency;
+    // Slices are too far apart to find one another's keys in L2.
+    const double readers = real(p_.group() / packing_ * tiles_) / in_round;
+    const double reread = pass.slices > 1 && kv_bytes_ > 24e6 ? kv_bytes_ * std::max(readers / pass.lanes - 1, 0.0) : 0;
+    const double fetching = (kv_bytes_ + reread) / 4.3e6;
+    // Blocks that are barely fast enough for the memory still leave it idle at times.
+    double time = std::sqrt(std::hypot(working * working, fetching * fetching));
+    time += reread * 4e-8;  // in the power that it takes from the tensor cores
+    time += (tiling_.pack_gqa ? 2.5 : 1) * std::ceil(own_rounds * in_round);
+    if (pass.lanes < p_.kv_heads && tiling_.pack_gqa) time *= 1.01;  // heads share their pages
+    if (pass.splits() && !tiling_.pack_gqa) time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
+    if (pass.splits()) return time + 2 + (pass.deep_merge ? 0 : 0.2 * pass.slices / rounds) + 1.5e-6 * blocks * real(rows_ * p_.value_dim);
+    // One long sequence among short ones could keep a few blocks busy by itself.
+    const bool may_be_skewed = !p_.is_uniform() && entries_ > 1 && most_steps_ * tiling_.keys > 1024;
+    return may_be_skewed ? 1.5 * time : time;
+  }
+
+  const AttentionProblem& p_;
   AttentionTiling tiling_;
-  Workload load_;
   int sm_count_;
-  std::int64_t merge_waves_;
-  double step_us_ = 0;   ///< A multiprocessor's time for a step, at its full rate.
-  double fetch_us_ = 0;  ///< A step's share of the time that the keys and values take to leave memory.
+  std::int64_t blocks_;
+  std::int64_t packing_;
+  std::int64_t tiles_;  ///< Of queries, for each head or group of GQA.
+  std::int64_t entries_;
+  std::int64_t items_;  ///< Work tiles in an entry.
+  std::int64_t rows_ = 0;
+  double mean_steps_ = 0;
+  double most_steps_ = 0;
+  double step_us_ = 0;  ///< A multiprocessor's time for a step, at its full rate.
+  double kv_bytes_ = 0;
 };
 
-/// With few queries, and lengths that the host cannot see, one long sequence could keep a few blocks busy by itself.
-bool may_be_skewed(const AttentionProblem& p) {
-  const std::int64_t rows = ceil_div(p.queries, p.ragged_queries ? p.batch : 1) * p.group();
-  return p.has_lengths_on_device() && p.batch > 1 && rows <= 64 && std::min(p.keys, p.before()) > 1024;
+std::vector<int> parts_to_try(Search search) {
+  if (search.kind == Search::usual) return {1, any_parts};
+  std::vector<int> parts{1, any_parts, 16, 8, 4, 2};
+  for (const std::string_view word : words_of(search.name)) {
+    const auto named = word.starts_with("parts=") ? parse_integer(word.substr(6)).value_or(1) : 1;
+    if (named > 1 && named < any_parts) parts.insert(parts.begin(), static_cast<int>(named));
+  }
+  return parts;
 }
 
-}  // namespace
-
-Plans<AttentionPlan> Attention::plans(const AttentionProblem& problem, const Target& target, Search search) {
-  // A tile with GQA packing wastes least on few queries, and never repacks them.
-  if (search.kind == Search::general) return {{{tile_configs(problem, target).back()}}};
-  Plans<AttentionPlan> plans;
-  plans.reserve(16);
-  const std::int64_t part_bytes = 4 * problem.rows() * (problem.dim + 2) + 512;
-  const std::int64_t affordable = std::clamp<std::int64_t>(scratch_limit / part_bytes, 1, part_limit);
-  const bool skewed = may_be_skewed(problem) && affordable > 1;
-  for (const AttentionTiling& tiling :
-       search.kind == Search::usual ? tile_configs(problem, target) : wide_tile_configs(problem, target)) {
-    if (skewed && !tiling.pack_gqa) continue;
-    const Estimate estimate(problem, tiling, target);
-    const std::int64_t useful =
-        std::min(estimate.load().most_steps, ceil_div(4 * estimate.blocks(), estimate.load().items));
-    const auto limit = tiling.pack_gqa ? std::clamp<std::int64_t>(useful, 1, affordable) : 1;
-    for (int parts = 1; parts <= limit; ++parts) {
-      const auto sets = static_cast<int>(skewed ? std::min(set_limit, affordable / parts) : 1);
-      const AttentionPlan plan{tiling, parts, parts * sets, merges_deep(problem.rows(), parts, target)};
-      plans.push_back({plan, estimate.of(plan)});
+template <class Suits>
+Plans<AttentionPass> passes_for(const AttentionProblem& p, const Workload& load, const Target& target, Search search, Suits suits) {
+  Plans<AttentionPass> passes;
+  for (const AttentionTiling& tiling : (search.kind == Search::usual ? tile_configs : wide_tile_configs)(p, target)) {
+    if (!suits(tiling)) continue;
+    const Divisions divisions(p, load, tiling, target);
+    for (const int parts : parts_to_try(search)) {
+      Plans<AttentionPass> found = divisions.with_parts(parts);
+      found.resize(std::min<std::size_t>(found.size(), search.kind == Search::wide && parts == any_parts ? 3 : 1));
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        AttentionPass& pass = found[i].plan;
+        pass.names_lanes = i > 0;
+        const auto is_same = [&](const Estimated<AttentionPass>& other) {
+          return other.plan.tiling == tiling && other.plan.lanes == pass.lanes && other.plan.slices == pass.slices && other.plan.splits() == pass.splits();
+        };
+        if (!search.name.empty() || std::ranges::none_of(passes, is_same)) passes.push_back(found[i]);
+      }
     }
+  }
+  return passes;
+}
+
+/// In a server's batch, a sequence with up to so many queries is decoded. With GQA packing it reads its keys less often.
+std::int64_t most_decoded(const AttentionProblem& p) { return is_fp8(p.cache) ? std::max<std::int64_t>(64 / p.group(), 1) : 64; }
+
+/// The host sees only the sum of the queries. It takes the long sequences to be few, and most others to be decoded.
+Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target, Search search) {
+  const std::int64_t long_queries = p.queries - p.batch + 1;
+  const std::int64_t prefills = std::clamp<std::int64_t>(long_queries / 2048, 1, p.batch);
+  const Plans<AttentionPass> mains = passes_for(p, {prefills, long_queries / prefills, p.keys}, target, search, [](const auto& one) { return one.queries > 64; });
+  const Plans<AttentionPass> decodes = passes_for(p, {p.batch, 1, p.keys}, target, search, [](const auto& one) { return one.pack_gqa; });
+  Plans<AttentionPlan> plans;
+  const auto add = [&](Estimated<AttentionPass> main, Estimated<AttentionPass> decode) {
+    decode.plan.most_queries = most_decoded(p);
+    main.plan.fewest_queries = most_decoded(p) + 1;
+    plans.push_back({{main.plan, decode.plan}, main.microseconds + decode.microseconds});
+  };
+  if (mains.empty()) return plans;
+  const auto fastest = [](const Plans<AttentionPass>& passes) { return std::ranges::min_element(passes, {}, &Estimated<AttentionPass>::microseconds); };
+  for (const auto& main : mains) add(main, *fastest(decodes));
+  for (const auto& decode : decodes) {
+    if (&decode != &*fastest(decodes)) add(*fastest(mains), decode);
   }
   return plans;
 }
 
-std::string AttentionPlan::name() const {
-  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}", tiling.queries, tiling.keys,
-                     tiling.resident, tiling.pack_gqa, tiling.query_stages, usual_parts);
+}  // namespace
+
+Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& target, Search search) {
+  const Workload load = Workload::of(p);
+  if (search.kind == Search::general)
+    return {{{Divisions(p, load, tile_configs(p, target).back(), target).with_parts(1).front().plan}}};
+  const bool has_ragged_cache = p.ragged_queries && p.has_lengths && p.batch > 1;
+  const bool may_mix = has_ragged_cache && p.queries - p.batch + 1 > most_decoded(p);
+  Plans<AttentionPlan> plans = may_mix ? mixed_plans(p, target, search) : Plans<AttentionPlan>{};
+  // The mean length says too little to weigh a single launch against those, so it is only for the tuner and as a fallback.
+  const double handicap = plans.empty() ? 0 : 1e9;
+  for (const auto& [pass, time] : passes_for(p, load, target, search, [](const auto& /*tiling*/) { return true; }))
+    plans.push_back({{pass}, time + handicap});
+  return plans;
 }
 
-std::int64_t count_items(const AttentionProblem& p, const AttentionPlan& plan) {
-  const std::int64_t packing = plan.tiling.pack_gqa ? p.group() : 1;
-  const std::int64_t height = plan.tiling.queries;
-  const std::int64_t slots = p.ragged_queries ? (p.batch * (height - 1) + p.queries * packing) / height
-                                              : p.batch * ceil_div(p.queries * packing, height);
-  return slots * (p.heads / packing) * plan.most_parts;
+std::string AttentionPass::name() const {
+  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys, tiling.resident,
+                     tiling.pack_gqa, tiling.query_stages, parts, names_lanes ? fmt::format(" lanes={}", lanes) : "");
 }
 
 }  // namespace tilemint::ops

@@ -1,32 +1,47 @@
 // Chooses how to run attention. These are pure functions of the problem, the target and the lowering setting.
 #pragma once
 
-#include "attention/config.cuh"
 #include "ops/attention/problem.hpp"
 
 namespace tilemint::ops {
 
+using kernels::AttentionLoop;
 using kernels::AttentionTiling;
 
-struct AttentionPlan {
-  AttentionTiling tiling;  ///< Its `dim` and `staged` are left to the problem.
-  int usual_parts = 1;     ///< Split-KV: into which the keys of a sequence of the mean length are divided.
-  int most_parts = 1;      ///< A multiple of that. With more than 1, results go through scratch and a second kernel.
-  bool deep_merge = false;
+/// Of one launch. A saved schedule has room for those of two.
+inline constexpr std::int64_t max_slices = 1024;
 
+/// One launch of an attention kernel, and maybe a merge. kernels_templates/attention/scheduler.cuh has the terms.
+struct AttentionPass {
+  AttentionTiling tiling;  ///< Without what follows from the problem alone, which completed() adds.
+  int parts = 1;           ///< The most slices for each round. With 1, no work tile is split.
+  int lanes = 1;
+  int slices = 1;
+  int most_splits = 0;  ///< In one lane.
+  bool paired = false;
+  bool deep_merge = false;
+  bool names_lanes = false;  ///< They are not those that the planner would choose.
+  std::int64_t fewest_queries = 1;  ///< It takes the sequences with so many.
+  std::int64_t most_queries = INT32_MAX;
+
+  [[nodiscard]] bool splits() const { return most_splits > 0; }
+  /// A slice with fewer costs more than it saves.
+  [[nodiscard]] int least_steps() const { return tiling.queries > 64 ? 4 : std::max(128 / tiling.keys, 1); }
   [[nodiscard]] std::string name() const;
-  [[nodiscard]] bool adapts() const { return most_parts > usual_parts; }
 };
 
-/// The head size as the kernel has it.
-int tile_dim(const AttentionProblem& problem);
+struct AttentionPlan {
+  AttentionPass main;
+  std::optional<AttentionPass> decode{};  ///< For the sequences with few queries, in a batch that may mix them.
 
-/// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six.
+  [[nodiscard]] std::string name() const { return decode ? main.name() + " and " + decode->name() : main.name(); }
+};
+
+/// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six. The last
+/// serves any size.
 std::vector<AttentionTiling> tile_configs(const AttentionProblem& problem, const Target& target);
 /// What the tuner chooses from.
 std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& problem, const Target& target);
-
-/// How many blocks can have work.
-std::int64_t count_items(const AttentionProblem& problem, const AttentionPlan& plan);
+AttentionTiling completed(const AttentionProblem& problem, AttentionTiling tiling);
 
 }  // namespace tilemint::ops

@@ -29,7 +29,9 @@ Attention::Reference::Reference(const AttentionProblem& problem, StreamRef strea
     for (std::int64_t i = 0; i < count; ++i) numbers.push_back(static_cast<std::int32_t>(entry(i)));
     return upload(numbers, {count});
   };
-  options_ = {.causal = p.causal, .window = p.window, .soft_cap = p.soft_cap()};
+  add_options();
+  if (p.has_cache_rows) options_.cache_rows = list(p.batch, [](auto i) { return i; });
+  if (p.has_left_padding) options_.left_padding = list(p.batch, [](auto /*i*/) { return 0; });
   if (const UserCode* const code = p.scoring.code) {
     for (const auto [spread, dtype, rank] : std::span(p.scoring.list).first(p.scoring.count()))
       add_extra(dtype, std::vector<std::int64_t>(rank, 1));
@@ -44,15 +46,46 @@ Attention::Reference::Reference(const AttentionProblem& problem, StreamRef strea
   options_.page_table = upload(table_, {p.batch, p.keys / p.page});
 }
 
+void Attention::Reference::add_options() {
+  const AttentionProblem& p = problem_;
+  options_ = {.causal = p.causal,
+              .window = p.window,
+              .soft_cap = p.soft_cap(),
+              .window_left = p.window_left,
+              .window_right = p.window_right,
+              .chunk = p.chunk,
+              .alignment = p.top_left ? QueryAlignment::top_left : QueryAlignment::bottom_right,
+              .mask_block = p.mask_block,
+              .batch_invariant = p.batch_invariant};
+  if (p.sinks != Addend::none) options_.sinks = filled(dtype_of(p.sinks), {p.heads}, sink);
+  if (p.alibi) options_.alibi_slopes = filled(DType::f32, {p.heads}, slope);
+  if (p.mask_block > 0) options_.block_mask = filled(DType::boolean, {1}, 1);
+  if (p.mask == Addend::none) return;
+  const auto longest = [&](bool of_keys) { return p.batch == 0 ? 1 : length(of_keys, p.batch - 1); };
+  options_.mask = filled(dtype_of(p.mask), {p.mask_varies[0] ? p.batch : 1, p.mask_varies[1] ? p.heads : 1, p.mask_varies[2] ? longest(false) : 1, longest(true)},
+                         p.mask == Addend::boolean ? 1 : 0);
+}
+
+Tensor Attention::Reference::filled(DType dtype, Dims extents, double value) {
+  const std::int64_t count = Tensor(nullptr, dtype, extents).size();
+  Sample& sample = samples_.emplace_back(stream, dtype, count);
+  sample.assign([&](std::int64_t /*i*/) { return value; }, count);
+  return {sample.data(), dtype, extents};
+}
+
 void Attention::Reference::add(std::int64_t entries, std::int64_t heads, std::int64_t tokens, bool ragged) {
+  const AttentionProblem& p = problem_;
   const std::size_t operand = samples_.size();
-  const DType dtype = operand == Role::o ? problem_.out : problem_.dtype;
-  const std::size_t shift = problem_.aligned.at(operand) ? 0 : 1;
-  Sample& sample = samples_.emplace_back(stream, dtype, entries * heads * tokens * problem_.dim + 1);
+  const DType dtype = operand == Role::o ? p.out : operand == Role::q ? p.dtype : p.cache;
+  const std::int64_t dim = operand >= Role::v ? p.value_dim : p.dim;
+  const bool is_in_keys = operand == Role::v && p.values_in_keys;
+  const std::int64_t pitch = round_up(dim, p.aligned.at(operand) ? 16 / static_cast<std::int64_t>(size_of(dtype)) : 1);
+  Sample& sample = samples_.emplace_back(stream, dtype, is_in_keys ? 1 : entries * heads * tokens * pitch + 1);
+  if (is_in_keys) return tensors_.push_back(tensors_[Role::k].slice(tensors_[Role::k].rank() - 1, 0, dim));
   operand == Role::o ? add_output(sample) : sample.randomize(operand, 1);
-  const std::byte* const data = sample.data() + shift * size_of(dtype);
-  tensors_.push_back(ragged ? Tensor(data, dtype, {tokens, heads, problem_.dim})
-                            : Tensor(data, dtype, {entries, heads, tokens, problem_.dim}));
+  const std::byte* const data = sample.data() + (p.aligned.at(operand) ? 0 : size_of(dtype));
+  const Tensor padded = ragged ? Tensor(data, dtype, {tokens, heads, pitch}) : Tensor(data, dtype, {entries, heads, tokens, pitch});
+  tensors_.push_back(padded.slice(padded.rank() - 1, 0, dim));
 }
 
 Tensor Attention::Reference::upload(const std::vector<std::int32_t>& numbers, Dims extents) {
@@ -71,16 +104,23 @@ std::int64_t Attention::Reference::length(bool of_keys, std::int64_t sequence) c
 
 std::pair<std::int64_t, std::int64_t> Attention::Reference::keys_seen(std::int64_t sequence, std::int64_t query) const {
   const std::int64_t keys = length(true, sequence);
-  const std::int64_t position = query + keys - length(false, sequence);
-  const std::int64_t begin = std::max<std::int64_t>(position - problem_.before(), 0);
-  return {begin, std::max(std::min(position + problem_.after() + 1, keys), begin)};
+  const std::int64_t position = position_of(sequence, query);
+  const std::int64_t chunk = problem_.chunk > 0 ? std::min(problem_.chunk, max_length) : 2 * max_length;
+  const std::int64_t start = std::max<std::int64_t>(position, 0) / chunk * chunk;
+  const std::int64_t begin = std::max(position - problem_.before(), start);
+  if (position < 0 && problem_.chunk > 0) return {0, 0};
+  return {begin, std::max(std::min({position + problem_.after() + 1, keys, start + chunk}), begin)};
+}
+
+std::int64_t Attention::Reference::position_of(std::int64_t sequence, std::int64_t query) const {
+  return problem_.top_left ? query : query + length(true, sequence) - length(false, sequence);
 }
 
 void Attention::Reference::count_work(Trial& trial) const {
   for (std::int64_t sequence = 0; sequence < problem_.batch; ++sequence) {
     for (std::int64_t query = 0; query < length(false, sequence); ++query) {
       const auto [begin, end] = keys_seen(sequence, query);
-      trial.flop += 4 * static_cast<double>((end - begin) * problem_.heads) * static_cast<double>(problem_.dim);
+      trial.flop += 2 * static_cast<double>((end - begin) * problem_.heads) * static_cast<double>(problem_.dim + problem_.value_dim);
     }
   }
 }
@@ -94,25 +134,29 @@ std::vector<double> Attention::Reference::row(Role operand, std::int64_t sequenc
   const std::int64_t line = is_paged ? token % problem_.page : first_token(of_keys, sequence) + token;
   const std::int64_t offset = entry * view.stride(0) + head * view.stride(1) + line * view.stride(2);
   std::vector<double> values;
-  for (std::int64_t i = 0; i < problem_.dim; ++i) values.push_back(samples_[operand].at(view.data(), offset + i));
+  const Sample& sample = samples_[operand == Role::v && problem_.values_in_keys ? Role::k : operand];
+  for (std::int64_t i = 0; i < view.extent(3); ++i) values.push_back(sample.at(view.data(), offset + i));
   return values;
 }
 
 double Attention::Reference::error_at(std::int64_t sequence, std::int64_t head, std::int64_t query) const {
   const std::vector<double> q = row(Role::q, sequence, head, query);
   const double cap = problem_.soft_cap();
-  std::vector<double> sums(q.size());
-  std::vector<double> variances(q.size());
-  double total = 0;
+  std::vector<double> sums(problem_.value_dim);
+  std::vector<double> variances(problem_.value_dim);
+  double total = problem_.sinks == Addend::none ? 0 : std::exp(sink);
+  // Tensor cores keep about 13 bits of a sum of fp8 products.
+  const double rounding = is_fp8(problem_.dtype) ? 0x1p-9 : rounding_of(problem_.dtype);
   const auto [begin, end] = keys_seen(sequence, query);
   for (std::int64_t key = begin; key < end; ++key) {
     const std::vector<double> k = row(Role::k, sequence, head / problem_.group(), key);
     const std::vector<double> v = row(Role::v, sequence, head / problem_.group(), key);
     const double scaled = std::inner_product(q.begin(), q.end(), k.begin(), 0.0) / std::sqrt(q.size());
     const double score = cap > 0 ? cap * std::tanh(scaled / cap) : scaled;
-    const double weight = std::exp(score);
+    const auto distance = static_cast<double>(std::abs(position_of(sequence, query) - key));
+    const double weight = std::exp(score - (problem_.alibi ? slope * distance : 0));
     // Each weight is rounded to the inputs' type, and the GPU's tanh is good to 11 bits.
-    const double error = weight * (rounding_of(problem_.dtype) + (cap > 0 ? 0x1p-10 * std::abs(score) : 0));
+    const double error = weight * (rounding + (cap > 0 ? 0x1p-10 * std::abs(score) : 0));
     total += weight;
     for (std::size_t i = 0; i < v.size(); ++i) {
       sums[i] += weight * v[i];
@@ -133,7 +177,7 @@ double Attention::Reference::error(bool thorough) const {
   const auto count =
       static_cast<int>(thorough ? std::clamp<std::int64_t>((1 << 23) / (problem_.keys * problem_.dim + 1), 2, 256) : 2);
   if (problem_.is_empty()) return 0;
-  if (samples_[Role::o].count_written() != problem_.rows() * problem_.dim) return HUGE_VAL;
+  if (samples_[Role::o].count_written() != problem_.rows() * problem_.value_dim) return HUGE_VAL;
   return worst_error({problem_.batch, problem_.heads, length(false, problem_.batch - 1)}, count, [&](const auto& at) {
     const std::int64_t queries = length(false, at[0]);
     return queries == 0 ? 0 : error_at(at[0], at[1], std::min(at[2], queries - 1));

@@ -6,84 +6,157 @@
 namespace tilemint::ops {
 namespace {
 
-/// A rule, or the loader's arithmetic for ragged batches, wants the registers that a third warpgroup would take.
-bool is_plain(const AttentionProblem& problem) {
-  return problem.scoring.code == nullptr && !problem.ragged_queries && !problem.has_lengths_on_device();
+using kernels::KvLayout;
+
+constexpr int reserved_bytes = 3072;
+
+/// The head sizes as a kernel has them.
+struct TileDims {
+  int keys;
+  int values;
+
+  explicit TileDims(const AttentionProblem& p)
+      : keys(static_cast<int>(round_up(p.dim, p.has_wide_heads() ? 64 : 32))),
+        values(static_cast<int>(round_up(p.value_dim, p.has_wide_heads() ? 128 : 32))) {
+    if (p.values_in_keys) keys = std::max(keys, values);
+  }
+
+  [[nodiscard]] int most() const { return std::max(keys, values); }
+  /// Of the queries, and two stages of keys and values.
+  [[nodiscard]] int shared_bytes(const AttentionTiling& t) const {
+    return 2 * (t.query_stages * t.queries * keys + 2 * t.keys * (keys + values)) + reserved_bytes;
+  }
+};
+
+/// Whether the loader is a warpgroup that copies rows.
+bool gathers(const AttentionProblem& p) { return p.layout() == KvLayout::gathered || is_fp8(p.cache); }
+
+/// Work on the scores, or the loader's arithmetic for ragged batches, wants the registers that a third warpgroup would
+/// take.
+bool is_plain(const AttentionProblem& p) {
+  return !p.has_user_code() && !p.alibi && p.layout() == KvLayout::dense && !gathers(p) && p.dim == p.value_dim;
+}
+
+/// A thread holds its accumulator, scores and weights; a block, its queries, keys, values and staging.
+bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Target& target) {
+  const TileDims dims(p);
+  const int registers = dims.values / 2 + 3 * t.keys / 4 + 28;
+  const int most = t.queries == 192 ? 160 : is_fp8(p.cache) ? 204 : is_plain(p) ? 232 : 208;
+  return registers <= most && dims.shared_bytes(t) + 128 * t.queries <= target.shared_bytes;
 }
 
 /// Two warpgroups ping-pong at the tensor cores. Small heads have the registers for a third, which the softmax needs
 /// there.
-AttentionTiling widest(const AttentionProblem& problem) {
-  const int dim = tile_dim(problem);
-  if (dim <= 64) return {.queries = is_plain(problem) ? 192 : 128, .keys = 128, .query_stages = 2};
-  if (dim == 96 && is_plain(problem)) return {192, 96};
-  return {128, dim <= 160 ? 128 : dim == 192 ? 96 : 64};
+AttentionTiling widest(const AttentionProblem& p, const Target& target) {
+  const TileDims dims(p);
+  if (dims.most() <= 64) return {.queries = is_plain(p) ? 192 : 128, .keys = 128, .query_stages = 2};
+  if (dims.most() == 96 && is_plain(p)) return {192, 96};
+  for (const int keys : {128, 96}) {
+    // A kernel that skips tiles keeps its queries to the end, so the next need another stage.
+    const AttentionTiling ahead{.queries = 128, .keys = keys, .query_stages = 2};
+    if (p.skips_tiles() && fits_hopper(p, ahead, target)) return ahead;
+    if (fits_hopper(p, {128, keys}, target)) return {128, keys};
+  }
+  return {128, 64};
 }
 
-std::vector<AttentionTiling> hopper_configs(const AttentionProblem& problem) {
-  const int dim = tile_dim(problem);
-  std::vector<AttentionTiling> configs{widest(problem)};
+/// A stage has about 32 KiB.
+AttentionTiling by_warps(const AttentionProblem& p, bool shares) {
+  const TileDims dims(p);
+  const auto row_bytes = static_cast<unsigned>(dims.keys + dims.values) * static_cast<unsigned>(size_of(p.cache));
+  const int keys = std::clamp(static_cast<int>(std::bit_floor(32768 / row_bytes)), 64, 256);
+  return {.queries = 16, .keys = keys, .pack_gqa = true, .resident = shares ? 2 : 1, .loop = AttentionLoop::by_warps};
+}
+
+bool can_go_by_warps(const AttentionProblem& p) { return !p.skips_tiles() && !p.batch_invariant; }
+
+std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Target& target) {
+  const TileDims dims(p);
+  const AttentionTiling wide = widest(p, target);
+  // Each query then meets the same tiles of keys in any plan.
+  if (p.batch_invariant) return {wide, {.queries = 64, .keys = wide.keys, .pack_gqa = true}};
+  std::vector<AttentionTiling> configs{wide};
   // For a causal mask it is as fast, and its waves end elsewhere.
-  if (dim == 128 && is_plain(problem) && problem.page == 0 && problem.after() == 0)
-    configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
+  if (dims.most() == 128 && is_plain(p) && p.after() == 0) configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
+  const bool can_share = dims.most() <= 128 && !gathers(p);
+  if (is_fp8(p.cache) && can_go_by_warps(p)) configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
   for (const bool pack_gqa : {false, true}) {
-    // One loader cannot issue the copies of small pages fast enough, so two blocks share a multiprocessor.
-    const bool needs_two = pack_gqa && problem.page > 0 && dim <= 128;
-    if (!needs_two) configs.push_back({.queries = 64, .keys = dim <= 160 ? 128 : 64, .pack_gqa = pack_gqa});
+    configs.push_back({.queries = 64, .keys = dims.most() <= 160 ? 128 : 64, .pack_gqa = pack_gqa});
     // GQA packing and split-KV take registers of their own, and leave fewer for scores.
-    if (dim <= 128)
-      configs.push_back(
-          {.queries = 64, .keys = dim <= 64 && !pack_gqa ? 128 : 64, .pack_gqa = pack_gqa, .resident = 2});
+    if (can_share) configs.push_back({.queries = 64, .keys = dims.most() <= 64 && !pack_gqa && !p.skips_tiles() ? 128 : 64, .pack_gqa = pack_gqa, .resident = 2});
   }
   return configs;
 }
 
 /// The longest steps that fit, since all the warps of a block wait for one another at each.
-std::vector<AttentionTiling> portable_configs(const AttentionProblem& problem, const Target& target) {
-  const int dim = tile_dim(problem);
-  const auto fits = [&](int queries, int keys, int resident = 1) {
-    constexpr int stages = 2;
-    constexpr int reserved = 3072;
-    return resident * ((queries + 2 * stages * keys) * dim * 2 + reserved) + (resident - 1) * 1024 <=
-           target.shared_bytes;
-  };
-  const int narrow_keys = dim <= 128 ? 64 : 32;
-  std::vector<AttentionTiling> configs{
-      {.queries = 64, .keys = narrow_keys, .resident = fits(64, narrow_keys, 2) ? 2 : 1},
-      {.queries = 64, .keys = narrow_keys, .pack_gqa = true}};
-  for (const AttentionTiling wide :
-       {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
-    const bool has_registers = wide.resident > 1 ? dim <= 64 && problem.page == 0 : wide.keys <= 64 || dim <= 128;
-    if (!has_registers || !fits(wide.queries, wide.keys, wide.resident)) continue;
-    configs.insert(configs.begin(), wide);
+std::vector<AttentionTiling> portable_configs(const AttentionProblem& p, const Target& target) {
+  const TileDims dims(p);
+  const auto fits = [&](const AttentionTiling& t) { return t.resident * (dims.shared_bytes(t) + 1024) - 1024 <= target.shared_bytes; };
+  const int narrow_keys = dims.most() <= 128 ? 64 : 32;
+  const AttentionTiling packed{.queries = 64, .keys = narrow_keys, .pack_gqa = true};
+  std::vector<AttentionTiling> configs;
+  for (const AttentionTiling wide : {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
+    const bool has_registers = wide.resident > 1 ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p) : wide.keys <= 64 || dims.most() <= 128;
+    if (!has_registers || !fits(wide) || (p.batch_invariant && wide.keys != narrow_keys)) continue;
+    configs.push_back(wide);
     break;
   }
+  if (is_fp8(p.cache) && can_go_by_warps(p)) configs.push_back(by_warps(p, false));
+  const AttentionTiling two{.queries = 64, .keys = narrow_keys, .resident = 2};
+  configs.push_back(fits(two) ? two : AttentionTiling{64, narrow_keys});
+  configs.push_back(packed);
   return configs;
+}
+
+AttentionTiling side_by_side(const AttentionProblem& p, const Target& target) {
+  const TileDims dims(p);
+  int bytes = 0;
+  for (const auto& [keys, stages] : {std::pair(64, 2), std::pair(32, 2), std::pair(32, 1)}) {
+    bytes = 128 * (dims.keys + keys) + 2 * stages * keys * (dims.keys + (p.values_in_keys ? 0 : dims.values)) + reserved_bytes;
+    if (bytes <= target.shared_bytes)
+      return {.queries = 64, .keys = keys, .pack_gqa = true, .loop = AttentionLoop::side_by_side, .key_stages = stages == 1 ? 1 : 0};
+  }
+  refuse("attention: heads of {} and {} need {} bytes of shared memory, but {} has {}", p.dim, p.value_dim, bytes, target.name(), target.shared_bytes);
 }
 
 }  // namespace
 
-int tile_dim(const AttentionProblem& problem) { return static_cast<int>(round_up(problem.dim, 32)); }
-
-std::vector<AttentionTiling> tile_configs(const AttentionProblem& problem, const Target& target) {
-  return runtime::uses_hopper(target) ? hopper_configs(problem) : portable_configs(problem, target);
+AttentionTiling completed(const AttentionProblem& p, AttentionTiling tiling) {
+  const TileDims dims(p);
+  tiling.dim = dims.keys;
+  tiling.value_dim = dims.values;
+  tiling.staged = p.aligned[Role::o] && !tiling.pack_gqa;
+  tiling.values_in_keys = p.values_in_keys;
+  tiling.aligned_steps = p.skips_tiles() || p.batch_invariant;
+  tiling.chunked = p.chunk > 0;
+  tiling.whole_heads = tiling.pack_gqa && p.aligned[Role::q] && p.aligned[Role::o] && p.dim == dims.keys && p.value_dim == dims.values;
+  return tiling;
 }
 
-std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& problem, const Target& target) {
-  std::vector<AttentionTiling> configs = tile_configs(problem, target);
-  if (!runtime::uses_hopper(target)) return configs;
-  const int dim = tile_dim(problem);
+std::vector<AttentionTiling> tile_configs(const AttentionProblem& p, const Target& target) {
+  if (p.has_wide_heads()) return {side_by_side(p, target)};
+  std::vector<AttentionTiling> configs = runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
+  // Only without GQA packing do the tensor cores multiply fp8, and they round its sums differently.
+  if (p.batch_invariant && is_fp8(p.dtype)) configs.erase(configs.begin(), configs.end() - 1);
+  return configs;
+}
+
+std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const Target& target) {
+  std::vector<AttentionTiling> configs = tile_configs(p, target);
+  if (!runtime::uses_hopper(target) || p.has_wide_heads() || p.batch_invariant) return configs;
   const auto add = [&](const AttentionTiling& tiling) {
-    // A thread holds its accumulator, scores and weights; a block, its queries, two stages of keys and values, and
-    // staging.
-    const int registers = dim / 2 + 3 * tiling.keys / 4 + 28;
-    const int bytes = 2 * dim * (tiling.query_stages * tiling.queries + 4 * tiling.keys) + 128 * tiling.queries + 3072;
-    const bool fits = registers <= (tiling.queries == 192 ? 160 : 232) && bytes <= target.shared_bytes;
-    if (fits && std::ranges::count(configs, tiling) == 0) configs.push_back(tiling);
+    if (std::ranges::count(configs, tiling) == 0) configs.push_back(tiling);
   };
+  if (can_go_by_warps(p)) {
+    add(by_warps(p, false));
+    if (TileDims(p).most() <= 128 && p.layout() != KvLayout::gathered) add(by_warps(p, true));
+  }
   for (const int queries : {128, 192}) {
     for (const int keys : {64, 80, 96, 128, 160, 176, 192}) {
-      for (const int query_stages : {1, 2}) add({.queries = queries, .keys = keys, .query_stages = query_stages});
+      for (const int query_stages : {1, 2}) {
+        const AttentionTiling tiling{.queries = queries, .keys = keys, .query_stages = query_stages};
+        if ((queries == 128 || is_plain(p)) && fits_hopper(p, tiling, target)) add(tiling);
+      }
     }
   }
   return configs;

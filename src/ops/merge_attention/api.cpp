@@ -2,11 +2,49 @@
 
 #include "ops/attention/sequences.hpp"
 #include "ops/merge_attention/arguments.hpp"
-#include "ops/merge_attention/merge.hpp"
 
 namespace tilemint {
 namespace ops {
 namespace {
+
+struct MergeProblem {
+  std::int64_t parts = 0;
+  std::int64_t rows = 0;
+  std::int64_t dim = 0;
+  DType dtype{};
+  DType out{};
+  std::array<std::uint8_t, 6> padding{};
+
+  static std::string_view name() { return "merge_attention"; }
+  void fields(Fields& line);
+  void check() const;
+  [[nodiscard]] bool is_empty() const { return rows == 0; }
+};
+
+void MergeProblem::fields(Fields& line) {
+  line.required("parts", parts);
+  line.required("rows", rows);
+  line.required("dim", dim);
+  line.required("dtype", dtype);
+  line.optional("out", out, dtype);
+}
+
+void MergeProblem::check() const {
+  for (const DType type : {dtype, out}) {
+    if (type != DType::bf16 && type != DType::f16 && type != DType::f32)
+      refuse("merge_attention: the types are {} and {}, but must be bf16, f16 or f32", name_of(dtype), name_of(out));
+  }
+  if (dim < 1 || dim > 65536 || parts > 65536)
+    refuse("merge_attention: there are {} parts with a head size of {}; each is at most 65536, and a head is not empty",
+           parts, dim);
+  check_rows(name(), 1, ceil_div(dim, 128), rows);
+}
+
+/// Whether each query gets a block, which then loads all its parts at once.
+bool merges_deep(std::int64_t rows, std::int64_t parts, const Target& target) {
+  // A wave of rows takes about as long as a row's loads of two parts one after the other, and more with many parts.
+  return parts >= 4 && ceil_div(rows, target.sm_count) * (44 + parts) <= std::max<std::int64_t>(20 * parts + 12, 96);
+}
 
 struct MergePlan {
   bool deep;
@@ -19,7 +57,8 @@ struct Merge {
   class Reference;
 
   MergeProblem problem;
-  Partials partials{};
+  Tensor outs = absent(5);
+  Tensor lses = absent(5);
   Tensor out = absent(4);
   Tensor lse = absent(4);
 
@@ -40,7 +79,7 @@ struct Merge {
       return given.outs.rank() == 5 ? tensor : unsqueezed(tensor, at);
     };
     return {problem,
-            {with_batch(outs, 1), unsqueezed(with_batch(lses, 1), 4)},
+            with_batch(outs, 1), unsqueezed(with_batch(lses, 1), 4),
             with_batch(out, 0),
             lse ? unsqueezed(with_batch(*lse, 0), 3) : absent(4)};
   }
@@ -50,7 +89,10 @@ struct Merge {
   }
 
   void enqueue(const MergePlan& plan, Launches& to) const {
-    enqueue_merge(problem, plan.deep, partials, absent(1), out, lse, to);
+    const KernelRef kernel = to.kernel("attention/merge.cuh", "merge_attention<{}, {}, {}>", device_name_of(problem.dtype),
+                                       device_name_of(problem.out), plan.deep);
+    const std::int64_t down = ceil_div(problem.rows, plan.deep ? 1 : kernel.tile_rows());
+    to.launch(kernel, Tiles{down * ceil_div(problem.dim, kernel.tile_cols())}, {outs, lses, out, lse});
   }
 };
 
@@ -84,38 +126,6 @@ class Merge::Reference : public SampleCall {
 };
 
 }  // namespace
-
-void MergeProblem::fields(Fields& line) {
-  line.required("parts", parts);
-  line.required("rows", rows);
-  line.required("dim", dim);
-  line.required("dtype", dtype);
-  line.optional("out", out, dtype);
-}
-
-void MergeProblem::check() const {
-  for (const DType type : {dtype, out}) {
-    if (type != DType::bf16 && type != DType::f16 && type != DType::f32)
-      refuse("merge_attention: the types are {} and {}, but must be bf16, f16 or f32", name_of(dtype), name_of(out));
-  }
-  if (dim < 1 || dim > 65536 || parts > 65536)
-    refuse("merge_attention: there are {} parts with a head size of {}; each is at most 65536, and a head is not empty",
-           parts, dim);
-  check_rows(name(), 1, ceil_div(dim, 128), rows);
-}
-
-bool merges_deep(std::int64_t rows, std::int64_t parts, const Target& target) {
-  // A wave of rows takes about as long as a row's loads of two parts one after the other, and more with many parts.
-  return parts >= 4 && ceil_div(rows, target.sm_count) * (44 + parts) <= std::max<std::int64_t>(20 * parts + 12, 96);
-}
-
-void enqueue_merge(const MergeProblem& p, bool deep, const Partials& partials, const Tensor& offsets, const Tensor& out,
-                   const Tensor& lse, Launches& to) {
-  const KernelRef kernel = to.kernel("attention/merge.cuh", "merge_attention<{}, {}, {}>", device_name_of(p.dtype),
-                                     device_name_of(p.out), deep);
-  to.launch(kernel, Tiles{ceil_div(p.rows, deep ? 1 : kernel.tile_rows()) * ceil_div(p.dim, kernel.tile_cols())},
-            {partials.outs, partials.lses, offsets, partials.counts, out, lse});
-}
 
 Problem parse_merge_attention(const Fields::Values& values) { return parse<Merge>(values); }
 

@@ -79,7 +79,9 @@ TILE_INLINE void load_stage(const ARing& ring, int stage, const TheLoads& loads,
     if (ring.held >> stage & 1) *fault_word() = 1;
   }
   ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
-    if constexpr (TileRef::Format::gathered) {
+    if constexpr (TileRef::Format::widens) {
+      if (part == 0 && wanted) widen_gathered<typename Block::Plan, Block::Plan::threads / 128>(ref, address, [] {});
+    } else if constexpr (TileRef::Format::gathered) {
       copy_gathered<typename Block::Plan, Block::Plan::threads / 128>(ref, address, part, parts, wanted);
     } else {
       ref.each_piece([&]<class Piece>(const Piece& piece, int first) {

@@ -49,11 +49,9 @@ TILE_INLINE void each_box(const TileRef& ref, F f) {
   const int lines = Format::stops_at_edge ? copied_lines(ref) - skip : share;
   if (lines <= 0) return;
   const void* const map = lines < share ? edge_map(ref.map) : ref.map;
-  ref.each_piece([&]<class Piece>(const Piece& piece, int first) {
-    static_for<0, SharedLayout::panels>([&](int panel) {
-      f(map, BoxCorner<Piece>(piece, skip, panel * SharedLayout::panel_elements),
-        panel * SharedLayout::panel_bytes + (first + skip) * SharedLayout::width);
-    });
+  static_for<0, SharedLayout::panels>([&](int panel) {
+    f(map, BoxCorner<TileRef>(ref, skip, panel * SharedLayout::panel_elements),
+      panel * SharedLayout::panel_bytes + skip * SharedLayout::width);
   });
 }
 
@@ -70,13 +68,27 @@ TILE_INLINE u16 multicast_mask() {
 
 template <class Plan, class TileRef>
 TILE_INLINE void fetch(const TileRef& ref, u32 to, u32 barrier) {
-  if constexpr (TileRef::Format::paged) ptx::prefetch(ref.later);
   each_box<Plan>(ref, [&](const void* map, const auto& corner, u32 offset) {
     if constexpr (TileRef::Format::multicast_size == 1) {
       ptx::tma_load(to + offset, map, corner.of, barrier);
     } else {
       ptx::tma_multicast(to + offset, map, corner.of, barrier, multicast_mask<Plan, typename TileRef::Format>());
     }
+  });
+}
+
+/// The loader's warps take the pieces of a paged tile in turn. Lane i has looked up the page of piece i.
+template <class Plan, class TileRef>
+TILE_INLINE void fetch_pages(const TileRef& ref, u32 to, u32 barrier) {
+  constexpr u32 pieces = TileRef::Format::rows / TileRef::height;
+  ptx::prefetch(ref.later);
+  static_for<0, ceil_div(pieces, Plan::loader_warps)>([&](u32 turn) {
+    const u32 piece = turn * Plan::loader_warps + Plan::loader_warp();
+    const int page = Plan::shuffle(ref.first_pages.at[0], piece);
+    const u32 first = piece * TileRef::height;
+    if ((pieces % Plan::loader_warps == 0 || piece < pieces) && ptx::elect_one())
+      fetch<Plan>(ref.piece_at(first, page), to + first * TileRef::Format::SharedLayout::width, barrier);
+    __syncwarp();
   });
 }
 

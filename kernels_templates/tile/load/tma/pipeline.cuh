@@ -48,7 +48,7 @@ TILE_INLINE bool peek(const ARing& ring) {
   return ptx::mbarrier_test(full_barrier(ring.barriers, ring.stage), ring.phase);
 }
 
-/// Starts those of the next stage's loads that TMA makes.
+/// Tells the next stage's barrier how much TMA will bring, and starts the loads that are not by pages.
 template <class Plan, class ARing, class TheLoads>
 TILE_INLINE void issue_tma(const ARing& ring, const TheLoads& loads) {
   const u32 full = full_barrier(ring.barriers, ring.stage);
@@ -58,8 +58,31 @@ TILE_INLINE void issue_tma(const ARing& ring, const TheLoads& loads) {
   });
   ptx::mbarrier_arrive_expect_tx(full, bytes);
   ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
-    if constexpr (!TileRef::Format::gathered) fetch<Plan>(ref, address, full);
+    if constexpr (TileRef::Format::addressing == Addressing::dense) fetch<Plan>(ref, address, full);
   });
+}
+
+/// A loader of whole warps fills the next stage. A warp with no share must not wait for it, since it could be lapped.
+template <class Plan, class ARing, class TheLoads>
+TILE_INLINE void fill_by_warps(const ARing& ring, const TheLoads& loads) {
+  if (!ARing::gathers && ARing::pages < Plan::loader_warps && Plan::loader_warp() >= detail::max(ARing::pages, 1)) return;
+  const u32 full = full_barrier(ring.barriers, ring.stage);
+  const auto wait_for_room = [&] { return __all_sync(~0U, wait(empty_barrier(ring.barriers, ring.stage), ring.phase ^ 1)); };
+  ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
+    if constexpr (TileRef::Format::widens) widen_gathered<Plan, 1>(ref, address, wait_for_room);
+  });
+  if (!ARing::widens && !wait_for_room()) return;
+  Plan::in_issuer([&] { issue_tma<Plan>(ring, loads); });
+  ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
+    if constexpr (TileRef::Format::paged) fetch_pages<Plan>(ref, address, full);
+    if constexpr (TileRef::Format::gathered && !TileRef::Format::widens) copy_gathered<Plan, 1>(ref, address);
+  });
+  if constexpr (ARing::widens) {
+    ptx::fence_proxy_async();
+    ptx::mbarrier_arrive(full);
+  } else if constexpr (ARing::gathers) {
+    ptx::arrive_after_copies(full);
+  }
 }
 
 template <class Block, class ARing, class... TileRefs>
@@ -72,15 +95,9 @@ TILE_INLINE int next_stage(ARing& ring, const Loads<TileRefs...>& loads, bool kn
     ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
       if constexpr (TileRef::clipped) clear_beyond_slice<Plan>(ref, address);
     });
-    if constexpr (ARing::gathers) ptx::fence_proxy_async();  // cp.async writes in the generic proxy
-  } else if constexpr (ARing::gathers) {
-    if (__all_sync(~0U, wait(empty_barrier(ring.barriers, stage), ring.phase ^ 1))) {
-      Plan::in_issuer([&] { issue_tma<Plan>(ring, loads); });
-      ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
-        if constexpr (TileRef::Format::gathered) copy_gathered<Plan, 1>(ref, address);
-      });
-      ptx::arrive_after_copies(full);
-    }
+    if constexpr (ARing::gathers && !ARing::widens) ptx::fence_proxy_async();  // cp.async writes in the generic proxy
+  } else if constexpr (Plan::has_loader_warps) {
+    fill_by_warps<Plan>(ring, loads);
   } else {
     Plan::in_issuer([&] {
       if (wait(empty_barrier(ring.barriers, stage), ring.phase ^ 1)) issue_tma<Plan>(ring, loads);

@@ -1,5 +1,5 @@
 // Warp specialization: the loader produces, and one to three math warpgroups consume. The loader is one thread that
-// issues TMA, or a warpgroup if it also gathers rows.
+// issues TMA, or whole warps if it looks up pages, gathers rows or scans ranges.
 #pragma once
 
 #include "tile/load/tma/barriers.cuh"
@@ -28,7 +28,10 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr bool ping_pongs = Signature::overlap == Overlap::ping_pong;
   static constexpr int warpgroups = ping_pongs ? 2 : Signature::warpgroups;
   static constexpr bool gathers = Signature::gathers;
-  static constexpr int loader_threads = gathers ? 128 : 1;
+  static constexpr bool has_loader_warps = Signature::has_loader_warps;
+  // One warp cannot issue the copies of small pages as fast as a multiprocessor uses them.
+  static constexpr int loader_warps = gathers || (Signature::has_pages && Signature::resident_blocks == 1) ? 4 : 1;
+  static constexpr int loader_threads = has_loader_warps ? 32 * loader_warps : 1;
   static constexpr int math_warps = 4 * warpgroups;
   static constexpr int warps = ping_pongs ? 4 : math_warps;  ///< Those that share a tile.
   static constexpr int math_threads = 32 * math_warps;
@@ -37,11 +40,11 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
   // A loader needs more if it looks up pages or rows, and with three warpgroups if it fetches a product's operands
   // together.
-  static constexpr int math_registers = warpgroups == 2 ? (Signature::has_pages || gathers ? 224 : 232)
+  static constexpr int math_registers = warpgroups == 2 ? (Signature::widens ? 208 : has_loader_warps ? 224 : 232)
                                         : Signature::has_operand_ring || gathers ? 152
                                                                                  : 160;
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
-  static constexpr int threads = math_threads + (uses_setmaxnreg || gathers ? 128 : 32);
+  static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32 * loader_warps);
   using RowAxis = FragmentRows<warps, 1>;
   using ColAxis = FragmentCols<1, 1>;
   static constexpr Shape cluster = Signature::cluster;
@@ -84,9 +87,10 @@ struct Plan : GpuPlan<1024, 2048> {
   /// Calls f() in one thread of the loader.
   template <class F>
   TILE_INLINE static void in_issuer(F f) {
-    if (!gathers || (warp_in_block() == math_warps && ptx::elect_one())) f();
-    if constexpr (gathers) __syncwarp();
+    if (!has_loader_warps || (loader_warp() == 0 && ptx::elect_one())) f();
+    if constexpr (has_loader_warps) __syncwarp();
   }
+  TILE_INLINE static u32 loader_warp() { return loader_warps == 1 ? 0 : warp_in_block() - math_warps; }
 
   /// The loader draws a number for dynamic_items(), and every role gives it.
   template <class Block>
@@ -133,7 +137,7 @@ struct Plan : GpuPlan<1024, 2048> {
     if (warp_index >= math_warps) {
       if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_dec<loader_registers>();
-      if (gathers || (warp_index == math_warps && ptx::elect_one())) {
+      if (warp_index < math_warps + loader_warps && (has_loader_warps || ptx::elect_one())) {
         if constexpr (!Signature::looks_ahead) wait_for_start();
         entry.template run_role<Role::loader>();
         // Any sooner, the next kernel's blocks would crowd onto the first free multiprocessors and fetch too early.
@@ -178,7 +182,7 @@ struct Plan : GpuPlan<1024, 2048> {
         ptx::mbarrier_arrive(full);
       });
     }
-    if constexpr (Block::computes || gathers) {
+    if constexpr (Block::computes || has_loader_warps) {
       if (!wait(full, round % 2)) return ~0U >> 1;
       value = warp_uniform(drawn_number());
       ptx::mbarrier_arrive_if(threadIdx.x % 32 == 0, empty);
@@ -208,7 +212,7 @@ struct Plan : GpuPlan<1024, 2048> {
     }
     if (Signature::has_counter && warp_index == 0 && ptx::elect_one()) {
       ptx::mbarrier_init(full_barrier(draw_barriers(), 0), 1);
-      ptx::mbarrier_init(empty_barrier(draw_barriers(), 0), math_warps + (gathers ? 4 : 0));
+      ptx::mbarrier_init(empty_barrier(draw_barriers(), 0), math_warps + (has_loader_warps ? loader_warps : 0));
     }
     ptx::fence_mbarrier_init();
     __syncwarp();

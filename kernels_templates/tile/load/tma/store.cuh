@@ -49,12 +49,14 @@ TILE_INLINE void store_without_tma(const Window<T>& lines, int outer, int inner,
   constexpr int down = 32 / across;
   const int line = threadIdx.x % 32 / across;
   const int element = threadIdx.x % across;
-  T* to = lines.data + (lines.corner + (outer + line) * lines.row_stride + (inner + element) * lines.col_stride);
-  _Pragma("unroll 8") for (int i = 0; i < Panel::outer; i += down, to += down * lines.row_stride) {
+  const Index row_stride = opaque(lines.row_stride);
+  const Index col_stride = opaque(lines.col_stride);
+  T* to = lines.data + (lines.corner + (outer + line) * row_stride + (inner + element) * col_stride);
+  _Pragma("unroll 8") for (int i = 0; i < Panel::outer; i += down, to += down * row_stride) {
     TILE_UNROLL
     for (int j = 0; j < Panel::inner; j += across) {
       const T value = shared_as<T>(panel + Panel::offset(line + i, element + j));
-      if (lines.holds(outer + line + i, inner + element + j)) to[j * lines.col_stride] = value;
+      if (lines.holds(outer + line + i, inner + element + j)) to[j * col_stride] = value;
     }
   }
 }

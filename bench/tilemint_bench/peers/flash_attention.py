@@ -1,0 +1,56 @@
+"""FlashAttention-3 and FlashMLA, as vLLM builds and calls them."""
+
+import functools
+from typing import Any
+
+import torch
+
+from ..cases.serving import Batch, Operands
+from ..method import Tensor, Ways
+from . import archive
+
+THIRD, MLA = "FlashAttention-3 (vLLM's build)", "FlashMLA (vLLM's build)"
+
+
+@functools.cache
+def _operators(name: str) -> Any:
+    torch.ops.load_library(archive.find("flash_attention") / f"{name}.abi3.so")
+    return getattr(torch.ops, name)
+
+
+def third(batch: Batch, x: Operands) -> Ways:
+    """Its number of splits is left to it, or is none, or is the most that vLLM gives it under a CUDA graph."""
+    p, operators = batch.problem, _operators("_vllm_fa3_C")
+    q, k, v, latent = x.q.to(x.k.dtype), x.k, x.v, None
+    if p.is_latent:
+        q, k, latent = q[..., p.value_dim :], k[..., p.value_dim :], q[..., : p.value_dim]
+    if not p.page:
+        k, v = k.flatten(0, 1), v.flatten(0, 1)
+    longest = max(p.queries), max(p.keys)
+    lengths = (batch.offsets, None, None, None, batch.lengths) if p.page else (batch.offsets, batch.offsets, None, None, None)
+
+    def way(splits: int) -> Any:
+        plan = None
+        if p.page:
+            sizes = batch.size, *longest, p.heads, p.kv_heads, q.shape[-1], v.shape[-1], q.dtype
+            rest = p.page, 0, p.causal, -1, -1, False, splits, None, 0
+            plan = operators.get_scheduler_metadata(*sizes, batch.lengths, batch.offsets, *[None] * 4, *rest)
+        tensors = q, k, v, None, None, latent, None, *lengths, *longest, batch.table, *[None] * 8
+        options = batch.scale, p.causal, -1, -1, 0.0, True, plan, splits, None, 0, None, 1, 0, None
+        return lambda: operators.fwd(*tensors, *options)[0]
+
+    return {f"splits={splits}": way(splits) for splits in ((0, 1, 32) if p.page else (1,))}
+
+
+def mla(batch: Batch, x: Operands) -> Ways:
+    """Its first call makes the plan that the others use."""
+    p, operators = batch.problem, _operators("_flashmla_C")
+    q, plan = x.q.unflatten(0, (batch.size, -1)), [None, None]
+
+    def run() -> Tensor:
+        given = q, x.k, p.value_dim, batch.lengths, batch.table, batch.scale, p.queries[0] > 1
+        out, _, *plan[:] = operators.dense_decode_fwd(*given, *plan, None)
+        return out
+
+    run()
+    return {"": run}

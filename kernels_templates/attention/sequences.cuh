@@ -1,0 +1,105 @@
+// The sequences of a batch, and the keys that each of their queries sees.
+//
+// Offsets and lengths come from the device and may be anything. Here they are cut to what the tensors hold, and
+// checks.cuh reports those that were.
+#pragma once
+
+#include "attention/config.cuh"
+#include "tile/tile.cuh"
+
+namespace tilemint::kernels {
+
+using namespace tile;
+
+/// Offsets, lengths or pages; empty where the call has none.
+using IndexArray = Tensor<const i32, 1>;
+
+/// The page table (block table) of each sequence.
+using PageTables = Tensor<const i32, 2>;
+
+/// The library has checked how many there are, and a read with no branch can be issued together with others.
+TILE_INLINE int entry_of(const IndexArray& array, u32 i) { return array.data[i * array.strides[0]]; }
+
+/// Rows [first, first + count) of entry `batch` of a tensor.
+struct TokenRange {
+  u32 batch;
+  int first;
+  int count;
+};
+
+/// The rows of one sequence in a tensor with `rows` rows to an entry, and with one entry if there are offsets.
+TILE_INLINE TokenRange token_range(const IndexArray& offsets, u32 sequence, int rows) {
+  if (offsets.cols() == 0) return {sequence, 0, rows};
+  const int first = meta::clamp(entry_of(offsets, sequence), 0, rows);
+  return {0, first, meta::clamp(entry_of(offsets, sequence + 1), first, rows) - first};
+}
+
+/// Which keys a query sees, by its position among them.
+struct LocalWindow {
+  i32 left;
+  i32 right;      ///< 0 for a causal mask.
+  u32 chunk;      ///< Unless it is 0, it sees only the keys of its own chunk of so many.
+  bool top_left;  ///< The first query has the position of the first key. Otherwise the last has that of the last.
+};
+
+struct Sequence {
+  u32 index;
+  TokenRange queries;
+  TokenRange keys;  ///< With pages, `batch` is its row of the page table.
+  int padding;      ///< So many of the first keys are not its own.
+  int first_position;
+  LocalWindow window;
+
+  TILE_INLINE int position_of(int query) const { return first_position + query; }
+
+  /// The keys [begin_for(query), end_for(query)) are those that it sees. Neither is negative, and both rise.
+  TILE_INLINE int begin_for(int query) const {
+    return tile::max(position_of(query) - window.left, window.chunk == 0 ? padding : chunk_start(query));
+  }
+  TILE_INLINE int end_for(int query) const {
+    const int end = meta::clamp(position_of(query) + window.right + 1, 0, keys.count);
+    if (window.chunk == 0) return end;
+    return position_of(query) < padding ? 0 : tile::min<int>(end, chunk_start(query) + window.chunk);
+  }
+
+ private:
+  TILE_INLINE int chunk_start(int query) const {
+    return padding + static_cast<int>(tile::max(position_of(query) - padding, 0) / window.chunk * window.chunk);
+  }
+};
+
+struct Sequences {
+  u32 count;
+  i32 query_rows;            ///< Of an entry of q.
+  i32 key_rows;              ///< The most keys that a sequence has room for.
+  u32 cache_entries;         ///< Of k, or of the page table.
+  IndexArray query_offsets;  ///< [count + 1]: cu_seqlens_q
+  IndexArray key_offsets;    ///< [count + 1]: cu_seqlens_k
+  IndexArray key_lengths;    ///< [count]
+  IndexArray left_padding;   ///< [count]
+  IndexArray cache_rows;     ///< [count]
+  PageTables page_table;     ///< [cache_entries, pages of a sequence]
+  LocalWindow window;
+
+  template <KvLayout layout>
+  TILE_INLINE bool is_ragged() const {
+    return layout != KvLayout::dense && query_offsets.cols() > 0;
+  }
+
+  template <KvLayout layout>
+  TILE_INLINE Sequence at(u32 i) const {
+    Sequence one{i, {i, 0, query_rows}, {i, 0, key_rows}, 0, 0, window};
+    if constexpr (layout != KvLayout::dense) {
+      one.queries = token_range(query_offsets, i, query_rows);
+      if (layout == KvLayout::varlen) one.keys = token_range(key_offsets, i, key_rows);
+      if (key_lengths.cols() > 0) one.keys.count = meta::clamp(entry_of(key_lengths, i), 0, one.keys.count);
+      if (cache_rows.cols() > 0) one.keys.batch = entry_of(cache_rows, i);
+      if (cache_rows.cols() > 0 && one.keys.batch >= cache_entries) one.keys = {};
+      if (left_padding.cols() > 0) one.padding = meta::clamp(entry_of(left_padding, i), 0, one.keys.count);
+    }
+    one.first_position = window.top_left ? one.padding : one.keys.count - one.queries.count;
+    return one;
+  }
+};
+
+}  // namespace tilemint::kernels
