@@ -18,7 +18,7 @@ struct WorkDivision {
   bool paired;       ///< A round has a long and a short tile of a causal sequence.
   bool splits;       ///< If not, each cut moves to the nearest end of a work tile.
   bool is_uniform;   ///< All sequences are alike, and make one entry. Otherwise each is an entry.
-  u32 slice_length;  ///< Then this is 2^32 / slices.
+  u32 slice_length;  ///< Then this is 2^32 / slices. Otherwise it is an EvenCuts.
   i32 fewest_queries;  ///< A sequence with fewer, or more, is left to another kernel.
   i32 most_queries;
   i32 queries_of_tile;
@@ -26,6 +26,17 @@ struct WorkDivision {
   u64 tag;          ///< Tells this division's schedules from others.
   Tensor<const u64, 1> schedule;  ///< The tag, and then the cuts.
   Tensor<u64, 1> new_schedule;
+};
+
+/// If the sequences turn out about equally long, `entries` of them go to `slices` slices, of which one number is 1. That
+/// may leave some slices idle, but none has parts of two work tiles. With 0 slices, it would leave too many.
+struct EvenCuts {
+  u16 entries;
+  u16 slices;
+
+  TILE_INLINE Cut at(u32 slice) const {
+    return Cut{slice * entries / slices} << 32 | slice % slices * (~0U / slices);
+  }
 };
 
 /// The sequences, with their heads and the division of their work.
@@ -138,18 +149,29 @@ class AttentionScheduler {
     return static_cast<u32>(tile::min<u64>(u64{each} * rounds_of(one), 0x7FFFFFFFU / entries()));  // so that the sum fits
   }
 
-  /// One pass over the sequences finds their total cost, and two more the cuts. Neighbouring slices find the cut between
-  /// them apart, so no rounding in it is left to the compiler.
+  /// One pass over the sequences finds their total cost, one any that is far above the mean, and two more the cuts.
+  /// Neighbouring slices find the cut between them apart, so no rounding in it is left to the compiler.
   TILE_INLINE Cuts find_cuts(auto block, u32 slice) const {
+    const auto even = bit_cast<EvenCuts>(division_.slice_length);
     Cuts cuts{};
     u32 quota = 0;
+    u32 allowed = 0;
     u32 before = 0;  // the cost of the entries before the last cut
     TILE_NO_UNROLL
-    for (u32 pass = 0; pass < 3; ++pass) {
-      const u32 target = pass == 0 ? ~0U : (slice + pass - 1) * quota - before;
-      const RangeHit hit = range_search(block, cuts.end >> 32, entries(), target, [&](u32 i) { return cost_of(i); });
+    for (u32 pass = 0; pass < 4; ++pass) {
+      const u32 target = pass == 0 ? ~0U : pass == 1 ? 0 : (slice + pass - 2) * quota - before;
+      const RangeHit hit = range_search(block, cuts.end >> 32, entries(), target, [&](u32 i) { return cost_of(i) - tile::min(cost_of(i), allowed); });
       if (pass == 0) {
         quota = tile::max(ceil_div(hit.before, division_.slices), division_.least_cost);
+        const bool may_be_even = even.slices == 1 || (even.slices > 1 && quota > division_.least_cost);
+        allowed = may_be_even ? (hit.before + hit.before / 16) / entries() + 4 : 0;
+        pass += may_be_even ? 0 : 1;
+        continue;
+      }
+      if (pass == 1) {
+        const Cut last = Cut{entries()} << 32;
+        if (hit.term == 0) return {uniform(block, tile::min(even.at(slice), last)), uniform(block, tile::min(even.at(slice + 1), last))};
+        allowed = 0;
         continue;
       }
       before += hit.before;

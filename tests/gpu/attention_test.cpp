@@ -103,7 +103,7 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   }
   in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream().device()); });
   for (const auto& [c, plan] : runs) {
-    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.main.lanes, plan.main.slices, plan.main.deep_merge);
+    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.main.lanes, plan.main.slices, plan.main.merged_at_once);
     for (AnyArray* result : {&c->out, &c->lse}) std::ranges::fill(result->memory, 0xFF);
     c->upload();
     ops::run_plan<ops::Attention>(stream(), c->call(), plan);

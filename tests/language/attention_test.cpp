@@ -46,10 +46,17 @@ struct Division {
         slices(pick(random, 1, 9)),
         paired(random() % 2 == 0),
         splits(tiling.can_split() && random() % 4 != 0),
-        is_uniform(s.batch == 1 || !(s.ragged_queries || s.ragged_keys || s.has_lengths || s.page > 0 || s.has_cache_rows || s.has_left_padding)) {}
+        is_uniform(s.batch == 1 || !(s.ragged_queries || s.ragged_keys || s.has_lengths || s.page > 0 || s.has_cache_rows || s.has_left_padding)),
+        is_even(random() % 2 == 0) {}
+
+  /// For sequences that differ, an EvenCuts.
+  [[nodiscard]] std::int64_t slice_length(std::int64_t batch) const {
+    if (is_uniform) return (std::int64_t{1} << 32) / slices;
+    return is_even ? (batch + slices - 1) / slices | std::max<std::int64_t>(slices / batch, 1) << 16 : 0;
+  }
 
   std::int64_t lanes, slices;
-  bool paired, splits, is_uniform;
+  bool paired, splits, is_uniform, is_even;
   std::int64_t fewest_queries = 1;
   std::int64_t most_queries = INT32_MAX;
   Array<u64, 1> schedule{{0}};
@@ -84,7 +91,7 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
       std::tuple(view_of<typename Types::Query, 4>(c.q), view_of<typename Types::Cache, 4>(c.k), view_of<typename Types::Cache, 4>(c.v), out, lse,
                  view_of<typename Types::Sink, 2>(c.sinks), outs.view(), lses.view(), records.view(), s.clears_outside ? clears_out | clears_lse : 0, host::tensor(&fault, 1)),
       sequences_of(c),
-      std::tuple(s.heads, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform, (std::int64_t{1} << 32) / by.slices,
+      std::tuple(s.heads, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform, by.slice_length(s.batch),
                  by.fewest_queries, by.most_queries, std::max<std::int64_t>(tiling.queries / packing, 1), 4, 77, by.schedule.view(), by.new_schedule.view()),
       std::tuple(view_of<f32, 2>(c.q_scales), view_of<f32, 2>(c.k_scales), view_of<f32, 2>(c.v_scales), 1.0F),
       std::tuple(options.capped ? s.scale / s.soft_cap : s.scale, s.soft_cap,
@@ -98,8 +105,9 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
       for (std::int64_t slice = 0; slice < by.slices; ++slice) begun += records(lane, slice, SplitRecord::rows) > 0 ? 1 : 0;
       most = std::max(most, begun);
     }
-    const auto arguments = std::tuple(outs.view(), lses.view(), records.view(), random() % 2 == 0 ? most : by.slices - 1, packing, out, lse);
-    random() % 2 == 0 ? launch_with<merge_splits<typename Types::Out, true>>(arguments) : launch_with<merge_splits<typename Types::Out, false>>(arguments);
+    const auto arguments = std::tuple(outs.view(), lses.view(), records.view(), random() % 2 == 0 ? most : by.slices - 1, pick(random, 1, 3), packing, out, lse);
+    using Out = typename Types::Out;
+    random() % 2 == 0 ? launch_with<merge_splits<Out, 1, 32, 32>>(arguments) : launch_with<merge_splits<Out, 16, 4, 32>>(arguments);
   }
   return Fault::from_word(fault);
 }

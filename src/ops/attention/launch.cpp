@@ -165,7 +165,9 @@ class AttentionLaunches {
     std::uint64_t tag = 1;
     for (const std::int64_t word : std::initializer_list<std::int64_t>{p_.batch, p_.heads, pass.lanes, pass.slices, pass.tiling.queries, p_.before(), p_.after(), p_.chunk})
       tag = (tag + static_cast<std::uint64_t>(word)) * 0x9E3779B97F4A7C15U;
-    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), p_.is_uniform() || p_.batch == 1, ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX,
+    const bool is_uniform = p_.is_uniform() || p_.batch == 1;
+    const std::int64_t length = is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
+    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length,
                    pass.fewest_queries, pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(pass), 1),
                    4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule), half(options_.save_schedule)});
   }
@@ -189,11 +191,20 @@ class AttentionLaunches {
                    unit, cells_.flags, cells_.shift, p_.ragged_queries});
     for (const Argument& extra : options_.extras) list.add(extra);
     to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);
-    if (!pass.splits()) return;
+    if (pass.splits()) merge(pass, split);
+  }
 
-    const KernelRef merge = to_.kernel("attention/merge.cuh", "merge_splits<{}, {}>", device_name_of(p_.out), pass.deep_merge);
-    const std::int64_t tiles = ceil_div(partial_rows(pass), pass.deep_merge ? 1 : merge.tile_rows()) * ceil_div(p_.value_dim, merge.tile_cols());
-    to_.launch(merge, Tiles{tiles * pass.most_splits * pass.lanes}, {split.outs, split.lses, split.records, pass.most_splits, packing_of(pass), out_, lse_});
+  void merge(const AttentionPass& pass, const SplitKv& split) const {
+    const std::int64_t length = split.outs.extent(4);
+    const std::int64_t cols = std::min<std::int64_t>(length & -length, 128);
+    const std::int64_t queries = pass.merged_at_once == 1 ? 1 : pass.merged_at_once * 128 / cols;
+    const int parts = pass.merged_at_once == 1 ? 32 : pass.merged_at_once == 4 ? 4 : 2;
+    const KernelRef kernel = to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}, {}>", device_name_of(p_.out), queries, parts, cols);
+    // Most sequences of a ragged decode have one query.
+    const bool is_decode = p_.ragged_queries && pass.tiling.pack_gqa;
+    const std::int64_t row_groups = ceil_div(std::min(partial_rows(pass), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX), queries);
+    to_.launch(kernel, Tiles{row_groups * length / cols * pass.most_splits * pass.lanes},
+               {split.outs, split.lses, split.records, pass.most_splits, row_groups, packing_of(pass), out_, lse_});
   }
 
   const Attention& call_;

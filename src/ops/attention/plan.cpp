@@ -11,6 +11,8 @@ namespace {
 /// Of the partial results of split-KV.
 constexpr std::int64_t scratch_limit = 40 << 20;
 constexpr int any_parts = 256;
+/// From the start of a pass to its first product, and from its last to the end of its merge.
+constexpr double launch_us = 12;
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
@@ -65,7 +67,8 @@ class Divisions {
     // A loader that widens fp8 waits for each of its loads.
     if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps) step_us_ = std::max(step_us_, 1.5);
     kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));
-    rows_ = p.ragged_queries ? std::min<std::int64_t>(p.queries * packing_, tiling.queries) : std::min<std::int64_t>(load.queries * packing_, tiling.queries);
+    rows_ = std::min<std::int64_t>(p.queries * packing_, tiling.queries);
+    usual_rows_ = std::min<std::int64_t>(load.queries * packing_, tiling.queries);
   }
 
   /// Those with at most so many parts, the fastest first.
@@ -110,12 +113,24 @@ class Divisions {
     const std::int64_t part_bytes = 2 * rows_ * (completed(p_, tiling_).value_dim + 1) * 4 * pass.lanes;
     const double useful = pass.parts == 1 ? rounds : std::min({rounds * pass.parts, steps / pass.least_steps(), real(scratch_limit / part_bytes)});
     pass.slices = static_cast<int>(std::clamp(useful, 1.0, real(std::min(blocks_ / pass.lanes, max_slices))));
+    if (entries_ > 1) add_even_cuts(pass);
     if (pass.parts == 1) return pass;
     const double tiles = p_.ragged_queries ? HUGE_VAL : rounds * (pass.paired ? 2 : 1);
     pass.most_splits = static_cast<int>(std::min(tiles, pass.slices - 1.0));
-    const double merged_rows = real(pass.most_splits) * pass.lanes * real(rows_ * ceil_div(p_.value_dim, 128));
-    pass.deep_merge = merged_rows <= 16 * sm_count_ || pass.slices >= 16 * rounds;
+    const double merged_rows = real(pass.most_splits) * pass.lanes * real(usual_rows_ * ceil_div(p_.value_dim, 128));
+    pass.merged_at_once = pass.slices > (merged_rows <= 4 * sm_count_ ? 4 : 16) * rounds ? 1 : tiling_.pack_gqa && usual_rows_ <= 16 ? 4 : 16;
     return pass;
+  }
+
+  /// Decode fills the memory's bandwidth with many of its blocks idle.
+  void add_even_cuts(AttentionPass& pass) const {
+    const std::int64_t entries = ceil_div(entries_, pass.slices);
+    const std::int64_t slices = pass.parts == 1 ? 1 : std::max<std::int64_t>(pass.slices / entries_, 1);
+    const double busy = real(entries_ * slices) / real(entries * pass.slices);
+    const bool is_decode = tiling_.pack_gqa && tiling_.loop != AttentionLoop::side_by_side;
+    if (entries > UINT16_MAX || busy < (!is_decode ? 0.88 : tiling_.resident == 1 ? 0.7 : 0.5)) return;
+    pass.even_entries = static_cast<int>(entries);
+    pass.even_slices = static_cast<int>(slices);
   }
 
   [[nodiscard]] double estimate(const AttentionPass& pass, std::int64_t units) const {
@@ -140,7 +155,7 @@ class Divisions {
     time += (tiling_.pack_gqa ? 2.5 : 1) * std::ceil(own_rounds * in_round);
     if (pass.lanes < p_.kv_heads && tiling_.pack_gqa) time *= 1.01;  // heads share their pages
     if (pass.splits() && !tiling_.pack_gqa) time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
-    if (pass.splits()) return time + 2 + (pass.deep_merge ? 0 : 0.2 * pass.slices / rounds) + 1.5e-6 * blocks * real(rows_ * p_.value_dim);
+    if (pass.splits()) return time + 2 + (pass.merged_at_once == 1 ? 0 : 0.012 * pass.merged_at_once * pass.slices / rounds) + 1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);
     // One long sequence among short ones could keep a few blocks busy by itself.
     const bool may_be_skewed = !p_.is_uniform() && entries_ > 1 && most_steps_ * tiling_.keys > 1024;
     return may_be_skewed ? 1.5 * time : time;
@@ -154,7 +169,8 @@ class Divisions {
   std::int64_t tiles_;  ///< Of queries, for each head or group of GQA.
   std::int64_t entries_;
   std::int64_t items_;  ///< Work tiles in an entry.
-  std::int64_t rows_ = 0;
+  std::int64_t rows_ = 0;  ///< The most that a work tile has.
+  std::int64_t usual_rows_ = 0;
   double mean_steps_ = 0;
   double most_steps_ = 0;
   double step_us_ = 0;  ///< A multiprocessor's time for a step, at its full rate.
@@ -200,7 +216,8 @@ std::int64_t most_decoded(const AttentionProblem& p) { return is_fp8(p.cache) ? 
 Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target, Search search) {
   const std::int64_t long_queries = p.queries - p.batch + 1;
   const std::int64_t prefills = std::clamp<std::int64_t>(long_queries / 2048, 1, p.batch);
-  const Plans<AttentionPass> mains = passes_for(p, {prefills, long_queries / prefills, p.keys}, target, search, [](const auto& one) { return one.queries > 64; });
+  const Workload prefill{prefills, long_queries / prefills, p.keys};
+  const Plans<AttentionPass> mains = passes_for(p, prefill, target, search, [](const auto& one) { return one.queries > 64; });
   const Plans<AttentionPass> decodes = passes_for(p, {p.batch, 1, p.keys}, target, search, [](const auto& one) { return one.pack_gqa; });
   Plans<AttentionPlan> plans;
   const auto add = [&](Estimated<AttentionPass> main, Estimated<AttentionPass> decode) {
@@ -214,6 +231,11 @@ Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target
   for (const auto& decode : decodes) {
     if (&decode != &*fastest(decodes)) add(*fastest(mains), decode);
   }
+  // A short prefill loses less in decode's tiles than a second launch and merge would take.
+  const auto& [decode, decode_time] = *fastest(decodes);
+  if (!decode.splits()) return plans;
+  const Plans<AttentionPass> alike = passes_for(p, prefill, target, {}, [&](const auto& one) { return one == decode.tiling; });
+  if (!alike.empty()) plans.push_back({{decode}, decode_time + fastest(alike)->microseconds - launch_us});
   return plans;
 }
 
@@ -228,8 +250,10 @@ Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& t
   Plans<AttentionPlan> plans = may_mix ? mixed_plans(p, target, search) : Plans<AttentionPlan>{};
   // The mean length says too little to weigh a single launch against those, so it is only for the tuner and as a fallback.
   const double handicap = plans.empty() ? 0 : 1e9;
-  for (const auto& [pass, time] : passes_for(p, load, target, search, [](const auto& /*tiling*/) { return true; }))
-    plans.push_back({{pass}, time + handicap});
+  for (const auto& [pass, time] : passes_for(p, load, target, search, [](const auto& /*tiling*/) { return true; })) {
+    const auto has_its_name = [name = may_mix ? pass.name() : ""](const auto& other) { return other.plan.name() == name; };
+    if (!may_mix || std::ranges::none_of(plans, has_its_name)) plans.push_back({{pass}, time + handicap});
+  }
   return plans;
 }
 

@@ -19,7 +19,9 @@ struct AttentionPass {
   int slices = 1;
   int most_splits = 0;  ///< In one lane.
   bool paired = false;
-  bool deep_merge = false;
+  int even_entries = 0;  ///< An EvenCuts.
+  int even_slices = 0;
+  int merged_at_once = 16;  ///< Queries in a block of the merge: 1, 4 or 16.
   bool names_lanes = false;  ///< They are not those that the planner would choose.
   std::int64_t fewest_queries = 1;  ///< It takes the sequences with so many.
   std::int64_t most_queries = INT32_MAX;

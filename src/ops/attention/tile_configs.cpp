@@ -41,7 +41,7 @@ bool is_plain(const AttentionProblem& p) {
 bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Target& target) {
   const TileDims dims(p);
   const int registers = dims.values / 2 + 3 * t.keys / 4 + 28;
-  const int most = t.queries == 192 ? 160 : is_fp8(p.cache) ? 204 : is_plain(p) ? 232 : 208;
+  const int most = t.queries == 192 ? (is_plain(p) ? 160 : 140) : is_fp8(p.cache) ? 204 : is_plain(p) ? 232 : 208;
   return registers <= most && dims.shared_bytes(t) + 128 * t.queries <= target.shared_bytes;
 }
 
@@ -155,7 +155,7 @@ std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const 
     for (const int keys : {64, 80, 96, 128, 160, 176, 192}) {
       for (const int query_stages : {1, 2}) {
         const AttentionTiling tiling{.queries = queries, .keys = keys, .query_stages = query_stages};
-        if ((queries == 128 || is_plain(p)) && fits_hopper(p, tiling, target)) add(tiling);
+        if ((queries == 128 || is_plain(p) || !(gathers(p) || p.has_user_code() || p.alibi)) && fits_hopper(p, tiling, target)) add(tiling);
       }
     }
   }

@@ -41,7 +41,7 @@ struct Plan : GpuPlan<1024, 2048> {
   // A loader needs more if it looks up pages or rows, and with three warpgroups if it fetches a product's operands
   // together.
   static constexpr int math_registers = warpgroups == 2 ? (Signature::widens ? 208 : has_loader_warps ? 224 : 232)
-                                        : Signature::has_operand_ring || gathers ? 152
+                                        : Signature::has_operand_ring || gathers || Signature::has_pages ? 152
                                                                                  : 160;
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
   static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32 * loader_warps);
@@ -132,7 +132,8 @@ struct Plan : GpuPlan<1024, 2048> {
     const u32 warp_index = warp_in_block();
     set_up(entry, warp_index);
     if (clustered()) ptx::cluster_arrive();
-    if constexpr (TILE_DEBUG) __syncthreads();
+    // Only the loader's first warp knows that the start barrier is made, and no longer holds the last kernel's phase.
+    if constexpr (TILE_DEBUG || loader_warps > 1) __syncthreads();
 
     if (warp_index >= math_warps) {
       if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
