@@ -20,7 +20,8 @@ struct CacheWrite {
   Tensor<const f32, 3> scales;  ///< [sequences, heads, 1], or empty.
   f32 scale;
 
-  TILE_INLINE auto quantized(const auto& values, [[maybe_unused]] const auto& sequence, [[maybe_unused]] const auto& head) const {
+  TILE_INLINE auto quantized(const auto& values, [[maybe_unused]] const auto& sequence,
+                             [[maybe_unused]] const auto& head) const {
     if constexpr (meta::is_same_v<New, Cached>) {
       return values;
     } else {
@@ -45,7 +46,8 @@ TILE_INLINE void write_tokens(Block block, const CacheWrite<New, Cached>& k, con
     const auto keys = load(rows_at(k.tokens, entry, head, token, at.col));
     const auto values = load(rows_at(v.tokens, entry, head, token, at.col));
     const auto sequence = map(sequence_of, entry, token);
-    const auto slot = map([&](u32 i, u32 of, int j) { return i < k.tokens.extent(0) ? slot_of(of, j) : CacheSlot{}; }, entry, sequence, token);
+    const auto slot = map([&](u32 i, u32 of, int j) { return i < k.tokens.extent(0) ? slot_of(of, j) : CacheSlot{}; },
+                          entry, sequence, token);
     const auto page = map([](CacheSlot of) { return of.page; }, slot);
     const auto row = map([](CacheSlot of) { return of.row; }, slot);
     store(rows_at(k.cache, page, head, row, at.col), k.quantized(keys, sequence, head));
@@ -78,7 +80,9 @@ struct append_kv {
       const Fault fault = check_offsets(block, offsets, tokens, Fault::appended_offsets);
       if (fault.kind != Fault::none) return report(block, faults, fault);
     }
-    const auto sequence_of = [&](u32 entry, int token) { return offsets.cols() > 0 ? find_sequence(offsets, token) : entry; };
+    const auto sequence_of = [&](u32 entry, int token) {
+      return offsets.cols() > 0 ? find_sequence(offsets, token) : entry;
+    };
     write_tokens(block, k, v, faults, sequence_of, [&](u32 sequence, int token) -> CacheSlot {
       const TokenRange range = token_range(offsets, sequence, tokens);
       const int from_end = range.first + range.count - token;

@@ -48,7 +48,8 @@ struct attention_by_warps {
   }
 
   TILE_INLINE static void merge_and_write(auto block, const Exchange& exchange, const auto& results,
-                                          const WorkTile<tiling>& work, const auto& o, const auto& log_sum, float scale) {
+                                          const WorkTile<tiling>& work, const auto& o, const auto& log_sum,
+                                          float scale) {
     const auto rows = with_shape<16, tiling.value_dim>(block);
     const auto sums = share(exchange, select(col_indices<32>(block) == 0, log_sum, 0.0F));
     decltype(zeros<float, 0, 1>(rows)) weights[] = {
@@ -60,12 +61,13 @@ struct attention_by_warps {
     auto merged = zeros(rows);
     [&]<int... piece>(meta::index_sequence<piece...>) {
       (set_columns<32 * piece>(merged, weighted_sum(rows, share(exchange, columns<32 * piece, 32>(o)), weights)), ...);
-    }(meta::make_index_sequence<tiling.value_dim / 32>{});
+    }
+    (meta::make_index_sequence<tiling.value_dim / 32>{});
     results.write(block, work, merged, inverse_or_zero(total) * scale, top + log(total));
   }
 
-  static void run(auto block, Exchange exchange, FixedRing<tiling.key_stages, K, V> ring, Tensor<const Query, 4> q, K k, V v,
-                  AttentionResults<Types, tiling, layout> results, Batch batch, KvScales scales, Mod score_mod,
+  static void run(auto block, Exchange exchange, FixedRing<tiling.key_stages, K, V> ring, Tensor<const Query, 4> q, K k,
+                  V v, AttentionResults<Types, tiling, layout> results, Batch batch, KvScales scales, Mod score_mod,
                   Extras... extras) {
     results.for_each_work_tile(block, batch, k, [&](const WorkTile<tiling>& work, bool is_bad) {
       const auto given = load<tiling.dim>(packed_rows<tiling.dim>(beside_cache<tiling.dim>(block), q, work));

@@ -44,7 +44,8 @@ struct classify_cells {
       for (const Index row : steps(number / across % row_groups, ceil_div(queries, side), row_groups)) {
         const int first = static_cast<int>(row) * side;
         const int end = tile::min(first + side, queries);
-        const int end_key = tile::min(first_key + side, are_rows_alike ? sequence.keys.count : sequence.end_for(end - 1));
+        const int end_key =
+            tile::min(first_key + side, are_rows_alike ? sequence.keys.count : sequence.end_for(end - 1));
         u32 flags = 0;
         if (are_rows_alike || sequence.begin_for(first) < end_key) {
           TILE_NO_UNROLL

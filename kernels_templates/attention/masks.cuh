@@ -12,7 +12,8 @@ enum MaskFlags : u32 {
   some_changed = 2,  ///< They are hidden, or have something added.
 };
 
-/// The MaskFlags of each square of 2^shift queries and keys, which classify_cells finds. Any stride but the last may be 0.
+/// The MaskFlags of each square of 2^shift queries and keys, which classify_cells finds. Any stride but the last may be
+/// 0.
 struct MaskCells {
   Tensor<u8, 4> flags;  ///< [batch, heads, rows of cells, columns of cells], or empty.
   u32 shift;
@@ -72,7 +73,8 @@ struct Masks {
       for (int first = 0; first < work.key_steps.count; first += 32) {
         const Steps all{work.key_steps[first], -tiling.keys, tile::min(work.key_steps.count - first, 32)};
         const auto bits = [&](u32 flag) {
-          return range_sum(block, 0, all.count, [&](int i) { return u32{(flags_of(work, static_cast<int>(all[i])) & flag) != 0} << i; });
+          return range_sum(block, 0, all.count,
+                           [&](int i) { return u32{(flags_of(work, static_cast<int>(all[i])) & flag) != 0} << i; });
         };
         f(VisibleSteps{all, bits(some_visible), decltype(block)::computes ? bits(some_changed) : 0});
       }
@@ -83,8 +85,9 @@ struct Masks {
 
   /// An added number is first multiplied by `per_unit`, since the scores are not yet scaled.
   template <class Scores, AttentionTiling tiling>
-  TILE_INLINE void apply([[maybe_unused]] auto block, [[maybe_unused]] Scores& scores, [[maybe_unused]] const WorkTile<tiling>& work,
-                         [[maybe_unused]] int key, [[maybe_unused]] float per_unit) const {
+  TILE_INLINE void apply([[maybe_unused]] auto block, [[maybe_unused]] Scores& scores,
+                         [[maybe_unused]] const WorkTile<tiling>& work, [[maybe_unused]] int key,
+                         [[maybe_unused]] float per_unit) const {
     static_assert(!skips_tiles || tiling.loop != AttentionLoop::by_warps);
     const u32 batch = work.sequence.index;
     if constexpr (options.has_mask) {
@@ -97,7 +100,8 @@ struct Masks {
           set_columns<first>(scores, map(masked, columns<first, width>(scores), load<width>(rows, hidden)));
         };
         (one.template operator()<piece * width>(), ...);
-      }(meta::make_index_sequence<Scores::cols / width>{});
+      }
+      (meta::make_index_sequence<Scores::cols / width>{});
     }
     if constexpr (options.has_block_mask) {
       const auto groups_seen = [&](int head, u32 query) {
@@ -107,8 +111,8 @@ struct Masks {
           bits |= u32{for_rule(blocks)(batch, head, query / block_size, (key + 16 * group) / block_size)} << group;
         return bits;
       };
-      scores = map([](float score, u32 bits, u32 col) { return (bits >> col / 16 & 1) != 0 ? score : -infinity; }, scores,
-                   map(groups_seen, work.head_of_rows(block), work.query_of_rows(block)), col_indices(block));
+      scores = map([](float score, u32 bits, u32 col) { return (bits >> col / 16 & 1) != 0 ? score : -infinity; },
+                   scores, map(groups_seen, work.head_of_rows(block), work.query_of_rows(block)), col_indices(block));
     }
   }
 
@@ -127,7 +131,8 @@ struct Masks {
 
   /// The union of f(element) over a box of a tensor of [batch, heads, rows, columns].
   template <class T, AttentionTiling tiling>
-  TILE_INLINE static u32 union_of(const Tensor<const T, 4>& tensor, const WorkTile<tiling>& work, Bounds rows, Bounds cols, auto f) {
+  TILE_INLINE static u32 union_of(const Tensor<const T, 4>& tensor, const WorkTile<tiling>& work, Bounds rows,
+                                  Bounds cols, auto f) {
     const int heads = tensor.strides[1] == 0 ? 1 : static_cast<int>(work.packed_heads);
     u32 flags = 0;
     TILE_NO_UNROLL
@@ -135,7 +140,8 @@ struct Masks {
       TILE_NO_UNROLL
       for (int row = rows.begin; row < rows.end; ++row) {
         TILE_NO_UNROLL
-        for (int col = cols.begin; col < cols.end; ++col) flags |= f(for_rule(tensor)(work.sequence.index, head, row, col));
+        for (int col = cols.begin; col < cols.end; ++col)
+          flags |= f(for_rule(tensor)(work.sequence.index, head, row, col));
       }
     }
     return flags;

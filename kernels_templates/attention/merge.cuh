@@ -21,7 +21,8 @@ struct Merging {
   static constexpr bool deep = queries == 1;
   static constexpr Shape shape{deep ? parts : queries, cols};
 
-  /// Gives the result, and its log-sum-exp. load_part(part) gives a Part, whose log-sum-exp is -infinity for the part -1.
+  /// Gives the result, and its log-sum-exp. load_part(part) gives a Part, whose log-sum-exp is -infinity for the part
+  /// -1.
   TILE_INLINE static auto merge(auto block, int count, auto load_part) {
     constexpr int loads = deep ? 1 : parts;
     auto running_max = full<queries, 1>(block, -0x1.fffffep127F);
@@ -31,12 +32,13 @@ struct Merging {
     TILE_NO_UNROLL
     for (int first = 0; first < count; first += parts) {
       const auto part_at = [&](int later) {
-        const auto wanted = row_indices<deep ? parts : 1>(block) + first + later;
+        const auto wanted = row_indices < deep ? parts : 1 > (block) + first + later;
         return load_part(select(wanted < count, wanted, -1));
       };
       const auto add = [&](const auto&... given) {
         auto new_max = running_max;
-        ((new_max = max(new_max, over_parts(given.lse, -infinity, [](float a, float b) { return tile::max(a, b); }))), ...);
+        ((new_max = max(new_max, over_parts(given.lse, -infinity, [](float a, float b) { return tile::max(a, b); }))),
+         ...);
         const auto correction = weight(running_max - new_max);
         running_max = new_max;
         weight_sum *= correction;
@@ -44,7 +46,8 @@ struct Merging {
         ((weight_sum += over_parts(weight(given.lse - new_max), 0, plus)), ...);
         ((acc += over_parts(weight(given.lse - new_max) * given.out, 0, plus)), ...);
       };
-      [&]<int... later>(meta::index_sequence<later...>) { add(part_at(later)...); }(meta::make_index_sequence<loads>{});
+      [&]<int... later>(meta::index_sequence<later...>) { add(part_at(later)...); }
+      (meta::make_index_sequence<loads>{});
     }
     return Part{acc * inverse_or_zero(weight_sum), running_max + log(weight_sum)};
   }
@@ -77,8 +80,7 @@ struct merge_attention {
     const auto queries = static_cast<u32>(out.rows());
     const auto across = ceil_div(static_cast<u32>(out.cols()), static_cast<u32>(shape.cols));
     for (const Index item : items(block, ceil_div(out.batches() * out.rows(), at_once) * across)) {
-      const auto number =
-          row_indices<at_once>(block) + static_cast<u32>(item) / across * at_once;
+      const auto number = row_indices<at_once>(block) + static_cast<u32>(item) / across * at_once;
       const auto batch = number / queries / heads;
       const auto head = number / queries % heads;
       const auto query = number % queries;
@@ -131,12 +133,18 @@ struct merge_splits {
       const int count = range_search(block, slice + 1, slices - 1, 0, ends).index - slice + 1;
 
       TILE_NO_UNROLL
-      for (int first = static_cast<u32>(item) / across % row_groups * queries; first < rows; first += row_groups * queries) {
+      for (int first = static_cast<u32>(item) / across % row_groups * queries; first < rows;
+           first += row_groups * queries) {
         const auto row = row_indices<queries>(block) + first;
         const auto merged = Its::merge(block, count, [&](const auto& part) {
-          const auto place = map([&](int of_part, int i) -> int {
-                return of_part < 0 || i >= rows ? -1 : static_cast<int>(((slice + (of_part == 0 ? slices : of_part)) * lanes + lane) * height + i);
-              }, part, row);
+          const auto place = map(
+              [&](int of_part, int i) -> int {
+                return of_part < 0 || i >= rows
+                           ? -1
+                           : static_cast<int>(((slice + (of_part == 0 ? slices : of_part)) * lanes + lane) * height +
+                                              i);
+              },
+              part, row);
           return Part{load(rows_at(pieces, place * static_cast<int>(across) + static_cast<int>(piece), 0)),
                       map([&](int at) { return at < 0 ? -infinity : lses.data[at]; }, place)};
         });

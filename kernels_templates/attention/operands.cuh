@@ -32,7 +32,7 @@ struct KvTiles {
     } else if constexpr (layout == KvLayout::paged) {
       return meta::conditional_t<padded, Paged<Rows>, Unpadded<Paged<Rows>>>{};
     } else {
-      return meta::conditional_t<padded || layout == KvLayout::dense, Rows, Unpadded<Rows>>{};
+      return meta::conditional_t < padded || layout == KvLayout::dense, Rows, Unpadded < Rows >> {};
     }
   }
   using Type = decltype(find_type());
@@ -52,7 +52,8 @@ struct KvTiles {
       return operand.at(row_at, 0);
     } else if constexpr (layout == KvLayout::varlen) {
       const int skipped = tiling.aligned_steps ? first : 0;
-      return operand.slice(2, keys.first + skipped, keys.first + keys.count).at(keys.batch, work.kv_head, key - skipped, 0);
+      return operand.slice(2, keys.first + skipped, keys.first + keys.count)
+          .at(keys.batch, work.kv_head, key - skipped, 0);
     } else {
       return operand.at(keys.batch, work.kv_head, key, 0);
     }

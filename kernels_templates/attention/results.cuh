@@ -16,7 +16,8 @@ struct SplitKv {
   Tensor<i32, 3> records;  ///< [lanes, slices, SplitRecord::fields]
 
   TILE_INLINE void record(auto block, Worker worker, SplitRecord::Field field, int value) const {
-    const Tensor<i32, 1> own{records.data + (worker.lane * records.rows() + worker.slice) * SplitRecord::fields, {SplitRecord::fields}, {1}};
+    const Tensor<i32, 1> own{
+        records.data + (worker.lane * records.rows() + worker.slice) * SplitRecord::fields, {SplitRecord::fields}, {1}};
     store(own.at(static_cast<int>(field)), full<1, 1>(block, value));
   }
 };
@@ -26,8 +27,10 @@ struct AttentionResults {
   using Out = typename Types::Out;
 
   /// [batch, heads, queries, value dim]
-  meta::conditional_t<tiling.staged, Output<Out, tiling.staged ? tiling.queries : 64, tiling.value_dim, row_major, 4>, Tensor<Out, 4>> out;
-  Tensor<f32, 4> lse;                          ///< [batch, heads, queries, 1]: the log-sum-exp
+  meta::conditional_t<tiling.staged, Output<Out, tiling.staged ? tiling.queries : 64, tiling.value_dim, row_major, 4>,
+                      Tensor<Out, 4>>
+      out;
+  Tensor<f32, 4> lse;                           ///< [batch, heads, queries, 1]: the log-sum-exp
   Tensor<const typename Types::Sink, 2> sinks;  ///< [heads, 1]
   SplitKv split;
   u32 cleared;
@@ -41,7 +44,7 @@ struct AttentionResults {
     if (sequences.is_ragged<layout>()) {
       const Fault fault = check_offsets(block, sequences.query_offsets, sequences.query_rows, Fault::query_offsets);
       report(block, faults, fault);
-      has_bad_offsets = fault.kind != Fault::none;
+      has_bad_offsets = uniform(block, u32{fault.kind != Fault::none}) != 0;
     }
     const auto start = [&](Worker worker) {
       if (!tiling.can_split() || !batch.division.splits) return;

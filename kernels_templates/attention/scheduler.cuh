@@ -1,5 +1,5 @@
-// Attention's tile scheduler, a form of stream-K. The work of a batch is laid along a line, sequence after sequence, and
-// cut into slices of equal cost. A work tile in which a cut falls is split by its keys (split-KV).
+// Attention's tile scheduler, a form of stream-K. The work of a batch is laid along a line, sequence after sequence,
+// and cut into slices of equal cost. A work tile in which a cut falls is split by its keys (split-KV).
 //
 // A slice has several blocks, its lanes. They take neighbouring work tiles in rounds, so that they read the same keys,
 // or the same pages, at the same time. Costs only place the cuts: any rising cuts cover the work exactly once.
@@ -15,28 +15,26 @@ using Cut = u64;
 struct WorkDivision {
   u32 lanes;
   u32 slices;
-  bool paired;       ///< A round has a long and a short tile of a causal sequence.
-  bool splits;       ///< If not, each cut moves to the nearest end of a work tile.
-  bool is_uniform;   ///< All sequences are alike, and make one entry. Otherwise each is an entry.
-  u32 slice_length;  ///< Then this is 2^32 / slices. Otherwise it is an EvenCuts.
+  bool paired;         ///< A round has a long and a short tile of a causal sequence.
+  bool splits;         ///< If not, each cut moves to the nearest end of a work tile.
+  bool is_uniform;     ///< All sequences are alike, and make one entry. Otherwise each is an entry.
+  u32 slice_length;    ///< Then this is 2^32 / slices. Otherwise it is an EvenCuts.
   i32 fewest_queries;  ///< A sequence with fewer, or more, is left to another kernel.
   i32 most_queries;
   i32 queries_of_tile;
-  u32 least_cost;  ///< Of a slice, in quarters of a step.
-  u64 tag;          ///< Tells this division's schedules from others.
+  u32 least_cost;                 ///< Of a slice, in quarters of a step.
+  u64 tag;                        ///< Tells this division's schedules from others.
   Tensor<const u64, 1> schedule;  ///< The tag, and then the cuts.
   Tensor<u64, 1> new_schedule;
 };
 
-/// If the sequences turn out about equally long, `entries` of them go to `slices` slices, of which one number is 1. That
-/// may leave some slices idle, but none has parts of two work tiles. With 0 slices, it would leave too many.
+/// If the sequences turn out about equally long, `entries` of them go to `slices` slices, of which one number is 1.
+/// That may leave some slices idle, but none has parts of two work tiles. With 0 slices, it would leave too many.
 struct EvenCuts {
   u16 entries;
   u16 slices;
 
-  TILE_INLINE Cut at(u32 slice) const {
-    return Cut{slice * entries / slices} << 32 | slice % slices * (~0U / slices);
-  }
+  TILE_INLINE Cut at(u32 slice) const { return Cut{slice * entries / slices} << 32 | slice % slices * (~0U / slices); }
 };
 
 /// The sequences, with their heads and the division of their work.
@@ -70,7 +68,8 @@ class AttentionScheduler {
     const u32 in_round = division_.paired ? 2 : 1;
     for (const Index unit : items(block, ceil_div(count, in_round))) {
       TILE_NO_UNROLL
-      for (u32 item = unit * in_round; item < tile::min<u32>((unit + 1) * in_round, count); ++item) f(work_tile(0, item, {}));
+      for (u32 item = unit * in_round; item < tile::min<u32>((unit + 1) * in_round, count); ++item)
+        f(work_tile(0, item, {}));
     }
   }
 
@@ -80,26 +79,34 @@ class AttentionScheduler {
       const Worker worker{slice, static_cast<u32>(number) - slice * division_.lanes};
       const auto [begin, end] = cuts_of(block, worker);
       start(worker);
+      // One loop over both entries and their turns keeps less alive during a work tile.
+      constexpr u32 no_turn = ~0U;
+      const u32 halves = division_.paired ? 1 : 0;
+      u32 entry = begin >> 32;
       auto first = static_cast<u32>(begin);  // a fraction of the entry, and then of the round
+      u32 turn = no_turn;
       TILE_NO_UNROLL
-      for (u32 entry = begin >> 32; entry < entries() && Cut{entry} << 32 < end; ++entry, first = 0) {
-        const u32 rounds = uniform(block, rounds_of(sequence(entry)));
-        if constexpr (layout != KvLayout::dense) {
-          if (rounds == 0) entry = next_with_work(block, entry + 1) - 1;
-        }
+      while (entry < entries() && Cut{entry} << 32 < end) {
+        const u32 own = entry;
+        const u32 rounds = uniform(block, rounds_of(sequence(own)));
         // Both count rounds, with 32 bits of fraction.
-        const u64 from = u64{first} * rounds;
-        const u64 to = entry == end >> 32 ? (end & ~0U) * rounds : u64{rounds} << 32;
-        const u32 halves = division_.paired ? 1 : 0;
-        first = static_cast<u32>(from);
-        TILE_NO_UNROLL
-        for (u32 turn = from >> 32 << halves; u64{turn >> halves} << 32 < to; first = (++turn & halves) == 0 ? 0 : first) {
-          const u32 item = (((turn >> halves) * division_.lanes + worker.lane) << halves) + (turn & halves);
-          if (item >= items_of(sequence(entry))) continue;
-          WorkTile<tiling> work = work_tile(entry, item, worker);
-          const u32 last = turn >> halves == to >> 32 ? static_cast<u32>(to) : ~0U;
-          if ((first == 0 && last == ~0U) || cut_to(work, item, first, last)) f(made_uniform(block, work));
+        const u64 from = turn == no_turn ? u64{first} * rounds : u64{turn >> halves} << 32 | first;
+        const u64 to = own == end >> 32 ? (end & ~0U) * rounds : u64{rounds} << 32;
+        const auto round = static_cast<u32>(from >> 32);
+        const u32 half = turn == no_turn ? 0 : turn & halves;
+        const bool ends_entry = half == halves && u64{round + 1} << 32 >= to;
+        entry += ends_entry ? 1 : 0;
+        turn = ends_entry ? no_turn : (round << halves) + half + 1;
+        first = half == halves ? 0 : static_cast<u32>(from);
+        if constexpr (layout != KvLayout::dense) {
+          if (rounds == 0) entry = next_with_work(block, own + 1), turn = no_turn;
         }
+        const u32 item = ((round * division_.lanes + worker.lane) << halves) + half;
+        if (u64{round} << 32 >= to || item >= items_of(sequence(own))) continue;
+        WorkTile<tiling> work = work_tile(own, item, worker);
+        const u32 last = round == to >> 32 ? static_cast<u32>(to) : ~0U;
+        const bool is_whole = static_cast<u32>(from) == 0 && last == ~0U;
+        if (is_whole || cut_to(work, item, static_cast<u32>(from), last)) f(made_uniform(block, work));
       }
     }
   }
@@ -122,7 +129,8 @@ class AttentionScheduler {
   TILE_INLINE u32 tiles_of(const Sequence& one) const {
     const int queries = one.queries.count;
     const bool is_own = queries >= division_.fewest_queries && queries <= division_.most_queries;
-    return layout == KvLayout::dense || is_own ? ceil_div(queries * packed_heads(), static_cast<u32>(tiling.queries)) : 0;
+    return layout == KvLayout::dense || is_own ? ceil_div(queries * packed_heads(), static_cast<u32>(tiling.queries))
+                                               : 0;
   }
   TILE_INLINE u32 items_of(const Sequence& one) const {
     return (is_uniform() ? batch_.sequences.count : 1) * head_tiles() * tiles_of(one);
@@ -142,11 +150,14 @@ class AttentionScheduler {
     const u32 before = tiling.chunked ? tile::min<u32>(window.left, window.chunk / 2) : window.left;
     const auto steps_before = [&](int query) {
       const u32 end = meta::clamp(one.position_of(query) + window.right, one.padding, one.keys.count) - one.padding;
-      return ceil_div(tile::min<u32>(end, before + division_.queries_of_tile + window.right), static_cast<u32>(tiling.keys));
+      return ceil_div(tile::min<u32>(end, before + division_.queries_of_tile + window.right),
+                      static_cast<u32>(tiling.keys));
     };
     const int queries = one.queries.count;
-    const u32 each = 2 * (steps_before(tile::min(division_.queries_of_tile, queries)) + steps_before(queries)) + tile_cost;
-    return static_cast<u32>(tile::min<u64>(u64{each} * rounds_of(one), 0x7FFFFFFFU / entries()));  // so that the sum fits
+    const u32 each =
+        2 * (steps_before(tile::min(division_.queries_of_tile, queries)) + steps_before(queries)) + tile_cost;
+    return static_cast<u32>(
+        tile::min<u64>(u64{each} * rounds_of(one), 0x7FFFFFFFU / entries()));  // so that the sum fits
   }
 
   /// One pass over the sequences finds their total cost, one any that is far above the mean, and two more the cuts.
@@ -160,7 +171,8 @@ class AttentionScheduler {
     TILE_NO_UNROLL
     for (u32 pass = 0; pass < 4; ++pass) {
       const u32 target = pass == 0 ? ~0U : pass == 1 ? 0 : (slice + pass - 2) * quota - before;
-      const RangeHit hit = range_search(block, cuts.end >> 32, entries(), target, [&](u32 i) { return cost_of(i) - tile::min(cost_of(i), allowed); });
+      const RangeHit hit = range_search(block, cuts.end >> 32, entries(), target,
+                                        [&](u32 i) { return cost_of(i) - tile::min(cost_of(i), allowed); });
       if (pass == 0) {
         quota = tile::max(ceil_div(hit.before, division_.slices), division_.least_cost);
         const bool may_be_even = even.slices == 1 || (even.slices > 1 && quota > division_.least_cost);
@@ -170,7 +182,8 @@ class AttentionScheduler {
       }
       if (pass == 1) {
         const Cut last = Cut{entries()} << 32;
-        if (hit.term == 0) return {uniform(block, tile::min(even.at(slice), last)), uniform(block, tile::min(even.at(slice + 1), last))};
+        if (hit.term == 0)
+          return {uniform(block, tile::min(even.at(slice), last)), uniform(block, tile::min(even.at(slice + 1), last))};
         allowed = 0;
         continue;
       }
@@ -195,7 +208,8 @@ class AttentionScheduler {
     Cuts cuts{slice * division_.slice_length, (slice + 1) * division_.slice_length};
     if constexpr (layout != KvLayout::dense) {
       if (!is_uniform() && has_schedule(block)) {
-        cuts = {uniform(block, division_.schedule(slice)), uniform(block, division_.schedule(tile::min(slice + 1, division_.slices - 1)))};
+        cuts = {uniform(block, division_.schedule(slice)),
+                uniform(block, division_.schedule(tile::min(slice + 1, division_.slices - 1)))};
       } else if (!is_uniform() && division_.slices > 1) {
         cuts = find_cuts(block, slice);
       }

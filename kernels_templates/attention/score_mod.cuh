@@ -38,7 +38,8 @@ struct ScoreMod {
         scores = map([&](float product) { return approximate::tanh(product * scale); }, scores);
       if constexpr (has_rule) scores *= options.capped ? soft_cap : scale;
       if constexpr (options.alibi) {
-        const auto ahead = cast<float>(work.query_of_rows(block) - work.first_key_of_rows(block, first_key) + work.sequence.first_position);
+        const auto ahead = cast<float>(work.query_of_rows(block) - work.first_key_of_rows(block, first_key) +
+                                       work.sequence.first_position);
         scores = fma(abs(ahead - cast<float>(col_indices(block))), slope, scores);
       }
       if constexpr (has_rule) apply_rule(block, scores, work, first_key, extras...);
@@ -70,8 +71,9 @@ struct ScoreMod {
           Rule::mask(score, batch, head, query, key, sequence.queries.count, sequence.keys.count, for_rule(extras)...);
       return is_seen ? score : -infinity;
     };
-    scores = map(rule, scores, work.head_of_rows(block), work.query_of_rows(block), work.first_key_of_rows(block, first_key),
-                 col_indices(block), diagonal_indices(block, first_key - work.first_query()));
+    scores =
+        map(rule, scores, work.head_of_rows(block), work.query_of_rows(block), work.first_key_of_rows(block, first_key),
+            col_indices(block), diagonal_indices(block, first_key - work.first_query()));
   }
 };
 

@@ -28,7 +28,8 @@ struct attention_side_by_side {
                   KvScales scales, Mod score_mod, Extras... extras) {
     results.for_each_work_tile(block, batch, k, [&](const WorkTile<tiling>& work, bool is_bad) {
       const auto of_scores = with_shape<64, tiling.keys>(block);
-      const auto queries = share(q_buffer, load<tiling.dim>(packed_rows<tiling.dim>(with_shape<64, tiling.dim>(block), q, work)));
+      const auto queries =
+          share(q_buffer, load<tiling.dim>(packed_rows<tiling.dim>(with_shape<64, tiling.dim>(block), q, work)));
       const Mod mod = score_mod.template scaled_by<Types>(scales.of_scores<Types>(work));
       const auto modify = mod.for_work(of_scores, work, extras...);
       RunningSoftmax softmax(of_scores, mod.softmax_scale());

@@ -19,7 +19,7 @@ struct WorkTile {
   u32 packed_heads;  ///< The tile's rows for each query.
   u32 row;
   Worker worker;
-  Steps key_steps{};  ///< The first key of each tile.
+  Steps key_steps{};          ///< The first key of each tile.
   bool is_first_part = true;  ///< Of split-KV.
   bool is_last_part = true;
 

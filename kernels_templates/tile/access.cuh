@@ -13,7 +13,8 @@ TILE_INLINE int first_col() {
   constexpr bool is_gathered = requires { RowOf::is_gathered; };
   using Axis = typename ATile::ColSide::Axis;
   if constexpr (!is_gathered || ATile::Block::streaming || ATile::cols == 1) return ATile::ColSide::first();
-  return static_cast<int>(static_cast<u32>(opaque(Axis::first())) % bit_ceil(Axis::warps > 1 ? Axis::span : Axis::lanes * Axis::inner));
+  return static_cast<int>(static_cast<u32>(opaque(Axis::first())) %
+                          bit_ceil(Axis::warps > 1 ? Axis::span : Axis::lanes * Axis::inner));
 }
 
 /// Loads the tile whose i-th row in this thread is `row_of(i)`. The window's row stride tells only their alignment.

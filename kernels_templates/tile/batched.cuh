@@ -16,12 +16,14 @@ namespace detail {
 template <class Block, class Left, class Right, Order order>
 constexpr bool check_batched() {
   using T = typename Left::Element;
-  static_assert(is_tile<Left> && Left::rows == 64 && Block::Signature::warpgroups == 1 && Block::Signature::whole_rows,
-                "a batched product takes a left operand of 64 rows in registers, in a kernel with 4 warps and whole_rows");
+  static_assert(
+      is_tile<Left> && Left::rows == 64 && Block::Signature::warpgroups == 1 && Block::Signature::whole_rows,
+      "a batched product takes a left operand of 64 rows in registers, in a kernel with 4 warps and whole_rows");
   static_assert(is_shared_tile<Right> && Right::order == order,
                 "batched_dot() takes a column_major shared tile, and batched_mma() a row_major one");
-  static_assert(is_fp8<typename Right::Element> ? is_same_v<T, f16> : is_half<T> && is_same_v<T, typename Right::Element>,
-                "a batched product multiplies bf16 by bf16, or f16 by f16 or fp8");
+  static_assert(
+      is_fp8<typename Right::Element> ? is_same_v<T, f16> : is_half<T> && is_same_v<T, typename Right::Element>,
+      "a batched product multiplies bf16 by bf16, or f16 by f16 or fp8");
   return true;
 }
 
@@ -50,11 +52,12 @@ TILE_INLINE auto batched_dot([[maybe_unused]] const Left& left, [[maybe_unused]]
     constexpr int depth = 32 / sizeof(T);
     const u32 lane = threadIdx.x % 32;
     const u32 col = threadIdx.x / 32 % 4 * width + lane / 16 * 8 + lane % 8;
-    static_for<0, Right::rows / depth * (width / 16)>([&](int n) {
+    static_for<0, Right::rows / depth*(width / 16)>([&](int n) {
       const int slice = n / (width / 16);
       const int block = n % (width / 16);
       u32 words[4];
-      ptx::ldmatrix(words, right.address_of(slice * depth + lane / 8 % 2 * (depth / 2), col) + 16 * block * Right::SharedLayout::width);
+      ptx::ldmatrix(words, right.address_of(slice * depth + lane / 8 % 2 * (depth / 2), col) +
+                               16 * block * Right::SharedLayout::width);
       static_for<0, depth / 16>([&](int half) {
         u32 a[4];
         pack_fragment<typename Left::Element>(a, left, 0, slice * (depth / 16) + half);
@@ -80,10 +83,11 @@ TILE_INLINE auto batched_dot([[maybe_unused]] const Left& left, [[maybe_unused]]
   return result;
 }
 
-/// Adds to rows 16 b, ... of `acc` those of `left` times quarter b of the rows of `right`. If that is fp8, `acc` has the
-/// layout of interleave().
+/// Adds to rows 16 b, ... of `acc` those of `left` times quarter b of the rows of `right`. If that is fp8, `acc` has
+/// the layout of interleave().
 template <class Acc, class Left, class Right>
-TILE_INLINE auto batched_mma([[maybe_unused]] Acc& acc, [[maybe_unused]] const Left& left, [[maybe_unused]] const Right& right) {
+TILE_INLINE auto batched_mma([[maybe_unused]] Acc& acc, [[maybe_unused]] const Left& left,
+                             [[maybe_unused]] const Right& right) {
   using namespace detail;
   static_assert(check_batched<typename Acc::Block, Left, Right, row_major>());
   static_assert(is_same_v<typename Acc::Element, float> && Acc::rows == 64 && Acc::cols == Right::cols &&
@@ -103,7 +107,8 @@ TILE_INLINE auto batched_mma([[maybe_unused]] Acc& acc, [[maybe_unused]] const L
       u32 a[4];
       pack_fragment<typename Left::Element>(a, left, 0, slice);
       u32 words[4];
-      ptx::ldmatrix_trans(words, right.address_of(row, block * width + lane / 16 * (width / 2)) + 16 * slice * Right::SharedLayout::width);
+      ptx::ldmatrix_trans(words, right.address_of(row, block * width + lane / 16 * (width / 2)) +
+                                     16 * slice * Right::SharedLayout::width);
       static_for<0, 2>([&](int j) {
         float* const top = &acc.registers.at[0][(2 * block + j) * width / 8];
         float* const bottom = &acc.registers.at[1][(2 * block + j) * width / 8];
@@ -113,7 +118,8 @@ TILE_INLINE auto batched_mma([[maybe_unused]] Acc& acc, [[maybe_unused]] const L
           const u32 far = __byte_perm(words[2 * j + 1], 0, 0x3120);
           static_for<0, 2>([&](int odd) {
             float sums[] = {top[odd], top[odd + 2], bottom[odd], bottom[odd + 2]};
-            ptx::mma<f16>(sums, sums + 2, a, ptx::from_fp8_pair<f16, T>(near >> 16 * odd), ptx::from_fp8_pair<f16, T>(far >> 16 * odd));
+            ptx::mma<f16>(sums, sums + 2, a, ptx::from_fp8_pair<f16, T>(near >> 16 * odd),
+                          ptx::from_fp8_pair<f16, T>(far >> 16 * odd));
             static_for<0, 4>([&](int i) { (i < 2 ? top : bottom)[odd + i % 2 * 2] = sums[i]; });
           });
         } else {

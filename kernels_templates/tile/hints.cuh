@@ -49,8 +49,8 @@ TILE_INLINE Integer uniform(Block /*block*/, Integer value) {
   return value;
 }
 
-/// The same tensor, with the promise that its rows are dense, have exactly `cols` elements, and start at multiples of 16
-/// bytes. Loads and stores then need no code for anything else.
+/// The same tensor, with the promise that its rows are dense, have exactly `cols` elements, and start at multiples of
+/// 16 bytes. Loads and stores then need no code for anything else.
 template <int cols, class T, int rank>
 TILE_INLINE Tensor<T, rank> with_whole_rows(Tensor<T, rank> tensor) {
   constexpr Index unit = 16 / sizeof(T);

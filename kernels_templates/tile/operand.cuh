@@ -96,7 +96,8 @@ struct Operand {
     PagedTileRef<Format> ref{{map, start.corner, start.is_empty, start.window},
                              page_table,
                              static_cast<u32>(row),
-                             page_table.pages_from<PagedTileRef<Format>::at_once>(row + PagedTileRef<Format>::first_looked_up(), Format::piece_lines),
+                             page_table.pages_from<PagedTileRef<Format>::at_once>(
+                                 row + PagedTileRef<Format>::first_looked_up(), Format::piece_lines),
                              page_table.entry_for(row + sequence.step)};
     if (start.window.rows.end > 0) ref.window.rows.end = max(length, row) - row;
     ref.window.rows.begin = max(sequence.first, row, 0) - row;

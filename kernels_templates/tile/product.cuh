@@ -151,7 +151,8 @@ TILE_INLINE ATile load_shared_runs(const Shared& shared) {
   each_register<ATile, run>([&](int i, int j) {
     const u32 own = first_row + ATile::RowSide::Axis::offset(i);
     const u32 row = ATile::RowSide::padded ? own % ATile::rows : own;
-    const auto elements = shared_as<Vector<T, run>>(shared.address_of(row, first_col + ATile::ColSide::Axis::offset(j)));
+    const auto elements =
+        shared_as<Vector<T, run>>(shared.address_of(row, first_col + ATile::ColSide::Axis::offset(j)));
     static_for<0, run>([&](int v) { tile.registers.at[i][j + v] = elements.at[v]; });
   });
   return tile;

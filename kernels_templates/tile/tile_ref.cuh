@@ -71,9 +71,11 @@ struct Format {
   template <int down, int across>
   using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, addressing, InShared>;
   using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
-  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing, InShared>;
+  using Unpadded =
+      Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing, InShared>;
   template <Addressing other, class To = InShared>
-  using WithAddressing = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other, To>;
+  using WithAddressing =
+      Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other, To>;
 };
 
 /// Where one tile of an operand lies in global memory. `Clipped` marks a tile of a slice, whose edge TMA does not know.
@@ -83,10 +85,9 @@ struct TileRef {
   static constexpr bool clipped = Clipped;
 
   template <class Block>
-  using Shared =
-      conditional_t<Transposed,
-                    SharedTile<Block, typename Format::SharedElement, Format::cols, Format::rows, flipped(Format::order)>,
-                    SharedTile<Block, typename Format::SharedElement, Format::rows, Format::cols, Format::order>>;
+  using Shared = conditional_t<
+      Transposed, SharedTile<Block, typename Format::SharedElement, Format::cols, Format::rows, flipped(Format::order)>,
+      SharedTile<Block, typename Format::SharedElement, Format::rows, Format::cols, Format::order>>;
 
   const TensorMap* map;
   Coordinates<Format::rank> corner;  ///< In the whole tensor.

@@ -30,7 +30,10 @@ def _declarations(field: Field, aliases: list[str]) -> dict[str, str]:
     if field.use == "write":
         kind = f"Tensor({aliases.pop(0)}!)"
     value = "" if default is None else f"={default}"
-    return {field.operator_name or field.name: f"{kind}{'?' if default == 'None' else ''} {field.operator_name or field.name}{value}"}
+    return {
+        field.operator_name
+        or field.name: f"{kind}{'?' if default == 'None' else ''} {field.operator_name or field.name}{value}"
+    }
 
 
 def _operator(function: Function, operator: Operator) -> str:

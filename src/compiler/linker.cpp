@@ -26,6 +26,19 @@ Version linker_version(const Toolkit& toolkit) {
   return linker;
 }
 
+Output link_with(const Job& job, std::vector<std::string> options, const std::vector<LinkInput>& inputs) {
+  const Toolkit& toolkit = job.includes->toolkit();
+  linker_version(toolkit);
+  options.insert(options.end(), {"-arch=" + job.target.name(), "-no-cache", "-verbose", "-Xptxas=-v"});
+  for (const std::string& option : job.options) {
+    if (option.starts_with("--ptxas-options=") || option.starts_with("-Xptxas="))
+      options.push_back("-Xptxas" + option.substr(option.find('=')));
+  }
+  if (!job.source_folder.empty()) options.emplace_back("-lineinfo");
+  return submit(LinkRequest{toolkit.require_linker().path, job.name, job.target.name(), job.controls, options, inputs},
+                task_of("link", job));
+}
+
 }  // namespace
 
 LinkInput cleaned(LinkInput input, std::string_view user) {
@@ -36,17 +49,19 @@ LinkInput cleaned(LinkInput input, std::string_view user) {
   return input;
 }
 
-Output link(const Job& job, const std::vector<LinkInput>& inputs) {
-  const Toolkit& toolkit = job.includes->toolkit();
-  linker_version(toolkit);
-  std::vector<std::string> options{"-arch=" + job.target.name(), "-lto", "-no-cache", "-verbose", "-Xptxas=-v"};
-  for (const std::string& option : job.options) {
-    if (option.starts_with("--ptxas-options=") || option.starts_with("-Xptxas="))
-      options.push_back("-Xptxas" + option.substr(option.find('=')));
+Output link(const Job& job, const std::vector<LinkInput>& inputs) { return link_with(job, {"-lto"}, inputs); }
+
+Output reassemble(const Job& job, const std::string& ptx) {
+  std::vector<std::string> options;
+  for (std::string_view option : job.options) {
+    if (option.starts_with("--")) option.remove_prefix(1);
+    if (option.starts_with("-maxrregcount=")) options.emplace_back(option);
+    if (option.starts_with("-fmad=")) options.push_back(fmt::format("-Xptxas=-{}", option));
+    if (option == "-lineinfo" || option == "-generate-line-info") options.emplace_back("-lineinfo");
   }
-  if (!job.source_folder.empty()) options.emplace_back("-lineinfo");
-  return submit(LinkRequest{toolkit.require_linker().path, job.name, job.target.name(), job.controls, options, inputs},
-                task_of("link", job));
+  Output output = link_with(job, std::move(options), {{LinkInput::Kind::ptx, ptx, job.name}});
+  output.ptx = ptx;
+  return output;
 }
 
 std::string linked_ptx(const Job& job, const std::vector<LinkInput>& inputs) {

@@ -1,5 +1,7 @@
 #include "compiler/ptx.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -42,7 +44,64 @@ WordsBySymbol definitions_in(std::string_view ptx) {
   return definitions;
 }
 
+/// An instruction as NVRTC prints it, on a line of its own. Its first operand is its result.
+struct Instruction {
+  std::string_view text;
+  std::vector<std::string_view> words;
+  int function;  ///< Its registers are those of this one.
+
+  using Register = std::pair<int, std::string_view>;
+  [[nodiscard]] Register operand(std::size_t i) const { return {function, words[1 + i]}; }
+};
+
+/// Negations, maxima and minima of i32.
+std::vector<Instruction> signed_instructions(std::string_view ptx) {
+  std::vector<Instruction> found;
+  int function = 0;
+  for (const std::string_view line : split(ptx, "\n")) {
+    function += line.starts_with(".visible") || line.starts_with(".entry") || line.starts_with(".func") ? 1 : 0;
+    const std::string_view text = trim(line);
+    const bool negates = text.starts_with("neg.s32");
+    if (!negates && !text.starts_with("max.s32") && !text.starts_with("min.s32")) continue;
+    Instruction one{text.substr(0, text.find(';')), {}, function};
+    for (std::string_view rest = one.text; !rest.empty(); rest.remove_prefix(ptx_token_length(rest))) {
+      if (is_of_ptx_word(rest[0])) one.words.push_back(rest.substr(0, ptx_token_length(rest)));
+    }
+    if (one.words.size() == (negates ? 3 : 4)) found.push_back(std::move(one));
+  }
+  return found;
+}
+
 }  // namespace
+
+std::optional<std::string> with_safe_negations(std::string_view ptx) {
+  if (ptx.find("neg.s32") == std::string_view::npos) return std::nullopt;
+  const std::vector<Instruction> instructions = signed_instructions(ptx);
+  std::set<std::pair<std::string_view, Instruction::Register>> results;
+  std::set<std::pair<std::string_view, Instruction::Register>> inputs;
+  for (const Instruction& one : instructions) {
+    results.emplace(one.words[0], one.operand(0));
+    for (std::size_t i = 1; i + 1 < one.words.size(); ++i) inputs.emplace(one.words[0], one.operand(i));
+  }
+  std::set<Instruction::Register> fused;
+  for (const Instruction& one : instructions) {
+    const std::string_view opcode = one.words[0];
+    if (opcode != "neg.s32" &&
+        (inputs.contains({opcode, one.operand(0)}) || results.contains({opcode, one.operand(1)}) ||
+         results.contains({opcode, one.operand(2)})))
+      fused.insert({one.operand(1), one.operand(2)});
+  }
+  std::string safe;
+  std::size_t copied = 0;
+  for (const Instruction& one : instructions) {
+    if (one.words[0] != "neg.s32" || !fused.contains(one.operand(0))) continue;
+    const auto start = static_cast<std::size_t>(one.text.data() - ptx.data());
+    safe += fmt::format("{0}not.b32 {1}, {2}; add.s32 {1}, {1}, 1", ptx.substr(copied, start - copied), one.words[1],
+                        one.words[2]);
+    copied = start + one.text.size();
+  }
+  return copied == 0 ? std::nullopt : std::optional(safe.append(ptx.substr(copied)));
+}
 
 PtxReach::PtxReach(std::string_view ptx, std::string_view kernel) : definitions_(definitions_in(ptx)) {
   for (std::vector<std::string_view> pending{kernel}; !pending.empty();) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,5 +25,10 @@ class PtxReach {
   std::map<std::string_view, std::vector<std::string_view>> definitions_;
   std::set<std::string_view> words_;
 };
+
+/// From sm_90 on, ptxas fuses two integer maxima or minima into one instruction, and loses the negation of an operand:
+/// max(max(a, -b), c) gives max(a, b, c). If the PTX has such a pair, this gives it with those negations spelled in a
+/// way that ptxas keeps.
+std::optional<std::string> with_safe_negations(std::string_view ptx);
 
 }  // namespace tilemint::compiler

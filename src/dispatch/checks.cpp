@@ -5,7 +5,8 @@
 namespace tilemint::dispatch {
 
 void Refusals::keep(std::string_view message) {
-  if (message.starts_with(call_) && message.substr(call_.size()).starts_with(": ")) message.remove_prefix(call_.size() + 2);
+  if (message.starts_with(call_) && message.substr(call_.size()).starts_with(": "))
+    message.remove_prefix(call_.size() + 2);
   messages_.append(messages_.empty() ? "" : ". Also, ").append(message);
 }
 

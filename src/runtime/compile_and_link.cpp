@@ -90,7 +90,7 @@ class Compilation {
 
   compiler::Output generate_code() {
     compiler::Output compiled = compiler::compile(job_);
-    if (!job_.for_linking) return compiled;
+    if (!job_.for_linking) return repaired(std::move(compiled));
 
     std::vector<LinkInput> parts{{LinkInput::Kind::lto_ir, std::move(compiled.code), job_.name}};
     auto sources = kernel_.linked_sources.begin();
@@ -114,6 +114,17 @@ class Compilation {
     if (!kernel_.source->is_builtin && (inputs_.instance.is_plain || !outline_.variables.empty()))
       linked_ptx_ = compiler::linked_ptx(job_, parts);
     return linked;
+  }
+
+  [[nodiscard]] compiler::Output repaired(compiler::Output compiled) const {
+    const bool may_be_wrong = job_.target.capability >= 90 && !inputs_.instance.is_cuda_tile;
+    const auto ptx = may_be_wrong ? compiler::with_safe_negations(compiled.ptx) : std::nullopt;
+    if (!ptx) return compiled;
+    compiler::Output assembled = compiler::reassemble(job_, *ptx);
+    assembled.symbol = std::move(compiled.symbol);
+    assembled.log.insert(0, compiled.log.substr(0, compiled.log.find("ptxas ")) +
+                                "reassembled, so that ptxas keeps the negations in its maxima and minima\n");
+    return assembled;
   }
 
   /// NVRTC's own cubin has only the description.

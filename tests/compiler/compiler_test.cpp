@@ -3,6 +3,7 @@
 #include "compiler/cubin.hpp"
 #include "compiler/declarations.hpp"
 #include "compiler/nvrtc.hpp"
+#include "compiler/ptx.hpp"
 #include "support/catch.hpp"
 #include "support/sandbox.hpp"
 #include "tilemint/tilemint.hpp"
@@ -167,6 +168,23 @@ TEST_CASE("a target that NVRTC does not know, or that is too old, is explained",
   CHECK_FAILS(kernel.compile({990, 100, 65536}), "NVRTC " + nvrtc_info().version, "sm_990");
   CHECK_FAILS(kernel.compile({75, 40, 65536}), "sm_75 is too old");
   CHECK_FAILS(Target::named("hopper"), "'hopper'", "sm_90a");
+}
+
+TEST_CASE("a negation that ptxas would lose in a fused maximum is respelled, and no other", "[compiler]") {
+  const std::string negation = "\tneg.s32 \t%r4, %r3;\n";
+  const std::string first = "\tmax.s32 \t%r5, %r2, %r4;\n";
+  const std::string second = "\tmax.s32 \t%r7, %r5, %r6;\n";
+  CHECK(compiler::with_safe_negations(negation + first + second) ==
+        "\tnot.b32 %r4, %r3; add.s32 %r4, %r4, 1;\n" + first + second);
+  CHECK_FALSE(compiler::with_safe_negations(negation + first + "\tmin.s32 \t%r7, %r5, %r6;\n").has_value());
+  CHECK_FALSE(compiler::with_safe_negations(negation + ".visible .entry other()\n" + first + second).has_value());
+
+  const Kernel kernel =
+      Template::from_source("__global__ void top(int* x) { x[0] = max(max(x[0], -x[1]), x[2]); }").instantiate("top");
+  const Binary binary = kernel.compile(Target::named("sm_90a"));
+  CHECK_CONTAINS(binary.log, "reassembled");
+  CHECK(binary.registers > 0);
+  CHECK_FALSE(test::contains(kernel.compile(Target::named("sm_80")).log, {"reassembled"}));
 }
 
 TEST_CASE("without NVRTC a compile names the places searched", "[compiler]") {

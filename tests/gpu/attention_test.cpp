@@ -29,7 +29,8 @@ Tensor as_given(const Tensor& tensor, bool ragged, std::size_t dropped = 0) {
 /// A case with its copy on the GPU.
 struct OnDevice : AttentionCase {
   OnDevice(const AttentionShape& s, std::mt19937_64& random) : AttentionCase(s, random) {
-    for (AnyArray* array : {&q, &k, &v, &out, &lse, &query_offsets, &key_offsets, &key_lengths, &table, &cache_rows, &left_padding, &sinks, &slopes, &q_scales, &k_scales, &v_scales, &mask, &block_mask})
+    for (AnyArray* array : {&q, &k, &v, &out, &lse, &query_offsets, &key_offsets, &key_lengths, &table, &cache_rows,
+                            &left_padding, &sinks, &slopes, &q_scales, &k_scales, &v_scales, &mask, &block_mask})
       copies.emplace_back(*array);
     for (std::size_t i = 0; i < 4; ++i)
       tensors.push_back(as_given(copies[i].tensor(), i == 1 || i == 2 ? s.ragged_keys : s.ragged_queries));
@@ -172,32 +173,119 @@ TEST_CASE_METHOD(Cases, "every plan of attention is right on ragged and paged ba
   check_every_plan(cases);
 }
 
-TEST_CASE_METHOD(Cases, "every plan is right on a server's mixed batch, with pages of any size", "[attention][serving]") {
+TEST_CASE_METHOD(Cases, "every plan is right on a server's mixed batch, with pages of any size",
+                 "[attention][serving]") {
   for (const std::int64_t page : {1, 16, 24}) {
-    add({.batch = 40, .heads = 4, .kv_heads = 2, .queries = 1, .keys = 700, .dim = 128, .causal = true, .page = page, .sinks = DType::bf16});
-    add({.batch = 7, .heads = 2, .kv_heads = 1, .queries = 300, .keys = 900, .dim = 128, .causal = true, .ragged_queries = true, .page = page,
-         .has_cache_rows = true, .has_left_padding = true, .sinks = DType::bf16});
+    add({.batch = 40,
+         .heads = 4,
+         .kv_heads = 2,
+         .queries = 1,
+         .keys = 700,
+         .dim = 128,
+         .causal = true,
+         .page = page,
+         .sinks = DType::bf16});
+    add({.batch = 7,
+         .heads = 2,
+         .kv_heads = 1,
+         .queries = 300,
+         .keys = 900,
+         .dim = 128,
+         .causal = true,
+         .ragged_queries = true,
+         .page = page,
+         .has_cache_rows = true,
+         .has_left_padding = true,
+         .sinks = DType::bf16});
   }
-  add({.batch = 3, .heads = 2, .kv_heads = 1, .queries = 200, .keys = 900, .causal = true, .has_lengths = true, .chunk = 96, .alibi = true});
+  add({.batch = 3,
+       .heads = 2,
+       .kv_heads = 1,
+       .queries = 200,
+       .keys = 900,
+       .causal = true,
+       .has_lengths = true,
+       .chunk = 96,
+       .alibi = true});
   check_every_plan(cases);
 }
 
-TEST_CASE_METHOD(Cases, "every plan is right with an fp8 cache, and with fp8 queries", "[attention][serving][sanitize]") {
-  add({.batch = 5, .heads = 8, .kv_heads = 2, .queries = 3, .keys = 1500, .dim = 128, .causal = true, .page = 16, .cache = DType::e4m3});
-  add({.batch = 3, .heads = 2, .kv_heads = 1, .queries = 200, .keys = 500, .dim = 128, .causal = true, .ragged_queries = true, .page = 16, .cache = DType::e4m3});
-  add({.batch = 3, .heads = 5, .kv_heads = 1, .queries = 7, .keys = 700, .dim = 59, .dtype = DType::f16, .window = 300, .has_lengths = true, .cache = DType::e5m2});
-  add({.heads = 2, .kv_heads = 1, .queries = 300, .keys = 600, .dim = 128, .dtype = DType::e4m3, .out = DType::bf16, .causal = true});
-  add({.batch = 2, .heads = 4, .kv_heads = 1, .queries = 2, .keys = 400, .dim = 256, .dtype = DType::e4m3, .out = DType::f32, .page = 5});
+TEST_CASE_METHOD(Cases, "every plan is right with an fp8 cache, and with fp8 queries",
+                 "[attention][serving][sanitize]") {
+  add({.batch = 5,
+       .heads = 8,
+       .kv_heads = 2,
+       .queries = 3,
+       .keys = 1500,
+       .dim = 128,
+       .causal = true,
+       .page = 16,
+       .cache = DType::e4m3});
+  add({.batch = 3,
+       .heads = 2,
+       .kv_heads = 1,
+       .queries = 200,
+       .keys = 500,
+       .dim = 128,
+       .causal = true,
+       .ragged_queries = true,
+       .page = 16,
+       .cache = DType::e4m3});
+  add({.batch = 3,
+       .heads = 5,
+       .kv_heads = 1,
+       .queries = 7,
+       .keys = 700,
+       .dim = 59,
+       .dtype = DType::f16,
+       .window = 300,
+       .has_lengths = true,
+       .cache = DType::e5m2});
+  add({.heads = 2,
+       .kv_heads = 1,
+       .queries = 300,
+       .keys = 600,
+       .dim = 128,
+       .dtype = DType::e4m3,
+       .out = DType::bf16,
+       .causal = true});
+  add({.batch = 2,
+       .heads = 4,
+       .kv_heads = 1,
+       .queries = 2,
+       .keys = 400,
+       .dim = 256,
+       .dtype = DType::e4m3,
+       .out = DType::f32,
+       .page = 5});
   check_every_plan(cases);
 }
 
-TEST_CASE_METHOD(Cases, "every plan is right with narrower values, odd heads and MLA", "[attention][serving][sanitize]") {
+TEST_CASE_METHOD(Cases, "every plan is right with narrower values, odd heads and MLA",
+                 "[attention][serving][sanitize]") {
   if (stream().target().shared_bytes < 160 * 1024) return;  // too little for heads of over 256
   add({.heads = 2, .queries = 300, .dim = 192, .causal = true, .value_dim = 128});
   add({.batch = 2, .heads = 2, .queries = 70, .keys = 200, .dim = 37, .any_layout = true, .value_dim = 111});
   for (const std::int64_t page : {1, 64})
-    add({.batch = 4, .heads = 40, .kv_heads = 1, .queries = 2, .keys = 500, .dim = 576, .causal = true, .page = page, .value_dim = 512, .values_in_keys = true});
-  add({.batch = 2, .heads = 16, .kv_heads = 1, .keys = 300, .dim = 576, .page = 16, .value_dim = 512, .values_in_keys = true, .cache = DType::e4m3});
+    add({.batch = 4,
+         .heads = 40,
+         .kv_heads = 1,
+         .queries = 2,
+         .keys = 500,
+         .dim = 576,
+         .causal = true,
+         .page = page,
+         .value_dim = 512,
+         .values_in_keys = true});
+  add({.batch = 2,
+       .heads = 16,
+       .kv_heads = 1,
+       .keys = 300,
+       .dim = 576,
+       .page = 16,
+       .value_dim = 512,
+       .values_in_keys = true,
+       .cache = DType::e4m3});
   add({.heads = 2, .kv_heads = 1, .queries = 100, .keys = 300, .dim = 512, .causal = true, .mask = DType::boolean});
   check_every_plan(cases);
 }
@@ -205,16 +293,36 @@ TEST_CASE_METHOD(Cases, "every plan is right with narrower values, odd heads and
 TEST_CASE_METHOD(Cases, "every plan is right with mask tensors and block masks", "[attention][serving][sanitize]") {
   for (int i = 0; i < 3; ++i) {
     add({.batch = 2, .heads = 2, .queries = 300, .keys = 700, .mask = DType::boolean});
-    add({.batch = 3, .heads = 4, .kv_heads = 2, .queries = 200, .keys = 600, .dim = 128, .causal = true, .ragged_queries = true, .page = 16, .mask = DType::bf16, .mask_block = 16 << 2 * i});
+    add({.batch = 3,
+         .heads = 4,
+         .kv_heads = 2,
+         .queries = 200,
+         .keys = 600,
+         .dim = 128,
+         .causal = true,
+         .ragged_queries = true,
+         .page = 16,
+         .mask = DType::bf16,
+         .mask_block = 16 << 2 * i});
   }
   add({.heads = 2, .queries = 20, .keys = 5000, .mask = DType::boolean});
   add({.heads = 2, .queries = 100, .keys = 200, .mask = DType::boolean});
   check_every_plan(cases);
 }
 
-TEST_CASE_METHOD(Cases, "a batch-invariant query has the same bits alone, in a batch and in a prefill", "[attention][serving]") {
+TEST_CASE_METHOD(Cases, "a batch-invariant query has the same bits alone, in a batch and in a prefill",
+                 "[attention][serving]") {
   const DType cache = GENERATE(DType::bf16, DType::e4m3);
-  OnDevice& c = add({.batch = 3, .heads = 4, .kv_heads = 2, .queries = 200, .keys = 900, .dim = 128, .causal = true, .window = 500, .cache = cache, .batch_invariant = true});
+  OnDevice& c = add({.batch = 3,
+                     .heads = 4,
+                     .kv_heads = 2,
+                     .queries = 200,
+                     .keys = 900,
+                     .dim = 128,
+                     .causal = true,
+                     .window = 500,
+                     .cache = cache,
+                     .batch_invariant = true});
   std::optional<AnyArray> whole;
   run_every_plan(cases, [&](const OnDevice& done) {
     done.check_results();
@@ -224,20 +332,33 @@ TEST_CASE_METHOD(Cases, "a batch-invariant query has the same bits alone, in a b
   for (const std::int64_t query : {0, 77, 199}) {
     std::ranges::fill(c.out.memory, 0xFF);
     c.upload();
-    const auto own = [&](std::size_t i, std::int64_t first, std::int64_t end) { return c.tensors[i].slice(0, 1, 2).slice(2, first, end); };
+    const auto own = [&](std::size_t i, std::int64_t first, std::int64_t end) {
+      return c.tensors[i].slice(0, 1, 2).slice(2, first, end);
+    };
     AttentionOptions options = c.options;
     options.lse.reset();
     for (std::optional<Tensor>* scales : {&options.k_scale, &options.v_scale}) {
       if (*scales) *scales = (*scales)->slice(0, 1, 2);
     }
-    attention(stream(), own(0, query, query + 1), own(1, 0, 701 + query), own(2, 0, 701 + query), own(3, query, query + 1), options);
+    attention(stream(), own(0, query, query + 1), own(1, 0, 701 + query), own(2, 0, 701 + query),
+              own(3, query, query + 1), options);
     c.download();
-    AnyArray(DType::u8, {4, 128}).each([&](const Sizes& at) { REQUIRE(c.out(1, at[0], query, at[1]) == (*whole)(1, at[0], query, at[1])); });
+    AnyArray(DType::u8, {4, 128}).each([&](const Sizes& at) {
+      REQUIRE(c.out(1, at[0], query, at[1]) == (*whole)(1, at[0], query, at[1]));
+    });
   }
 }
 
 TEST_CASE_METHOD(Cases, "a saved schedule serves later calls, even once it is stale", "[attention][serving]") {
-  OnDevice& c = add({.batch = 70, .heads = 4, .kv_heads = 2, .queries = 90, .keys = 300, .dim = 128, .causal = true, .ragged_queries = true, .page = 16});
+  OnDevice& c = add({.batch = 70,
+                     .heads = 4,
+                     .kv_heads = 2,
+                     .queries = 90,
+                     .keys = 300,
+                     .dim = 128,
+                     .causal = true,
+                     .ragged_queries = true,
+                     .page = 16});
   const Buffer<std::int64_t> schedule(stream(), 2048);
   c.options.save_schedule = schedule.view({2048});
   c.launch();

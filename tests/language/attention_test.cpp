@@ -28,10 +28,12 @@ tile::Tensor<const T, 4> repeating(AnyArray& mask) {
 auto sequences_of(AttentionCase& c) {
   const AttentionShape& s = c.shape;
   const auto reach = [](std::int64_t window) { return window > 0 ? window - 1 : std::int64_t{1} << 30; };
-  return std::tuple(s.batch, c.q.extents[2], c.k.extents[2] * (s.page > 0 ? c.table.extents[1] : 1), (s.page > 0 ? c.table : c.k).extents[0],
-                    view_of<i32, 1>(c.query_offsets), view_of<i32, 1>(c.key_offsets), view_of<i32, 1>(c.key_lengths),
-                    view_of<i32, 1>(c.left_padding), view_of<i32, 1>(c.cache_rows), view_of<i32, 2>(c.table),
-                    std::min(reach(s.window), reach(s.window_left)), s.causal ? 0 : std::min(reach(s.window), reach(s.window_right)), s.chunk, s.top_left);
+  return std::tuple(s.batch, c.q.extents[2], c.k.extents[2] * (s.page > 0 ? c.table.extents[1] : 1),
+                    (s.page > 0 ? c.table : c.k).extents[0], view_of<i32, 1>(c.query_offsets),
+                    view_of<i32, 1>(c.key_offsets), view_of<i32, 1>(c.key_lengths), view_of<i32, 1>(c.left_padding),
+                    view_of<i32, 1>(c.cache_rows), view_of<i32, 2>(c.table),
+                    std::min(reach(s.window), reach(s.window_left)),
+                    s.causal ? 0 : std::min(reach(s.window), reach(s.window_right)), s.chunk, s.top_left);
 }
 
 template <class Kernel, class... Tuples>
@@ -46,7 +48,8 @@ struct Division {
         slices(pick(random, 1, 9)),
         paired(random() % 2 == 0),
         splits(tiling.can_split() && random() % 4 != 0),
-        is_uniform(s.batch == 1 || !(s.ragged_queries || s.ragged_keys || s.has_lengths || s.page > 0 || s.has_cache_rows || s.has_left_padding)),
+        is_uniform(s.batch == 1 || !(s.ragged_queries || s.ragged_keys || s.has_lengths || s.page > 0 ||
+                                     s.has_cache_rows || s.has_left_padding)),
         is_even(random() % 2 == 0) {}
 
   /// For sequences that differ, an EvenCuts.
@@ -63,11 +66,15 @@ struct Division {
   Array<u64, 1> new_schedule{{0}};
 };
 
-template <class Types, AttentionTiling tiling, KvLayout kind, ScoreOptions options = ScoreOptions{}, class Mask = bool, class Rule = NoRule, class... Extras>
+template <class Types, AttentionTiling tiling, KvLayout kind, ScoreOptions options = ScoreOptions{}, class Mask = bool,
+          class Rule = NoRule, class... Extras>
 Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const Extras&... extras) {
   using Mod = ScoreMod<options, Mask, Rule>;
-  using Kernel = std::conditional_t<tiling.loop == AttentionLoop::chained, attention<Types, tiling, kind, Mod, Extras...>,
-      std::conditional_t<tiling.loop == AttentionLoop::by_warps, attention_by_warps<Types, tiling, kind, Mod, Extras...>, attention_side_by_side<Types, tiling, kind, Mod, Extras...>>>;
+  using Kernel =
+      std::conditional_t<tiling.loop == AttentionLoop::chained, attention<Types, tiling, kind, Mod, Extras...>,
+                         std::conditional_t<tiling.loop == AttentionLoop::by_warps,
+                                            attention_by_warps<Types, tiling, kind, Mod, Extras...>,
+                                            attention_side_by_side<Types, tiling, kind, Mod, Extras...>>>;
   u64 fault = 0;
   const AttentionShape& s = c.shape;
   CAPTURE(s.queries, s.keys, s.causal, s.window, by.lanes, by.slices, by.paired, by.splits);
@@ -81,38 +88,48 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
 
   const bool classifies = options.skips_tiles && (options.has_mask || Mod::has_rule) && random() % 4 != 0;
   const std::int64_t shift = pick(random, 5, 8);
-  Array<u8, 4> flags({s.batch, s.heads, (c.q.extents[2] >> shift) + s.batch + 1, classifies ? (std::get<2>(sequences_of(c)) >> shift) + 1 : 0});
+  Array<u8, 4> flags({s.batch, s.heads, (c.q.extents[2] >> shift) + s.batch + 1,
+                      classifies ? (std::get<2>(sequences_of(c)) >> shift) + 1 : 0});
   const auto cells = std::tuple(flags.view(), shift);
   if constexpr (options.skips_tiles) {
     if (classifies)
-      launch_with<classify_cells<Mask, Rule, Extras...>>(sequences_of(c), std::tuple(repeating<Mask>(c.mask)), cells, std::tuple(s.batch, s.heads, 2, false, extras...));
+      launch_with<classify_cells<Mask, Rule, Extras...>>(sequences_of(c), std::tuple(repeating<Mask>(c.mask)), cells,
+                                                         std::tuple(s.batch, s.heads, 2, false, extras...));
   }
   launch_with<Kernel>(
-      std::tuple(view_of<typename Types::Query, 4>(c.q), view_of<typename Types::Cache, 4>(c.k), view_of<typename Types::Cache, 4>(c.v), out, lse,
-                 view_of<typename Types::Sink, 2>(c.sinks), outs.view(), lses.view(), records.view(), s.clears_outside ? clears_out | clears_lse : 0, host::tensor(&fault, 1)),
+      std::tuple(view_of<typename Types::Query, 4>(c.q), view_of<typename Types::Cache, 4>(c.k),
+                 view_of<typename Types::Cache, 4>(c.v), out, lse, view_of<typename Types::Sink, 2>(c.sinks),
+                 outs.view(), lses.view(), records.view(), s.clears_outside ? clears_out | clears_lse : 0,
+                 host::tensor(&fault, 1)),
       sequences_of(c),
-      std::tuple(s.heads, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform, by.slice_length(s.batch),
-                 by.fewest_queries, by.most_queries, std::max<std::int64_t>(tiling.queries / packing, 1), 4, 77, by.schedule.view(), by.new_schedule.view()),
+      std::tuple(s.heads, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform,
+                 by.slice_length(s.batch), by.fewest_queries, by.most_queries,
+                 std::max<std::int64_t>(tiling.queries / packing, 1), 4, 77, by.schedule.view(),
+                 by.new_schedule.view()),
       std::tuple(view_of<f32, 2>(c.q_scales), view_of<f32, 2>(c.k_scales), view_of<f32, 2>(c.v_scales), 1.0F),
       std::tuple(options.capped ? s.scale / s.soft_cap : s.scale, s.soft_cap,
-                 tile::Tensor<f32, 3>{slopes.data, {s.batch, slopes.cols(), 1}, {slopes.strides[0], 1, 1}}, repeating<Mask>(c.mask),
-                 repeating<bool>(c.block_mask), s.mask_block),
+                 tile::Tensor<f32, 3>{slopes.data, {s.batch, slopes.cols(), 1}, {slopes.strides[0], 1, 1}},
+                 repeating<Mask>(c.mask), repeating<bool>(c.block_mask), s.mask_block),
       cells, std::tuple(s.ragged_queries, extras...));
   if (by.splits) {
     std::int64_t most = 0;
     for (std::int64_t lane = 0; lane < by.lanes; ++lane) {
       std::int64_t begun = 0;
-      for (std::int64_t slice = 0; slice < by.slices; ++slice) begun += records(lane, slice, SplitRecord::rows) > 0 ? 1 : 0;
+      for (std::int64_t slice = 0; slice < by.slices; ++slice)
+        begun += records(lane, slice, SplitRecord::rows) > 0 ? 1 : 0;
       most = std::max(most, begun);
     }
-    const auto arguments = std::tuple(outs.view(), lses.view(), records.view(), random() % 2 == 0 ? most : by.slices - 1, pick(random, 1, 3), packing, out, lse);
+    const auto arguments = std::tuple(outs.view(), lses.view(), records.view(),
+                                      random() % 2 == 0 ? most : by.slices - 1, pick(random, 1, 3), packing, out, lse);
     using Out = typename Types::Out;
-    random() % 2 == 0 ? launch_with<merge_splits<Out, 1, 32, 32>>(arguments) : launch_with<merge_splits<Out, 16, 4, 32>>(arguments);
+    random() % 2 == 0 ? launch_with<merge_splits<Out, 1, 32, 32>>(arguments)
+                      : launch_with<merge_splits<Out, 16, 4, 32>>(arguments);
   }
   return Fault::from_word(fault);
 }
 
-template <class Types, AttentionTiling tiling, KvLayout kind, ScoreOptions options = ScoreOptions{}, class Mask = bool, class Rule = NoRule, class... Extras>
+template <class Types, AttentionTiling tiling, KvLayout kind, ScoreOptions options = ScoreOptions{}, class Mask = bool,
+          class Rule = NoRule, class... Extras>
 Fault run_attention(AttentionCase& c, std::mt19937_64& random, const Extras&... extras) {
   Division by(c.shape, tiling, random);
   return run_divided<Types, tiling, kind, options, Mask, Rule>(c, by, random, extras...);
@@ -132,9 +149,10 @@ auto written(AnyArray& tokens, AnyArray& cache) {
 
 Fault run_append(NewTokens& fresh, AttentionCase& c) {
   u64 fault = 0;
-  launch_with<append_kv<>>(written<u16>(fresh.k, c.k), written<u16>(fresh.v, c.v),
-                           std::tuple(view_of<i32, 1>(fresh.offsets), view_of<i32, 1>(c.key_lengths), view_of<i32, 1>(c.cache_rows),
-                                      view_of<i32, 2>(c.table), c.shape.page > 0, host::tensor(&fault, 1)));
+  launch_with<append_kv<>>(
+      written<u16>(fresh.k, c.k), written<u16>(fresh.v, c.v),
+      std::tuple(view_of<i32, 1>(fresh.offsets), view_of<i32, 1>(c.key_lengths), view_of<i32, 1>(c.cache_rows),
+                 view_of<i32, 2>(c.table), c.shape.page > 0, host::tensor(&fault, 1)));
   return Fault::from_word(fault);
 }
 
@@ -185,9 +203,9 @@ void check_rule(std::mt19937_64& random) {
     const auto distance = static_cast<double>(std::abs(at.query + at.key_length - at.query_length - at.key));
     return (at.key / 70 + at.query + at.head) % 3 != 0 ? score - slopes(at.batch, at.head) * distance : -HUGE_VAL;
   };
-  CHECK(
-      run_attention<Half, tiling, KvLayout::varlen, ScoreOptions{.skips_tiles = skips}, bool, SlopesAndGaps>(c, random, view_of<const f32, 2>(slopes), 70)
-          .kind == Fault::none);
+  CHECK(run_attention<Half, tiling, KvLayout::varlen, ScoreOptions{.skips_tiles = skips}, bool, SlopesAndGaps>(
+            c, random, view_of<const f32, 2>(slopes), 70)
+            .kind == Fault::none);
   c.check();
 }
 
@@ -207,7 +225,8 @@ TEST_CASE("attention is right on ragged batches, with a soft cap and ALiBi") {
   shape.alibi = true;
   shape.ragged_queries = seed % 4 != 0;
   shape.ragged_keys = seed % 2 == 0 && !shape.has_cache_rows;
-  check_attention<AttentionTypes<f16>, AttentionTiling{64, 48, 32}, KvLayout::varlen, ScoreOptions{true, true}>(shape, random);
+  check_attention<AttentionTypes<f16>, AttentionTiling{64, 48, 32}, KvLayout::varlen, ScoreOptions{true, true}>(shape,
+                                                                                                                random);
 }
 
 TEST_CASE("attention is right over pages of any size, however its work is divided") {
@@ -220,7 +239,16 @@ TEST_CASE("attention is right over pages of any size, however its work is divide
 
 TEST_CASE("two launches share a batch by the number of each sequence's queries") {
   WITH_SEEDS(6);
-  AttentionCase c({.batch = 9, .heads = 2, .kv_heads = 1, .queries = 150, .keys = 200, .dim = 16, .causal = true, .ragged_queries = true, .page = 16}, random);
+  AttentionCase c({.batch = 9,
+                   .heads = 2,
+                   .kv_heads = 1,
+                   .queries = 150,
+                   .keys = 200,
+                   .dim = 16,
+                   .causal = true,
+                   .ragged_queries = true,
+                   .page = 16},
+                  random);
   Division few(c.shape, packed, random);
   Division many(c.shape, tall, random);
   many.fewest_queries = (few.most_queries = 18) + 1;
@@ -266,12 +294,14 @@ TEST_CASE("mask tensors and block masks hide what they say, whichever tiles are 
   shape = small_shape(random, KvLayout::paged, true);
   shape.keys *= seed == 0 ? 5 : 1;
   shape.mask = DType::f32;
-  check_attention<Half, aligned(packed), KvLayout::paged, ScoreOptions{false, false, true, false, true}, f32>(shape, random);
+  check_attention<Half, aligned(packed), KvLayout::paged, ScoreOptions{false, false, true, false, true}, f32>(shape,
+                                                                                                              random);
 }
 
 TEST_CASE("an fp8 cache is right in each main loop") {
   WITH_SEEDS(5);
-  constexpr AttentionTiling by_warps{.queries = 16, .keys = 64, .dim = 32, .pack_gqa = true, .staged = false, .loop = AttentionLoop::by_warps};
+  constexpr AttentionTiling by_warps{
+      .queries = 16, .keys = 64, .dim = 32, .pack_gqa = true, .staged = false, .loop = AttentionLoop::by_warps};
   AttentionShape shape = small_shape(random, KvLayout::paged, true);
   shape.cache = DType::e4m3;
   shape.alibi = true;
@@ -283,7 +313,14 @@ TEST_CASE("an fp8 cache is right in each main loop") {
 
 TEST_CASE("warpgroups that stand side by side take the values from the keys") {
   WITH_SEEDS(4);
-  constexpr AttentionTiling latent{.queries = 64, .keys = 32, .dim = 192, .pack_gqa = true, .staged = false, .loop = AttentionLoop::side_by_side, .value_dim = 128, .values_in_keys = true};
+  constexpr AttentionTiling latent{.queries = 64,
+                                   .keys = 32,
+                                   .dim = 192,
+                                   .pack_gqa = true,
+                                   .staged = false,
+                                   .loop = AttentionLoop::side_by_side,
+                                   .value_dim = 128,
+                                   .values_in_keys = true};
   AttentionShape shape = small_shape(random, KvLayout::paged);
   shape.queries = pick(random, 1, 3);
   shape.dim = 192;
@@ -320,7 +357,8 @@ TEST_CASE("offsets, lengths and pages that make no sense cause no access out of 
   shape.value_dim = shape.dim;
   AttentionCase c(shape, random);
   NewTokens fresh(c, random, true);
-  for (AnyArray* numbers : {&c.query_offsets, &c.key_lengths, &c.table, &c.cache_rows, &c.left_padding, &fresh.offsets}) scramble(*numbers, random);
+  for (AnyArray* numbers : {&c.query_offsets, &c.key_lengths, &c.table, &c.cache_rows, &c.left_padding, &fresh.offsets})
+    scramble(*numbers, random);
   run_append(fresh, c);
   run_attention<Half, packed, KvLayout::paged>(c, random);
   for (const AnyArray* written : {&c.k, &c.v, &c.out, &c.lse}) CHECK(written->gaps_are_untouched());
@@ -341,7 +379,8 @@ TEST_CASE("a bad length, page or offset gives NaN where it counts, and is report
   while (!(value = c.spoil(flaw))) c.refill(random);
   const Fault fault = shape.ragged_keys ? run_attention<Half, AttentionTiling{64, 32, 32}, KvLayout::varlen>(c, random)
                                         : run_attention<Half, packed, KvLayout::paged>(c, random);
-  CHECK(fault.kind == std::array{Fault::key_length, Fault::page, Fault::key_offsets, Fault::query_offsets, Fault::cache_row, Fault::left_padding}[seed % 6]);
+  CHECK(fault.kind == std::array{Fault::key_length, Fault::page, Fault::key_offsets, Fault::query_offsets,
+                                 Fault::cache_row, Fault::left_padding}[seed % 6]);
   CHECK(fault.value == *value);
   CHECK(fault.entry == (flaw == Flaw::key_offset || flaw == Flaw::query_offset ? shape.batch : *c.spoiled_sequence));
   c.check();

@@ -360,3 +360,38 @@ TEST_CASE("an assertion that holds does nothing") {
                     Catch::Contains("primitives.cuh:") && Catch::Contains("x is negative"));
 #endif
 }
+
+TEST_CASE("a range has its greatest term, its sum, and the place where that passes a target") {
+  const std::int64_t count = GENERATE(0, 1, 32, 33, 200);
+  std::mt19937_64 random(count);
+  Array<i32, 1> x({count});
+  x.each([&](const Sizes& at) { x.set(at, static_cast<double>(pick(random, 3, 90))); });
+  const auto sum_before = [&](std::int64_t end) { return sum_of(end, [&](auto i) { return x(i); }); };
+  for (const double target : {0.0, sum_before(count / 2), sum_before(count)}) {
+    std::array<double, 5> wanted{-1000, sum_before(count)};
+    for (std::int64_t i = 0; i < count; ++i) wanted[0] = std::max(wanted[0], -x(i));
+    std::int64_t found = 0;
+    while (found < count && sum_before(found + 1) <= target) ++found;
+    wanted = {wanted[0], wanted[1], static_cast<double>(found), sum_before(found), found < count ? x(found) : 0};
+    const auto check = [&](const auto& kernel) {
+      auto out = filled<i32>({1, 5}, -7);
+      kernel(x, static_cast<u32>(target), out);
+      check_elements(out, [&](const Sizes& at) { return wanted.at(at[1]); });
+    };
+    check(KERNEL(scans<>));
+    check(KERNEL(scans<8>));
+  }
+}
+
+TEST_CASE("the greatest and the least of negated integers keep their signs") {
+  std::mt19937_64 random(0);
+  auto x = whole_numbers<i32>(random, 8, 128, 1, 100000);
+  auto out = filled<i32>({8, 2}, 0);
+  KERNEL(negated_extremes)(x, out);
+  check_elements(out, [&](const Sizes& at) {
+    double extreme = -x(at[0], 0);
+    for (int col = 1; col < 128; ++col)
+      extreme = at[1] == 0 ? std::max(extreme, -x(at[0], col)) : std::min(extreme, -x(at[0], col));
+    return extreme;
+  });
+}

@@ -32,8 +32,9 @@ TEST_CASE_METHOD(Attending, "attention refuses shapes and types that do not fit 
   CHECK_FAILS(attention(stream, q, k, make({2, 2, 127, 64}), out), "v must be 2x2x128x64", "2x2x127x64");
   CHECK_FAILS(attention(stream, q, k, k, make({2, 8, 99, 64})), "out must be 2x8x100x64", "2x8x99x64");
   CHECK_FAILS(attention(stream, q, k, k, make({2, 8, 100, 64}, DType::f16)), "the output is f16");
-  CHECK_FAILS(all(make({1, 1, 4, 60})), "the head size is 60");
-  CHECK_FAILS(all(make({1, 1, 4, 264})), "the head size is 264");
+  CHECK_FAILS(all(make({1, 1, 4, 584})), "584");
+  CHECK_FAILS(attention(stream, q, make({3, 3, 128, 32}), k, make({2, 8, 99, 64})), "3 KV heads",
+              "head sizes must match", "2x8x99x64");
   CHECK_FAILS(all(make({1, 1, 4, 64}, DType::f32)), "the inputs are f32");
   CHECK(launches() == 0);
 }
@@ -50,11 +51,13 @@ TEST_CASE_METHOD(Attending, "attention refuses options that do not fit", "[ops]"
   CHECK_FAILS(call({.page_table = table}), "no key_lengths");
   CHECK_FAILS(call({.key_offsets = offsets, .page_table = table}), "cannot be key_offsets");
   CHECK_FAILS(call({.key_lengths = lengths, .page_table = make({3, 5}, DType::i32)}), "page_table is 3x5");
-  for (const std::int64_t page : {8, 48}) {
-    const Tensor pages = make({9, 2, page, 64});
-    CHECK_FAILS(attention(stream, q, pages, pages, out, {.key_lengths = lengths, .page_table = table}),
-                "a page has " + std::to_string(page));
-  }
+  CHECK_FAILS(call({.window_left = -1, .chunk = -3}), "window_left is -1", "chunk is -3");
+  CHECK_FAILS(call({.mask = make({3, 1, 1, 128}, DType::boolean)}), "3x1x1x128", "2x8x100x128");
+  CHECK_FAILS(call({.block_mask = make({1, 1}, DType::boolean), .mask_block = 24}), "24", "16");
+  CHECK_FAILS(call({.sinks = make({7})}), "sinks", "7");
+  CHECK_FAILS(call({.k_scale = make({2}, DType::f32)}), "k_scale", "fp8");
+  CHECK_FAILS(call({.cache_rows = offsets}), "cache_rows is 3", "2 sequences");
+  CHECK_FAILS(call({.schedule = make({8}, DType::i64)}), "schedule", "2048");
   const Tensor tokens = make({50, 2, 64});
   CHECK_FAILS(attention(stream, q, tokens, tokens, out, {.key_offsets = lengths}), "holds 2 sequences", "holds 1");
   CHECK_FAILS(attention(stream, q, tokens, tokens, out, {.key_offsets = make({0}, DType::i32)}), "is empty");
@@ -176,20 +179,6 @@ TEST_CASE("lengths from 1 to 8192 at one head size need at most 8 kernels", "[op
   CHECK(distinct_kernels(problems, Target::named("sm_90a")).size() <= 8);
 }
 
-TEST_CASE("scratch is bounded by a multiple of the output, however many keys there are", "[ops]") {
-  const std::int64_t queries = GENERATE(1, 7, 100, 4096);
-  const std::string rest = GENERATE(as<std::string>{}, "batch=1", "batch=3 page=16", "batch=200 page=16");
-  for (const char* keys : {"1000", "100000", "100000000"}) {
-    const std::string line =
-        "attention heads=8 kv_heads=2 dim=128 dtype=bf16 q=" + std::to_string(queries) + " kv=" + keys + " " + rest;
-    if (rest.starts_with("batch=200") && std::string_view(keys).size() > 6) continue;  // more pages than there can be
-    const auto rows = static_cast<std::size_t>(ops::read_problem<ops::Attention>(line).rows());
-    CAPTURE(line);
-    CHECK(parse(line).scratch_bytes(Target::named("sm_90a")) <= 33 * 129 * sizeof(float) * rows + 768);
-  }
-  CHECK(parse("attention batch=4 heads=32 q=65536 dim=128 dtype=bf16").scratch_bytes(Target::named("sm_90a")) == 0);
-}
-
 TEST_CASE("parts never take more than 64 MiB, whatever the mix of decoding and prefill", "[ops]") {
   std::size_t most = 0;
   for (const Problem& problem :
@@ -197,6 +186,9 @@ TEST_CASE("parts never take more than 64 MiB, whatever the mix of decoding and p
     most = std::max(most, problem.scratch_bytes(Target::named("sm_90a")));
   CHECK(most > 0);
   CHECK(most <= 64 << 20);
+  for (const Problem& problem :
+       Problem::parse("attention heads=8 kv_heads=2 q=1..4096 kv=100000000 dim=256 dtype=bf16"))
+    REQUIRE(problem.scratch_bytes(Target::named("sm_90a")) <= 64 << 20);
 }
 
 TEST_CASE("a plan divides the keys when there are too few tiles for the SMs", "[ops]") {
@@ -206,9 +198,13 @@ TEST_CASE("a plan divides the keys when there are too few tiles for the SMs", "[
     return ops::default_plan<ops::Attention>(
         ops::read_problem<ops::Attention>("attention heads=32 kv_heads=8 dim=128 dtype=bf16 " + fields), target);
   };
-  CHECK(plan("q=1 kv=32768").usual_parts >= 16);
-  CHECK(plan("q=1 kv=32768", 8).usual_parts <= 2);
-  CHECK(plan("q=1 kv=4096 batch=32").most_parts == 1);
-  CHECK(plan("q=1 kv=4096 batch=32 page=16").adapts());
-  CHECK(plan("q=4096").tiling.queries == 128);
+  const auto blocks = [](const ops::AttentionPlan& one) { return one.main.lanes * one.main.slices; };
+  CHECK(blocks(plan("q=1 kv=32768")) >= 128);
+  CHECK(blocks(plan("q=1 kv=32768", 8)) <= 16);
+  CHECK_FALSE(plan("q=1 kv=4096 batch=32").main.splits());
+  CHECK(plan("q=1 kv=4096 batch=32 page=16").main.splits());  // its lengths may differ
+  CHECK(plan("q=4096").main.tiling.queries == 128);
+  CHECK(plan("q=4096 kv=8192 batch=32 page=16 ragged=q").decode.has_value());
+  CHECK_FALSE(plan("q=100 kv=1024 batch=8 page=16 ragged=q").decode.has_value());
+  CHECK_FALSE(plan("q=1 kv=32768 batch_invariant=1").main.splits());
 }

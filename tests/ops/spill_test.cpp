@@ -76,6 +76,7 @@ class Sample {
       INFO(binary.log);
       CHECK_FALSE(test::contains(binary.log, {"C75"}));
       CHECK_FALSE(test::contains(binary.log, {"ptxas warning"}));
+      CHECK_FALSE(test::contains(binary.log, {"reassembled"}));  // which would need nvJitLink
     }
   }
 

@@ -91,6 +91,11 @@ CASES = {
     "grouped_gemm": plain("grouped_gemm", lambda make, n: [make(n, 64), make(2, 48, 64).mT, make.ints(0, 5, n)]),
     "quantize": plain("quantize", lambda make, n: [make(8, 16 * n)], "1x128"),
     "attention": plain("attention", heads, True, 0.25, window=9),
+    "attention-masked": Case(
+        lambda make, n: [*heads(make, n), make(2, 1, 1, 1)],
+        lambda q, k, v, mask: ops.attention(q, k, v[..., :32], attn_mask=mask, alignment="top_left", chunk=16),
+        lambda q, k, v, mask: tilemint.attention(q, k, v[..., :32], mask=mask, alignment="top_left", chunk=16),
+    ),
     "attention_with_lse": Case(
         lambda make, n: [*heads(make, n), make(4, dtype=torch.float32)],
         lambda q, k, v, slopes: ops.attention_with_lse(
@@ -113,6 +118,11 @@ CASES = {
         lambda make, n: [*heads(make, n)[1:], make(2, 2, 80, 64), make(2, 2, 80, 64), make.ints(n, n + 3)],
         appending(ops.append_kv),
         appending(tilemint.append_kv),
+    ),
+    "scatter_kv": Case(
+        lambda make, n: [make(2, 2, 64), make(2, 2, 64), make(n, 2, 4, 64), make(n, 2, 4, 64), make.ints(n, 1)],
+        appending(ops.scatter_kv),
+        appending(tilemint.scatter_kv),
     ),
     "map": Case(
         lambda make, n: [make(n, 1), make(72)],

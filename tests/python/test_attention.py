@@ -78,6 +78,34 @@ def test_every_option_reaches_the_kernel(torch):
     assert (lse - logs).abs().max() < 3 * 2**-10
 
 
+@pytest.mark.parametrize("shape", [(2, 1, 1, 300), (90, 300), (2, 4, 90, 300)])
+@pytest.mark.parametrize("additive", [False, True])
+def test_a_mask_and_the_top_left_alignment_are_pytorchs(torch, shape, additive):
+    q, k, v = normal(torch, 2, 4, 90, 64), normal(torch, 2, 4, 300, 64), normal(torch, 2, 4, 300, 40)
+    mask = normal(torch, *shape) if additive else normal(torch, *shape) > 0
+    attend, doubles = torch.nn.functional.scaled_dot_product_attention, [x.double() for x in (q, k, v)]
+    assert_near(tilemint.attention(q, k, v, mask=mask), attend(*doubles, mask.double() if additive else mask))
+    assert_near(tilemint.attention(q, k, v, True, alignment="top_left"), attend(*doubles, is_causal=True))
+
+
+@pytest.mark.parametrize("fp8_queries", [False, True])
+def test_tokens_scattered_into_an_fp8_cache_stay_accurate_over_a_long_context(torch, fp8_queries):
+    count, fp8 = 100_000, torch.float8_e4m3fn
+    k, v = normal(torch, count, 2, 128), 1 + normal(torch, count, 2, 128)  # no sum of these values cancels
+    caches = torch.zeros(2, count, 2, 1, 128, device="cuda", dtype=fp8)
+    slots, scales = torch.randperm(count, device="cuda"), torch.tensor([0.25, 0.5], device="cuda")
+    tilemint.scatter_kv(k, v, *caches, slots, k_scale=scales, v_scale=0.125)
+    keys, values = (cache.float()[slots, :, 0] for cache in caches)
+    assert torch.equal(keys, (k / scales[:, None]).to(fp8).float())
+    assert torch.equal(values, (v * 8).to(fp8).float())
+
+    q = normal(torch, 1, 8, 3, 128)
+    q = q.to(fp8) if fp8_queries else q
+    paging = {"key_lengths": numbers(torch, [count]), "page_table": slots.int()[None]}
+    out = tilemint.attention(q, *caches, k_scale=scales, v_scale=0.125, **paging)
+    assert_near(out, exact(torch, q, *(x.transpose(0, 1)[None] for x in (keys * scales[:, None], values / 8)))[0])
+
+
 def test_ragged_sequences_attend_to_themselves_alone(torch):
     bounds = [0, 130, 130, 131, 700]
     q, k, v = normal(torch, 700, 3, 4, 64).unbind(1)

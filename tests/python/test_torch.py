@@ -113,10 +113,10 @@ def test_a_meta_tensor_among_real_ones_is_refused(torch, ops):
         ops.rms_norm(torch.ones(4, 8), torch.ones(8, device="meta"))
 
 
-def test_only_append_kv_declares_writes_and_autograd_sees_them(cases, ops):
+def test_only_writes_to_a_kv_cache_are_declared_and_autograd_sees_them(cases, ops):
     schemas = {name: getattr(ops, name).default._schema for name in operator_names()}
     written = {(name, each.name) for name, schema in schemas.items() for each in schema.arguments if each.alias_info}
-    assert written == {("append_kv", "k_cache"), ("append_kv", "v_cache")}
+    assert written == {(name, cache) for name in ("append_kv", "scatter_kv") for cache in ("k_cache", "v_cache")}
     inputs = cases.CASES["append_kv"].inputs(cases.Maker("meta"), 4)
     before = [tensor._version for tensor in inputs]
     ops.append_kv(*inputs)
@@ -128,7 +128,7 @@ def test_backward_is_refused_by_name(torch, cases, name):
     case = cases.CASES[name]
     inputs = case.inputs(cases.Maker("meta"), 24)
     tracked = [tensor for tensor in inputs if tensor.is_floating_point()]
-    for tensor in tracked[-1:] if name != "append_kv" else tracked[:1]:
+    for tensor in tracked[-1:] if not name.endswith("_kv") else tracked[:1]:
         tensor.requires_grad_()
     result = cases.results(case.operator(*inputs))[0]
     if not result.is_floating_point():

@@ -36,7 +36,8 @@ std::int64_t cache_entries(const AttentionShape& s) { return s.batch + (s.has_ca
 
 Sizes key_extents(const AttentionShape& s, std::int64_t last) {
   if (s.page > 0) return {cache_entries(s) * pages_of_one(s) + spare, s.kv_heads, s.page, last};
-  return s.ragged_keys ? Sizes{1, s.kv_heads, s.batch * s.keys + 2 * spare, last} : Sizes{cache_entries(s), s.kv_heads, s.keys, last};
+  return s.ragged_keys ? Sizes{1, s.kv_heads, s.batch * s.keys + 2 * spare, last}
+                       : Sizes{cache_entries(s), s.kv_heads, s.keys, last};
 }
 
 AnyArray per_head(bool exists, const AttentionShape& s, std::int64_t heads, double least, std::mt19937_64& random) {
@@ -49,10 +50,14 @@ AnyArray per_head(bool exists, const AttentionShape& s, std::int64_t heads, doub
 AnyArray any_mask(std::optional<DType> dtype, const AttentionShape& s, std::int64_t unit, std::mt19937_64& random) {
   if (!dtype) return {DType::boolean, {0, 0, 0, 0}};
   const auto or_one = [&](std::int64_t extent) { return random() % 3 == 0 ? 1 : extent; };
-  AnyArray mask(*dtype, {or_one(s.batch), or_one(s.heads), or_one((s.queries + unit - 1) / unit), std::max<std::int64_t>((s.keys + unit - 1) / unit, 1)});
+  AnyArray mask(*dtype, {or_one(s.batch), or_one(s.heads), or_one((s.queries + unit - 1) / unit),
+                         std::max<std::int64_t>((s.keys + unit - 1) / unit, 1)});
   const std::uint64_t seed = random();
   mask.each([&](const Sizes& at) {
-    const std::uint64_t kind = (seed + static_cast<std::uint64_t>(at[0] + 5 * at[1] + 7 * (at[2] * unit / 128) + 11 * (at[3] * unit / 128))) * 0x9E3779B97F4A7C15U >> 62;
+    const std::uint64_t kind =
+        (seed + static_cast<std::uint64_t>(at[0] + 5 * at[1] + 7 * (at[2] * unit / 128) + 11 * (at[3] * unit / 128))) *
+            0x9E3779B97F4A7C15U >>
+        62;
     const bool is_seen = kind == 1 || (kind > 1 && random() % 4 != 0);
     const double added = kind == 1 ? 0 : static_cast<double>(pick(random, -8, 8)) / 4;
     mask.set(at, *dtype == DType::boolean ? static_cast<double>(is_seen) : is_seen ? added : minus_infinity);
@@ -104,15 +109,18 @@ Near score_of(const AttentionCase& c, const ScoreAt& at, const std::vector<doubl
   const double scale = s.scale * scale_at(c.q_scales, s, at) * scale_at(c.k_scales, s, at);
   Near score = sum_of(s.dim, [&](auto i) { return q[i] * k[i] * scale; });
   // Tensor cores keep about 13 bits of a sum of fp8 products.
-  for (std::int64_t i = 0; i < s.dim && s.has_fp8_queries(); ++i) score.slack += 0x1p-12 * std::abs(q[i] * k[i] * scale);
+  for (std::int64_t i = 0; i < s.dim && s.has_fp8_queries(); ++i)
+    score.slack += 0x1p-12 * std::abs(q[i] * k[i] * scale);
   if (s.soft_cap > 0) {
     score.value = s.soft_cap * std::tanh(score.value / s.soft_cap);
     score.slack += 0x1p-10 * std::abs(score.value);
   }
-  const double bias = s.alibi ? c.slopes(at.batch, at.head) * static_cast<double>(std::abs(c.position_of(at) - at.key)) : 0;
+  const double bias =
+      s.alibi ? c.slopes(at.batch, at.head) * static_cast<double>(std::abs(c.position_of(at) - at.key)) : 0;
   score = {score.value - bias, score.slack + 0x1p-21 * bias};
   if (c.rule) score.value = c.rule(score.value, at);
-  if (s.mask) score.value += s.mask != DType::boolean ? mask_at(c.mask, at, 1) : mask_at(c.mask, at, 1) != 0 ? 0 : minus_infinity;
+  if (s.mask)
+    score.value += s.mask != DType::boolean ? mask_at(c.mask, at, 1) : mask_at(c.mask, at, 1) != 0 ? 0 : minus_infinity;
   return {score.value, score.slack + 0x1p-21 * (1 + std::abs(score.value))};
 }
 
@@ -161,7 +169,8 @@ AttentionCase::AttentionCase(const AttentionShape& s, std::mt19937_64& random)
       query_offsets(DType::i32, {s.ragged_queries ? s.batch + 1 : 0}),
       key_offsets(DType::i32, {s.ragged_keys ? s.batch + 1 : 0}, {s.any_layout ? 2 : 1}),
       key_lengths(DType::i32, {s.has_lengths || s.page > 0 ? s.batch : 0}),
-      table(DType::i32, {s.page > 0 ? cache_entries(s) : 0, pages_of_one(s)}, s.any_layout ? Sizes{1, cache_entries(s)} : Sizes{}),
+      table(DType::i32, {s.page > 0 ? cache_entries(s) : 0, pages_of_one(s)},
+            s.any_layout ? Sizes{1, cache_entries(s)} : Sizes{}),
       cache_rows(DType::i32, {s.has_cache_rows ? s.batch : 0}),
       left_padding(DType::i32, {s.has_left_padding ? s.batch : 0}),
       sinks(s.sinks.value_or(DType::f32), {s.sinks ? s.heads : 0, 1}),
@@ -184,13 +193,15 @@ void AttentionCase::refill(std::mt19937_64& random) {
     key_lengths.set(at, static_cast<double>(key_counts[at[0]]));
   });
   cache_rows.each([&](const Sizes& at) { cache_rows.set(at, static_cast<double>(cache_entries(shape) - 1 - at[0])); });
-  left_padding.each([&](const Sizes& at) { left_padding.set(at, static_cast<double>(any_length(random, key_counts[at[0]] / 2))); });
+  left_padding.each(
+      [&](const Sizes& at) { left_padding.set(at, static_cast<double>(any_length(random, key_counts[at[0]] / 2))); });
   std::vector<double> pages(k.extents[0]);
   std::iota(pages.begin(), pages.end(), 0);
   std::ranges::shuffle(pages, random);
   table.each([&](const Sizes& at) {
     const std::int64_t sequence = shape.has_cache_rows ? cache_entries(shape) - 1 - at[0] : at[0];
-    if (sequence < shape.batch && at[1] * shape.page < key_counts[sequence]) table.set(at, pages[at[0] * table.extents[1] + at[1]]);
+    if (sequence < shape.batch && at[1] * shape.page < key_counts[sequence])
+      table.set(at, pages[at[0] * table.extents[1] + at[1]]);
   });
   std::normal_distribution<double> normal;
   for (std::int64_t i = 0; i < shape.batch; ++i) {
@@ -199,13 +210,15 @@ void AttentionCase::refill(std::mt19937_64& random) {
     });
     // As if it had the most queries, which leaves their keys for NewTokens.
     const ScoreAt first{.batch = i, .query_length = shape.queries, .key_length = key_counts[i]};
-    const std::int64_t reach = std::min(shape.window > 0 ? shape.window : INT32_MAX, shape.window_left > 0 ? shape.window_left : INT32_MAX);
-    AnyArray(DType::u8, {shape.kv_heads, key_counts[i], std::max(shape.dim, shape.value_dim)}).each([&](const Sizes& at) {
-      if (at[1] < padding_of(i) || at[1] + reach <= position_of(first)) return;
-      const Sizes slot = key_at(i, at[0], at[1], at[2]);
-      if (at[2] < shape.dim) k.set(slot, normal(random));
-      if (at[2] < shape.value_dim) v.set(slot, shape.values_in_keys ? k.get(slot) : normal(random));
-    });
+    const std::int64_t reach =
+        std::min(shape.window > 0 ? shape.window : INT32_MAX, shape.window_left > 0 ? shape.window_left : INT32_MAX);
+    AnyArray(DType::u8, {shape.kv_heads, key_counts[i], std::max(shape.dim, shape.value_dim)})
+        .each([&](const Sizes& at) {
+          if (at[1] < padding_of(i) || at[1] + reach <= position_of(first)) return;
+          const Sizes slot = key_at(i, at[0], at[1], at[2]);
+          if (at[2] < shape.dim) k.set(slot, normal(random));
+          if (at[2] < shape.value_dim) v.set(slot, shape.values_in_keys ? k.get(slot) : normal(random));
+        });
   }
 }
 

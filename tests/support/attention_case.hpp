@@ -75,7 +75,7 @@ struct AttentionCase {
 
   AttentionShape shape;
   AnyArray q, k, v, out, lse;  ///< [batch, heads, tokens, any], with a batch of 1 if ragged.
-  AnyArray query_offsets, key_offsets, key_lengths, table;  ///< Empty where the shape has none.
+  AnyArray query_offsets, key_offsets, key_lengths, table;                         ///< Empty where the shape has none.
   AnyArray cache_rows, left_padding, sinks, slopes, q_scales, k_scales, v_scales;  ///< Likewise.
   AnyArray mask, block_mask;  ///< With 1 for some of their first three extents.
   Sizes query_counts, key_counts;

@@ -75,6 +75,11 @@ void Operations::add_attention() {
   const Tensor fresh = kv.slice(2, 0, 2), length = ascending(1, 5, 0);
   const Tensor keys = zeros(DType::f16, {1, 1, 8, 64}), values = zeros(DType::f16, {1, 1, 8, 64});
   calls_.push_back({"append_kv", [=](StreamRef on) { append_kv(on, fresh, fresh, keys, values, length); }, keys});
+
+  const Tensor token = random(DType::f16, {1, 1, 64}), pages = zeros(DType::f16, {2, 1, 4, 64});
+  const Tensor value_pages = zeros(DType::f16, {2, 1, 4, 64});
+  calls_.push_back(
+      {"scatter_kv", [=](StreamRef on) { scatter_kv(on, token, token, pages, value_pages, length); }, pages});
 }
 
 void Operations::add_memory_bound() {

@@ -27,7 +27,9 @@ def third(batch: Batch, x: Operands) -> Ways:
     if not p.page:
         k, v = k.flatten(0, 1), v.flatten(0, 1)
     longest = max(p.queries), max(p.keys)
-    lengths = (batch.offsets, None, None, None, batch.lengths) if p.page else (batch.offsets, batch.offsets, None, None, None)
+    lengths = (
+        (batch.offsets, None, None, None, batch.lengths) if p.page else (batch.offsets, batch.offsets, None, None, None)
+    )
 
     def way(splits: int) -> Any:
         plan = None

@@ -121,8 +121,9 @@ void fetch(const void* ring, const TileRef& ref, u8* address) {
       for (int i = 0; i < SharedLayout::inner; ++i) {
         T& element = shared_as<T>(address + SharedLayout::offset(line, i));
         if constexpr (TileRef::Format::gathered) {
-          element =
-              ref.starts.at[line] != nullptr && lines.cols.holds(i) ? convert_to<T>(ref.starts.at[line][i * lines.col_stride]) : T{};
+          element = ref.starts.at[line] != nullptr && lines.cols.holds(i)
+                        ? convert_to<T>(ref.starts.at[line][i * lines.col_stride])
+                        : T{};
         } else {
           element = lines.holds(line, i) ? lines(line, i) : fill;
         }

@@ -90,7 +90,9 @@ TILE_INLINE void widen_gathered(const TileRef& ref, u32 to, WaitForRoom wait_for
   const GatherPasses<Plan, TileRef> passes;
   constexpr int panels = SharedLayout::panels;
   constexpr int at_once = clamp(16 / warpgroups / panels, 1, passes.count);
-  const auto is_own = [&](int pass) { return pass < passes.count && pass % warpgroups == threadIdx.x / 128 % warpgroups; };
+  const auto is_own = [&](int pass) {
+    return pass < passes.count && pass % warpgroups == threadIdx.x / 128 % warpgroups;
+  };
   const auto put = [&](u32 offset, u64 bytes) {
     Vector<u32, 4> words;
     static_for<0, 4>([&](int i) {

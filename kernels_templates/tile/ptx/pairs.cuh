@@ -25,7 +25,8 @@ TILE_INLINE u32 from_fp8_pair(u16 two) {
     pair = fma_pairs<f16>(convert::fp8_as_f16<3>(pair), 0x5C005C00, 0x80008000);  // times 256
   }
   if constexpr (detail::is_same_v<Half, f16>) return pair;
-  return convert::to_bf16_pair(convert::from_f16(static_cast<u16>(pair)), convert::from_f16(static_cast<u16>(pair >> 16)));
+  return convert::to_bf16_pair(convert::from_f16(static_cast<u16>(pair)),
+                               convert::from_f16(static_cast<u16>(pair >> 16)));
 }
 
 /// (a & b) ^ c in one instruction. With two constants, the compiler would take two.

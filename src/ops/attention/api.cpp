@@ -33,11 +33,13 @@ void check_ranks(const AttentionArguments& given) {
   const auto& [q, k, v, out, options] = given;
   const bool paged = options.page_table.has_value();
   Refusals wrong(attention_call);
-  wrong.unless(!paged || !options.key_offsets, "there is a page_table, so there cannot be key_offsets; give key_lengths");
+  wrong.unless(!paged || !options.key_offsets,
+               "there is a page_table, so there cannot be key_offsets; give key_lengths");
   wrong.unless(!paged || options.key_lengths, "there is a page_table, but there are no key_lengths");
   wrong.check([&] {
-    check_rank(attention_call, {"q", q}, options.query_offsets ? 3 : 4,
-               options.query_offsets ? "[tokens, heads, dim], since there are query_offsets" : "[batch, heads, queries, dim]");
+    check_rank(
+        attention_call, {"q", q}, options.query_offsets ? 3 : 4,
+        options.query_offsets ? "[tokens, heads, dim], since there are query_offsets" : "[batch, heads, queries, dim]");
   });
   for (const Named& one : {Named("k", k), Named("v", v)}) {
     wrong.check([&] {
@@ -80,15 +82,20 @@ void describe_keys(const AttentionArguments& given, AttentionProblem& p, Refusal
   p.keys = k.extent(ragged ? 0 : 2);
   p.cache = k.dtype();
   wrong.check([&] { check_all_but_last(attention_call, {"v", v}, {"k", k}, p.value_dim); });
-  wrong.unless(v.dtype() == k.dtype(), "k is {} and v is {}; their types must match", name_of(k.dtype()), name_of(v.dtype()));
+  wrong.unless(v.dtype() == k.dtype(), "k is {} and v is {}; their types must match", name_of(k.dtype()),
+               name_of(v.dtype()));
   wrong.unless(k.extent(-1) == p.dim, "q is {} but k is {}; the head sizes must match", q.shape_text(), k.shape_text());
   const std::int64_t sequences = ragged ? options.key_offsets->size() - 1 : k.extent(0);
-  wrong.unless(paged || p.has_cache_rows || sequences == p.batch, "q, {}, holds {} sequences, but k, {}, holds {}", q.shape_text(), p.batch, k.shape_text(), sequences);
-  for (const Named& one : {Named("key_lengths", options.key_lengths), Named("cache_rows", options.cache_rows), Named("left_padding", options.left_padding)})
+  wrong.unless(paged || p.has_cache_rows || sequences == p.batch, "q, {}, holds {} sequences, but k, {}, holds {}",
+               q.shape_text(), p.batch, k.shape_text(), sequences);
+  for (const Named& one : {Named("key_lengths", options.key_lengths), Named("cache_rows", options.cache_rows),
+                           Named("left_padding", options.left_padding)})
     wrong.check([&] { check_per_sequence(attention_call, one, 1, p.batch); });
   wrong.check([&] { check_rows(attention_call, paged ? options.page_table->extent(0) : sequences, 1, 1); });
   if (!paged) return;
-  wrong.check([&] { check_per_sequence(attention_call, {"page_table", options.page_table}, 2, p.has_cache_rows ? -1 : p.batch); });
+  wrong.check([&] {
+    check_per_sequence(attention_call, {"page_table", options.page_table}, 2, p.has_cache_rows ? -1 : p.batch);
+  });
   wrong.unless(k.extent(2) > 0, "k is {}, so its pages hold no tokens", k.shape_text());
   p.pages = k.extent(0);
   p.page = k.extent(2);
@@ -98,7 +105,8 @@ void describe_keys(const AttentionArguments& given, AttentionProblem& p, Refusal
 /// A mask has an element for each `unit` queries and keys. Where the lengths are on the device, any extent serves.
 void check_mask(const Named& named, const AttentionProblem& p, std::int64_t unit) {
   const Tensor& mask = *named.tensor;
-  const std::array wanted{p.batch, p.heads, p.ragged_queries ? -1 : ceil_div(p.queries, unit), p.has_lengths_on_device() ? -1 : ceil_div(p.keys, unit)};
+  const std::array wanted{p.batch, p.heads, p.ragged_queries ? -1 : ceil_div(p.queries, unit),
+                          p.has_lengths_on_device() ? -1 : ceil_div(p.keys, unit)};
   bool fits = mask.rank() <= 4;
   std::vector<std::string> extents;
   for (int d = 0; d < 4; ++d) {
@@ -106,7 +114,8 @@ void check_mask(const Named& named, const AttentionProblem& p, std::int64_t unit
     fits &= extent == 1 || extent == wanted.at(d) || (wanted.at(d) < 0 && extent > 0 && extent <= max_length);
     extents.push_back(wanted.at(d) < 0 ? "any" : std::to_string(wanted.at(d)));
   }
-  if (!fits) refuse("attention: {} is {}, but must broadcast to [{}]", named.name, mask.shape_text(), join(extents, ", "));
+  if (!fits)
+    refuse("attention: {} is {}, but must broadcast to [{}]", named.name, mask.shape_text(), join(extents, ", "));
 }
 
 void describe_masks(const AttentionOptions& options, AttentionProblem& p, Refusals& wrong) {
@@ -116,30 +125,36 @@ void describe_masks(const AttentionOptions& options, AttentionProblem& p, Refusa
   p.window_right = options.window_right;
   p.chunk = options.chunk;
   p.top_left = options.alignment == QueryAlignment::top_left;
-  wrong.unless(p.top_left || options.alignment == QueryAlignment::bottom_right, "the alignment is {}, which is none of its values", static_cast<int>(options.alignment));
+  wrong.unless(p.top_left || options.alignment == QueryAlignment::bottom_right,
+               "the alignment is {}, which is none of its values", static_cast<int>(options.alignment));
   wrong.unless(options.block_mask || options.mask_block == 0, "there is a mask_block, but no block_mask");
   if (options.mask) {
     wrong.check([&] { p.mask = addend_of({"mask", options.mask}); });
     wrong.check([&] { check_mask({"mask", options.mask}, p, 1); });
-    for (int d = 0; d < 3; ++d) p.mask_varies.at(d) = extent_from_end(*options.mask, 4 - d) > 1 && options.mask->stride(d - 4) != 0;
+    for (int d = 0; d < 3; ++d)
+      p.mask_varies.at(d) = extent_from_end(*options.mask, 4 - d) > 1 && options.mask->stride(d - 4) != 0;
     // Beyond its extent a mask hides, so even rows that repeat differ from those.
     p.mask_varies[2] |= p.ragged_queries && extent_from_end(*options.mask, 2) > 1;
   }
   if (!options.block_mask) return;
   p.mask_block = options.mask_block == 0 ? 128 : options.mask_block;
   wrong.check([&] { check_type(attention_call, {"block_mask", options.block_mask}, DType::boolean); });
-  if (p.mask_block > 0 && p.mask_block <= max_length) wrong.check([&] { check_mask({"block_mask", options.block_mask}, p, p.mask_block); });
+  if (p.mask_block > 0 && p.mask_block <= max_length)
+    wrong.check([&] { check_mask({"block_mask", options.block_mask}, p, p.mask_block); });
 }
 
 void describe_terms(const AttentionOptions& options, AttentionProblem& p, Refusals& wrong) {
-  if (wrong.check([&] { check_f32(attention_call, "soft_cap", options.soft_cap); })) p.set_soft_cap(static_cast<float>(options.soft_cap));
+  if (wrong.check([&] { check_f32(attention_call, "soft_cap", options.soft_cap); }))
+    p.set_soft_cap(static_cast<float>(options.soft_cap));
   p.alibi = options.alibi_slopes.has_value();
   wrong.check([&] { check_per_head(attention_call, {"alibi_slopes", options.alibi_slopes}, p.batch, p.heads); });
   wrong.check([&] { p.sinks = addend_of({"sinks", options.sinks}); });
   if (options.sinks)
-    wrong.unless(options.sinks->rank() == 1 && options.sinks->size() == p.heads, "sinks is {}, but there are {} query heads", options.sinks->shape_text(), p.heads);
+    wrong.unless(options.sinks->rank() == 1 && options.sinks->size() == p.heads,
+                 "sinks is {}, but there are {} query heads", options.sinks->shape_text(), p.heads);
   const auto check_scales = [&](const Named& scales, double value, DType scaled) {
-    wrong.unless(is_fp8(scaled) || (scales.tensor == nullptr && value == 1), "there is a {}, but {} is {}, and not fp8", scales.name, scales.name[0], name_of(scaled));
+    wrong.unless(is_fp8(scaled) || (scales.tensor == nullptr && value == 1), "there is a {}, but {} is {}, and not fp8",
+                 scales.name, scales.name[0], name_of(scaled));
     wrong.check([&] { check_per_head(attention_call, scales, p.batch, p.kv_heads); });
     wrong.check([&] { check_scale(attention_call, scales.name, value); });
   };
@@ -152,13 +167,15 @@ void check_schedule(const Named& schedule) {
   if (schedule.tensor == nullptr) return;
   check_type(attention_call, schedule, DType::i64);
   if (schedule.tensor->rank() != 1 || schedule.tensor->size() < 2 * max_slices)
-    refuse("attention: {} is {}, but must have one dimension of at least {}", schedule.name, schedule.tensor->shape_text(), 2 * max_slices);
+    refuse("attention: {} is {}, but must have one dimension of at least {}", schedule.name,
+           schedule.tensor->shape_text(), 2 * max_slices);
 }
 
 /// Gives the scale.
 float describe_scoring(const AttentionOptions& options, AttentionProblem& p) {
   if (options.scale) check_f32(attention_call, "the scale", *options.scale);
-  const auto scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(static_cast<double>(p.dim))) * options.q_scale_value * options.k_scale_value);
+  const auto scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(static_cast<double>(p.dim))) *
+                                        options.q_scale_value * options.k_scale_value);
   if (!std::isfinite(scale)) refuse("attention: the scale is {}, but must be finite", scale);
   const UserCode* code = options.scoring ? &state_of(*options.scoring) : nullptr;
   // The plain kernel leaves the scale to the softmax, which needs a positive one, and room to multiply it by log2(e).

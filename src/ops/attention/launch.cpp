@@ -5,12 +5,16 @@ namespace tilemint::ops {
 namespace {
 
 std::string rule_of(const AttentionProblem& p) { return p.has_user_code() ? "tilemint::kernels::UserRule" : "NoRule"; }
-std::string_view mask_type_of(const AttentionProblem& p) { return p.mask == Addend::none ? "bool" : device_name_of(dtype_of(p.mask)); }
+std::string_view mask_type_of(const AttentionProblem& p) {
+  return p.mask == Addend::none ? "bool" : device_name_of(dtype_of(p.mask));
+}
 
 const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling& t) {
   const auto loop = static_cast<std::size_t>(t.loop);
   const std::string_view loop_name = std::array{"chained", "side_by_side", "by_warps"}.at(loop);
-  std::string tiling = fmt::format(".queries={}, .keys={}, .dim={}, .pack_gqa={}, .staged={}, .query_stages={}, .resident={}", t.queries, t.keys, t.dim, t.pack_gqa, t.staged, t.query_stages, t.resident);
+  std::string tiling =
+      fmt::format(".queries={}, .keys={}, .dim={}, .pack_gqa={}, .staged={}, .query_stages={}, .resident={}", t.queries,
+                  t.keys, t.dim, t.pack_gqa, t.staged, t.query_stages, t.resident);
   const auto add = [](std::string& to, bool is_unusual, std::string_view member, const auto& value) {
     if (is_unusual) to += fmt::format("{}.{}={}", to.empty() ? "" : ", ", member, value);
   };
@@ -28,10 +32,12 @@ const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling&
   add(options, p.mask_block > 0, "has_block_mask", true);
   add(options, p.skips_tiles(), "skips_tiles", true);
   const std::string name = fmt::format(
-      "attention{}<AttentionTypes<{}, {}, {}, {}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, {}, {}>{}>",
-      loop == 0 ? "" : fmt::format("_{}", loop_name), device_name_of(p.dtype), device_name_of(p.cache), device_name_of(p.out),
-      device_name_of(dtype_of(p.sinks)), tiling, std::array{"dense", "varlen", "paged", "gathered"}.at(static_cast<std::size_t>(p.layout())),
-      options, mask_type_of(p), rule_of(p), p.scoring.parameter_types());
+      "attention{}<AttentionTypes<{}, {}, {}, {}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, "
+      "{}, {}>{}>",
+      loop == 0 ? "" : fmt::format("_{}", loop_name), device_name_of(p.dtype), device_name_of(p.cache),
+      device_name_of(p.out), device_name_of(dtype_of(p.sinks)), tiling,
+      std::array{"dense", "varlen", "paged", "gathered"}.at(static_cast<std::size_t>(p.layout())), options,
+      mask_type_of(p), rule_of(p), p.scoring.parameter_types());
   return built_in_kernel(fmt::format("attention/{}.cuh", loop_name), name, {scoring_source(p.scoring), p.scoring.code});
 }
 
@@ -95,9 +101,11 @@ class AttentionLaunches {
 
   void add_sequences(ArgumentList& list) const {
     const std::int64_t entries = options_.page_table ? options_.page_table->extent(0) : k_.extent(0);
-    add_all(list, {p_.batch, p_.queries, p_.keys, entries, or_absent(options_.query_offsets, 1), or_absent(options_.key_offsets, 1),
-                   or_absent(options_.key_lengths, 1), or_absent(options_.left_padding, 1), or_absent(options_.cache_rows, 1),
-                   or_absent(options_.page_table, 2), p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
+    add_all(list,
+            {p_.batch, p_.queries, p_.keys, entries, or_absent(options_.query_offsets, 1),
+             or_absent(options_.key_offsets, 1), or_absent(options_.key_lengths, 1),
+             or_absent(options_.left_padding, 1), or_absent(options_.cache_rows, 1), or_absent(options_.page_table, 2),
+             p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
   }
 
   /// Cells that cannot differ share their memory. With few keys, there is too little to skip.
@@ -105,25 +113,33 @@ class AttentionLaunches {
     constexpr std::int64_t most_bytes = 16 << 20;
     if (p_.keys <= 256) return;
     const bool has_rule = p_.has_mask_rule();
-    const std::int64_t entries = !p_.is_uniform() || p_.mask_varies[0] || (has_rule && p_.mask_uses("batch")) ? p_.batch : 1;
+    const std::int64_t entries =
+        !p_.is_uniform() || p_.mask_varies[0] || (has_rule && p_.mask_uses("batch")) ? p_.batch : 1;
     const std::int64_t heads = p_.mask_varies[1] || (has_rule && p_.mask_uses("head")) ? p_.heads : 1;
     const bool rows_differ = p_.mask_varies[2] || has_rule;
     const bool share_rows = rows_differ && p_.ragged_queries;
     const auto all_rows = [&] { return (p_.queries >> cells_.shift) + (p_.ragged_queries ? p_.batch + 1 : 1); };
     const auto cols = [&] { return ceil_div(p_.keys, std::int64_t{1} << cells_.shift); };
     const auto rows = [&] { return rows_differ ? all_rows() : 1; };
-    const auto bytes = [&] { return static_cast<double>((share_rows ? 1 : entries) * heads) * static_cast<double>(rows() * cols()); };
+    const auto bytes = [&] {
+      return static_cast<double>((share_rows ? 1 : entries) * heads) * static_cast<double>(rows() * cols());
+    };
     while (bytes() > most_bytes && cells_.shift < 12) ++cells_.shift;
-    const std::int64_t row_groups = rows_differ ? ceil_div(ceil_div(p_.queries, p_.ragged_queries ? p_.batch : 1), std::int64_t{1} << cells_.shift) : 1;
+    const std::int64_t row_groups =
+        rows_differ ? ceil_div(ceil_div(p_.queries, p_.ragged_queries ? p_.batch : 1), std::int64_t{1} << cells_.shift)
+                    : 1;
     const double items = static_cast<double>(entries * heads) * static_cast<double>(row_groups * cols());
     if (bytes() > most_bytes || items > max_length) return;
 
     const Tensor own = to_.scratch(DType::u8, {share_rows ? 1 : entries, heads, rows(), cols()});
     cells_.flags = broadcast_to(own, {p_.batch, p_.heads, all_rows(), cols()});
     const KernelRef kernel = to_.kernel([&] {
-      if (!has_rule) return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}>", mask_type_of(p_)));
-      return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}, {}{}>", mask_type_of(p_), rule_of(p_), p_.scoring.parameter_types()),
-                             {scoring_source(p_.scoring), p_.scoring.code});
+      if (!has_rule)
+        return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}>", mask_type_of(p_)));
+      return built_in_kernel(
+          "attention/classify.cuh",
+          fmt::format("classify_cells<{}, {}{}>", mask_type_of(p_), rule_of(p_), p_.scoring.parameter_types()),
+          {scoring_source(p_.scoring), p_.scoring.code});
     });
     ArgumentList list;
     add_sequences(list);
@@ -132,14 +148,17 @@ class AttentionLaunches {
     to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
   }
 
-  [[nodiscard]] std::int64_t packing_of(const AttentionPass& pass) const { return pass.tiling.pack_gqa ? p_.group() : 1; }
+  [[nodiscard]] std::int64_t packing_of(const AttentionPass& pass) const {
+    return pass.tiling.pack_gqa ? p_.group() : 1;
+  }
 
   [[nodiscard]] std::int64_t partial_rows(const AttentionPass& pass) const {
     return std::min<std::int64_t>(p_.queries * packing_of(pass), pass.tiling.queries);
   }
 
   [[nodiscard]] std::int64_t partial_bytes(const AttentionPass& pass) const {
-    const std::int64_t words = 2 * partial_rows(pass) * (completed(p_, pass.tiling).value_dim + 1) + kernels::SplitRecord::fields;
+    const std::int64_t words =
+        2 * partial_rows(pass) * (completed(p_, pass.tiling).value_dim + 1) + kernels::SplitRecord::fields;
     return pass.splits() ? 4 * words * pass.slices * pass.lanes : 0;
   }
 
@@ -163,13 +182,16 @@ class AttentionLaunches {
     };
     // A schedule of other lengths is only slow, so this need not be certain.
     std::uint64_t tag = 1;
-    for (const std::int64_t word : std::initializer_list<std::int64_t>{p_.batch, p_.heads, pass.lanes, pass.slices, pass.tiling.queries, p_.before(), p_.after(), p_.chunk})
+    for (const std::int64_t word : std::initializer_list<std::int64_t>{
+             p_.batch, p_.heads, pass.lanes, pass.slices, pass.tiling.queries, p_.before(), p_.after(), p_.chunk})
       tag = (tag + static_cast<std::uint64_t>(word)) * 0x9E3779B97F4A7C15U;
     const bool is_uniform = p_.is_uniform() || p_.batch == 1;
-    const std::int64_t length = is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
-    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length,
-                   pass.fewest_queries, pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(pass), 1),
-                   4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule), half(options_.save_schedule)});
+    const std::int64_t length =
+        is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
+    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length, pass.fewest_queries,
+                   pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(pass), 1),
+                   4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule),
+                   half(options_.save_schedule)});
   }
 
   void enqueue(const AttentionPass& pass, bool is_main) const {
@@ -180,14 +202,19 @@ class AttentionLaunches {
     const float cap = p_.soft_cap();
     const std::int64_t unit = std::max<std::int64_t>(p_.mask_block, 1);
     ArgumentList list;
-    add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs, split.lses, split.records,
-                   is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
+    add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
+                   split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
     add_sequences(list);
     add_all(list, {p_.heads, p_.group()});
     add_division(list, pass, is_main);
-    add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads), per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
-    add_all(list, {cap > 0 ? call_.scale / cap : call_.scale, cap, unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), mask(),
-                   options_.block_mask ? broadcast_to(*options_.block_mask, {p_.batch, p_.heads, ceil_div(p_.queries, unit), ceil_div(p_.keys, unit)}) : absent(4),
+    add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
+                   per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
+    add_all(list, {cap > 0 ? call_.scale / cap : call_.scale, cap,
+                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), mask(),
+                   options_.block_mask
+                       ? broadcast_to(*options_.block_mask,
+                                      {p_.batch, p_.heads, ceil_div(p_.queries, unit), ceil_div(p_.keys, unit)})
+                       : absent(4),
                    unit, cells_.flags, cells_.shift, p_.ragged_queries});
     for (const Argument& extra : options_.extras) list.add(extra);
     to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);
@@ -199,10 +226,12 @@ class AttentionLaunches {
     const std::int64_t cols = std::min<std::int64_t>(length & -length, 128);
     const std::int64_t queries = pass.merged_at_once == 1 ? 1 : pass.merged_at_once * 128 / cols;
     const int parts = pass.merged_at_once == 1 ? 32 : pass.merged_at_once == 4 ? 4 : 2;
-    const KernelRef kernel = to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}, {}>", device_name_of(p_.out), queries, parts, cols);
+    const KernelRef kernel =
+        to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}, {}>", device_name_of(p_.out), queries, parts, cols);
     // Most sequences of a ragged decode have one query.
     const bool is_decode = p_.ragged_queries && pass.tiling.pack_gqa;
-    const std::int64_t row_groups = ceil_div(std::min(partial_rows(pass), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX), queries);
+    const std::int64_t row_groups = ceil_div(
+        std::min(partial_rows(pass), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX), queries);
     to_.launch(kernel, Tiles{row_groups * length / cols * pass.most_splits * pass.lanes},
                {split.outs, split.lses, split.records, pass.most_splits, row_groups, packing_of(pass), out_, lse_});
   }
@@ -222,7 +251,9 @@ Tensor Attention::view(Role role) const {
   const AttentionProblem& p = problem;
   if (given != nullptr) return by_head(*std::array{&given->q, &given->k, &given->v, &given->out}.at(role));
   const bool of_keys = role == Role::k || role == Role::v;
-  return {placeholder(), of_keys ? p.cache : p.dtype, {1, 1, of_keys ? p.key_rows() : p.rows(), role == Role::v || role == Role::o ? p.value_dim : p.dim}};
+  return {placeholder(),
+          of_keys ? p.cache : p.dtype,
+          {1, 1, of_keys ? p.key_rows() : p.rows(), role == Role::v || role == Role::o ? p.value_dim : p.dim}};
 }
 
 void Attention::enqueue(const AttentionPlan& plan, Launches& to) const { AttentionLaunches(*this, plan, to); }

@@ -23,7 +23,8 @@ struct Workload {
   std::int64_t keys;
 
   static Workload of(const AttentionProblem& p) {
-    return {p.batch, ceil_div(p.queries, p.ragged_queries ? p.batch : 1), ceil_div(p.keys, p.ragged_keys ? p.batch : 1)};
+    return {p.batch, ceil_div(p.queries, p.ragged_queries ? p.batch : 1),
+            ceil_div(p.keys, p.ragged_keys ? p.batch : 1)};
   }
 
   [[nodiscard]] std::int64_t keys_seen(const AttentionProblem& p, std::int64_t first, std::int64_t last) const {
@@ -34,8 +35,8 @@ struct Workload {
   }
 };
 
-/// The passes of one tile configuration. The rates are those of an H200, for each microsecond. Other cards matter only by
-/// their proportions.
+/// The passes of one tile configuration. The rates are those of an H200, for each microsecond. Other cards matter only
+/// by their proportions.
 class Divisions {
  public:
   Divisions(const AttentionProblem& p, const Workload& load, const AttentionTiling& tiling, const Target& target)
@@ -60,10 +61,12 @@ class Divisions {
     }
     const AttentionTiling whole = completed(p, tiling);
     // The softmax costs as much as 32 more elements of a head.
-    step_us_ = 2.0 * tiling.queries * tiling.keys * (whole.dim + whole.value_dim + 64) / (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
+    step_us_ = 2.0 * tiling.queries * tiling.keys * (whole.dim + whole.value_dim + 64) /
+               (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
     // Short steps cost a wide tile more for its barriers.
     if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
-    const std::int64_t row_bytes = (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
+    const std::int64_t row_bytes =
+        (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
     // A loader that widens fp8 waits for each of its loads.
     if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps) step_us_ = std::max(step_us_, 1.5);
     kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));
@@ -79,7 +82,8 @@ class Divisions {
     const bool paired = is_triangle && (parts > 1 || entries_ > 1 || items_ > blocks_);
     const std::int64_t units = ceil_div(items_, paired ? 2 : 1);
     const auto add = [&](std::int64_t lanes) {
-      const AttentionPass pass = divided({.tiling = tiling_, .parts = parts, .lanes = static_cast<int>(lanes), .paired = paired}, units);
+      const AttentionPass pass =
+          divided({.tiling = tiling_, .parts = parts, .lanes = static_cast<int>(lanes), .paired = paired}, units);
       if (parts == 1 || pass.splits()) passes.push_back({pass, estimate(pass, units)});
     };
     // Nothing tells what a mask leaves of each tile, so dealing them out in turn is the best guess.
@@ -111,14 +115,18 @@ class Divisions {
     const double rounds = rounds_of(pass, units);
     const double steps = rounds * mean_steps_ * (pass.paired ? 2 : 1);
     const std::int64_t part_bytes = 2 * rows_ * (completed(p_, tiling_).value_dim + 1) * 4 * pass.lanes;
-    const double useful = pass.parts == 1 ? rounds : std::min({rounds * pass.parts, steps / pass.least_steps(), real(scratch_limit / part_bytes)});
+    const double useful =
+        pass.parts == 1 ? rounds
+                        : std::min({rounds * pass.parts, steps / pass.least_steps(), real(scratch_limit / part_bytes)});
     pass.slices = static_cast<int>(std::clamp(useful, 1.0, real(std::min(blocks_ / pass.lanes, max_slices))));
     if (entries_ > 1) add_even_cuts(pass);
     if (pass.parts == 1) return pass;
     const double tiles = p_.ragged_queries ? HUGE_VAL : rounds * (pass.paired ? 2 : 1);
     pass.most_splits = static_cast<int>(std::min(tiles, pass.slices - 1.0));
     const double merged_rows = real(pass.most_splits) * pass.lanes * real(usual_rows_ * ceil_div(p_.value_dim, 128));
-    pass.merged_at_once = pass.slices > (merged_rows <= 4 * sm_count_ ? 4 : 16) * rounds ? 1 : tiling_.pack_gqa && usual_rows_ <= 16 ? 4 : 16;
+    pass.merged_at_once = pass.slices > (merged_rows <= 4 * sm_count_ ? 4 : 16) * rounds ? 1
+                          : tiling_.pack_gqa && usual_rows_ <= 16                        ? 4
+                                                                                         : 16;
     return pass;
   }
 
@@ -138,7 +146,8 @@ class Divisions {
     const double in_round = pass.paired ? 2 : 1;
     const double blocks = real(pass.lanes) * pass.slices;
     const double own_rounds = pass.splits() ? rounds / pass.slices : std::ceil(rounds / pass.slices);
-    const double steps = !pass.splits() && !pass.paired && own_rounds == 1 ? most_steps_ : own_rounds * in_round * mean_steps_;
+    const double steps =
+        !pass.splits() && !pass.paired && own_rounds == 1 ? most_steps_ : own_rounds * in_round * mean_steps_;
 
     const double sharing = std::ceil(blocks / sm_count_);
     // A lone warpgroup leaves the tensor cores idle during much of its softmax.
@@ -155,7 +164,9 @@ class Divisions {
     time += (tiling_.pack_gqa ? 2.5 : 1) * std::ceil(own_rounds * in_round);
     if (pass.lanes < p_.kv_heads && tiling_.pack_gqa) time *= 1.01;  // heads share their pages
     if (pass.splits() && !tiling_.pack_gqa) time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
-    if (pass.splits()) return time + 2 + (pass.merged_at_once == 1 ? 0 : 0.012 * pass.merged_at_once * pass.slices / rounds) + 1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);
+    if (pass.splits())
+      return time + 2 + (pass.merged_at_once == 1 ? 0 : 0.012 * pass.merged_at_once * pass.slices / rounds) +
+             1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);
     // One long sequence among short ones could keep a few blocks busy by itself.
     const bool may_be_skewed = !p_.is_uniform() && entries_ > 1 && most_steps_ * tiling_.keys > 1024;
     return may_be_skewed ? 1.5 * time : time;
@@ -168,7 +179,7 @@ class Divisions {
   std::int64_t packing_;
   std::int64_t tiles_;  ///< Of queries, for each head or group of GQA.
   std::int64_t entries_;
-  std::int64_t items_;  ///< Work tiles in an entry.
+  std::int64_t items_;     ///< Work tiles in an entry.
   std::int64_t rows_ = 0;  ///< The most that a work tile has.
   std::int64_t usual_rows_ = 0;
   double mean_steps_ = 0;
@@ -188,7 +199,8 @@ std::vector<int> parts_to_try(Search search) {
 }
 
 template <class Suits>
-Plans<AttentionPass> passes_for(const AttentionProblem& p, const Workload& load, const Target& target, Search search, Suits suits) {
+Plans<AttentionPass> passes_for(const AttentionProblem& p, const Workload& load, const Target& target, Search search,
+                                Suits suits) {
   Plans<AttentionPass> passes;
   for (const AttentionTiling& tiling : (search.kind == Search::usual ? tile_configs : wide_tile_configs)(p, target)) {
     if (!suits(tiling)) continue;
@@ -200,7 +212,8 @@ Plans<AttentionPass> passes_for(const AttentionProblem& p, const Workload& load,
         AttentionPass& pass = found[i].plan;
         pass.names_lanes = i > 0;
         const auto is_same = [&](const Estimated<AttentionPass>& other) {
-          return other.plan.tiling == tiling && other.plan.lanes == pass.lanes && other.plan.slices == pass.slices && other.plan.splits() == pass.splits();
+          return other.plan.tiling == tiling && other.plan.lanes == pass.lanes && other.plan.slices == pass.slices &&
+                 other.plan.splits() == pass.splits();
         };
         if (!search.name.empty() || std::ranges::none_of(passes, is_same)) passes.push_back(found[i]);
       }
@@ -209,16 +222,21 @@ Plans<AttentionPass> passes_for(const AttentionProblem& p, const Workload& load,
   return passes;
 }
 
-/// In a server's batch, a sequence with up to so many queries is decoded. With GQA packing it reads its keys less often.
-std::int64_t most_decoded(const AttentionProblem& p) { return is_fp8(p.cache) ? std::max<std::int64_t>(64 / p.group(), 1) : 64; }
+/// In a server's batch, a sequence with up to so many queries is decoded. With GQA packing it reads its keys less
+/// often.
+std::int64_t most_decoded(const AttentionProblem& p) {
+  return is_fp8(p.cache) ? std::max<std::int64_t>(64 / p.group(), 1) : 64;
+}
 
 /// The host sees only the sum of the queries. It takes the long sequences to be few, and most others to be decoded.
 Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target, Search search) {
   const std::int64_t long_queries = p.queries - p.batch + 1;
   const std::int64_t prefills = std::clamp<std::int64_t>(long_queries / 2048, 1, p.batch);
   const Workload prefill{prefills, long_queries / prefills, p.keys};
-  const Plans<AttentionPass> mains = passes_for(p, prefill, target, search, [](const auto& one) { return one.queries > 64; });
-  const Plans<AttentionPass> decodes = passes_for(p, {p.batch, 1, p.keys}, target, search, [](const auto& one) { return one.pack_gqa; });
+  const Plans<AttentionPass> mains =
+      passes_for(p, prefill, target, search, [](const auto& one) { return one.queries > 64; });
+  const Plans<AttentionPass> decodes =
+      passes_for(p, {p.batch, 1, p.keys}, target, search, [](const auto& one) { return one.pack_gqa; });
   Plans<AttentionPlan> plans;
   const auto add = [&](Estimated<AttentionPass> main, Estimated<AttentionPass> decode) {
     decode.plan.most_queries = most_decoded(p);
@@ -226,7 +244,9 @@ Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target
     plans.push_back({{main.plan, decode.plan}, main.microseconds + decode.microseconds});
   };
   if (mains.empty()) return plans;
-  const auto fastest = [](const Plans<AttentionPass>& passes) { return std::ranges::min_element(passes, {}, &Estimated<AttentionPass>::microseconds); };
+  const auto fastest = [](const Plans<AttentionPass>& passes) {
+    return std::ranges::min_element(passes, {}, &Estimated<AttentionPass>::microseconds);
+  };
   for (const auto& main : mains) add(main, *fastest(decodes));
   for (const auto& decode : decodes) {
     if (&decode != &*fastest(decodes)) add(*fastest(mains), decode);
@@ -234,7 +254,8 @@ Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target
   // A short prefill loses less in decode's tiles than a second launch and merge would take.
   const auto& [decode, decode_time] = *fastest(decodes);
   if (!decode.splits()) return plans;
-  const Plans<AttentionPass> alike = passes_for(p, prefill, target, {}, [&](const auto& one) { return one == decode.tiling; });
+  const Plans<AttentionPass> alike =
+      passes_for(p, prefill, target, {}, [&](const auto& one) { return one == decode.tiling; });
   if (!alike.empty()) plans.push_back({{decode}, decode_time + fastest(alike)->microseconds - launch_us});
   return plans;
 }
@@ -248,18 +269,22 @@ Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& t
   const bool has_ragged_cache = p.ragged_queries && p.has_lengths && p.batch > 1;
   const bool may_mix = has_ragged_cache && p.queries - p.batch + 1 > most_decoded(p);
   Plans<AttentionPlan> plans = may_mix ? mixed_plans(p, target, search) : Plans<AttentionPlan>{};
-  // The mean length says too little to weigh a single launch against those, so it is only for the tuner and as a fallback.
+  // The mean length says too little to weigh a single launch against those, so it is only for the tuner and as a
+  // fallback.
   const double handicap = plans.empty() ? 0 : 1e9;
   for (const auto& [pass, time] : passes_for(p, load, target, search, [](const auto& /*tiling*/) { return true; })) {
-    const auto has_its_name = [name = may_mix ? pass.name() : ""](const auto& other) { return other.plan.name() == name; };
+    const auto has_its_name = [name = may_mix ? pass.name() : ""](const auto& other) {
+      return other.plan.name() == name;
+    };
     if (!may_mix || std::ranges::none_of(plans, has_its_name)) plans.push_back({{pass}, time + handicap});
   }
   return plans;
 }
 
 std::string AttentionPass::name() const {
-  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys, tiling.resident,
-                     tiling.pack_gqa, tiling.query_stages, parts, names_lanes ? fmt::format(" lanes={}", lanes) : "");
+  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys,
+                     tiling.resident, tiling.pack_gqa, tiling.query_stages, parts,
+                     names_lanes ? fmt::format(" lanes={}", lanes) : "");
 }
 
 }  // namespace tilemint::ops

@@ -21,8 +21,8 @@ struct AttentionPass {
   bool paired = false;
   int even_entries = 0;  ///< An EvenCuts.
   int even_slices = 0;
-  int merged_at_once = 16;  ///< Queries in a block of the merge: 1, 4 or 16.
-  bool names_lanes = false;  ///< They are not those that the planner would choose.
+  int merged_at_once = 16;          ///< Queries in a block of the merge: 1, 4 or 16.
+  bool names_lanes = false;         ///< They are not those that the planner would choose.
   std::int64_t fewest_queries = 1;  ///< It takes the sequences with so many.
   std::int64_t most_queries = INT32_MAX;
 

@@ -15,7 +15,8 @@ void paging_fields(Fields& line, AttentionProblem& p) {
   is_paged ? line.required("page", p.page) : line.optional("page", p.page, 0);
   if (is_paged && line.is_reading()) {
     if (p.page == 0) refuse("a page has 0 tokens, but must have at least 1");
-    if (std::max(p.keys, p.page) > max_length) refuse("a sequence of {} keys in pages of {} is too large", p.keys, p.page);
+    if (std::max(p.keys, p.page) > max_length)
+      refuse("a sequence of {} keys in pages of {} is too large", p.keys, p.page);
     if (p.ragged_keys) refuse("keys in pages cannot also be ragged; ragged=q is for the queries alone");
     p.keys = round_up(p.keys, p.page);
   }
@@ -28,7 +29,8 @@ void alignment_field(Fields& line, AttentionProblem& p) {
   std::string usual;
   for (std::size_t i = 0; i < p.aligned.size(); ++i) {
     const std::size_t size = size_of(i == Role::q ? p.dtype : i == Role::o ? p.out : p.cache);
-    const auto dim = static_cast<std::size_t>(i == Role::o || (i == Role::v && !p.values_in_keys) ? p.value_dim : p.dim);
+    const auto dim =
+        static_cast<std::size_t>(i == Role::o || (i == Role::v && !p.values_in_keys) ? p.value_dim : p.dim);
     letters.append(p.aligned[i] ? 0 : 1, operand_letters[i]);
     usual.append(dim * size % 16 == 0 ? 0 : 1, operand_letters[i]);
   }
@@ -57,7 +59,8 @@ void mask_fields(Fields& line, AttentionProblem& p) {
 bool has_word(std::string_view text, std::string_view word) {
   for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
     const std::size_t end = at + word.size();
-    if ((at == 0 || !is_word_character(text[at - 1])) && (end == text.size() || !is_word_character(text[end]))) return true;
+    if ((at == 0 || !is_word_character(text[at - 1])) && (end == text.size() || !is_word_character(text[end])))
+      return true;
   }
   return false;
 }
@@ -69,11 +72,13 @@ Addend addend_of(const Named& tensor) {
   for (const Addend addend : {Addend::boolean, Addend::bf16, Addend::f16, Addend::f32}) {
     if (dtype_of(addend) == tensor.tensor->dtype()) return addend;
   }
-  refuse("attention: {} is {}, but must be {}bf16, f16 or f32", tensor.name, name_of(tensor.tensor->dtype()), tensor.name == "mask" ? "bool, " : "");
+  refuse("attention: {} is {}, but must be {}bf16, f16 or f32", tensor.name, name_of(tensor.tensor->dtype()),
+         tensor.name == "mask" ? "bool, " : "");
 }
 
 DType dtype_of(Addend addend) {
-  return std::array{DType::f32, DType::boolean, DType::bf16, DType::f16, DType::f32}.at(static_cast<std::size_t>(addend));
+  return std::array{DType::f32, DType::boolean, DType::bf16, DType::f16, DType::f32}.at(
+      static_cast<std::size_t>(addend));
 }
 
 bool AttentionProblem::mask_uses(std::string_view name) const {
@@ -136,32 +141,43 @@ AttentionProblem AttentionProblem::for_tuning() const {
 void AttentionProblem::check() const {
   Refusals wrong("attention");
   const auto is_half = [](DType type) { return type == DType::bf16 || type == DType::f16; };
-  wrong.unless(is_half(dtype) || is_fp8(dtype), "the inputs are {}, but must be bf16, f16, e4m3 or e5m2", name_of(dtype));
-  wrong.unless(cache == dtype || (is_half(dtype) && is_fp8(cache)), "q is {} and k is {}; the types must match, or k be fp8 beside 16 bits", name_of(dtype), name_of(cache));
+  wrong.unless(is_half(dtype) || is_fp8(dtype), "the inputs are {}, but must be bf16, f16, e4m3 or e5m2",
+               name_of(dtype));
+  wrong.unless(cache == dtype || (is_half(dtype) && is_fp8(cache)),
+               "q is {} and k is {}; the types must match, or k be fp8 beside 16 bits", name_of(dtype), name_of(cache));
   if (is_fp8(dtype)) {
     wrong.unless(is_half(out) || out == DType::f32, "the output is {}, but must be bf16, f16 or f32", name_of(out));
   } else {
-    wrong.unless(out == dtype || out == DType::f32, "the output is {}, but must be {} like the inputs, or f32", name_of(out), name_of(dtype));
+    wrong.unless(out == dtype || out == DType::f32, "the output is {}, but must be {} like the inputs, or f32",
+                 name_of(out), name_of(dtype));
   }
   wrong.unless(dim >= 1 && dim <= 576, "the head size is {}, but must be from 1 to 576", dim);
-  wrong.unless((value_dim >= 1 && value_dim <= 512) || (value_dim == dim && (dim < 1 || dim > 576)), "the head size of v is {}, but must be from 1 to 512", value_dim);
+  wrong.unless((value_dim >= 1 && value_dim <= 512) || (value_dim == dim && (dim < 1 || dim > 576)),
+               "the head size of v is {}, but must be from 1 to 512", value_dim);
   wrong.unless(!values_in_keys || (has_wide_heads() && value_dim <= dim && aligned[Role::k] && aligned[Role::v]),
                "v_in_k is for aligned heads of over 256, with v no wider than k");
-  wrong.unless(heads == 0 || (kv_heads > 0 && heads % kv_heads == 0), "there are {} query heads, which is not a multiple of the {} KV heads", heads, kv_heads);
-  for (const auto& [name, size] : {std::pair("the window", window), std::pair("window_left", window_left), std::pair("window_right", window_right), std::pair("the chunk", chunk)})
+  wrong.unless(heads == 0 || (kv_heads > 0 && heads % kv_heads == 0),
+               "there are {} query heads, which is not a multiple of the {} KV heads", heads, kv_heads);
+  for (const auto& [name, size] : {std::pair("the window", window), std::pair("window_left", window_left),
+                                   std::pair("window_right", window_right), std::pair("the chunk", chunk)})
     wrong.unless(size >= 0, "{} is {}, but must be a number of keys, or 0 for none", name, size);
-  wrong.unless(mask_block >= 0 && mask_block % 16 == 0 && mask_block <= max_length, "mask_block is {}, but must be a multiple of 16, up to {}", mask_block, max_length);
-  wrong.unless(soft_cap() == 0 || (soft_cap() >= 1e-6F && soft_cap() <= 1e12F), "the soft cap is {}, but must be from 1e-6 to 1e12, or 0 for none", soft_cap());
+  wrong.unless(mask_block >= 0 && mask_block % 16 == 0 && mask_block <= max_length,
+               "mask_block is {}, but must be a multiple of 16, up to {}", mask_block, max_length);
+  wrong.unless(soft_cap() == 0 || (soft_cap() >= 1e-6F && soft_cap() <= 1e12F),
+               "the soft cap is {}, but must be from 1e-6 to 1e12, or 0 for none", soft_cap());
   wrong.unless(sinks != Addend::boolean, "sinks is bool, but must be bf16, f16 or f32");
   wrong.unless(!has_cache_rows || !ragged_keys, "there are key_offsets, so there cannot be cache_rows");
   wrong.check([&] {
-    if (std::max({batch, queries, keys, page, pages}) > max_length || (top_left && has_left_padding && queries + keys > max_length)) {
-      refuse("a batch of {} with {} queries, {} keys and {} pages of {} is too large; each is at most {}", batch, queries, keys, pages, page, max_length);
+    if (std::max({batch, queries, keys, page, pages}) > max_length ||
+        (top_left && has_left_padding && queries + keys > max_length)) {
+      refuse("a batch of {} with {} queries, {} keys and {} pages of {} is too large; each is at most {}", batch,
+             queries, keys, pages, page, max_length);
     }
     check_rows("attention", batch, heads, 1);
     check_rows("attention", query_entries(), heads, queries);
     const auto key_lines = static_cast<double>(key_entries()) * static_cast<double>(page > 0 ? page : keys);
-    if (key_lines * static_cast<double>(kv_heads) > 0x1p50) refuse("{} keys in each of {} heads are larger than any memory", key_lines, kv_heads);
+    if (key_lines * static_cast<double>(kv_heads) > 0x1p50)
+      refuse("{} keys in each of {} heads are larger than any memory", key_lines, kv_heads);
   });
   wrong.raise();
 }

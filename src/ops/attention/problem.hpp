@@ -34,7 +34,7 @@ struct AttentionProblem {
   std::int64_t window_right = 0;
   std::int64_t chunk = 0;
   std::int64_t mask_block = 0;  ///< 0 without a block mask.
-  std::int64_t page = 0;  ///< 0 without pages.
+  std::int64_t page = 0;        ///< 0 without pages.
   std::int64_t pages = 0;
   Extras scoring;
   std::uint32_t cap_bits = 0;
@@ -79,7 +79,9 @@ struct AttentionProblem {
   /// Whether a user's mask expression may use this name, itself or through a macro.
   [[nodiscard]] bool mask_uses(std::string_view name) const;
   /// Whether that expression can be evaluated before the scores are known.
-  [[nodiscard]] bool has_mask_rule() const { return has_user_code() && !scoring.expression(1).empty() && !mask_uses("score"); }
+  [[nodiscard]] bool has_mask_rule() const {
+    return has_user_code() && !scoring.expression(1).empty() && !mask_uses("score");
+  }
   [[nodiscard]] bool skips_tiles() const { return mask != Addend::none || mask_block > 0 || has_mask_rule(); }
   [[nodiscard]] kernels::KvLayout layout() const;
   [[nodiscard]] std::int64_t group() const { return heads / kv_heads; }

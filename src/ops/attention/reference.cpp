@@ -62,7 +62,9 @@ void Attention::Reference::add_options() {
   if (p.mask_block > 0) options_.block_mask = filled(DType::boolean, {1}, 1);
   if (p.mask == Addend::none) return;
   const auto longest = [&](bool of_keys) { return p.batch == 0 ? 1 : length(of_keys, p.batch - 1); };
-  options_.mask = filled(dtype_of(p.mask), {p.mask_varies[0] ? p.batch : 1, p.mask_varies[1] ? p.heads : 1, p.mask_varies[2] ? longest(false) : 1, longest(true)},
+  options_.mask = filled(dtype_of(p.mask),
+                         {p.mask_varies[0] ? p.batch : 1, p.mask_varies[1] ? p.heads : 1,
+                          p.mask_varies[2] ? longest(false) : 1, longest(true)},
                          p.mask == Addend::boolean ? 1 : 0);
 }
 
@@ -84,7 +86,8 @@ void Attention::Reference::add(std::int64_t entries, std::int64_t heads, std::in
   if (is_in_keys) return tensors_.push_back(tensors_[Role::k].slice(tensors_[Role::k].rank() - 1, 0, dim));
   operand == Role::o ? add_output(sample) : sample.randomize(operand, 1);
   const std::byte* const data = sample.data() + (p.aligned.at(operand) ? 0 : size_of(dtype));
-  const Tensor padded = ragged ? Tensor(data, dtype, {tokens, heads, pitch}) : Tensor(data, dtype, {entries, heads, tokens, pitch});
+  const Tensor padded =
+      ragged ? Tensor(data, dtype, {tokens, heads, pitch}) : Tensor(data, dtype, {entries, heads, tokens, pitch});
   tensors_.push_back(padded.slice(padded.rank() - 1, 0, dim));
 }
 
@@ -120,7 +123,8 @@ void Attention::Reference::count_work(Trial& trial) const {
   for (std::int64_t sequence = 0; sequence < problem_.batch; ++sequence) {
     for (std::int64_t query = 0; query < length(false, sequence); ++query) {
       const auto [begin, end] = keys_seen(sequence, query);
-      trial.flop += 2 * static_cast<double>((end - begin) * problem_.heads) * static_cast<double>(problem_.dim + problem_.value_dim);
+      trial.flop += 2 * static_cast<double>((end - begin) * problem_.heads) *
+                    static_cast<double>(problem_.dim + problem_.value_dim);
     }
   }
 }

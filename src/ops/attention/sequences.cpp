@@ -46,7 +46,8 @@ void check_per_head(std::string_view call, const Named& tensor, std::int64_t bat
 
 void check_scale(std::string_view call, std::string_view name, double value) {
   check_f32(call, name, value);
-  if (!(value >= 0 && std::isfinite(value))) refuse("{}: {} is {}, but must be finite and not negative", call, name, value);
+  if (!(value >= 0 && std::isfinite(value)))
+    refuse("{}: {} is {}, but must be finite and not negative", call, name, value);
 }
 
 Tensor by_head(const Tensor& tensor) { return tensor.rank() == 4 ? tensor : unsqueezed(tensor.transposed(0, 1), 0); }

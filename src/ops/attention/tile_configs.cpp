@@ -31,10 +31,14 @@ struct TileDims {
 /// Whether the loader is a warpgroup that copies rows.
 bool gathers(const AttentionProblem& p) { return p.layout() == KvLayout::gathered || is_fp8(p.cache); }
 
-/// Work on the scores, or the loader's arithmetic for ragged batches, wants the registers that a third warpgroup would
-/// take.
+/// Work on the scores, or a loader that copies rows, wants the registers that a third warpgroup would take.
+bool has_simple_scores(const AttentionProblem& p) {
+  return !p.has_user_code() && !p.alibi && !p.skips_tiles() && !gathers(p);
+}
+
+/// So does the loader's arithmetic for ragged batches and pages, though fewer.
 bool is_plain(const AttentionProblem& p) {
-  return !p.has_user_code() && !p.alibi && p.layout() == KvLayout::dense && !gathers(p) && p.dim == p.value_dim;
+  return has_simple_scores(p) && p.layout() == KvLayout::dense && p.dim == p.value_dim;
 }
 
 /// A thread holds its accumulator, scores and weights; a block, its queries, keys, values and staging.
@@ -49,6 +53,8 @@ bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Targ
 /// there.
 AttentionTiling widest(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
+  if (dims.most() <= 64 && p.layout() == KvLayout::paged && has_simple_scores(p) && !p.batch_invariant)
+    return {.queries = 192, .keys = 96, .query_stages = 2};
   if (dims.most() <= 64) return {.queries = is_plain(p) ? 192 : 128, .keys = 128, .query_stages = 2};
   if (dims.most() == 96 && is_plain(p)) return {192, 96};
   for (const int keys : {128, 96}) {
@@ -77,13 +83,19 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
   if (p.batch_invariant) return {wide, {.queries = 64, .keys = wide.keys, .pack_gqa = true}};
   std::vector<AttentionTiling> configs{wide};
   // For a causal mask it is as fast, and its waves end elsewhere.
-  if (dims.most() == 128 && is_plain(p) && p.after() == 0) configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
+  if (dims.most() == 128 && is_plain(p) && p.after() == 0)
+    configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
   const bool can_share = dims.most() <= 128 && !gathers(p);
-  if (is_fp8(p.cache) && can_go_by_warps(p)) configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
+  if (is_fp8(p.cache) && can_go_by_warps(p))
+    configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
   for (const bool pack_gqa : {false, true}) {
     configs.push_back({.queries = 64, .keys = dims.most() <= 160 ? 128 : 64, .pack_gqa = pack_gqa});
     // GQA packing and split-KV take registers of their own, and leave fewer for scores.
-    if (can_share) configs.push_back({.queries = 64, .keys = dims.most() <= 64 && !pack_gqa && !p.skips_tiles() ? 128 : 64, .pack_gqa = pack_gqa, .resident = 2});
+    if (can_share)
+      configs.push_back({.queries = 64,
+                         .keys = dims.most() <= 64 && !pack_gqa && !p.skips_tiles() ? 128 : 64,
+                         .pack_gqa = pack_gqa,
+                         .resident = 2});
   }
   return configs;
 }
@@ -91,12 +103,16 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
 /// The longest steps that fit, since all the warps of a block wait for one another at each.
 std::vector<AttentionTiling> portable_configs(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
-  const auto fits = [&](const AttentionTiling& t) { return t.resident * (dims.shared_bytes(t) + 1024) - 1024 <= target.shared_bytes; };
+  const auto fits = [&](const AttentionTiling& t) {
+    return t.resident * (dims.shared_bytes(t) + 1024) - 1024 <= target.shared_bytes;
+  };
   const int narrow_keys = dims.most() <= 128 ? 64 : 32;
   const AttentionTiling packed{.queries = 64, .keys = narrow_keys, .pack_gqa = true};
   std::vector<AttentionTiling> configs;
-  for (const AttentionTiling wide : {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
-    const bool has_registers = wide.resident > 1 ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p) : wide.keys <= 64 || dims.most() <= 128;
+  for (const AttentionTiling wide :
+       {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
+    const bool has_registers = wide.resident > 1 ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p)
+                                                 : wide.keys <= 64 || dims.most() <= 128;
     if (!has_registers || !fits(wide) || (p.batch_invariant && wide.keys != narrow_keys)) continue;
     configs.push_back(wide);
     break;
@@ -112,11 +128,17 @@ AttentionTiling side_by_side(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
   int bytes = 0;
   for (const auto& [keys, stages] : {std::pair(64, 2), std::pair(32, 2), std::pair(32, 1)}) {
-    bytes = 128 * (dims.keys + keys) + 2 * stages * keys * (dims.keys + (p.values_in_keys ? 0 : dims.values)) + reserved_bytes;
+    bytes = 128 * (dims.keys + keys) + 2 * stages * keys * (dims.keys + (p.values_in_keys ? 0 : dims.values)) +
+            reserved_bytes;
     if (bytes <= target.shared_bytes)
-      return {.queries = 64, .keys = keys, .pack_gqa = true, .loop = AttentionLoop::side_by_side, .key_stages = stages == 1 ? 1 : 0};
+      return {.queries = 64,
+              .keys = keys,
+              .pack_gqa = true,
+              .loop = AttentionLoop::side_by_side,
+              .key_stages = stages == 1 ? 1 : 0};
   }
-  refuse("attention: heads of {} and {} need {} bytes of shared memory, but {} has {}", p.dim, p.value_dim, bytes, target.name(), target.shared_bytes);
+  refuse("attention: heads of {} and {} need {} bytes of shared memory, but {} has {}", p.dim, p.value_dim, bytes,
+         target.name(), target.shared_bytes);
 }
 
 }  // namespace
@@ -129,13 +151,15 @@ AttentionTiling completed(const AttentionProblem& p, AttentionTiling tiling) {
   tiling.values_in_keys = p.values_in_keys;
   tiling.aligned_steps = p.skips_tiles() || p.batch_invariant;
   tiling.chunked = p.chunk > 0;
-  tiling.whole_heads = tiling.pack_gqa && p.aligned[Role::q] && p.aligned[Role::o] && p.dim == dims.keys && p.value_dim == dims.values;
+  tiling.whole_heads =
+      tiling.pack_gqa && p.aligned[Role::q] && p.aligned[Role::o] && p.dim == dims.keys && p.value_dim == dims.values;
   return tiling;
 }
 
 std::vector<AttentionTiling> tile_configs(const AttentionProblem& p, const Target& target) {
   if (p.has_wide_heads()) return {side_by_side(p, target)};
-  std::vector<AttentionTiling> configs = runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
+  std::vector<AttentionTiling> configs =
+      runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
   // Only without GQA packing do the tensor cores multiply fp8, and they round its sums differently.
   if (p.batch_invariant && is_fp8(p.dtype)) configs.erase(configs.begin(), configs.end() - 1);
   return configs;
@@ -155,7 +179,9 @@ std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const 
     for (const int keys : {64, 80, 96, 128, 160, 176, 192}) {
       for (const int query_stages : {1, 2}) {
         const AttentionTiling tiling{.queries = queries, .keys = keys, .query_stages = query_stages};
-        if ((queries == 128 || is_plain(p) || !(gathers(p) || p.has_user_code() || p.alibi)) && fits_hopper(p, tiling, target)) add(tiling);
+        if ((queries == 128 || is_plain(p) || (has_simple_scores(p) && p.layout() == KvLayout::paged)) &&
+            fits_hopper(p, tiling, target))
+          add(tiling);
       }
     }
   }

@@ -78,9 +78,7 @@ struct Merge {
     const auto with_batch = [&](const Tensor& tensor, int at) {
       return given.outs.rank() == 5 ? tensor : unsqueezed(tensor, at);
     };
-    return {problem,
-            with_batch(outs, 1), unsqueezed(with_batch(lses, 1), 4),
-            with_batch(out, 0),
+    return {problem, with_batch(outs, 1), unsqueezed(with_batch(lses, 1), 4), with_batch(out, 0),
             lse ? unsqueezed(with_batch(*lse, 0), 3) : absent(4)};
   }
 
@@ -89,8 +87,8 @@ struct Merge {
   }
 
   void enqueue(const MergePlan& plan, Launches& to) const {
-    const KernelRef kernel = to.kernel("attention/merge.cuh", "merge_attention<{}, {}, {}>", device_name_of(problem.dtype),
-                                       device_name_of(problem.out), plan.deep);
+    const KernelRef kernel = to.kernel("attention/merge.cuh", "merge_attention<{}, {}, {}>",
+                                       device_name_of(problem.dtype), device_name_of(problem.out), plan.deep);
     const std::int64_t down = ceil_div(problem.rows, plan.deep ? 1 : kernel.tile_rows());
     to.launch(kernel, Tiles{down * ceil_div(problem.dim, kernel.tile_cols())}, {outs, lses, out, lse});
   }

@@ -194,3 +194,35 @@ struct complains : either_kind<64, 16, product_warps> {
     }
   }
 };
+
+/// Row 0 of `out` gets the greatest of x's negations, the sum of x, and what a search for `target` in its running sum
+/// finds.
+template <int product_warps = 0>
+struct scans : either_kind<64, 16, product_warps> {
+  static constexpr bool scans_ranges = true;
+
+  static void run(auto block, typename scans::Kind /*kind*/, Tensor<const i32, 1> x, u32 target, Tensor<i32> out) {
+    for ([[maybe_unused]] const Index once : items(block, 1)) {
+      const auto count = static_cast<int>(x.cols());
+      const auto term = [&](int i) { return static_cast<u32>(x(i)); };
+      const auto put = [&](int col, auto value) { store(out.at(0, col), full<1, 1>(block, static_cast<int>(value))); };
+      const RangeHit hit = range_search(block, 0, count, target, term);
+      put(0, range_max(block, 0, count, -1000, [&](int i) { return -x.data[i]; }));
+      put(1, range_sum(block, 0, count, term));
+      put(2, hit.index);
+      put(3, hit.before);
+      put(4, hit.term);
+    }
+  }
+};
+
+struct negated_extremes {
+  static constexpr Shape shape{8, 128};
+
+  static void run(auto block, Tensor<const i32> x, Tensor<i32> out) {
+    for ([[maybe_unused]] const Index once : items(block, 1)) {
+      store(out.at(0, 0), row_max(-load(block, x.at(0, 0))));
+      store(out.at(0, 1), row_min(-load(block, x.at(0, 0))));
+    }
+  }
+};

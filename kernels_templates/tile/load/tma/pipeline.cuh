@@ -65,9 +65,12 @@ TILE_INLINE void issue_tma(const ARing& ring, const TheLoads& loads) {
 /// A loader of whole warps fills the next stage. A warp with no share must not wait for it, since it could be lapped.
 template <class Plan, class ARing, class TheLoads>
 TILE_INLINE void fill_by_warps(const ARing& ring, const TheLoads& loads) {
-  if (!ARing::gathers && ARing::pages < Plan::loader_warps && Plan::loader_warp() >= detail::max(ARing::pages, 1)) return;
+  if (!ARing::gathers && ARing::pages < Plan::loader_warps && Plan::loader_warp() >= detail::max(ARing::pages, 1))
+    return;
   const u32 full = full_barrier(ring.barriers, ring.stage);
-  const auto wait_for_room = [&] { return __all_sync(~0U, wait(empty_barrier(ring.barriers, ring.stage), ring.phase ^ 1)); };
+  const auto wait_for_room = [&] {
+    return __all_sync(~0U, wait(empty_barrier(ring.barriers, ring.stage), ring.phase ^ 1));
+  };
   ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
     if constexpr (TileRef::Format::widens) widen_gathered<Plan, 1>(ref, address, wait_for_room);
   });

@@ -40,9 +40,11 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
   // A loader needs more if it looks up pages or rows, and with three warpgroups if it fetches a product's operands
   // together.
-  static constexpr int math_registers = warpgroups == 2 ? (Signature::widens ? 208 : has_loader_warps ? 224 : 232)
+  static constexpr int math_registers = warpgroups == 2 ? (Signature::widens  ? 208
+                                                           : has_loader_warps ? 224
+                                                                              : 232)
                                         : Signature::has_operand_ring || gathers || Signature::has_pages ? 152
-                                                                                 : 160;
+                                                                                                         : 160;
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
   static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32 * loader_warps);
   using RowAxis = FragmentRows<warps, 1>;

@@ -47,8 +47,9 @@ template <class Panel, class T>
 TILE_INLINE void store_without_tma(const Window<T>& lines, int outer, int inner, u32 panel) {
   constexpr int across = detail::min(Panel::inner, 32);
   constexpr int down = 32 / across;
-  const int line = threadIdx.x % 32 / across;
-  const int element = threadIdx.x % across;
+  const u32 thread = opaque(threadIdx.x);  // or else this rare path keeps registers throughout the kernel
+  const int line = thread % 32 / across;
+  const int element = thread % across;
   const Index row_stride = opaque(lines.row_stride);
   const Index col_stride = opaque(lines.col_stride);
   T* to = lines.data + (lines.corner + (outer + line) * row_stride + (inner + element) * col_stride);
