@@ -42,8 +42,8 @@ TILEMINT_API void append_kv(StreamRef stream, const Tensor& k, const Tensor& v, 
 TILEMINT_API Problem append_kv_problem(const Tensor& k, const Tensor& v, const Tensor& k_cache, const Tensor& v_cache,
                                        const Tensor& key_lengths, const AppendOptions& options = {});
 
-/// Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping of i32 or
-/// i64. Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot is negative.
+/// Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping.
+/// Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot, an i32 or i64, is negative.
 TILEMINT_API void scatter_kv(StreamRef stream, const Tensor& k, const Tensor& v, const Tensor& k_cache,
                              const Tensor& v_cache, const Tensor& slots, const ScatterOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

@@ -144,8 +144,8 @@ def scatter_kv(
     k_scale: Tensor | None = None,
     v_scale: Tensor | None = None,
 ) -> None:
-    """Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping of i32 or i64.
-    Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot is negative.
+    """Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping.
+    Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot, an i32 or i64, is negative.
     """
     try:
         k_scale, k_value = tensor_or_number(k_scale)

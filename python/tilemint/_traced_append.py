@@ -1,4 +1,4 @@
-"""What torch.compile runs in place of append_kv and scatter_kv, so that views of larger tensors are written in place."""
+"""What torch.compile runs in place of append_kv and scatter_kv, so that it writes views of tensors in place."""
 
 from collections.abc import Sequence
 from typing import Any

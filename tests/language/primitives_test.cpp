@@ -366,7 +366,11 @@ TEST_CASE("a range has its greatest term, its sum, and the place where that pass
   std::mt19937_64 random(count);
   Array<i32, 1> x({count});
   x.each([&](const Sizes& at) { x.set(at, static_cast<double>(pick(random, 3, 90))); });
-  const auto sum_before = [&](std::int64_t end) { return sum_of(end, [&](auto i) { return x(i); }); };
+  const auto sum_before = [&](std::int64_t end) {
+    double sum = 0;
+    for (std::int64_t i = 0; i < end; ++i) sum += x(i);
+    return sum;
+  };
   for (const double target : {0.0, sum_before(count / 2), sum_before(count)}) {
     std::array<double, 5> wanted{-1000, sum_before(count)};
     for (std::int64_t i = 0; i < count; ++i) wanted[0] = std::max(wanted[0], -x(i));

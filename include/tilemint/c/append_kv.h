@@ -52,8 +52,8 @@ TILEMINT_API tilemint_status tilemint_append_kv_prepare(tilemint_stream stream, 
                                                         const tilemint_tensor* key_lengths,
                                                         const tilemint_append_options* options, size_t* scratch_bytes);
 
-/* Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping of i32 or i64.
- * Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot is negative. */
+/* Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping.
+ * Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot, an i32 or i64, is negative. */
 TILEMINT_API tilemint_status tilemint_scatter_kv(tilemint_stream stream, const tilemint_tensor* k,
                                                  const tilemint_tensor* v, const tilemint_tensor* k_cache,
                                                  const tilemint_tensor* v_cache, const tilemint_tensor* slots,

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/append_kv/schema.toml. Do not edit.
-// schema 4bda374aa7a47d11
+// schema 534885ba21ee6f7b
 #pragma once
 
 #include "dispatch/fields.hpp"

@@ -207,7 +207,7 @@ struct scans : either_kind<64, 16, product_warps> {
       const auto term = [&](int i) { return static_cast<u32>(x(i)); };
       const auto put = [&](int col, auto value) { store(out.at(0, col), full<1, 1>(block, static_cast<int>(value))); };
       const RangeHit hit = range_search(block, 0, count, target, term);
-      put(0, range_max(block, 0, count, -1000, [&](int i) { return -x.data[i]; }));
+      put(0, range_max(block, 0, count, -1000, [&](int i) { return -x(i); }));
       put(1, range_sum(block, 0, count, term));
       put(2, hit.index);
       put(3, hit.before);
