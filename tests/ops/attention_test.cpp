@@ -28,7 +28,7 @@ TEST_CASE_METHOD(Attending, "attention refuses shapes and types that do not fit 
   CHECK_FAILS(with_keys(make({3, 2, 128, 64})), "2x8x100x64", "3x2x128x64");
   CHECK_FAILS(with_keys(make({2, 2, 128, 32})), "2x2x128x32", "head sizes must match");
   CHECK_FAILS(with_keys(make({2, 128, 64})), "k has 3 dimensions (2x128x64)");
-  CHECK_FAILS(with_keys(make({2, 2, 128, 64}, DType::f16)), "bf16, f16 and f16");
+  CHECK_FAILS(with_keys(make({2, 2, 128, 64}, DType::f16)), "q is bf16 and k is f16");
   CHECK_FAILS(attention(stream, q, k, make({2, 2, 127, 64}), out), "v must be 2x2x128x64", "2x2x127x64");
   CHECK_FAILS(attention(stream, q, k, k, make({2, 8, 99, 64})), "out must be 2x8x100x64", "2x8x99x64");
   CHECK_FAILS(attention(stream, q, k, k, make({2, 8, 100, 64}, DType::f16)), "the output is f16");
@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Attending, "attention refuses options that do not fit", "[ops]"
   CHECK_FAILS(call({.key_offsets = offsets, .page_table = table}), "cannot be key_offsets");
   CHECK_FAILS(call({.key_lengths = lengths, .page_table = make({3, 5}, DType::i32)}), "page_table is 3x5");
   CHECK_FAILS(call({.window_left = -1, .chunk = -3}), "window_left is -1", "chunk is -3");
-  CHECK_FAILS(call({.mask = make({3, 1, 1, 128}, DType::boolean)}), "3x1x1x128", "2x8x100x128");
+  CHECK_FAILS(call({.mask = make({3, 1, 1, 128}, DType::boolean)}), "3x1x1x128", "[2, 8, 100, 128]");
   CHECK_FAILS(call({.block_mask = make({1, 1}, DType::boolean), .mask_block = 24}), "24", "16");
   CHECK_FAILS(call({.sinks = make({7})}), "sinks", "7");
   CHECK_FAILS(call({.k_scale = make({2}, DType::f32)}), "k_scale", "fp8");
@@ -129,6 +129,13 @@ TEST_CASE_METHOD(Attending, "after prepare, attention loads nothing and fits the
   with(scratch.bytes());
   CHECK(launches() == 4);  // two copies, the parts and their merge
   CHECK(mock::counts().loads == before.loads);
+}
+
+TEST_CASE_METHOD(Attending, "scratch covers all of an unaligned cache, of which cache_rows picks some", "[ops]") {
+  const Tensor shifted = make({7, 2, 128, 65}).slice(3, 1, 65);
+  const Problem problem = attention_problem(q, shifted, shifted, out, {.cache_rows = lengths});
+  CHECK(parse(problem.line()).scratch_bytes(stream.target()) >= static_cast<std::size_t>(4 * shifted.size()));
+  CHECK_NOTHROW(attention(stream, q, shifted, shifted, out, {.cache_rows = lengths}));
 }
 
 TEST_CASE_METHOD(Attending, "a call of attention has the problem line that describes it", "[ops]") {

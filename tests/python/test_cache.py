@@ -177,7 +177,7 @@ def test_another_nvrtc_is_a_miss(cache, tiny, tmp_path):
 def test_the_cache_commands_remove_only_what_the_library_wrote(cache, tiny, tmp_path):
     for n in range(1, 5):
         program(*variant(tiny, n))
-    first, second, *_ = entries_in(cache)
+    first, second, *others = entries_in(cache)
     (tmp_path / "outside").mkdir()
     linked = next(name for name in ("00", "01", "02", "03", "04") if not (cache / name).exists())
     (cache / linked).symlink_to(tmp_path / "outside")
@@ -192,18 +192,18 @@ def test_the_cache_commands_remove_only_what_the_library_wrote(cache, tiny, tmp_
     for path in foreign:
         path.write_text("mine")
 
-    size = second.stat().st_size
+    sizes = [entry.stat().st_size for entry in (first, second, *others)]  # their logs hold times of any length
     assert report("stats") == {
         "folder": str(cache),
         "limit": 2**31,
         "kernels": 4,
-        "bytes": 4 * size,
+        "bytes": sum(sizes),
         "tuning_records": 0,
     }
     first.write_bytes(b"damaged")
     assert [report("verify", status=status)["kernels"] for status in (1, 0)] == [1, 0]
     os.utime(second, (1, 1))
-    assert report("prune", "--size", str(2 * size))["kernels"] == 1
+    assert report("prune", "--size", str(sum(sizes[2:])))["kernels"] == 1
     assert not second.exists()
     assert report("clear", "--tuning")["kernels"] == 2
     assert [path.read_text() for path in foreign] == ["mine"] * 5

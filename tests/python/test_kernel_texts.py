@@ -7,9 +7,12 @@ import pytest
 from support import ROOT, tutorial_blocks
 
 
-@pytest.mark.parametrize(("folder", "call"), [("gemm", "accumulate("), ("attention", "chain("), ("rows", "row_sum(")])
-def test_a_kernel_has_no_thread_barrier_or_ptx(folder, call):
-    code = re.sub(r"//.*", "", (ROOT / "kernels_templates" / folder / "kernel.cuh").read_text())
+@pytest.mark.parametrize(
+    ("file", "call"),
+    [("gemm/kernel.cuh", "accumulate("), ("attention/chained.cuh", "chain("), ("rows/kernel.cuh", "row_sum(")],
+)
+def test_a_kernel_has_no_thread_barrier_or_ptx(file, call):
+    code = re.sub(r"//.*", "", (ROOT / "kernels_templates" / file).read_text())
     assert call in code
     assert not re.search(r"thread|lane|warp|barrier|sync|asm|ptx", code)
 

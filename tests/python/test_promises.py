@@ -86,10 +86,11 @@ def test_a_users_kernel_compiles_in_both_lowerings(kernel):
     assert result.stderr == ""
 
 
-def test_a_stored_list_reads_as_the_same_problems(stored):
-    lines = (stored / "problems.read.txt").read_bytes()
-    assert lines_of(stored / "problems.txt") == lines
-    assert lines_of(stored / "problems.read.txt") == lines
+@pytest.mark.parametrize("name", ["problems", "serving"])
+def test_a_stored_list_reads_as_the_same_problems(stored, name):
+    lines = (stored / f"{name}.read.txt").read_bytes()
+    assert lines_of(stored / f"{name}.txt") == lines
+    assert lines_of(stored / f"{name}.read.txt") == lines
 
 
 def test_a_stored_line_of_a_users_kernel_still_compiles(stored):

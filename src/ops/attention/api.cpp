@@ -212,6 +212,8 @@ Attention Attention::describe(const AttentionArguments& given) {
   const float scale = describe_scoring(options, p);
   p.aligned = {runtime::is_aligned_operand(q, false), runtime::is_aligned_operand(k, false),
                runtime::is_aligned_operand(v, false), runtime::is_aligned_operand(out, false, true)};
+  if (p.has_cache_rows && p.page == 0 && !(p.aligned[Role::k] && p.aligned[Role::v]))
+    p.spare_rows = std::max<std::int64_t>(k.extent(0) - p.batch, 0);
   p.values_in_keys = p.has_wide_heads() && p.value_dim <= p.dim && p.aligned[Role::k] && v.data() == k.data() &&
                      std::ranges::equal(v.strides(), k.strides());
   return {p, &given, scale};

@@ -130,13 +130,13 @@ class Divisions {
     return pass;
   }
 
-  /// Decode fills the memory's bandwidth with many of its blocks idle.
+  /// A single wave of decode fills the memory's bandwidth with many of its blocks idle.
   void add_even_cuts(AttentionPass& pass) const {
     const std::int64_t entries = ceil_div(entries_, pass.slices);
     const std::int64_t slices = pass.parts == 1 ? 1 : std::max<std::int64_t>(pass.slices / entries_, 1);
     const double busy = real(entries_ * slices) / real(entries * pass.slices);
     const bool is_decode = tiling_.pack_gqa && tiling_.loop != AttentionLoop::side_by_side;
-    if (entries > UINT16_MAX || busy < (!is_decode ? 0.88 : tiling_.resident == 1 ? 0.7 : 0.5)) return;
+    if (entries > UINT16_MAX || busy < (!is_decode || entries > 1 ? 0.88 : tiling_.resident == 1 ? 0.7 : 0.5)) return;
     pass.even_entries = static_cast<int>(entries);
     pass.even_slices = static_cast<int>(slices);
   }
@@ -164,6 +164,8 @@ class Divisions {
     time += (tiling_.pack_gqa ? 2.5 : 1) * std::ceil(own_rounds * in_round);
     if (pass.lanes < p_.kv_heads && tiling_.pack_gqa) time *= 1.01;  // heads share their pages
     if (pass.splits() && !tiling_.pack_gqa) time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
+    // Blocks that share a multiprocessor start and end together, and leave twice the parts.
+    if (pass.splits() && sharing > 1 && p_.dim > 64 && !is_fp8(p_.cache)) time += 2;
     if (pass.splits())
       return time + 2 + (pass.merged_at_once == 1 ? 0 : 0.012 * pass.merged_at_once * pass.slices / rounds) +
              1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);

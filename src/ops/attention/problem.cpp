@@ -121,6 +121,7 @@ void AttentionProblem::fields(Fields& line) {
   line.optional("chunk", chunk, 0);
   line.optional("top_left", top_left, false);
   line.optional("cache_rows", has_cache_rows, false);
+  line.optional("spare_rows", spare_rows, 0);
   line.optional("left_padding", has_left_padding, false);
   line.choice("sinks", sinks, {"none", "", "bf16", "f16", "f32"});
   line.optional("alibi", alibi, false);
@@ -134,6 +135,7 @@ void AttentionProblem::fields(Fields& line) {
 
 AttentionProblem AttentionProblem::for_tuning() const {
   AttentionProblem few = *this;
+  few.spare_rows = 0;
   if (page > 0) few.pages = std::clamp<std::int64_t>(batch * (keys / page), 1, std::max<std::int64_t>(pages, 1));
   return few;
 }
@@ -166,9 +168,10 @@ void AttentionProblem::check() const {
   wrong.unless(soft_cap() == 0 || (soft_cap() >= 1e-6F && soft_cap() <= 1e12F),
                "the soft cap is {}, but must be from 1e-6 to 1e12, or 0 for none", soft_cap());
   wrong.unless(sinks != Addend::boolean, "sinks is bool, but must be bf16, f16 or f32");
+  wrong.unless(spare_rows == 0 || (has_cache_rows && page == 0), "spare_rows is for cache_rows without pages");
   wrong.unless(!has_cache_rows || !ragged_keys, "there are key_offsets, so there cannot be cache_rows");
   wrong.check([&] {
-    if (std::max({batch, queries, keys, page, pages}) > max_length ||
+    if (std::max({batch, queries, keys, page, pages, spare_rows}) > max_length ||
         (top_left && has_left_padding && queries + keys > max_length)) {
       refuse("a batch of {} with {} queries, {} keys and {} pages of {} is too large; each is at most {}", batch,
              queries, keys, pages, page, max_length);

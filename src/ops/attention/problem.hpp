@@ -36,6 +36,7 @@ struct AttentionProblem {
   std::int64_t mask_block = 0;  ///< 0 without a block mask.
   std::int64_t page = 0;        ///< 0 without pages.
   std::int64_t pages = 0;
+  std::int64_t spare_rows = 0;  ///< The entries beyond the batch of an unpaged cache that must be repacked.
   Extras scoring;
   std::uint32_t cap_bits = 0;
   DType dtype = DType::bf16;
@@ -87,7 +88,7 @@ struct AttentionProblem {
   [[nodiscard]] std::int64_t group() const { return heads / kv_heads; }
   /// The first extents of q and of k, as by_head() gives them.
   [[nodiscard]] std::int64_t query_entries() const { return ragged_queries ? 1 : batch; }
-  [[nodiscard]] std::int64_t key_entries() const { return page > 0 ? pages : ragged_keys ? 1 : batch; }
+  [[nodiscard]] std::int64_t key_entries() const { return page > 0 ? pages : ragged_keys ? 1 : batch + spare_rows; }
   [[nodiscard]] std::int64_t rows() const { return query_entries() * heads * queries; }
   [[nodiscard]] std::int64_t key_rows() const { return key_entries() * kv_heads * (page > 0 ? page : keys); }
 

@@ -53,8 +53,6 @@ bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Targ
 /// there.
 AttentionTiling widest(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
-  if (dims.most() <= 64 && p.layout() == KvLayout::paged && has_simple_scores(p) && !p.batch_invariant)
-    return {.queries = 192, .keys = 96, .query_stages = 2};
   if (dims.most() <= 64) return {.queries = is_plain(p) ? 192 : 128, .keys = 128, .query_stages = 2};
   if (dims.most() == 96 && is_plain(p)) return {192, 96};
   for (const int keys : {128, 96}) {
@@ -82,9 +80,6 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
   // Each query then meets the same tiles of keys in any plan.
   if (p.batch_invariant) return {wide, {.queries = 64, .keys = wide.keys, .pack_gqa = true}};
   std::vector<AttentionTiling> configs{wide};
-  // For a causal mask it is as fast, and its waves end elsewhere.
-  if (dims.most() == 128 && is_plain(p) && p.after() == 0)
-    configs.push_back({.queries = 192, .keys = 64, .query_stages = 2});
   const bool can_share = dims.most() <= 128 && !gathers(p);
   if (is_fp8(p.cache) && can_go_by_warps(p))
     configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
