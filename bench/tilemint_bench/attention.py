@@ -88,8 +88,9 @@ def _masked(batch: int, heads: int, length: int, whole: bool) -> Row:
         tilemint.attention(q, k, v, out=out, mask=mask, scratch=scratch())
 
     exact = torch.nn.functional.scaled_dot_product_attention(*(x[-1].double() for x in sets[0][:3]), mask[-1])
-    error = check(lambda: ours(*sets[0], mask=mask), sets[0][3][-1], exact, 2**-8)
-    own, other = time_in_turn([functools.partial(ours, mask=mask), ours], sets)
+    with_mask = functools.partial(ours, mask=mask)
+    error = check(lambda: with_mask(*sets[0]), sets[0][3][-1], exact, 2**-8)
+    own, other = time_in_turn([with_mask, ours], sets)
     name = row_name(batch, heads, length, 64, False) + ", a row for each query" * whole
     return Row(name, "ours, with no mask", own, other, error=error)
 

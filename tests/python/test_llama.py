@@ -28,7 +28,7 @@ def llama(torch, monkeypatch):
 
 
 @pytest.fixture
-def cpu_kernels(torch, llama):
+def cpu_kernels(torch, llama, monkeypatch):
     """Plain PyTorch in place of the operators that the model uses."""
     functional = torch.nn.functional
 
@@ -59,6 +59,7 @@ def cpu_kernels(torch, llama):
             out[i] = functional.scaled_dot_product_attention(*inputs, mask, enable_gqa=True)
         return out
 
+    monkeypatch.setattr("tilemint._operations.append_kv", append_kv)  # which a compiled graph calls directly
     kernels = {"gemm": gemm, "rms_norm": rms_norm, "map": rotate, "append_kv": append_kv, "attention": attention}
     with torch.library._scoped_library("tilemint", "IMPL") as library:
         for name, kernel in kernels.items():

@@ -30,7 +30,10 @@ constexpr std::string_view attention_call = "attention";
 
 /// The other checks need these to hold.
 void check_ranks(const AttentionArguments& given) {
-  const auto& [q, k, v, out, options] = given;
+  const Tensor& q = given.q;
+  const Tensor& k = given.k;
+  const Tensor& v = given.v;
+  const AttentionOptions& options = given.options;
   const bool paged = options.page_table.has_value();
   Refusals wrong(attention_call);
   wrong.unless(!paged || !options.key_offsets,
@@ -56,7 +59,10 @@ void check_ranks(const AttentionArguments& given) {
 }
 
 void describe_queries(const AttentionArguments& given, AttentionProblem& p, Refusals& wrong) {
-  const auto& [q, k, v, out, options] = given;
+  const Tensor& q = given.q;
+  const Tensor& v = given.v;
+  const Tensor& out = given.out;
+  const AttentionOptions& options = given.options;
   const bool ragged = p.ragged_queries = options.query_offsets.has_value();
   p.batch = ragged ? options.query_offsets->size() - 1 : q.extent(0);
   p.heads = q.extent(1);
@@ -72,7 +78,10 @@ void describe_queries(const AttentionArguments& given, AttentionProblem& p, Refu
 }
 
 void describe_keys(const AttentionArguments& given, AttentionProblem& p, Refusals& wrong) {
-  const auto& [q, k, v, out, options] = given;
+  const Tensor& q = given.q;
+  const Tensor& k = given.k;
+  const Tensor& v = given.v;
+  const AttentionOptions& options = given.options;
   const bool ragged = p.ragged_keys = options.key_offsets.has_value();
   const bool paged = options.page_table.has_value();
   p.has_lengths = options.key_lengths.has_value();
@@ -196,7 +205,11 @@ float describe_scoring(const AttentionOptions& options, AttentionProblem& p) {
 Problem parse_attention(const Fields::Values& values) { return parse<Attention>(values); }
 
 Attention Attention::describe(const AttentionArguments& given) {
-  const auto& [q, k, v, out, options] = given;
+  const Tensor& q = given.q;
+  const Tensor& k = given.k;
+  const Tensor& v = given.v;
+  const Tensor& out = given.out;
+  const AttentionOptions& options = given.options;
   check_ranks(given);
   AttentionProblem p;
   Refusals wrong(attention_call);
