@@ -63,6 +63,8 @@ class Divisions {
     // The softmax costs as much as 32 more elements of a head.
     step_us_ = 2.0 * tiling.queries * tiling.keys * (whole.dim + whole.value_dim + 64) /
                (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
+    // Where many tiles of 16 rows share their keys, the warps' own work on each key sets the time.
+    if (tiling.loop == AttentionLoop::by_warps && tiles_ > 4) step_us_ *= 2.5;
     // Short steps cost a wide tile more for its barriers.
     if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
     const std::int64_t row_bytes =
