@@ -64,7 +64,9 @@ TEST_CASE("unsorted top_k of a short row is exact, with and without ties", "[sea
   for (const DType dtype : {DType::f16, DType::f32, DType::f64}) {
     for (const auto& [cols, k] : std::vector<std::pair<int, int>>{{300, 300}, {5659, 2048}, {16383, 257}}) {
       Resident x(any_layout(random, dtype, {3, cols}));
-      x.assign([&](auto i) { return i < cols ? special_or_not(random) : pick(random, 0, i < 2 * cols ? 3 : 60000); });
+      x.assign([&, row = cols](auto i) {
+        return i < row ? special_or_not(random) : pick(random, 0, i < 2 * row ? 3 : 60000);
+      });
       check_top(x, k, {.largest = random() % 2 == 0, .sorted = false}, random);
     }
   }

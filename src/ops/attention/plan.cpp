@@ -256,11 +256,12 @@ Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target
     if (&decode != &*fastest(decodes)) add(*fastest(mains), decode);
   }
   // A short prefill loses less in decode's tiles than a second launch and merge would take.
-  const auto& [decode, decode_time] = *fastest(decodes);
+  const AttentionPass& decode = fastest(decodes)->plan;
   if (!decode.splits()) return plans;
   const Plans<AttentionPass> alike =
       passes_for(p, prefill, target, {}, [&](const auto& one) { return one == decode.tiling; });
-  if (!alike.empty()) plans.push_back({{decode}, decode_time + fastest(alike)->microseconds - launch_us});
+  if (!alike.empty())
+    plans.push_back({{decode}, fastest(decodes)->microseconds + fastest(alike)->microseconds - launch_us});
   return plans;
 }
 
