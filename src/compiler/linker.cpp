@@ -51,7 +51,7 @@ LinkInput cleaned(LinkInput input, std::string_view user) {
 
 Output link(const Job& job, const std::vector<LinkInput>& inputs) { return link_with(job, {"-lto"}, inputs); }
 
-Output reassemble(const Job& job, const std::string& ptx) {
+Output reassemble(const Job& job, const std::vector<LinkInput>& modules) {
   std::vector<std::string> options;
   for (std::string_view option : job.options) {
     if (option.starts_with("--")) option.remove_prefix(1);
@@ -59,27 +59,21 @@ Output reassemble(const Job& job, const std::string& ptx) {
     if (option.starts_with("-fmad=")) options.push_back(fmt::format("-Xptxas=-{}", option));
     if (option == "-lineinfo" || option == "-generate-line-info") options.emplace_back("-lineinfo");
   }
-  Output output = link_with(job, std::move(options), {{LinkInput::Kind::ptx, ptx, job.name}});
-  output.ptx = ptx;
-  return output;
+  return link_with(job, std::move(options), modules);
 }
 
-std::string linked_ptx(const Job& job, const std::vector<LinkInput>& inputs) {
+std::vector<LinkInput> linked_ptx(const Job& job, const std::vector<LinkInput>& inputs) {
   LinkRequest request{job.includes->toolkit().require_linker().path,
                       job.name,
                       job.target.name(),
                       "",
                       {"-arch=" + job.target.name(), "-lto", "-ptx", "-no-cache"},
                       {}};
-  std::string ptx;
-  for (const LinkInput& input : inputs) {
-    if (input.kind == LinkInput::Kind::ptx) {
-      ptx += input.code;
-    } else {
-      request.inputs.push_back(input);
-    }
-  }
-  return ptx + submit(request, task_of("link", job)).ptx;
+  std::vector<LinkInput> modules;
+  for (const LinkInput& input : inputs)
+    (input.kind == LinkInput::Kind::ptx ? modules : request.inputs).push_back(input);
+  modules.push_back({LinkInput::Kind::ptx, submit(request, task_of("link", job)).ptx, job.name});
+  return modules;
 }
 
 }  // namespace tilemint::compiler

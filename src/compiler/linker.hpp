@@ -11,10 +11,10 @@ LinkInput cleaned(LinkInput input, std::string_view user);
 /// Links LTO-IR and PTX into one cubin, with link-time optimisation. It takes over the job's options for ptxas.
 Output link(const Job& job, const std::vector<LinkInput>& inputs);
 
-/// Assembles the PTX that the job compiled to, after a change to it.
-Output reassemble(const Job& job, const std::string& ptx);
+/// The same inputs as modules of PTX: those that were PTX, and then one for all the others.
+std::vector<LinkInput> linked_ptx(const Job& job, const std::vector<LinkInput>& inputs);
 
-/// The PTX of the same inputs.
-std::string linked_ptx(const Job& job, const std::vector<LinkInput>& inputs);
+/// Assembles the modules of PTX that the job compiled to, after a change to them.
+Output reassemble(const Job& job, const std::vector<LinkInput>& modules);
 
 }  // namespace tilemint::compiler

@@ -90,7 +90,10 @@ class Compilation {
 
   compiler::Output generate_code() {
     compiler::Output compiled = compiler::compile(job_);
-    if (!job_.for_linking) return repaired(std::move(compiled));
+    if (!job_.for_linking) {
+      if (may_lose_negations()) keep_negations(compiled, {{LinkInput::Kind::ptx, compiled.ptx, job_.name}});
+      return compiled;
+    }
 
     std::vector<LinkInput> parts{{LinkInput::Kind::lto_ir, std::move(compiled.code), job_.name}};
     auto sources = kernel_.linked_sources.begin();
@@ -111,20 +114,37 @@ class Compilation {
     compiler::Output linked = compiler::link(job_, parts);
     linked.log.insert(0, compiled.log);
     linked.symbol = compiled.symbol;
-    if (!kernel_.source->is_builtin && (inputs_.instance.is_plain || !outline_.variables.empty()))
-      linked_ptx_ = compiler::linked_ptx(job_, parts);
+    const bool is_analysed = !kernel_.source->is_builtin && (inputs_.instance.is_plain || !outline_.variables.empty());
+    if (!is_analysed && !may_lose_negations()) return linked;
+    std::vector<LinkInput> modules;
+    try {
+      modules = compiler::linked_ptx(job_, parts);
+    } catch (const Error& error) {  // an object may hold machine code alone
+      if (is_analysed || error.status() != Status::compile_failed) throw;
+    }
+    for (const LinkInput& module : modules) linked_ptx_ += module.code;
+    if (may_lose_negations()) keep_negations(linked, std::move(modules));
     return linked;
   }
 
-  [[nodiscard]] compiler::Output repaired(compiler::Output compiled) const {
-    const bool may_be_wrong = job_.target.capability >= 90 && !inputs_.instance.is_cuda_tile;
-    const auto ptx = may_be_wrong ? compiler::with_safe_negations(compiled.ptx) : std::nullopt;
-    if (!ptx) return compiled;
-    compiler::Output assembled = compiler::reassemble(job_, *ptx);
-    assembled.symbol = std::move(compiled.symbol);
-    assembled.log.insert(0, compiled.log.substr(0, compiled.log.find("ptxas ")) +
-                                "reassembled, so that ptxas keeps the negations in its maxima and minima\n");
-    return assembled;
+  [[nodiscard]] bool may_lose_negations() const {
+    return job_.target.capability >= 90 && !inputs_.instance.is_cuda_tile;
+  }
+
+  /// Assembles the output's modules of PTX again, if ptxas may have lost a negation in one.
+  void keep_negations(compiler::Output& output, std::vector<LinkInput> modules) const {
+    bool are_changed = false;
+    for (LinkInput& module : modules) {
+      if (auto safe = compiler::with_safe_negations(module.code)) {
+        module.code = std::move(*safe);
+        are_changed = true;
+      }
+    }
+    if (!are_changed) return;
+    compiler::Output assembled = compiler::reassemble(job_, modules);
+    output.code = std::move(assembled.code);
+    output.log = output.log.substr(0, std::min(output.log.find("ptxas "), output.log.find("info    :"))) +
+                 "reassembled, so that ptxas keeps the negations in its maxima and minima\n" + assembled.log;
   }
 
   /// NVRTC's own cubin has only the description.

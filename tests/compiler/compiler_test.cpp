@@ -185,6 +185,8 @@ TEST_CASE("a negation that ptxas would lose in a fused maximum is respelled, and
   CHECK_CONTAINS(binary.log, "reassembled");
   CHECK(binary.registers > 0);
   CHECK_FALSE(test::contains(kernel.compile(Target::named("sm_80")).log, {"reassembled"}));
+  const std::string top = "extern \"C\" float twice(float x) { return max(max(int(x * x), -int(x)), int(x / 3)); }";
+  CHECK_CONTAINS(calling_twice({{LinkInput::Kind::source, top}}).compile(Target::named("sm_90a")).log, "reassembled");
 }
 
 TEST_CASE("without NVRTC a compile names the places searched", "[compiler]") {
