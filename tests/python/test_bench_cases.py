@@ -9,7 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from tilemint_bench import drawn, fixed
-from tilemint_bench.problems import Gemm, GroupedGemm, RowOperation, TopK
+from tilemint_bench.peers import MissingError
+from tilemint_bench.peers.attention_kernels import DECODES, PREFILLS, Decode, Prefill
+from tilemint_bench.problems import Attention, Gemm, GroupedGemm, RowOperation, TopK
 from tilemint_bench.row import OURS
 
 PRODUCT, GROUPED = Gemm("", "bf16", 24, 192, 256), GroupedGemm("", "bf16", (130, 0, 3, 128), 192, 256)
@@ -167,6 +169,93 @@ def test_deepgemm_gets_each_experts_rows_in_both_of_its_layouts(on_cpu, monkeypa
     errors = [case.reference(inputs)(side.unpack(call())) for side in sides for call in side.bind(inputs).values()]
     assert len(errors) == 2
     assert max(errors) < case.limit
+
+
+SERVED = [
+    Attention("", 8, 2, 64, (40, 40), (40, 40), causal=False),
+    Attention("", 2, 2, 192, (40,), (40,), value_dim=128),
+    Attention("", 10, 2, 128, (20, 37), (50, 37), page=64),
+    Attention("", 8, 2, 64, (1, 1, 1), (16, 50, 33), page=16),
+    Attention("", 14, 2, 128, (4, 4), (17, 48), page=16, fp8="cache"),
+]
+
+
+def attention_modules_on_cpu(torch):
+    """FlashAttention-4's and FlashInfer's functions, as their signatures define them."""
+
+    def attend(q, k, v, out, scale, causal):
+        """Of one sequence. `causal` is true, false, or a mask of the last keys."""
+        mask = torch.ones(len(q), len(k), dtype=torch.bool)
+        mask[:, -len(q) :] = mask[:, -len(q) :].tril() if causal is True else True if causal is False else causal
+        heads_first = (t.float().transpose(0, 1) for t in (q, k, v))
+        result = torch.nn.functional.scaled_dot_product_attention(*heads_first, mask, scale=scale, enable_gqa=True)
+        out.copy_(result.transpose(0, 1))
+
+    def gather(caches, pages, keys):
+        return (cache.float()[pages].flatten(0, 1)[:keys] for cache in caches)
+
+    def fourth(peer, name, t):
+        def run():
+            for i in range(len(t["seqused_k"])):
+                rows, k, v = i, t["k"][i], t["v"][i]
+                if "paged" in name:
+                    rows = slice(*t["cu_seqlens_q"][i : i + 2])
+                    k, v = gather((t["k"], t["v"]), t["page_table"][i], t["seqused_k"][i])
+                attend(t["q"][rows], k, v, t["out"][rows], None, "causal" in name)
+            return t["out"]
+
+        return run
+
+    def paged_run(_, __, ___, q, k, v, q_indptr, indptr, indices, last_page_len, out, lse, mask_mode, layout, *rest):
+        caches, scale = [cache.transpose(1, 2) if layout else cache for cache in (k, v)], rest[11]
+        for i, last in enumerate(last_page_len):
+            rows, pages = slice(*q_indptr[i : i + 2]), indices[indptr[i] : indptr[i + 1]]
+            attend(q[rows], *gather(caches, pages, 16 * (len(pages) - 1) + last), out[rows], scale, mask_mode == 1)
+
+    def xqa_wrapper(*arguments):
+        out, q, k, v, table, lengths, queries, mask = (arguments[i] for i in (6, 8, 10, 11, 14, 16, 20, 21))
+        for i, (keys,) in enumerate(lengths):
+            seen = queries > 1 and (mask[i, :, :1].int() >> torch.arange(queries) & 1).bool()
+            q_i, out_i = (t[i].flatten(0, -3) for t in (q, out))
+            attend(q_i, *gather((k, v), table[i], keys), out_i, None, seen)
+
+    return fourth, SimpleNamespace(plan=lambda *_: [], paged_run=paged_run, xqa_wrapper=xqa_wrapper)
+
+
+def compiled_attention_peers(case):
+    return [side for side in case.sides if side.name.startswith(("FlashAttention-4", "FlashInfer"))]
+
+
+@pytest.mark.parametrize("problem", SERVED, ids=lambda problem: problem.line())
+def test_flash_attention_4_and_flashinfer_get_each_sequences_keys(on_cpu, monkeypatch, torch, problem):
+    fourth, flashinfer = attention_modules_on_cpu(torch)
+    monkeypatch.setattr(bench("peers.flash_attention"), "recorded_call", fourth)
+    monkeypatch.setattr(bench("peers.compiled"), "load", lambda *_: flashinfer)
+    monkeypatch.setattr(bench("peers.flashinfer_decode"), "_WORKSPACE_BYTES", 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=132))
+    case = case_of(problem)
+    inputs = case.make()
+    calls = [call for side in compiled_attention_peers(case) for call in side.bind(inputs).values()]
+    assert calls
+    for call in calls:
+        inputs.out.fill_(torch.nan)
+        assert case.reference(inputs)(call()) < case.limit
+
+
+@pytest.mark.parametrize("problem", [*SERVED, replace(SERVED[-1], page=64)], ids=lambda problem: problem.line())
+def test_without_their_kernels_flash_attention_4_and_flashinfer_are_missing(on_cpu, problem):
+    case = case_of(problem)
+    for side in compiled_attention_peers(case):
+        with pytest.raises(MissingError, match="bench/get-peers"):
+            side.bind(case.make())
+
+
+def test_the_attention_kernels_that_are_packed_serve_every_seed():
+    def kernels(kind, *groups):
+        return {kind.of(row) for group in groups for row in drawn.draw_rows(group, 0, 1000)}
+
+    assert kernels(Prefill, "prefill", "prefill-192", "prefill-paged", "mixed") == set(PREFILLS)
+    assert kernels(Decode, "decode-even", "decode-uneven", "decode-fp8") == set(DECODES)
 
 
 @pytest.mark.parametrize("group", drawn.GROUPS)

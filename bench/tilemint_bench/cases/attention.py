@@ -9,7 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import tilemint
 
 from ..method import Tensor, Ways, scratch
-from ..peers import flash_attention
+from ..peers import flash_attention, flashinfer_decode
+from ..peers.attention_kernels import DECODE_QUERIES
 from ..problems import Attention
 from ..row import OURS
 from . import Case, Side
@@ -87,6 +88,11 @@ def _peers(batch: Batch) -> list[Side[Operands]]:
     sides: list[Side[Operands]] = [Side(flash_attention.THIRD, lambda x: flash_attention.third(batch, x))]
     if p.is_latent:
         sides.append(Side(flash_attention.MLA, lambda x: flash_attention.mla(batch, x)))
+    elif max(p.queries) in DECODE_QUERIES:
+        sides.append(Side(flashinfer_decode.FA2, lambda x: flashinfer_decode.fa2(batch, x)))
+        sides.append(Side(flashinfer_decode.XQA, lambda x: flashinfer_decode.xqa(batch, x)))
+    else:
+        sides.append(Side(flash_attention.FOURTH, lambda x: flash_attention.fourth(batch, x)))
     if not p.page:
         sides.append(Side("cuDNN", lambda x: _cudnn(batch, x)))
     return sides

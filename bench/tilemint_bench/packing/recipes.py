@@ -1,5 +1,6 @@
 """For each peer, a function that fills its folder of the archive."""
 
+import functools
 import importlib.util
 import os
 import shutil
@@ -22,6 +23,8 @@ QUACK = (
     "einops==0.8.2",
     "protobuf==7.37.1",
 )
+FLASH_ATTENTION_4 = ("flash-attn-4==4.0.0b36", *QUACK)
+FLASHINFER_JIT = (FLASHINFER, TVM_FFI, "packaging==26.4")
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")  # that the GPU's host may have
 
 _HERE = Path(__file__).parent
@@ -48,21 +51,25 @@ def _flash_attention(folder: Path) -> None:
     _from_vllm(folder, "vllm_flash_attn/_vllm_fa3_C", "_flashmla_C")
 
 
-def _flashinfer(folder: Path) -> None:
-    """With the options of FlashInfer's own JIT, and its own copy of CCCL."""
+def flashinfer_nvcc(data: Path) -> list[str]:
+    """With the options of FlashInfer's own JIT, and the headers in its folder of data, which has a copy of CCCL."""
     options = ["-std=c++17", "-O3", "-DNDEBUG", "-use_fast_math", "--expt-relaxed-constexpr"]
     options += ["-static-global-template-stub=false", "-gencode=arch=compute_90a,code=sm_90a"]
     options += [f"-DFLASHINFER_ENABLE_{t}" for t in ("F16", "BF16", "FP8_E4M3", "FP8_E5M2", "FP8_E8M0", "FP4_E2M1")]
-    with tempfile.TemporaryDirectory() as headers:
+    options += [f"-I{data}/{part}" for part in ("cccl/cub", "cccl/libcudacxx/include", "cccl/thrust", "include")]
+    return ["nvcc", *options, "-Xcompiler=-fPIC", "--cudart=shared"]
+
+
+def _flashinfer(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as data:
         for part in ("cccl", "include"):
-            wheels.extract(wheels.download(FLASHINFER), f"flashinfer/data/{part}/", Path(headers, part))
-        options += [f"-I{headers}/{part}" for part in ("cccl/cub", "cccl/libcudacxx/include", "cccl/thrust", "include")]
-        shared = ["-shared", "-Xcompiler=-fPIC", "--cudart=shared", "-o", str(folder / "top_k.so")]
-        subprocess.run(["nvcc", *options, *shared, _HERE / "flashinfer_top_k.cu"], check=True)
+            wheels.extract(wheels.download(FLASHINFER), f"flashinfer/data/{part}/", Path(data, part))
+        command = [*flashinfer_nvcc(Path(data)), "-shared", "-o", str(folder / "top_k.so")]
+        subprocess.run([*command, _HERE / "flashinfer_top_k.cu"], check=True)
 
 
 def _tvm_ffi(folder: Path) -> None:
-    """Which calls QuACK's kernels. Its wheels differ in their extension module, whose name tells them apart."""
+    """Which calls the compiled kernels. Its wheels differ in their extension module, whose name tells them apart."""
     for python in PYTHONS:
         wheels.extract(wheels.download(TVM_FFI, python), "", folder)
 
@@ -72,16 +79,16 @@ def _python_with_torch() -> str:
         return sys.executable
     if (of_tests := ROOT / ".deps/venv/bin/python").exists():
         return str(of_tests)
-    raise SystemExit("compiling QuACK needs PyTorch; scripts/test installs it")
+    raise SystemExit("compiling the peers needs PyTorch; scripts/test installs it")
 
 
-def _quack(folder: Path) -> None:
-    """Only the compiled kernels, since their compiler is many times the size of the archive."""
+def _compile(program: str, requirements: tuple[str, ...], folder: Path) -> None:
+    """Keeps only the compiled kernels, since their compiler is many times the size of the archive."""
     python = _python_with_torch()
     with tempfile.TemporaryDirectory() as site:
-        wheels.install(python, QUACK, Path(site))
+        wheels.install(python, requirements, Path(site))
         path = os.pathsep.join([str(ROOT / "bench"), site, f"{site}/nvidia_cutlass_dsl/dsl_packages"])
-        command = [python, "-m", "tilemint_bench.packing.compile_quack", site, str(folder)]
+        command = [python, "-m", f"{__package__}.{program}", site, str(folder)]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
@@ -91,7 +98,9 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "flash_attention": _flash_attention,
     "flashinfer": _flashinfer,
     "tvm_ffi": _tvm_ffi,
-    "quack": _quack,
+    "quack": functools.partial(_compile, "compile_quack", QUACK),
+    "flash_attention_4": functools.partial(_compile, "compile_flash_attention", FLASH_ATTENTION_4),
+    "flashinfer_decode": functools.partial(_compile, "compile_flashinfer", FLASHINFER_JIT),
 }
 
 

@@ -1,4 +1,4 @@
-"""FlashAttention-3 and FlashMLA, as vLLM builds and calls them."""
+"""FlashAttention-3 and FlashMLA, as vLLM builds and calls them, and FlashAttention-4."""
 
 import functools
 from typing import Any
@@ -8,8 +8,10 @@ import torch
 from ..cases.serving import Batch, Operands
 from ..method import Tensor, Ways
 from . import archive
+from .attention_kernels import Prefill
+from .compiled import recorded_call
 
-THIRD, MLA = "FlashAttention-3 (vLLM's build)", "FlashMLA (vLLM's build)"
+THIRD, FOURTH, MLA = "FlashAttention-3 (vLLM's build)", "FlashAttention-4", "FlashMLA (vLLM's build)"
 
 
 @functools.cache
@@ -42,6 +44,15 @@ def third(batch: Batch, x: Operands) -> Ways:
         return lambda: operators.fwd(*tensors, *options)[0]
 
     return {f"splits={splits}": way(splits) for splits in ((0, 1, 32) if p.page else (1,))}
+
+
+def fourth(batch: Batch, x: Operands) -> Ways:
+    """With and without GQA packing. It has no plan, and no split-KV on Hopper."""
+    q, out = (t if batch.problem.page else t.unflatten(0, (batch.size, -1)) for t in (x.q, x.out))
+    tensors = {"q": q, "k": x.k, "v": x.v, "out": out}
+    tensors |= {"cu_seqlens_q": batch.offsets, "seqused_k": batch.lengths, "page_table": batch.table}
+    names = Prefill.of(batch.problem).names()
+    return {f"pack_gqa={packs}": recorded_call("flash_attention_4", name, tensors) for packs, name in names.items()}
 
 
 def mla(batch: Batch, x: Operands) -> Ways:
