@@ -14,6 +14,7 @@ struct attention_by_warps {
   static constexpr int warps = 4;
   static constexpr bool looks_ahead = layout == KvLayout::dense;
   static constexpr bool scans_ranges = layout != KvLayout::dense;
+  static constexpr bool queues_work = true;
   static constexpr int resident_blocks = tiling.resident;
 
   using Query = typename Types::Query;
@@ -23,7 +24,8 @@ struct attention_by_warps {
   using Values = KvTiles<Cache, Cache, tiling.keys, tiling.value_dim, layout, true>;
   using K = typename Keys::Type;
   using V = typename Values::Type;
-  using Exchange = Scratch<f32, 64, 32>;
+  static constexpr int width = tiling.value_dim % 64 == 0 ? 64 : 32;
+  using Exchange = Scratch<T, 64, width>;
   static constexpr bool normalises_queries = !meta::is_same_v<T, Query> && sizeof(Query) == 2;
 
   /// Stands in for the block, with the layout that a product with the cache needs.
@@ -41,35 +43,30 @@ struct attention_by_warps {
     return bit_cast<float>((meta::clamp<u32>(bit_cast<u32>(greatest) >> 23, 15, 254) - 14) << 23);
   }
 
-  /// The sum of the four warps' rows, each with its weight.
-  TILE_INLINE static auto weighted_sum(auto rows, const auto& shared, const auto& weights) {
-    return load(rows, slice_rows<0, 16>(shared)) * weights[0] + load(rows, slice_rows<16, 16>(shared)) * weights[1] +
-           load(rows, slice_rows<32, 16>(shared)) * weights[2] + load(rows, slice_rows<48, 16>(shared)) * weights[3];
-  }
-
+  /// The sum of the four warps' rows, each with its weight, is one more product. Each warp gets all of it.
   TILE_INLINE static void merge_and_write(auto block, const Exchange& exchange, const auto& results,
                                           const WorkTile<tiling>& work, const auto& o, const auto& log_sum,
                                           float scale) {
-    const auto rows = with_shape<16, tiling.value_dim>(block);
-    const auto sums = share(exchange, select(col_indices<32>(block) == 0, log_sum, 0.0F));
-    decltype(zeros<float, 0, 1>(rows)) weights[] = {
-        row_sum(load(rows, slice_rows<0, 16>(sums))), row_sum(load(rows, slice_rows<16, 16>(sums))),
-        row_sum(load(rows, slice_rows<32, 16>(sums))), row_sum(load(rows, slice_rows<48, 16>(sums)))};
-    const auto top = max(max(max(weights[0], weights[1]), max(weights[2], weights[3])), -0x1.fffffep127F);
-    meta::static_for<0, 4>([&](int i) { weights[i] = exp(weights[i] - top); });
-    const auto total = weights[0] + weights[1] + weights[2] + weights[3];
-    auto merged = zeros(rows);
+    const auto of_own_row = [](float sum, int /*zero*/, u32 row, u32 col) {
+      return row % 16 == col % 16 ? sum : -infinity;
+    };
+    const auto sums = map(of_own_row, transposed(log_sum), zeros<int, 64, 1>(block));
+    const auto top = max(row_max(sums), -0x1.fffffep127F);
+    const auto exact = map([](float less) { return approximate::exp2(less * 1.44269504F); }, sums - top);
+    const auto weights = cast<T>(exact);
+    const auto total = row_sum(exact);
+    auto merged = zeros(block);
     [&]<int... piece>(meta::index_sequence<piece...>) {
-      (set_columns<32 * piece>(merged, weighted_sum(rows, share(exchange, columns<32 * piece, 32>(o)), weights)), ...);
+      (set_columns<width * piece>(merged, dot(weights, share(exchange, columns<width * piece, width>(o)))), ...);
     }
-    (meta::make_index_sequence<tiling.value_dim / 32>{});
+    (meta::make_index_sequence<tiling.value_dim / width>{});
     results.write(block, work, merged, inverse_or_zero(total) * scale, top + log(total));
   }
 
   static void run(auto block, Exchange exchange, FixedRing<tiling.key_stages, K, V> ring, Tensor<const Query, 4> q, K k,
                   V v, AttentionResults<Types, tiling, layout> results, Batch batch, KvScales scales, Mod score_mod,
                   Extras... extras) {
-    results.for_each_work_tile(block, batch, k, [&](const WorkTile<tiling>& work, bool is_bad) {
+    results.for_each_work_tile(block, batch, k, score_mod.masks, [&](const WorkTile<tiling>& work, auto check) {
       const auto given = load<tiling.dim>(packed_rows<tiling.dim>(beside_cache<tiling.dim>(block), q, work));
       auto unit = full<0, 1>(block, 1.0F);
       if constexpr (normalises_queries) unit = map(unit_of, row_max(abs(cast<float>(given))));
@@ -83,14 +80,16 @@ struct attention_by_warps {
       const Mod mod = score_mod.template scaled_by<Types>(scales.of_scores<Types>(work));
       const auto modify = mod.for_work(with_shape<64, tiling.keys / 4>(block), work, extras...);
       RunningSoftmax softmax(block, mod.softmax_scale());
-      softmax.poison_if(is_bad);
+      check(softmax, Moment::before_loop);
 
+      const PageTables& page_table = batch.sequences.page_table;
+      const KeyPlace place = work.key_place(block);
       auto o = zeros(beside_cache<tiling.value_dim>(block));
       const auto kv_tiles = [&](Index key) {
-        return Loads{transposed(Keys::at(k, batch.sequences.page_table, work, static_cast<int>(key))),
-                     Values::at(v, batch.sequences.page_table, work, static_cast<int>(key))};
+        return Loads{transposed(Keys::template at<tiling>(k, page_table, place, static_cast<int>(key))),
+                     Values::template at<tiling>(v, page_table, place, static_cast<int>(key))};
       };
-      for_each(block, ring, work.key_steps, kv_tiles, [&](Index key, const auto& keys, const auto& values) {
+      for_each(block, ring, work.key_steps(block), kv_tiles, [&](Index key, const auto& keys, const auto& values) {
         auto s = batched_dot(queries, keys);
         if constexpr (normalises_queries) s *= unit;
         modify(s, static_cast<int>(key), false);
@@ -98,6 +97,7 @@ struct attention_by_warps {
         rescale(o, factors);
         batched_mma(o, cast<T>(p), values);
       });
+      check(softmax, Moment::after_loop);
       o *= softmax.normaliser();
       merge_and_write(block, exchange, results, work, o, softmax.log_sum(), scales.of_values<Types>(work));
     });

@@ -1,13 +1,19 @@
 // Checks of offsets, lengths and pages, which the host never reads.
 //
-// Each warp that computes makes them by itself, while it waits for its first loads. The loader leaves them out: it cuts
-// what it reads to the tensors, so bad values cost it nothing but useless loads.
+// Each warp that computes makes them by itself. The loader leaves them out: it cuts what it reads to the tensors, so
+// bad values cost it nothing but useless loads.
 #pragma once
 
 #include "attention/work_tile.cuh"
 #include "fault.cuh"
 
 namespace tilemint::kernels {
+
+enum class Moment { before_loop, after_loop };
+
+/// A loader leaves the page table in L1, and until then a load would queue behind its copies. Without a loader, there
+/// are no registers to put the checks off.
+inline constexpr Moment moment_of_checks = TILE_HAS_TMA ? Moment::after_loop : Moment::before_loop;
 
 /// The library's word for faults, in pinned memory.
 using FaultWord = Tensor<u64, 1>;
@@ -49,24 +55,22 @@ TILE_INLINE Fault check_keys(const Sequences& sequences, u32 sequence) {
   return length > capacity ? Fault{Fault::key_length, sequence, length} : Fault{};
 }
 
-/// A fault if a page with keys that this work sees is beyond the cache. A negative page is padding.
-template <AttentionTiling tiling>
-TILE_INLINE Fault check_pages(auto block, const IndexArray& page_table, const WorkTile<tiling>& work, u32 page_rows,
+/// A fault if a page with some of these keys is beyond the cache. A negative page is padding.
+TILE_INLINE Fault check_pages(auto block, const PageTables& page_table, u32 row, Bounds keys, u32 page_rows,
                               int pages) {
-  const Bounds keys = work.keys_seen();
   if (keys.begin >= keys.end) return {};
   const int last = range_max(block, keys.begin / page_rows, (keys.end - 1) / page_rows + 1, -1,
-                             [&](int i) { return entry_of(page_table, i); });
-  if (last >= pages) return {Fault::page, work.sequence.keys.batch, last};
+                             [&](int i) { return entry_of(page_table[row], i); });
+  if (last >= pages) return {Fault::page, row, last};
   return {};
 }
 
 /// The first fault in the keys of a work tile. `k` is the keys' Input.
 template <KvLayout layout, AttentionTiling tiling>
 TILE_INLINE Fault check_work(auto block, const Sequences& sequences, const WorkTile<tiling>& work, const auto& k) {
-  const Fault fault = check_keys<layout>(sequences, work.sequence.index);
-  if (layout == KvLayout::varlen || fault.kind != Fault::none) return fault;
-  return check_pages(block, sequences.page_table[work.sequence.keys.batch], work, static_cast<u32>(k.rows()),
+  const Fault fault = work.sequence.was_cut ? check_keys<layout>(sequences, work.sequence.index) : Fault{};
+  if (!has_pages(layout) || fault.kind != Fault::none) return fault;
+  return check_pages(block, sequences.page_table, work.sequence.keys.batch, work.unchecked, static_cast<u32>(k.rows()),
                      static_cast<int>(k.extent(0)));
 }
 

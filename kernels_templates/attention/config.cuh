@@ -6,7 +6,7 @@ namespace tilemint::kernels {
 /// Each has a kernel of its own.
 enum class AttentionLoop {
   chained,       ///< Each warpgroup has 64 rows.
-  side_by_side,  ///< For heads of over 256: two warpgroups share 64 rows.
+  side_by_side,  ///< For heads of over 256: two warpgroups share the 64 rows of the result.
   by_warps,      ///< For 16 rows: each of four warps has its own keys.
 };
 
@@ -25,7 +25,11 @@ struct AttentionTiling {
   bool values_in_keys = false;  ///< V is the first columns of K, and is not read again.
   bool aligned_steps = false;   ///< Tiles of keys start at multiples of their size.
   bool chunked = false;
-  bool whole_heads = false;  ///< With GQA packing: q and out are aligned, and their heads have the sizes above.
+  bool whole_heads = false;      ///< With GQA packing: q and out are aligned, and their heads have the sizes above.
+  bool gathers_queries = false;  ///< With GQA packing: the loader copies them, and not the math warps.
+
+  /// With any strides and alignment.
+  [[nodiscard]] constexpr bool takes_any_queries() const { return pack_gqa && !gathers_queries; }
 
   /// Split-KV takes registers that the tallest tiles, and those that share a multiprocessor, cannot spare.
   [[nodiscard]] constexpr bool can_split() const { return pack_gqa || queries == 128; }
@@ -41,6 +45,8 @@ enum class KvLayout {
   gathered,  ///< The same, with pages that TMA cannot take.
 };
 
+constexpr bool has_pages(KvLayout layout) { return layout == KvLayout::paged || layout == KvLayout::gathered; }
+
 /// What a kernel does to its scores, besides a user's expressions.
 struct ScoreOptions {
   bool capped = false;
@@ -48,6 +54,7 @@ struct ScoreOptions {
   bool has_mask = false;
   bool has_block_mask = false;
   bool skips_tiles = false;
+  bool mask_of_keys = false;  ///< The mask is the same for all queries and heads.
 };
 
 /// The fields that each block of split-KV leaves for the merge.

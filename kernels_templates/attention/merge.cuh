@@ -22,7 +22,7 @@ struct Merging {
   static constexpr Shape shape{deep ? parts : queries, cols};
 
   /// Gives the result, and its log-sum-exp. load_part(part) gives a Part, whose log-sum-exp is -infinity for the part
-  /// -1.
+  /// -1. If deep, `part` is a column.
   TILE_INLINE static auto merge(auto block, int count, auto load_part) {
     constexpr int loads = deep ? 1 : parts;
     auto running_max = full<queries, 1>(block, -0x1.fffffep127F);
@@ -32,8 +32,12 @@ struct Merging {
     TILE_NO_UNROLL
     for (int first = 0; first < count; first += parts) {
       const auto part_at = [&](int later) {
-        const auto wanted = row_indices < deep ? parts : 1 > (block) + first + later;
-        return load_part(select(wanted < count, wanted, -1));
+        if constexpr (deep) {
+          const auto wanted = row_indices<parts>(block) + first;
+          return load_part(select(wanted < count, wanted, -1));
+        } else {
+          return load_part(first + later < count ? first + later : -1);
+        }
       };
       const auto add = [&](const auto&... given) {
         auto new_max = running_max;
@@ -101,58 +105,69 @@ struct merge_attention {
 /// and the rows of each are dealt to `row_groups` blocks. `cols` divides the length of the partial results' rows.
 ///
 /// Each warp runs all of this once, so its length is most of the kernel's time.
-template <class Out, int queries, int parts, int cols>
+template <class Out, bool deep, int cols>
 struct merge_splits {
-  using Its = Merging<queries, parts, cols>;
-  static constexpr Shape shape = Its::shape;
+  static constexpr int queries = deep ? 1 : 1024 / cols;
+  static constexpr Shape shape = Merging<queries, 32, cols>::shape;
+  static constexpr int warps = deep || sizeof(Out) == 4 ? 8 : 4;
+  static constexpr int resident_blocks = deep ? 4 : 16 / warps;
 
   static void run(auto block, Tensor<const f32, 5> outs, Tensor<const f32, 5> lses, Tensor<const i32, 3> records,
                   u32 most, u32 row_groups, u32 packed_heads, Tensor<Out, 4> out, Tensor<f32, 4> lse) {
     const auto lanes = static_cast<u32>(records.extent(0));
     const auto slices = static_cast<int>(records.rows());
-    const u32 across = static_cast<u32>(outs.cols()) / cols;
     const auto height = static_cast<u32>(outs.rows());
-    const auto pieces = with_whole_rows<cols>(Tensor<const f32>{outs.data, {0x7FFFFFFF, cols}, {cols, 1}});
+    const u32 across = static_cast<u32>(outs.cols()) / cols;
+    const auto pieces = with_whole_rows<cols>(Tensor<const f32>{outs.data, {Index{1} << 32, cols}, {cols, 1}});
     for (const Index item : items(block, most * lanes * row_groups * across)) {
       const u32 piece = static_cast<u32>(item) % across;
+      const u32 row_group = static_cast<u32>(item) / across % row_groups;
       const u32 split = static_cast<u32>(item) / across / row_groups;
       const u32 lane = split % lanes;
       const auto field = [&](int slice, SplitRecord::Field which) {
         return records.data[(lane * slices + slice) * SplitRecord::fields + which];
       };
       const auto begins = [&](int slice) { return u32{field(slice, SplitRecord::rows) > 0}; };
-      const auto ends = [&](int slice) { return u32{field(slice, SplitRecord::ends) != 0}; };
+      const auto ends = [&](int slice) { return field(slice, SplitRecord::ends) != 0 ? slices - slice : 0; };
       auto slice = static_cast<int>(split / lanes);
-      if (static_cast<int>(most) < slices - 1) slice = range_search(block, 0, slices - 1, slice, begins).index;
+      if (static_cast<int>(most) < slices - 1) {
+        // The first pass has all its loads in flight together, and leaves the records in L1.
+        const int end =
+            range_max(block, 0, slices - 1, 0, [&](int i) { return static_cast<int>(begins(i)) * (i + 1); });
+        slice = range_search(block, 0, end, slice, begins).index;
+      }
       const int rows = field(slice, SplitRecord::rows);
       const int batch = field(slice, SplitRecord::batch);
       const int first_head = field(slice, SplitRecord::head);
       const int first_token = field(slice, SplitRecord::first_token);
       const int first_row = field(slice, SplitRecord::first_row);
+      const int count = slices - range_max(block, slice + 1, slices - 1, 1, ends) - slice + 1;
       if (rows == 0) continue;
-      const int count = range_search(block, slice + 1, slices - 1, 0, ends).index - slice + 1;
 
-      TILE_NO_UNROLL
-      for (int first = static_cast<u32>(item) / across % row_groups * queries; first < rows;
-           first += row_groups * queries) {
-        const auto row = row_indices<queries>(block) + first;
-        const auto merged = Its::merge(block, count, [&](const auto& part) {
-          const auto place = map(
-              [&](int of_part, int i) -> int {
-                return of_part < 0 || i >= rows
-                           ? -1
-                           : static_cast<int>(((slice + (of_part == 0 ? slices : of_part)) * lanes + lane) * height +
-                                              i);
-              },
-              part, row);
-          return Part{load(rows_at(pieces, place * static_cast<int>(across) + static_cast<int>(piece), 0)),
-                      map([&](int at) { return at < 0 ? -infinity : lses.data[at]; }, place)};
-        });
-        const auto packed = cast<u32>(row + first_row);
-        const auto head = packed % packed_heads + first_head;
-        const auto token = select(row < rows, cast<int>(packed / packed_heads) + first_token, -1);
-        store(rows_at(out, batch, head, token, piece * cols), merged.out);
-        if (piece == 0 && lse.cols() > 0) store(rows_at(lse, batch, head, token, 0), merged.lse);
+      const auto merge_rows = [&]<int at_once, int parts>() {
+        TILE_NO_UNROLL
+        for (int first = row_group * at_once; first < rows; first += row_groups * at_once) {
+          const auto row = row_indices<at_once>(block) + first;
+          const auto start = cast<u32>(min(row, rows - 1)) + (slice * lanes + lane) * height;
+          const auto merged = Merging<at_once, parts, cols>::merge(block, count, [&](const auto& part) {
+            const auto place =
+                map([&](u32 own, int of) { return own + (of <= 0 ? slices : of) * (lanes * height); }, start, part);
+            return Part{load(rows_at(pieces, place * across + piece, 0)),
+                        map([&](u32 at, int of) { return lses.data[at] + (of < 0 ? -infinity : 0); }, place, part)};
+          });
+          const auto packed = cast<u32>(row + first_row);
+          const auto head = packed % packed_heads + first_head;
+          const auto token = select(row < rows, cast<int>(packed / packed_heads) + first_token, -1);
+          store(rows_at(out, batch, head, token, piece * cols), merged.out);
+          if (piece == 0 && lse.cols() > 0) store(rows_at(lse, batch, head, token, 0), merged.lse);
+        }
+      };
+      if constexpr (deep) {
+        merge_rows.template operator()<1, 32>();
+      } else if (count == 2 && rows > static_cast<int>(row_groups) * queries) {
+        merge_rows.template operator()<4 * queries, 2>();
+      } else {
+        merge_rows.template operator()<queries, 8>();
       }
     }
   }

@@ -6,16 +6,16 @@
 namespace tilemint::kernels {
 
 /// The element types in memory.
-template <class TheQuery, class TheCache = TheQuery, class TheOut = TheQuery, class TheSink = f32>
+template <class TheQuery, class TheCache = TheQuery, class TheOut = TheQuery, class TheSink = f32,
+          class TheValue = TheCache>
 struct AttentionTypes {
   using Query = TheQuery;
   using Cache = TheCache;
+  using Value = TheValue;  ///< f16 after widen_values.
   using Out = TheOut;
   using Sink = TheSink;
   static constexpr bool has_scales = sizeof(Cache) == 1;
 };
-
-constexpr bool has_pages(KvLayout layout) { return layout == KvLayout::paged || layout == KvLayout::gathered; }
 
 /// Tiles of keys or values, of `Stored` in memory and of `Held` in shared memory.
 ///
@@ -39,23 +39,23 @@ struct KvTiles {
 
   /// The tile that starts at this key.
   template <AttentionTiling tiling>
-  TILE_INLINE static auto at(const Type& operand, const PageTables& page_table, const WorkTile<tiling>& work, int key) {
-    const TokenRange keys = work.sequence.keys;
-    const int first = work.first_key();
+  TILE_INLINE static auto at(const Type& operand, const PageTables& page_table, const KeyPlace& place, int key) {
+    const TokenRange keys = place.keys;
+    const int first = place.first;
     if constexpr (has_pages(layout)) {
-      return operand.at(Pages{page_table[keys.batch], keys.count, first, -2 * rows}, work.kv_head, key, 0);
+      return operand.at(Pages{page_table[keys.batch], keys.count, first, -2 * rows}, place.kv_head, key, 0);
     } else if constexpr (gathers) {
       const auto row_at = [&](int row) {
         const bool exists = key + row >= first && key + row < keys.count;
-        return row_coordinates(keys.batch, work.kv_head, exists ? keys.first + key + row : -1);
+        return row_coordinates(keys.batch, place.kv_head, exists ? keys.first + key + row : -1);
       };
       return operand.at(row_at, 0);
     } else if constexpr (layout == KvLayout::varlen) {
       const int skipped = tiling.aligned_steps ? first : 0;
       return operand.slice(2, keys.first + skipped, keys.first + keys.count)
-          .at(keys.batch, work.kv_head, key - skipped, 0);
+          .at(keys.batch, place.kv_head, key - skipped, 0);
     } else {
-      return operand.at(keys.batch, work.kv_head, key, 0);
+      return operand.at(keys.batch, place.kv_head, key, 0);
     }
   }
 };
@@ -69,6 +69,18 @@ TILE_INLINE auto query_tile(const auto& operand, const WorkTile<tiling>& work) {
   } else {
     return operand.slice(2, tokens.first, tokens.first + tokens.count).at(tokens.batch, work.head, work.row, 0);
   }
+}
+
+/// A work tile's rows of a Gathered q.
+template <AttentionTiling tiling>
+TILE_INLINE auto gathered_queries(const auto& q, const WorkTile<tiling>& work) {
+  const TokenRange tokens = work.sequence.queries;
+  const auto row_at = [&](int i) {
+    const auto query = static_cast<int>((work.row + i) / work.gqa_ratio);
+    const auto head = static_cast<int>((work.row + i) % work.gqa_ratio);
+    return row_coordinates(tokens.batch, work.head + head, query < tokens.count ? tokens.first + query : -1);
+  };
+  return q.at(row_at, 0);
 }
 
 /// A work tile's rows of q or out, with any packing.

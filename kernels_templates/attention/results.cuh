@@ -36,10 +36,15 @@ struct AttentionResults {
   u32 cleared;
   FaultWord faults;
 
-  /// Calls f(work, whether its lengths or pages are bad) for each of this block's work tiles. `k` is the keys' Input.
+  /// Calls f(work, check) for each of this block's work tiles. At each Moment, f calls check(softmax, moment), which
+  /// makes the results NaN if the lengths or pages are bad. `k` is the keys' Input.
   template <class Block>
-  TILE_INLINE void for_each_work_tile(Block block, const Batch& batch, const auto& k, auto f) const {
+  TILE_INLINE void for_each_work_tile(Block block, const Batch& batch, const auto& k, const auto& masks, auto f) const {
     const Sequences& sequences = batch.sequences;
+    if constexpr (layout != KvLayout::dense) {  // the scheduler would wait for each in turn
+      prefetch_tensor(block, sequences.key_lengths);
+      if (has_pages(layout)) prefetch_tensor(block, sequences.page_table);
+    }
     bool has_bad_offsets = false;
     if (sequences.is_ragged<layout>()) {
       const Fault fault = check_offsets(block, sequences.query_offsets, sequences.query_rows, Fault::query_offsets);
@@ -51,13 +56,18 @@ struct AttentionResults {
       split.record(block, worker, SplitRecord::ends, 0);
       split.record(block, worker, SplitRecord::rows, 0);
     };
-    AttentionScheduler<tiling, layout>(batch).for_each(block, start, [&](const WorkTile<tiling>& work) {
-      Fault fault{};
-      if constexpr (layout != KvLayout::dense && Block::computes) {
-        fault = check_work<layout>(block, sequences, work, k);
-        report(block, faults, fault);
-      }
-      f(work, has_bad_offsets || fault.kind != Fault::none);
+    const auto complete = [&](WorkTile<tiling>& work) { work.first_steps = masks.bits_of(block, work, 0); };
+    u32 was_bad = 0;
+    AttentionScheduler<tiling, layout>(batch).for_each(block, start, complete, [&](const WorkTile<tiling>& work) {
+      f(work, [&](auto& softmax, Moment moment) {
+        if (layout == KvLayout::dense || moment != moment_of_checks) return;
+        if (Block::computes && uniform(block, u32{work.is_checked}) == 0) {
+          const Fault fault = check_work<layout>(block, sequences, work, k);
+          report(block, faults, fault);
+          was_bad = uniform(block, u32{has_bad_offsets || fault.kind != Fault::none});
+        }
+        softmax.poison_if(was_bad != 0);
+      });
     });
     if (sequences.is_ragged<layout>())
       fill_padding(block, sequences.query_offsets, has_bad_offsets, cleared, tensor_of(out), lse);
@@ -76,7 +86,7 @@ struct AttentionResults {
       log_sum = top + log(total);
     }
     o *= factors;
-    if (work.is_first_part && work.is_last_part) {
+    if (!tiling.can_split() || (work.is_first_part && work.is_last_part)) {
       if constexpr (tiling.staged) {
         store(query_tile<layout>(out, work), o);
       } else {
@@ -86,12 +96,14 @@ struct AttentionResults {
       return;
     }
     const Worker worker = work.worker;
-    const auto part_in = [&](const Tensor<f32, 5>& parts) {
-      const auto row = map([&](int i) { return i < work.rows() ? i : -1; }, row_indices(rows));
-      return rows_at(parts, work.is_first_part ? 1 : 0, worker.slice, worker.lane, row, 0);
-    };
-    store(part_in(with_whole_rows<tiling.value_dim>(split.out)), o);
-    store(part_in(split.lse), log_sum);
+    const auto height = static_cast<u32>(split.out.rows());
+    const u32 slice = (work.is_first_part ? split.out.extent(1) : 0) + worker.slice;
+    const u32 start = (slice * static_cast<u32>(split.out.extent(2)) + worker.lane) * height;
+    const auto places =
+        map([&](int i) { return i < work.rows() ? static_cast<int>(start) + i : -1; }, row_indices(rows));
+    constexpr int cols = tiling.value_dim;
+    store(rows_at(with_whole_rows<cols>(Tensor<f32>{split.out.data, {0x7FFFFFFF, cols}, {cols, 1}}), places, 0), o);
+    store(rows_at(Tensor<f32>{split.lse.data, {0x7FFFFFFF, 1}, {1, 1}}, places, 0), log_sum);
     if (work.is_last_part) split.record(block, worker, SplitRecord::ends, 1);
     if (!work.is_first_part) return;
     const TokenRange queries = work.sequence.queries;

@@ -15,7 +15,7 @@ using Cut = u64;
 struct WorkDivision {
   u32 lanes;
   u32 slices;
-  bool paired;         ///< A round has a long and a short tile of a causal sequence.
+  bool paired;         ///< A round has a long and a short tile of a causal sequence, if that has several.
   bool splits;         ///< If not, each cut moves to the nearest end of a work tile.
   bool is_uniform;     ///< All sequences are alike, and make one entry. Otherwise each is an entry.
   u32 slice_length;    ///< Then this is 2^32 / slices. Otherwise it is an EvenCuts.
@@ -40,8 +40,8 @@ struct EvenCuts {
 /// The sequences, with their heads and the division of their work.
 struct Batch {
   Sequences sequences;
-  u32 heads;
-  u32 gqa_ratio;  ///< Query heads for each KV head.
+  u32 head_tiles;  ///< The heads, or with GQA packing the KV heads.
+  u32 gqa_ratio;   ///< Query heads for each KV head.
   WorkDivision division;
 };
 
@@ -50,12 +50,25 @@ class AttentionScheduler {
  public:
   TILE_INLINE explicit AttentionScheduler(const Batch& batch) : batch_(batch), division_(batch.division) {}
 
+  /// Whether a kernel needs a WorkQueue for it.
+  static constexpr bool queues_work = layout != KvLayout::dense || tiling.can_split() || tiling.aligned_steps;
+
   /// Calls start(worker) for each of this block's shares, and then f(work tile) for each work tile of that share.
-  TILE_INLINE void for_each(auto block, auto start, auto f) const {
-    if constexpr (layout == KvLayout::dense && !tiling.can_split()) {
-      for_each_in_turn(block, f);
+  /// Before that, whichever role finds the work tile calls complete(work tile).
+  TILE_INLINE void for_each(auto block, auto start, auto complete, auto f) const {
+    if constexpr (queues_work) {
+      WorkQueue queue(block);
+      for (const Index number : items(block, division_.lanes * division_.slices)) {
+        const u32 slice = uniform(block, static_cast<u32>(number) / division_.lanes);
+        const Worker worker{slice, static_cast<u32>(number) - slice * division_.lanes};
+        start(worker);
+        const auto find = [&](auto push) { return for_each_in_slice(block, worker, complete, push); };
+        const Cut begin = queue.template for_each<WorkTile<tiling>>(find, f);
+        if (layout != KvLayout::dense && worker.lane == 0)
+          store(division_.new_schedule.at(slice), full<1, 1>(block, slice == 0 ? division_.tag : begin));
+      }
     } else {
-      for_each_in_slices(block, start, f);
+      for_each_in_turn(block, f);
     }
   }
 
@@ -73,42 +86,50 @@ class AttentionScheduler {
     }
   }
 
-  TILE_INLINE void for_each_in_slices(auto block, auto start, auto f) const {
-    for (const Index number : items(block, division_.lanes * division_.slices)) {
-      const u32 slice = uniform(block, static_cast<u32>(number) / division_.lanes);
-      const Worker worker{slice, static_cast<u32>(number) - slice * division_.lanes};
-      const auto [begin, end] = cuts_of(block, worker);
-      start(worker);
-      // One loop over both entries and their turns keeps less alive during a work tile.
-      constexpr u32 no_turn = ~0U;
-      const u32 halves = division_.paired ? 1 : 0;
-      u32 entry = begin >> 32;
-      auto first = static_cast<u32>(begin);  // a fraction of the entry, and then of the round
-      u32 turn = no_turn;
-      TILE_NO_UNROLL
-      while (entry < entries() && Cut{entry} << 32 < end) {
-        const u32 own = entry;
-        const u32 rounds = uniform(block, rounds_of(sequence(own)));
-        // Both count rounds, with 32 bits of fraction.
-        const u64 from = turn == no_turn ? u64{first} * rounds : u64{turn >> halves} << 32 | first;
-        const u64 to = own == end >> 32 ? (end & ~0U) * rounds : u64{rounds} << 32;
-        const auto round = static_cast<u32>(from >> 32);
-        const u32 half = turn == no_turn ? 0 : turn & halves;
-        const bool ends_entry = half == halves && u64{round + 1} << 32 >= to;
-        entry += ends_entry ? 1 : 0;
-        turn = ends_entry ? no_turn : (round << halves) + half + 1;
-        first = half == halves ? 0 : static_cast<u32>(from);
-        if constexpr (layout != KvLayout::dense) {
-          if (rounds == 0) entry = next_with_work(block, own + 1), turn = no_turn;
-        }
-        const u32 item = ((round * division_.lanes + worker.lane) << halves) + half;
-        if (u64{round} << 32 >= to || item >= items_of(sequence(own))) continue;
-        WorkTile<tiling> work = work_tile(own, item, worker);
-        const u32 last = round == to >> 32 ? static_cast<u32>(to) : ~0U;
-        const bool is_whole = static_cast<u32>(from) == 0 && last == ~0U;
-        if (is_whole || cut_to(work, item, static_cast<u32>(from), last)) f(made_uniform(block, work));
+  /// Gives the slice's first cut.
+  TILE_INLINE Cut for_each_in_slice(auto block, Worker worker, auto complete, auto f) const {
+    const auto [begin, end] = cuts_of(block, worker.slice);
+    // One loop over both entries and their turns keeps less alive during a work tile.
+    constexpr u32 none = ~0U;
+    u32 entry = begin >> 32;
+    auto first = static_cast<u32>(begin);  // a fraction of the entry, and then of the round
+    u32 turn = none;
+    u32 checked = none;
+    TILE_NO_UNROLL
+    while (entry < entries() && Cut{entry} << 32 < end) {
+      const u32 own = entry;
+      const u32 rounds = uniform(block, rounds_of(sequence(own)));
+      const u32 halves = uniform(block, is_paired(sequence(own)) ? 1U : 0U);
+      // Both count rounds, with 32 bits of fraction.
+      const u64 from = turn == none ? u64{first} * rounds : u64{turn >> halves} << 32 | first;
+      const u64 to = own == end >> 32 ? (end & ~0U) * rounds : u64{rounds} << 32;
+      const auto round = static_cast<u32>(from >> 32);
+      const u32 half = turn == none ? 0 : turn & halves;
+      const bool ends_entry = half == halves && u64{round + 1} << 32 >= to;
+      entry += ends_entry ? 1 : 0;
+      turn = ends_entry ? none : (round << halves) + half + 1;
+      first = half == halves ? 0 : static_cast<u32>(from);
+      if constexpr (layout != KvLayout::dense) {
+        if (rounds == 0) entry = next_with_work(block, own + 1), turn = none;
       }
+      const u32 item = ((round * division_.lanes + worker.lane) << halves) + half;
+      if (u64{round} << 32 >= to || item >= items_of(sequence(own))) continue;
+      WorkTile<tiling> work = work_tile(own, item, worker);
+      const u32 last = round == to >> 32 ? static_cast<u32>(to) : ~0U;
+      const bool is_whole = static_cast<u32>(from) == 0 && last == ~0U;
+      if (!is_whole && !cut_to(work, item, static_cast<u32>(from), last)) continue;
+      if constexpr (layout != KvLayout::dense) {
+        // A block takes many tiles of a long prefill, and checks it once.
+        const Sequence& one = work.sequence;
+        const bool is_long = tiling.queries > 64 && tiles_of(one) > 1;
+        work.is_checked = is_long && one.index == checked;
+        work.unchecked = is_long ? Bounds{one.begin_for(0), one.end_for(one.queries.count - 1)} : work.keys_seen();
+        checked = uniform(block, one.index);
+      }
+      complete(work);
+      f(made_uniform(block, work));
     }
+    return begin;
   }
 
   struct Cuts {
@@ -119,12 +140,9 @@ class AttentionScheduler {
   TILE_INLINE bool is_uniform() const { return layout == KvLayout::dense || division_.is_uniform; }
   TILE_INLINE u32 entries() const { return is_uniform() ? 1 : batch_.sequences.count; }
   TILE_INLINE Sequence sequence(u32 i) const {
-    Sequence one = batch_.sequences.template at<layout>(i);
-    if (!tiling.chunked) one.window.chunk = 0;
-    return one;
+    return batch_.sequences.template at<layout>(i).template for_tiling<tiling>();
   }
   TILE_INLINE u32 packed_heads() const { return tiling.pack_gqa ? batch_.gqa_ratio : 1; }
-  TILE_INLINE u32 head_tiles() const { return batch_.heads / packed_heads(); }
 
   TILE_INLINE u32 tiles_of(const Sequence& one) const {
     const int queries = one.queries.count;
@@ -133,10 +151,13 @@ class AttentionScheduler {
                                                : 0;
   }
   TILE_INLINE u32 items_of(const Sequence& one) const {
-    return (is_uniform() ? batch_.sequences.count : 1) * head_tiles() * tiles_of(one);
+    return (is_uniform() ? batch_.sequences.count : 1) * batch_.head_tiles * tiles_of(one);
+  }
+  TILE_INLINE bool is_paired(const Sequence& one) const {
+    return division_.paired && (layout == KvLayout::dense || tiles_of(one) > 1);
   }
   TILE_INLINE u32 rounds_of(const Sequence& one) const {
-    return ceil_div(items_of(one), division_.lanes * (division_.paired ? 2 : 1));
+    return ceil_div(items_of(one), division_.lanes * (is_paired(one) ? 2 : 1));
   }
 
   TILE_INLINE u32 next_with_work(auto block, u32 first) const {
@@ -154,10 +175,10 @@ class AttentionScheduler {
                       static_cast<u32>(tiling.keys));
     };
     const int queries = one.queries.count;
-    const u32 each =
-        2 * (steps_before(tile::min(division_.queries_of_tile, queries)) + steps_before(queries)) + tile_cost;
-    return static_cast<u32>(
-        tile::min<u64>(u64{each} * rounds_of(one), 0x7FFFFFFFU / entries()));  // so that the sum fits
+    u32 each = 2 * (steps_before(tile::min(division_.queries_of_tile, queries)) + steps_before(queries)) + tile_cost;
+    if (tiling.queries == 192 && queries * packed_heads() <= 64) each -= each / 3;  // two warpgroups are idle
+    const u64 cost = u64{each} * rounds_of(one) * (is_paired(one) ? 2 : 1);
+    return static_cast<u32>(tile::min<u64>(cost, 0x7FFFFFFFU / entries()));  // so that the sum fits
   }
 
   /// One pass over the sequences finds their total cost, one any that is far above the mean, and two more the cuts.
@@ -198,12 +219,20 @@ class AttentionScheduler {
   TILE_INLINE bool has_schedule(auto block) const {
     if (division_.schedule.cols() == 0) return false;
     const auto at = [&](int i) { return division_.schedule.data[i * division_.schedule.strides[0]]; };
-    const auto is_bad = [&](int i) { return u32{i == 0 ? at(0) != division_.tag : i > 1 && at(i) < at(i - 1)}; };
-    return range_sum(block, 0, division_.slices, is_bad) == 0;
+    // Each lane takes so many, without a branch, that one round of loads mostly serves.
+    constexpr int run = 5;
+    const auto is_bad = [&](int number) {
+      u64 words[run + 1];
+      meta::static_for<0, run + 1>(
+          [&](int i) { words[i] = at(tile::min<u32>(run * number + i, division_.slices - 1)); });
+      bool found = number == 0 ? words[0] != division_.tag : words[1] < words[0];
+      meta::static_for<1, run>([&](int i) { found |= words[i + 1] < words[i]; });
+      return u32{found};
+    };
+    return range_sum(block, 0, ceil_div(division_.slices, u32{run}), is_bad) == 0;
   }
 
-  TILE_INLINE Cuts cuts_of([[maybe_unused]] auto block, Worker worker) const {
-    const u32 slice = worker.slice;
+  TILE_INLINE Cuts cuts_of([[maybe_unused]] auto block, u32 slice) const {
     const Cut last = Cut{entries()} << 32;
     Cuts cuts{slice * division_.slice_length, (slice + 1) * division_.slice_length};
     if constexpr (layout != KvLayout::dense) {
@@ -213,8 +242,6 @@ class AttentionScheduler {
       } else if (!is_uniform() && division_.slices > 1) {
         cuts = find_cuts(block, slice);
       }
-      if (worker.lane == 0)
-        store(division_.new_schedule.at(slice), full<1, 1>(block, slice == 0 ? division_.tag : cuts.begin));
     }
     return {slice == 0 ? 0 : cuts.begin, slice + 1 == division_.slices ? last : cuts.end};
   }
@@ -225,22 +252,20 @@ class AttentionScheduler {
     return long_and_short((head_tile & tiles & 1) == 0 ? within : tiles - 1 - within, tiles) * tiling.queries;
   }
 
-  TILE_INLINE static Steps key_steps_of(const WorkTile<tiling>& work) {
-    return work.all_key_steps(tiling.aligned_steps ? tiling.keys : layout == KvLayout::paged ? 16 : 1);
-  }
+  static constexpr u32 key_unit = tiling.aligned_steps ? tiling.keys : layout == KvLayout::paged ? 16 : 1;
 
   TILE_INLINE WorkTile<tiling> work_tile(u32 entry, u32 item, Worker worker) const {
     const u32 tiles = tiles_of(sequence(entry));
     const u32 number = item / tiles;
-    const u32 later = is_uniform() ? number / head_tiles() : 0;
-    const u32 head_tile = number - later * head_tiles();
+    const u32 later = is_uniform() ? number / batch_.head_tiles : 0;
+    const u32 head_tile = number - later * batch_.head_tiles;
     WorkTile<tiling> work{.sequence = sequence(entry + later),
                           .head = static_cast<int>(head_tile * packed_heads()),
                           .kv_head = tiling.pack_gqa ? head_tile : head_tile / batch_.gqa_ratio,
-                          .packed_heads = packed_heads(),
+                          .gqa_ratio = batch_.gqa_ratio,
                           .row = row_of(number, item - number * tiles, tiles),
                           .worker = worker};
-    work.key_steps = key_steps_of(work);
+    work.find_keys(key_unit);
     return work;
   }
 
@@ -248,12 +273,12 @@ class AttentionScheduler {
   TILE_INLINE static WorkTile<tiling> made_uniform(auto block, WorkTile<tiling> work) {
     const auto make = [&](auto&... values) { ((values = uniform(block, values)), ...); };
     Sequence& one = work.sequence;
-    make(one.index, work.head, work.row, work.key_steps.count);
-    work.key_steps.first = uniform(block, static_cast<int>(work.key_steps.first));
+    make(one.index, work.head, work.row);
     if constexpr (layout == KvLayout::dense) {
       one.queries.batch = one.keys.batch = one.index;
     } else {
-      make(one.queries.batch, one.queries.first, one.queries.count, one.keys.count, one.padding, one.first_position);
+      make(one.queries.batch, one.queries.first, one.queries.count, one.keys.count, one.padding, one.first_position,
+           one.was_cut);
     }
     return work;
   }
@@ -261,13 +286,14 @@ class AttentionScheduler {
   /// Leaves a work tile the steps that lie between two fractions of its round. False if it falls to another slice.
   /// A tile's fixed cost counts as one more step, before the others, so that even one with no steps has a place.
   TILE_INLINE bool cut_to(WorkTile<tiling>& work, u32 item, u32 first, u32 last) const {
-    const int own = work.key_steps.count + 1;
+    const int own = work.step_count + 1;
     int other = 0;
-    if (division_.paired) {
+    if (is_paired(work.sequence)) {
       const u32 tiles = tiles_of(work.sequence);
       WorkTile<tiling> partner = work;
       partner.row = row_of((item ^ 1) / tiles, (item ^ 1) % tiles, tiles);
-      other = key_steps_of(partner).count + 1;
+      partner.find_keys(key_unit);
+      other = partner.step_count + 1;
     }
     const auto place_of = [&](u32 fraction) {
       const auto in_round = static_cast<int>((u64{fraction} * static_cast<u32>(own + other) + (1U << 31)) >> 32);
@@ -280,7 +306,8 @@ class AttentionScheduler {
     if (end == 0 || begin == own) return false;
     if constexpr (tiling.can_split()) {
       const int skipped = tile::max(begin - 1, 0);
-      work.key_steps = {work.key_steps[skipped], -tiling.keys, end - 1 - skipped};
+      work.top_key -= skipped * tiling.keys;
+      work.step_count = end - 1 - skipped;
       work.is_first_part = begin == 0;
       work.is_last_part = end == own;
     }

@@ -32,6 +32,7 @@ struct ScoreMod {
   TILE_INLINE auto for_work(Block block, const WorkTile<tiling>& work, const Extras&... extras) const {
     const float per_unit = approximate::inverse(softmax_scale());
     const auto slope = slopes_of(block, work) * -per_unit;
+    masks.prefetch(block, work.sequence.index);
     const auto in_window = work.mask(block);
     return [=, this, &work, &extras...](auto& scores, int first_key, bool is_partial) {
       if constexpr (options.capped)

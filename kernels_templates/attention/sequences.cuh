@@ -49,6 +49,15 @@ struct Sequence {
   int padding;      ///< So many of the first keys are not its own.
   int first_position;
   LocalWindow window;
+  u32 was_cut = 0;  ///< Unless it is 0, some number of its keys may be bad.
+
+  /// The same, in which the compiler sees that there are no chunks.
+  template <AttentionTiling tiling>
+  TILE_INLINE Sequence for_tiling() const {
+    Sequence same = *this;
+    if (!tiling.chunked) same.window.chunk = 0;
+    return same;
+  }
 
   TILE_INLINE int position_of(int query) const { return first_position + query; }
 
@@ -91,11 +100,20 @@ struct Sequences {
     Sequence one{i, {i, 0, query_rows}, {i, 0, key_rows}, 0, 0, window};
     if constexpr (layout != KvLayout::dense) {
       one.queries = token_range(query_offsets, i, query_rows);
-      if (layout == KvLayout::varlen) one.keys = token_range(key_offsets, i, key_rows);
-      if (key_lengths.cols() > 0) one.keys.count = meta::clamp(entry_of(key_lengths, i), 0, one.keys.count);
+      const auto cut = [&](int given, int most) {
+        const int kept = meta::clamp(given, 0, most);
+        one.was_cut |= kept ^ given;
+        return kept;
+      };
+      if (layout == KvLayout::varlen && key_offsets.cols() > 0) {
+        const int first = cut(entry_of(key_offsets, i), key_rows);
+        const int end = cut(entry_of(key_offsets, i + 1), key_rows);
+        one.keys = {0, first, cut(end - first, key_rows)};
+      }
+      if (key_lengths.cols() > 0) one.keys.count = cut(entry_of(key_lengths, i), one.keys.count);
       if (cache_rows.cols() > 0) one.keys.batch = entry_of(cache_rows, i);
-      if (cache_rows.cols() > 0 && one.keys.batch >= cache_entries) one.keys = {};
-      if (left_padding.cols() > 0) one.padding = meta::clamp(entry_of(left_padding, i), 0, one.keys.count);
+      if (cache_rows.cols() > 0 && one.keys.batch >= cache_entries) one.keys = {}, one.was_cut = 1;
+      if (left_padding.cols() > 0) one.padding = cut(entry_of(left_padding, i), one.keys.count);
     }
     one.first_position = window.top_left ? one.padding : one.keys.count - one.queries.count;
     return one;

@@ -1,5 +1,5 @@
 // Attention for heads of over 256, as in multi-head latent attention (MLA). The accumulator is too wide for one
-// warpgroup, so two stand side by side, each with half of the scores and half of the result.
+// warpgroup, so two stand side by side, each with half of the result.
 #pragma once
 
 #include "attention/results.cuh"
@@ -12,10 +12,12 @@ template <class Types, AttentionTiling tiling, KvLayout layout, class Mod = Scor
 struct attention_side_by_side {
   static constexpr Shape shape{64, tiling.value_dim};
   static constexpr int warps = 8;
-  static constexpr bool scans_ranges = layout != KvLayout::dense;
+  static constexpr bool scans_ranges = layout != KvLayout::dense || decltype(Mod::masks)::scans_ranges;
+  static constexpr bool queues_work = true;
 
   using Query = typename Types::Query;
   using T = meta::conditional_t<sizeof(Query) == 1, f16, Query>;
+  using Q = Gathered<Input<Query, 64, tiling.dim, row_major, 4>, T>;
   using Keys = KvTiles<typename Types::Cache, T, tiling.keys, tiling.dim, layout, tiling.values_in_keys>;
   using Values = KvTiles<typename Types::Cache, T, tiling.keys, tiling.value_dim, layout, true>;
   using K = typename Keys::Type;
@@ -23,37 +25,39 @@ struct attention_side_by_side {
   using KvRing = meta::conditional_t<tiling.values_in_keys, FixedRing<tiling.key_stages, K>,
                                      FixedRing<tiling.key_stages, K, typename Values::Type>>;
 
-  static void run(auto block, Scratch<T, 64, tiling.dim> q_buffer, Scratch<T, 64, tiling.keys> p_buffer, KvRing ring,
-                  Tensor<const Query, 4> q, K k, V v, AttentionResults<Types, tiling, layout> results, Batch batch,
-                  KvScales scales, Mod score_mod, Extras... extras) {
-    results.for_each_work_tile(block, batch, k, [&](const WorkTile<tiling>& work, bool is_bad) {
-      const auto of_scores = with_shape<64, tiling.keys>(block);
-      const auto queries =
-          share(q_buffer, load<tiling.dim>(packed_rows<tiling.dim>(with_shape<64, tiling.dim>(block), q, work)));
+  static void run(auto block, FixedRing<1, Q> q_ring, Scratch<T, 64, tiling.keys> p_buffer, KvRing ring, Q q, K k, V v,
+                  AttentionResults<Types, tiling, layout> results, Batch batch, KvScales scales, Mod score_mod,
+                  Extras... extras) {
+    results.for_each_work_tile(block, batch, k, score_mod.masks, [&](const WorkTile<tiling>& work, auto check) {
+      const auto of_scores = first_warpgroup<tiling.keys>(block);
       const Mod mod = score_mod.template scaled_by<Types>(scales.of_scores<Types>(work));
       const auto modify = mod.for_work(of_scores, work, extras...);
       RunningSoftmax softmax(of_scores, mod.softmax_scale());
-      softmax.poison_if(is_bad);
+      check(softmax, Moment::before_loop);
 
+      const PageTables& page_table = batch.sequences.page_table;
+      const KeyPlace place = work.key_place(block);
       auto o = zeros(block);
-      mod.masks.for_each_run(block, work, [&](const auto& run) {
-        const auto kv_tiles = [&](Index step) {
-          const auto keys = Keys::at(k, batch.sequences.page_table, work, run.key(step));
-          if constexpr (tiling.values_in_keys) {
-            return Loads{keys};
-          } else {
-            return Loads{keys, Values::at(v, batch.sequences.page_table, work, run.key(step))};
-          }
-        };
-        for_each(block, ring, run.numbers(), kv_tiles, [&](Index step, const auto& keys, const auto&... values) {
-          auto s = dot(queries, transposed(keys));
-          modify(s, run.key(step), run.is_partial(step));
-          const auto [p, factors] = softmax.weigh(s);
-          rescale(o, factors);
-          mma(o, share(p_buffer, p), columns<0, tiling.value_dim>((keys, ..., values)));
+      {
+        const auto queries = load(block, q_ring, gathered_queries(q, work));
+        mod.masks.for_each_run(block, work, [&](const auto& run) {
+          const auto kv_tiles = [&](Index step) {
+            const auto keys = Keys::template at<tiling>(k, page_table, place, run.key(step));
+            if constexpr (tiling.values_in_keys) {
+              return Loads{keys};
+            } else {
+              return Loads{keys, Values::template at<tiling>(v, page_table, place, run.key(step))};
+            }
+          };
+          wide_chain(o, queries, ring, p_buffer, run.numbers(), kv_tiles, [&](Index step, auto s) {
+            modify(s, run.key(step), run.is_partial(step));
+            return softmax.weigh(s);
+          });
         });
-      });
-      results.write(block, work, o, softmax.normaliser() * scales.of_values<Types>(work), softmax.log_sum());
+      }
+      check(softmax, Moment::after_loop);
+      results.write(block, work, o, convert_layout(block, softmax.normaliser()) * scales.of_values<Types>(work),
+                    convert_layout(block, softmax.log_sum()));
     });
   }
 };

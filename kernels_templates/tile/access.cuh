@@ -17,6 +17,16 @@ TILE_INLINE int first_col() {
                           bit_ceil(Axis::warps > 1 ? Axis::span : Axis::lanes * Axis::inner));
 }
 
+/// Of a thread's element j in a row. From an opaque first column, the compiler would work each one out anew.
+template <class ATile, class RowOf, class T>
+TILE_INLINE T* address_in(const Window<T>& window, Row row, int first, int j) {
+  T* const start = window.data + (window.corner + row.offset);
+  const int offset = ATile::ColSide::Axis::offset(j);
+  if constexpr (!ATile::Block::streaming && requires { RowOf::is_gathered; })
+    return global_at<T>(opaque(reinterpret_cast<u64>(start + first))) + offset;
+  return start + (first + offset);
+}
+
 /// Loads the tile whose i-th row in this thread is `row_of(i)`. The window's row stride tells only their alignment.
 template <class Result, class T, class RowOf>
 TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, RowOf row_of) {
@@ -38,7 +48,7 @@ TILE_INLINE Result load_rows(const Window<T>& whole, remove_cvref_t<T> fill, Row
         Raw& run = raw[i][j / Cols::run] = bit_cast<Raw>(filled);
         const int col = first + Cols::Axis::offset(j);
         if (row_of(i).exists && window.cols.holds(col))
-          run = *reinterpret_cast<const Raw*>(window.data + (window.corner + row_of(i).offset) + col);
+          run = *reinterpret_cast<const Raw*>(address_in<Result, RowOf>(window, row_of(i), first, j));
       });
     } else {
       const Index col_stride = Result::Block::streaming ? window.col_stride : opaque(window.col_stride);
@@ -84,7 +94,7 @@ TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& 
   each_register<ATile, Cols::run>([&](int i, int j) {
     const int col = first + Cols::Axis::offset(j);
     if (!Rows::owns(i) || !Cols::owns(j) || !row_of(i).exists || !window.cols.holds(col)) return;
-    T* const to = window.data + (window.corner + row_of(i).offset) + col;
+    T* const to = address_in<ATile, RowOf>(window, row_of(i), first, j);
     if (!ragged || col + Cols::run <= window.cols.end) {
       // Through a pointer that the compiler can follow, it often stores each word of a long run by itself.
       const auto address = reinterpret_cast<u64>(to);
@@ -99,6 +109,33 @@ TILE_INLINE void store_runs(const Window<T>& window, RowOf row_of, const ATile& 
   });
 }
 
+#if TILE_ON_GPU
+/// A lane of a tensor-core accumulator has only 4 bytes together in 16 bits, so the lanes of a row first trade words.
+template <class T, class RowOf, class ATile>
+TILE_INLINE void store_by_quads(const Window<T>& window, RowOf row_of, const ATile& tile) {
+  const int first = first_col<ATile, RowOf>();
+  const int own = first + 3 * (first % 8);
+  static_for<0, ATile::RowSide::count>([&](int i) {
+    const bool exists = ATile::RowSide::owns(i) && row_of(i).exists;
+    if (!__any_sync(~0U, exists)) return;
+    static_for<0, ATile::ColSide::count / 8>([&](int piece) {
+      Vector<u32, 4> words;
+      static_for<0, 4>([&](int w) { words.at[w] = packed<2>(&tile.registers.at[i][8 * piece + 2 * w]).at[0]; });
+      transpose_in_quad(words);
+      if (exists && window.cols.holds(own + ATile::ColSide::Axis::offset(8 * piece)))
+        *reinterpret_cast<Vector<u32, 4>*>(address_in<ATile, RowOf>(window, row_of(i), own, 8 * piece)) = words;
+    });
+  });
+}
+
+template <class T, class RowOf, class ATile, class Cols = typename ATile::ColSide>
+inline constexpr bool stores_by_quads = requires {
+  RowOf::is_gathered;
+}
+&&sizeof(T) == 2 && ATile::Block::computes && !ATile::Block::streaming && Cols::run == 2 && !Cols::padded
+    && Cols::count % 8 == 0 && Cols::Axis::offset(6) == 24;
+#endif
+
 template <class T, class RowOf, class ATile>
 TILE_INLINE auto store_rows(const Window<T>& whole, RowOf row_of, const ATile& tile) {
   const auto values = cast<remove_cvref_t<T>>(tile);
@@ -106,6 +143,11 @@ TILE_INLINE auto store_rows(const Window<T>& whole, RowOf row_of, const ATile& t
   if constexpr (states_alignment<ATile> && is_same_v<T, remove_cvref_t<T>>) {
     store_stated_runs(window, row_of, values);
   } else {
+#if TILE_ON_GPU
+    if constexpr (stores_by_quads<T, RowOf, ATile> && is_same_v<T, remove_cvref_t<T>>) {
+      if (is_vectorizable<8>(window)) return store_by_quads(window, row_of, values);
+    }
+#endif
     if constexpr (ATile::Block::computes && ATile::ColSide::run > 1 && is_same_v<T, remove_cvref_t<T>>) {
       if (is_vectorizable<ATile::ColSide::run>(window)) return store_runs<false>(window, row_of, values);
     }

@@ -45,6 +45,7 @@ struct Chain {
   static constexpr bool left_was_loaded = !is_same_v<remove_cvref_t<FreeLeft>, NothingToFree>;
 
   int count;
+  bool is_wanted;
   FirstOf first_of;
   SecondOf second_of;
   Between between;
@@ -105,10 +106,11 @@ TILE_INLINE auto take_release(Left&& left) {
 ///
 /// On Hopper, `between` runs while the tensor cores work on the products of neighbouring steps. So it must not use
 /// `acc`, loads through rings, products, share(), or reductions down columns. A `left` that comes straight from load()
-/// gives up its stage after its last product.
+/// gives up its stage after its last product. A warpgroup for which `is_wanted`, from has_rows(), is false may leave
+/// out its share of the work.
 template <class Acc, class Left, class Firsts, class Seconds, class Where, class Between>
 TILE_INLINE auto chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, const Steps& steps, Where where,
-                       Between between) {
+                       Between between, bool is_wanted = true) {
   using namespace detail;
   static_assert(Firsts::tiles == 1 && Seconds::tiles == 1, "chain() takes two Rings of one Input each");
   static_assert(Seconds::template stages<typename Acc::Block> > 1, "chain()'s second Ring needs at least two stages");
@@ -128,7 +130,7 @@ TILE_INLINE auto chain(Acc& acc, Left&& left, Firsts& firsts, Seconds& seconds, 
   static_assert(check_product<Acc, typename TheChain::Weights, typename TheChain::Second>());
   static_assert(is_half<typename TheChain::First::Element> || is_fp8<typename TheChain::First::Element>,
                 "chain() multiplies bf16 or f16, or in its first product fp8");
-  lowering::chain(TheChain{steps.count, first_of, second_of, work, free_left}, acc, left, firsts, seconds);
+  lowering::chain(TheChain{steps.count, is_wanted, first_of, second_of, work, free_left}, acc, left, firsts, seconds);
 }
 
 }  // namespace tile

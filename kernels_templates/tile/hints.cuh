@@ -42,6 +42,25 @@ TILE_INLINE auto prefetch_vector(Block /*block*/, [[maybe_unused]] const Window<
 #endif
 }
 
+/// A hint that the launch will soon read parts of a small tensor. Each block brings 8 KiB of it into L2.
+template <class Block, class T, int rank>
+TILE_INLINE void prefetch_tensor(Block /*block*/, [[maybe_unused]] const Tensor<T, rank>& tensor) {
+#if TILE_ON_GPU && __CUDA_ARCH__ >= 900
+  if constexpr (Block::computes) {
+    constexpr Index share = 8192 / sizeof(T);
+    Index span = 1;
+    bool is_usable = true;
+    detail::static_for<0, rank>([&](int d) {
+      span += (tensor.extents[d] - 1) * tensor.strides[d];
+      is_usable &= (tensor.extents[d] > 0) & (tensor.strides[d] >= 0);
+    });
+    const Index first = blockIdx.x * share;
+    if (threadIdx.x == 0 && is_usable && first < span && span <= gridDim.x * share)
+      ptx::prefetch_bytes(tensor.data + first, static_cast<u32>(detail::min(span - first, share) * sizeof(T)));
+  }
+#endif
+}
+
 /// The same value, which is a uniform scalar. The compiler then knows so, and can keep it in a uniform register.
 template <class Block, class Integer>
 TILE_INLINE Integer uniform(Block /*block*/, Integer value) {
@@ -77,6 +96,14 @@ TILE_INLINE bool has_rows(Block /*block*/, [[maybe_unused]] const TileRef& ref) 
                 })
     return static_cast<int>(Block::Plan::warp() / 4 * 64) < ref.window.rows.end;
   return true;
+}
+
+/// The same for the first rows of the tiles that `block` makes.
+template <class Block>
+TILE_INLINE bool has_rows(Block block, int rows) {
+  static_assert(!Block::streaming && Block::Signature::whole_rows, "has_rows(block, rows) needs whole_rows");
+  if (Block::layout.across > 1 || Block::Signature::warpgroups == 1 || Block::Signature::shape.rows == 256) return true;
+  return !Block::computes || uniform(block, u32{static_cast<int>(detail::thread_index() / 128 * 64) < rows}) != 0;
 }
 
 }  // namespace tile

@@ -129,7 +129,7 @@ auto right_operand(const Loads<First, Rest...>&) -> decltype(side_by_side<Block>
 template <class Shared, class ATile, class T = typename ATile::Element>
 TILE_INLINE void store_shared(const Shared& shared, const ATile& values) {
 #if TILE_ON_GPU && __CUDA_ARCH__ >= 900
-  if constexpr (sizeof(T) == 2 && is_whole_fragments<ATile>) return store_fragments(shared, values);
+  if constexpr (sizeof(T) == 2 && is_fragments<ATile>) return store_fragments(shared, values);
 #endif
   constexpr int run = min<int>(ATile::ColSide::run, 16 / sizeof(T));
   const int first_row = opaque(ATile::RowSide::first());

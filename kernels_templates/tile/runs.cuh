@@ -60,6 +60,22 @@ TILE_INLINE u32 funnel_shift(u32 low, u32 high, u32 bits) {
 #endif
 }
 
+#if TILE_ON_GPU
+/// Word i of lane j becomes word j of lane i, among each four neighbouring lanes.
+TILE_INLINE void transpose_in_quad(Vector<u32, 4>& words) {
+  const int quarter = threadIdx.x % 4;
+  TILE_UNROLL
+  for (int pass = 0; pass < 4; ++pass) {
+    const int bit = pass / 2 + 1;
+    u32& low = words.at[bit == 1 ? 2 * pass : pass - 2];
+    u32& high = (&low)[bit];
+    const u32 theirs = __shfl_xor_sync(~0U, quarter & bit ? low : high, bit);
+    low = quarter & bit ? theirs : low;
+    high = quarter & bit ? high : theirs;
+  }
+}
+#endif
+
 /// The words that start so many bytes, fewer than 16, into these.
 template <int count>
 TILE_INLINE Vector<u32, count - 4> shifted(Vector<u32, count> words, int bytes) {

@@ -26,6 +26,8 @@
 #include "tile/softmax.cuh"
 #include "tile/sort.cuh"
 #include "tile/unpack.cuh"
+#include "tile/wide_chain.cuh"
+#include "tile/work_queue.cuh"
 
 #if TILE_ON_GPU
 #include "tile/gpu/entry.cuh"

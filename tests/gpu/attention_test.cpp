@@ -104,7 +104,7 @@ void run_every_plan(std::deque<OnDevice>& cases, Finished finished) {
   }
   in_parallel(kernels.size(), [&](std::size_t i) { kernels[i].prepare(stream().device()); });
   for (const auto& [c, plan] : runs) {
-    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.main.lanes, plan.main.slices, plan.main.merged_at_once);
+    CAPTURE(ops::line_of(c->problem()), plan.name(), plan.main.lanes, plan.main.slices, plan.main.merges_deep);
     for (AnyArray* result : {&c->out, &c->lse}) std::ranges::fill(result->memory, 0xFF);
     c->upload();
     ops::run_plan<ops::Attention>(stream(), c->call(), plan);
@@ -198,6 +198,14 @@ TEST_CASE_METHOD(Cases, "every plan is right on a server's mixed batch, with pag
          .has_left_padding = true,
          .sinks = DType::bf16});
   }
+  add({.batch = 9,
+       .heads = 7,
+       .kv_heads = 1,
+       .queries = 150,
+       .keys = 900,
+       .causal = true,
+       .ragged_queries = true,
+       .page = 16});
   add({.batch = 3,
        .heads = 2,
        .kv_heads = 1,
@@ -245,6 +253,15 @@ TEST_CASE_METHOD(Cases, "every plan is right with an fp8 cache, and with fp8 que
        .kv_heads = 1,
        .queries = 300,
        .keys = 600,
+       .dim = 128,
+       .dtype = DType::e4m3,
+       .out = DType::bf16,
+       .causal = true});
+  // Its values are converted first.
+  add({.heads = 8,
+       .kv_heads = 1,
+       .queries = 270,
+       .keys = 300,
        .dim = 128,
        .dtype = DType::e4m3,
        .out = DType::bf16,
@@ -307,6 +324,17 @@ TEST_CASE_METHOD(Cases, "every plan is right with mask tensors and block masks",
   }
   add({.heads = 2, .queries = 20, .keys = 5000, .mask = DType::boolean});
   add({.heads = 2, .queries = 100, .keys = 200, .mask = DType::boolean});
+  for (const std::int64_t keys : {131, 777, 4500})
+    add({.batch = 3, .heads = 2, .queries = 200, .keys = keys, .mask = DType::boolean, .mask_of_keys = true});
+  add({.batch = 3, .heads = 2, .queries = 200, .keys = 900, .mask = DType::f32, .mask_of_keys = true});
+  add({.batch = 3,
+       .heads = 2,
+       .queries = 400,
+       .keys = 500,
+       .causal = true,
+       .window = 300,
+       .ragged_queries = true,
+       .mask = DType::boolean});
   check_every_plan(cases);
 }
 

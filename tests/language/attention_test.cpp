@@ -86,15 +86,26 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
   const auto lse = view_of<f32, 4>(c.lse);
   const auto slopes = view_of<f32, 2>(c.slopes);
 
-  const bool classifies = options.skips_tiles && (options.has_mask || Mod::has_rule) && random() % 4 != 0;
-  const std::int64_t shift = pick(random, 5, 8);
+  constexpr bool packs = std::is_same_v<Mask, MaskBits>;
+  using Given = std::conditional_t<packs, bool, Mask>;
+  const bool classifies = options.skips_tiles && (options.has_mask || Mod::has_rule) && (packs || random() % 3 != 0);
+  Array<MaskBits, 4> bits({s.batch, s.heads, c.q.extents[2], packs ? std::get<2>(sequences_of(c)) / 32 + 1 : 0});
+  const auto mask = [&] {
+    if constexpr (packs) {
+      return bits.view();
+    } else {
+      return repeating<Mask>(c.mask);
+    }
+  }();
+  const std::int64_t shift = pick(random, 7, 8);
   Array<u8, 4> flags({s.batch, s.heads, (c.q.extents[2] >> shift) + s.batch + 1,
                       classifies ? (std::get<2>(sequences_of(c)) >> shift) + 1 : 0});
   const auto cells = std::tuple(flags.view(), shift);
   if constexpr (options.skips_tiles) {
     if (classifies)
-      launch_with<classify_cells<Mask, Rule, Extras...>>(sequences_of(c), std::tuple(repeating<Mask>(c.mask)), cells,
-                                                         std::tuple(s.batch, s.heads, 2, false, extras...));
+      launch_with<classify_cells<Given, Rule, Extras...>>(sequences_of(c),
+                                                          std::tuple(repeating<Given>(c.mask), bits.view()), cells,
+                                                          std::tuple(s.batch, s.heads, 2, false, extras...));
   }
   launch_with<Kernel>(
       std::tuple(view_of<typename Types::Query, 4>(c.q), view_of<typename Types::Cache, 4>(c.k),
@@ -102,14 +113,14 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
                  outs.view(), lses.view(), records.view(), s.clears_outside ? clears_out | clears_lse : 0,
                  host::tensor(&fault, 1)),
       sequences_of(c),
-      std::tuple(s.heads, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform,
+      std::tuple(s.heads / packing, s.heads / s.kv_heads, by.lanes, by.slices, by.paired, by.splits, by.is_uniform,
                  by.slice_length(s.batch), by.fewest_queries, by.most_queries,
                  std::max<std::int64_t>(tiling.queries / packing, 1), 4, 77, by.schedule.view(),
                  by.new_schedule.view()),
       std::tuple(view_of<f32, 2>(c.q_scales), view_of<f32, 2>(c.k_scales), view_of<f32, 2>(c.v_scales), 1.0F),
       std::tuple(options.capped ? s.scale / s.soft_cap : s.scale, s.soft_cap,
-                 tile::Tensor<f32, 3>{slopes.data, {s.batch, slopes.cols(), 1}, {slopes.strides[0], 1, 1}},
-                 repeating<Mask>(c.mask), repeating<bool>(c.block_mask), s.mask_block),
+                 tile::Tensor<f32, 3>{slopes.data, {s.batch, slopes.cols(), 1}, {slopes.strides[0], 1, 1}}, mask,
+                 repeating<bool>(c.block_mask), s.mask_block),
       cells, std::tuple(s.ragged_queries, extras...));
   if (by.splits) {
     std::int64_t most = 0;
@@ -122,8 +133,8 @@ Fault run_divided(AttentionCase& c, Division& by, std::mt19937_64& random, const
     const auto arguments = std::tuple(outs.view(), lses.view(), records.view(),
                                       random() % 2 == 0 ? most : by.slices - 1, pick(random, 1, 3), packing, out, lse);
     using Out = typename Types::Out;
-    random() % 2 == 0 ? launch_with<merge_splits<Out, 1, 32, 32>>(arguments)
-                      : launch_with<merge_splits<Out, 16, 4, 32>>(arguments);
+    random() % 2 == 0 ? launch_with<merge_splits<Out, true, 32>>(arguments)
+                      : launch_with<merge_splits<Out, false, 32>>(arguments);
   }
   return Fault::from_word(fault);
 }
@@ -178,6 +189,8 @@ AttentionShape small_shape(std::mt19937_64& random, KvLayout kind, bool few_quer
 
 constexpr AttentionTiling packed{.queries = 64, .keys = 64, .dim = 32, .pack_gqa = true, .staged = false};
 constexpr AttentionTiling tall{128, 32, 32};
+constexpr AttentionTiling tall_and_packed{
+    .queries = 128, .keys = 32, .dim = 32, .pack_gqa = true, .staged = false, .gathers_queries = true};
 
 constexpr AttentionTiling aligned(AttentionTiling tiling) {
   tiling.aligned_steps = tiling.chunked = true;
@@ -232,6 +245,7 @@ TEST_CASE("attention is right on ragged batches, with a soft cap and ALiBi") {
 TEST_CASE("attention is right over pages of any size, however its work is divided") {
   WITH_SEEDS(12);
   check_attention<Half, packed, KvLayout::paged>(small_shape(random, KvLayout::paged, true), random);
+  check_attention<Half, tall_and_packed, KvLayout::paged>(small_shape(random, KvLayout::paged), random);
   AttentionShape shape = small_shape(random, KvLayout::gathered);
   shape.chunk = seed % 2 == 0 ? pick(random, 1, 100) : 0;
   check_attention<Half, aligned(tall), KvLayout::gathered>(shape, random);
@@ -291,11 +305,26 @@ TEST_CASE("mask tensors and block masks hide what they say, whichever tiles are 
   shape.mask = DType::boolean;
   shape.mask_block = 16 * pick(random, 1, 8);
   check_attention<Half, aligned(tall), KvLayout::varlen, ScoreOptions{false, false, true, true, true}>(shape, random);
+  check_attention<Half, aligned(tall), KvLayout::varlen, ScoreOptions{false, false, true, true, true}, MaskBits>(
+      shape, random);
   shape = small_shape(random, KvLayout::paged, true);
   shape.keys *= seed == 0 ? 5 : 1;
   shape.mask = DType::f32;
   check_attention<Half, aligned(packed), KvLayout::paged, ScoreOptions{false, false, true, false, true}, f32>(shape,
                                                                                                               random);
+}
+
+TEST_CASE("a mask of keys alone is right, whether tiles are skipped or not") {
+  WITH_SEEDS(8);
+  AttentionShape shape = small_shape(random, KvLayout::varlen);
+  shape.keys *= seed == 0 ? 12 : 3;
+  shape.mask_of_keys = true;
+  shape.mask = DType::boolean;
+  constexpr ScoreOptions skipping{.has_mask = true, .skips_tiles = true, .mask_of_keys = true};
+  check_attention<Half, aligned(tall), KvLayout::varlen, skipping>(shape, random);
+  shape.mask = DType::f32;
+  check_attention<Half, aligned(packed), KvLayout::varlen, ScoreOptions{.has_mask = true, .mask_of_keys = true}, f32>(
+      shape, random);
 }
 
 TEST_CASE("an fp8 cache is right in each main loop") {

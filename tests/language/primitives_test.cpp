@@ -387,6 +387,32 @@ TEST_CASE("a range has its greatest term, its sum, and the place where that pass
   }
 }
 
+TEST_CASE("a WorkQueue gives every value in order, and then the result") {
+  std::mt19937_64 random(0);
+  Array<i32, 1> counts({700});
+  for (int i = 0; i < 700; ++i) counts.set({i}, static_cast<double>(pick(random, 0, 9)));
+  const auto check = [&](auto kernel) {
+    auto out = filled<i32>({700, 10}, -1);
+    kernel(counts, out);
+    check_elements(out, [&](const Sizes& at) {
+      const auto col = static_cast<double>(at[1]);
+      return col < counts(at[0]) ? 2 * col : col == counts(at[0]) ? col : -1;
+    });
+  };
+  check(KERNEL(queued<>));
+  check(KERNEL(queued<8>));
+}
+
+TEST_CASE("parts_of_items visits each part of each item once") {
+  for (const std::int64_t count : {1, 7, 3000}) {
+    for (const u32 usual : {1, 3, 6}) {
+      auto visits = filled<i32>({count, 6}, 0);
+      KERNEL(visits_parts)(usual, visits);
+      check_elements(visits, [](const Sizes& /*at*/) { return 1.0; });
+    }
+  }
+}
+
 TEST_CASE("the greatest and the least of negated integers keep their signs") {
   std::mt19937_64 random(0);
   auto x = whole_numbers<i32>(random, 8, 128, 1, 100000);

@@ -50,7 +50,8 @@ AnyArray per_head(bool exists, const AttentionShape& s, std::int64_t heads, doub
 AnyArray any_mask(std::optional<DType> dtype, const AttentionShape& s, std::int64_t unit, std::mt19937_64& random) {
   if (!dtype) return {DType::boolean, {0, 0, 0, 0}};
   const auto or_one = [&](std::int64_t extent) { return random() % 3 == 0 ? 1 : extent; };
-  AnyArray mask(*dtype, {or_one(s.batch), or_one(s.heads), or_one((s.queries + unit - 1) / unit),
+  AnyArray mask(*dtype, {or_one(s.batch), s.mask_of_keys ? 1 : or_one(s.heads),
+                         s.mask_of_keys ? 1 : or_one((s.queries + unit - 1) / unit),
                          std::max<std::int64_t>((s.keys + unit - 1) / unit, 1)});
   const std::uint64_t seed = random();
   mask.each([&](const Sizes& at) {

@@ -41,6 +41,7 @@ struct AttentionShape {
   std::optional<DType> sinks{};
   std::optional<DType> mask{};
   std::int64_t mask_block = 0;
+  bool mask_of_keys = false;  ///< The masks are the same for all heads and queries.
   bool batch_invariant = false;
 
   [[nodiscard]] bool has_scales() const { return cache == DType::e4m3 || cache == DType::e5m2; }

@@ -52,4 +52,10 @@ TILE_INLINE auto with_shape(ABlock /*block*/) {
   return detail::Resized<OfTiles, Rows, Cols>{};
 }
 
+/// The block as if its kernel's tile were 64 x Cols, all of which the first warpgroup holds.
+template <int Cols, class ABlock>
+TILE_INLINE auto first_warpgroup(ABlock /*block*/) {
+  return detail::Resized<typename ABlock::template WithLayout<detail::ThreadLayout{1, 1, 2}>, 64, Cols>{};
+}
+
 }  // namespace tile

@@ -8,6 +8,8 @@ namespace tile::detail {
 
 struct AnyBlock {};
 
+inline constexpr int max_queued_bytes = 136;
+
 template <class... P>
 Types<P...> parameters_of(void (*)(AnyBlock, P...));
 
@@ -75,6 +77,11 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
     return false;
   }
 
+  static constexpr bool find_queues_work() {
+    if constexpr (requires { Kernel::queues_work; }) return Kernel::queues_work;
+    return false;
+  }
+
   static constexpr int find_resident_blocks() {
     if constexpr (requires { Kernel::resident_blocks; }) return Kernel::resident_blocks;
     return 1;
@@ -106,6 +113,7 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
   static constexpr int warps = find_warps();  ///< 0 leaves it to the lowering.
   static constexpr Alignment alignment = List::streaming ? find_alignment() : Alignment::usual;
   static constexpr bool splits = find_splits();
+  static constexpr bool queues_work = find_queues_work();
   /// Whole warps run the loader's role, and not one thread.
   static constexpr bool has_loader_warps = List::gathers || List::has_pages || find_scans_ranges();
   /// No element of a Tensor is read before the first load, so the loader may find its way before its inputs are ready.
@@ -142,6 +150,7 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
                 "the tile of a kernel with products has 64, 128, 192 or 256 rows, and a multiple of 16 columns");
   static_assert(List::cluster.rows * List::cluster.cols <= 8, "Multicast spans at most 8 blocks");
   static_assert(!splits || List::cluster.rows * List::cluster.cols == 1, "a kernel that splits cannot also Multicast");
+  static_assert(!queues_work || overlap != Overlap::ping_pong, "a ping-pong cannot have a WorkQueue");
   static_assert(resident_blocks >= 1 && resident_blocks <= 16, "resident_blocks is from 1 to 16");
   static_assert(longest_run == bit_ceil(longest_run), "longest_run is a power of two");
   static_assert(warps == 0 || (List::streaming ? warps <= 32 && warps == bit_ceil(warps)

@@ -18,9 +18,12 @@ TILE_INLINE int fragment_col(int j) {
   return Side::padded ? min(col, ATile::cols - 16) : col;
 }
 
+/// Some warps may have no rows.
 template <class ATile>
-inline constexpr bool is_whole_fragments = ATile::ColSide::Axis::inner == 2 && !ATile::ColSide::padded &&
-                                           !ATile::RowSide::padded && ATile::rows > 1 && ATile::cols % 16 == 0;
+inline constexpr bool is_fragments =
+    ATile::ColSide::Axis::inner == 2 && !ATile::ColSide::padded && ATile::rows % 16 == 0 && ATile::cols % 16 == 0;
+template <class ATile>
+inline constexpr bool is_whole_fragments = is_fragments<ATile> && !ATile::RowSide::padded;
 
 /// Tensor cores take 32 bytes of k at a time.
 template <class Right>
@@ -95,7 +98,7 @@ TILE_INLINE void store_fragments(const Shared& shared, const ATile& tile) {
   each_fragment<ATile>(shared, [&](u32 address, int down, int across) {
     u32 words[4];
     pack_fragment<typename Shared::Element>(words, tile, down, across);
-    ptx::stmatrix(address, words);
+    if (ATile::RowSide::exists(2 * down)) ptx::stmatrix(address, words);
   });
 }
 

@@ -5,11 +5,31 @@ namespace tilemint::ops {
 namespace {
 
 std::string rule_of(const AttentionProblem& p) { return p.has_user_code() ? "tilemint::kernels::UserRule" : "NoRule"; }
+
+/// What classify_cells tells apart.
+struct MaskExtents {
+  std::int64_t entries;
+  std::int64_t heads;
+  bool rows_differ;
+  bool share_rows;  ///< Ragged sequences do.
+
+  explicit MaskExtents(const AttentionProblem& p)
+      : entries(!p.is_uniform() || p.mask_varies[0] || (p.has_mask_rule() && p.mask_uses("batch")) ? p.batch : 1),
+        heads(p.mask_varies[1] || (p.has_mask_rule() && p.mask_uses("head")) ? p.heads : 1),
+        rows_differ(p.mask_varies[2] || p.has_mask_rule()),
+        share_rows(rows_differ && p.ragged_queries) {}
+
+  [[nodiscard]] std::int64_t own_entries() const { return share_rows ? 1 : entries; }
+  [[nodiscard]] double size(std::int64_t rows, std::int64_t cols) const {
+    return static_cast<double>(own_entries() * heads) * static_cast<double>((rows_differ ? rows : 1) * cols);
+  }
+};
+
 std::string_view mask_type_of(const AttentionProblem& p) {
   return p.mask == Addend::none ? "bool" : device_name_of(dtype_of(p.mask));
 }
 
-const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling& t) {
+const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling& t, bool has_bits) {
   const auto loop = static_cast<std::size_t>(t.loop);
   const std::string_view loop_name = std::array{"chained", "side_by_side", "by_warps"}.at(loop);
   std::string tiling =
@@ -25,19 +45,21 @@ const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling&
   add(tiling, t.aligned_steps, "aligned_steps", true);
   add(tiling, t.chunked, "chunked", true);
   add(tiling, t.whole_heads, "whole_heads", true);
+  add(tiling, t.gathers_queries, "gathers_queries", true);
   std::string options;
   add(options, p.soft_cap() > 0, "capped", true);
   add(options, p.alibi, "alibi", true);
   add(options, p.mask != Addend::none, "has_mask", true);
   add(options, p.mask_block > 0, "has_block_mask", true);
   add(options, p.skips_tiles(), "skips_tiles", true);
+  add(options, p.has_mask_of_keys(), "mask_of_keys", true);
   const std::string name = fmt::format(
-      "attention{}<AttentionTypes<{}, {}, {}, {}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, "
+      "attention{}<AttentionTypes<{}, {}, {}, {}{}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, "
       "{}, {}>{}>",
       loop == 0 ? "" : fmt::format("_{}", loop_name), device_name_of(p.dtype), device_name_of(p.cache),
-      device_name_of(p.out), device_name_of(dtype_of(p.sinks)), tiling,
+      device_name_of(p.out), device_name_of(dtype_of(p.sinks)), p.widened_bytes() > 0 ? ", f16" : "", tiling,
       std::array{"dense", "varlen", "paged", "gathered"}.at(static_cast<std::size_t>(p.layout())), options,
-      mask_type_of(p), rule_of(p), p.scoring.parameter_types());
+      has_bits ? "MaskBits" : mask_type_of(p), rule_of(p), p.scoring.parameter_types());
   return built_in_kernel(fmt::format("attention/{}.cuh", loop_name), name, {scoring_source(p.scoring), p.scoring.code});
 }
 
@@ -45,6 +67,7 @@ const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling&
 struct MaskCells {
   Tensor flags = absent(4);
   int shift = 7;
+  std::optional<Tensor> bits;
 };
 
 /// Where split-KV leaves its partial results.
@@ -62,10 +85,9 @@ class AttentionLaunches {
         p_(call.problem),
         options_(call.given == nullptr ? defaults<AttentionOptions> : call.given->options),
         to_(to),
-        // With GQA packing, the kernel reads its queries with any strides.
-        q_(input(Role::q, !plan.main.tiling.pack_gqa)),
+        q_(input(Role::q, !completed(p_, plan.main.tiling).takes_any_queries())),
         k_(input(Role::k, p_.key_rows() > 0)),
-        v_(input(Role::v, p_.key_rows() > 0)),
+        v_(p_.widened_bytes() > 0 ? widened_values() : input(Role::v, p_.key_rows() > 0)),
         out_(call.view(Role::o)),
         lse_(options_.lse ? by_head(unsqueezed(*options_.lse, options_.lse->rank())) : absent(4)) {
     if (p_.mask != Addend::none || p_.has_mask_rule()) classify_cells();
@@ -82,6 +104,14 @@ class AttentionLaunches {
     const Tensor packed = to_.packed_like(tensor, false);
     to_.repack(role == Role::q ? "q" : role == Role::k ? "k" : "v", tensor, packed, false, false);
     return packed;
+  }
+
+  [[nodiscard]] Tensor widened_values() const {
+    const Tensor v = call_.view(Role::v);
+    const Tensor wide = to_.scratch(DType::f16, {v.extent(0), v.extent(1), v.extent(2), round_up(p_.value_dim, 8)})
+                            .slice(3, 0, p_.value_dim);
+    to_.launch(to_.kernel("attention/widen.cuh", "widen_values<{}>", device_name_of(p_.cache)), {v, wide});
+    return wide;
   }
 
   [[nodiscard]] Tensor mask() const {
@@ -108,31 +138,33 @@ class AttentionLaunches {
              p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
   }
 
-  /// Cells that cannot differ share their memory. With few keys, there is too little to skip.
+  /// Cells that cannot differ share their memory.
   void classify_cells() {
-    constexpr std::int64_t most_bytes = 16 << 20;
-    if (p_.keys <= 256) return;
+    constexpr double most_flags = 4 << 20;
+    constexpr double most_words = 4 << 20;
     const bool has_rule = p_.has_mask_rule();
-    const std::int64_t entries =
-        !p_.is_uniform() || p_.mask_varies[0] || (has_rule && p_.mask_uses("batch")) ? p_.batch : 1;
-    const std::int64_t heads = p_.mask_varies[1] || (has_rule && p_.mask_uses("head")) ? p_.heads : 1;
-    const bool rows_differ = p_.mask_varies[2] || has_rule;
-    const bool share_rows = rows_differ && p_.ragged_queries;
-    const auto all_rows = [&] { return (p_.queries >> cells_.shift) + (p_.ragged_queries ? p_.batch + 1 : 1); };
+    const MaskExtents own(p_);
+    const std::int64_t words = ceil_div(p_.keys, 32);
+    const bool packs =
+        p_.mask == Addend::boolean && !p_.has_mask_of_keys() && words > 0 && own.size(p_.queries, words) <= most_words;
+    // The kernel's loader reads a short mask of keys faster than a launch could.
+    const bool is_read_directly = p_.has_mask_of_keys() && !has_rule && p_.mask_block == 0 && p_.keys <= 1024;
+    if ((!p_.skips_tiles() && !packs) || is_read_directly) return;
+    const auto rows = [&] { return (p_.queries >> cells_.shift) + (p_.ragged_queries ? p_.batch + 1 : 1); };
     const auto cols = [&] { return ceil_div(p_.keys, std::int64_t{1} << cells_.shift); };
-    const auto rows = [&] { return rows_differ ? all_rows() : 1; };
-    const auto bytes = [&] {
-      return static_cast<double>((share_rows ? 1 : entries) * heads) * static_cast<double>(rows() * cols());
-    };
-    while (bytes() > most_bytes && cells_.shift < 12) ++cells_.shift;
-    const std::int64_t row_groups =
-        rows_differ ? ceil_div(ceil_div(p_.queries, p_.ragged_queries ? p_.batch : 1), std::int64_t{1} << cells_.shift)
-                    : 1;
-    const double items = static_cast<double>(entries * heads) * static_cast<double>(row_groups * cols());
-    if (bytes() > most_bytes || items > max_length) return;
+    while (own.size(rows(), cols()) > most_flags && cells_.shift < 12) ++cells_.shift;
+    const std::int64_t row_groups = own.rows_differ ? ceil_div(ceil_div(p_.queries, p_.ragged_queries ? p_.batch : 1),
+                                                               std::int64_t{1} << cells_.shift)
+                                                    : 1;
+    const double items = static_cast<double>(own.entries * own.heads) * static_cast<double>(row_groups * cols());
+    if (own.size(rows(), cols()) > most_flags || items > max_length) return;
 
-    const Tensor own = to_.scratch(DType::u8, {share_rows ? 1 : entries, heads, rows(), cols()});
-    cells_.flags = broadcast_to(own, {p_.batch, p_.heads, all_rows(), cols()});
+    const auto make = [&](DType dtype, std::int64_t down, std::int64_t across) {
+      return broadcast_to(to_.scratch(dtype, {own.own_entries(), own.heads, own.rows_differ ? down : 1, across}),
+                          {p_.batch, p_.heads, down, across});
+    };
+    cells_.flags = make(DType::u8, rows(), cols());
+    if (packs) cells_.bits = make(DType::u32, p_.queries, words);
     const KernelRef kernel = to_.kernel([&] {
       if (!has_rule)
         return built_in_kernel("attention/classify.cuh", fmt::format("classify_cells<{}>", mask_type_of(p_)));
@@ -143,7 +175,8 @@ class AttentionLaunches {
     });
     ArgumentList list;
     add_sequences(list);
-    add_all(list, {mask(), cells_.flags, cells_.shift, entries, heads, row_groups, !rows_differ});
+    add_all(list, {mask(), cells_.bits.value_or(absent(4)), cells_.flags, cells_.shift, own.entries, own.heads,
+                   row_groups, !own.rows_differ});
     for (const Argument& extra : has_rule ? options_.extras : std::span<const Argument>{}) list.add(extra);
     to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
   }
@@ -152,14 +185,8 @@ class AttentionLaunches {
     return pass.tiling.pack_gqa ? p_.group() : 1;
   }
 
-  [[nodiscard]] std::int64_t partial_rows(const AttentionPass& pass) const {
-    return std::min<std::int64_t>(p_.queries * packing_of(pass), pass.tiling.queries);
-  }
-
   [[nodiscard]] std::int64_t partial_bytes(const AttentionPass& pass) const {
-    const std::int64_t words =
-        2 * partial_rows(pass) * (completed(p_, pass.tiling).value_dim + 1) + kernels::SplitRecord::fields;
-    return pass.splits() ? 4 * words * pass.slices * pass.lanes : 0;
+    return pass.splits() ? pass.partial_bytes(p_) * pass.slices * pass.lanes : 0;
   }
 
   [[nodiscard]] SplitKv split_of(const AttentionPass& pass) const {
@@ -170,8 +197,8 @@ class AttentionLaunches {
       if (!to_.is_dry()) next += taken.size();
       return taken;
     };
-    return {take(DType::f32, {2, pass.slices, pass.lanes, partial_rows(pass), completed(p_, pass.tiling).value_dim}),
-            take(DType::f32, {2, pass.slices, pass.lanes, partial_rows(pass), 1}),
+    return {take(DType::f32, {2, pass.slices, pass.lanes, pass.partial_rows(p_), completed(p_, pass.tiling).value_dim}),
+            take(DType::f32, {2, pass.slices, pass.lanes, pass.partial_rows(p_), 1}),
             take(DType::i32, {pass.lanes, pass.slices, kernels::SplitRecord::fields})};
   }
 
@@ -195,7 +222,7 @@ class AttentionLaunches {
   }
 
   void enqueue(const AttentionPass& pass, bool is_main) const {
-    const auto name = [&] { return attention_kernel(p_, completed(p_, pass.tiling)); };
+    const auto name = [&] { return attention_kernel(p_, completed(p_, pass.tiling), cells_.bits.has_value()); };
     const KernelRef kernel = is_main ? to_.main_kernel(name) : to_.kernel(name);
     const SplitKv split = split_of(pass);
     const std::uint32_t cleared = (options_.zero_outside ? 1 : 0) | (options_.clear_lse_outside ? 2 : 0);  // a Cleared
@@ -205,12 +232,12 @@ class AttentionLaunches {
     add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
                    split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
     add_sequences(list);
-    add_all(list, {p_.heads, p_.group()});
+    add_all(list, {p_.heads / packing_of(pass), p_.group()});
     add_division(list, pass, is_main);
     add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
                    per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
     add_all(list, {cap > 0 ? call_.scale / cap : call_.scale, cap,
-                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), mask(),
+                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), cells_.bits ? *cells_.bits : mask(),
                    options_.block_mask
                        ? broadcast_to(*options_.block_mask,
                                       {p_.batch, p_.heads, ceil_div(p_.queries, unit), ceil_div(p_.keys, unit)})
@@ -224,14 +251,13 @@ class AttentionLaunches {
   void merge(const AttentionPass& pass, const SplitKv& split) const {
     const std::int64_t length = split.outs.extent(4);
     const std::int64_t cols = std::min<std::int64_t>(length & -length, 128);
-    const std::int64_t queries = pass.merged_at_once == 1 ? 1 : pass.merged_at_once * 128 / cols;
-    const int parts = pass.merged_at_once == 1 ? 32 : pass.merged_at_once == 4 ? 4 : 2;
     const KernelRef kernel =
-        to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}, {}>", device_name_of(p_.out), queries, parts, cols);
+        to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}>", device_name_of(p_.out), pass.merges_deep, cols);
     // Most sequences of a ragged decode have one query.
-    const bool is_decode = p_.ragged_queries && pass.tiling.pack_gqa;
-    const std::int64_t row_groups = ceil_div(
-        std::min(partial_rows(pass), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX), queries);
+    const bool is_decode = p_.ragged_queries && pass.tiling.pack_gqa && pass.tiling.queries <= 64;
+    const std::int64_t rows =
+        std::min(pass.partial_rows(p_), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX);
+    const std::int64_t row_groups = ceil_div(rows, pass.merges_deep ? 1 : pass.merged_rows * 128 / cols);
     to_.launch(kernel, Tiles{row_groups * length / cols * pass.most_splits * pass.lanes},
                {split.outs, split.lses, split.records, pass.most_splits, row_groups, packing_of(pass), out_, lse_});
   }

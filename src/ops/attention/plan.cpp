@@ -9,18 +9,26 @@ namespace tilemint::ops {
 namespace {
 
 /// Of the partial results of split-KV.
-constexpr std::int64_t scratch_limit = 40 << 20;
+std::int64_t scratch_limit(const AttentionProblem& p) {
+  return std::min<std::int64_t>(40 << 20, (63 << 20) - p.widened_bytes());
+}
+
 constexpr int any_parts = 256;
 /// From the start of a pass to its first product, and from its last to the end of its merge.
 constexpr double launch_us = 12;
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
+/// Whether its tiles are meant for a few queries of each sequence.
+bool is_for_decode(const AttentionTiling& tiling) { return tiling.pack_gqa && tiling.queries <= 64; }
+
 /// The sequences of a pass, as if all were of one length.
 struct Workload {
   std::int64_t sequences;
   std::int64_t queries;
   std::int64_t keys;
+  bool is_guess = false;      ///< They are the prefills of a batch that has other sequences too.
+  bool takes_others = false;  ///< The pass has those as well.
 
   static Workload of(const AttentionProblem& p) {
     return {p.batch, ceil_div(p.queries, p.ragged_queries ? p.batch : 1),
@@ -42,6 +50,7 @@ class Divisions {
   Divisions(const AttentionProblem& p, const Workload& load, const AttentionTiling& tiling, const Target& target)
       : p_(p),
         tiling_(tiling),
+        load_(load),
         sm_count_(target.sm_count),
         blocks_(std::int64_t{target.sm_count} * tiling.resident),
         packing_(tiling.pack_gqa ? p.group() : 1),
@@ -65,14 +74,20 @@ class Divisions {
                (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
     // Where many tiles of 16 rows share their keys, the warps' own work on each key sets the time.
     if (tiling.loop == AttentionLoop::by_warps && tiles_ > 4) step_us_ *= 2.5;
+    // A small tile that skips steps waits for the queries of each work tile.
+    if (p.skips_tiles() && tiling.queries == 64) step_us_ *= 1.25;
+    // Large tiles that pack heads have a stage more, in place of the output's, but their loader starts later.
+    if (!tiling.pack_gqa && tiling.queries > 64 && whole.dim <= 128) step_us_ *= 1.03;
+    start_us_ = whole.gathers_queries ? 1.2 : 0;
     // Short steps cost a wide tile more for its barriers.
     if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
     const std::int64_t row_bytes =
         (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
     // A loader that widens fp8 waits for each of its loads.
-    if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps) step_us_ = std::max(step_us_, 1.5);
+    if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps &&
+        (p.widened_bytes() == 0 || whole.takes_any_queries()))
+      step_us_ = std::max(step_us_, 1.5);
     kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));
-    rows_ = std::min<std::int64_t>(p.queries * packing_, tiling.queries);
     usual_rows_ = std::min<std::int64_t>(load.queries * packing_, tiling.queries);
   }
 
@@ -80,7 +95,7 @@ class Divisions {
   [[nodiscard]] Plans<AttentionPass> with_parts(int parts) const {
     Plans<AttentionPass> passes;
     if (parts > 1 && (!tiling_.can_split() || p_.batch_invariant)) return passes;
-    const bool is_triangle = !tiling_.pack_gqa && p_.after() < p_.keys && (tiles_ > 1 || p_.ragged_queries);
+    const bool is_triangle = !is_for_decode(tiling_) && p_.after() < p_.keys && (tiles_ > 1 || p_.ragged_queries);
     const bool paired = is_triangle && (parts > 1 || entries_ > 1 || items_ > blocks_);
     const std::int64_t units = ceil_div(items_, paired ? 2 : 1);
     const auto add = [&](std::int64_t lanes) {
@@ -89,12 +104,17 @@ class Divisions {
       if (parts == 1 || pass.splits()) passes.push_back({pass, estimate(pass, units)});
     };
     // Nothing tells what a mask leaves of each tile, so dealing them out in turn is the best guess.
-    if (entries_ == 1 && (parts == 1 || (p_.skips_tiles() && units >= blocks_))) {
+    if (entries_ == 1 && !load_.takes_others && (parts == 1 || (p_.skips_tiles() && units >= blocks_))) {
       add(p_.ragged_queries ? blocks_ : std::min(units, blocks_));
       return passes;
     }
-    for (std::int64_t lanes = std::min(units, blocks_); lanes >= 1; --lanes) {
-      if (sure_units(units, paired) % lanes == 0 || (lanes >= 8 && lanes == blocks_ / (blocks_ / lanes))) add(lanes);
+    for (std::int64_t lanes = std::min(load_.takes_others ? items_ : units, blocks_); lanes >= 1; --lanes) {
+      // A decode has one work tile for each KV head, and would leave any other lanes idle.
+      const bool fills_lanes = p_.heads / packing_ % lanes == 0;
+      if (load_.takes_others
+              ? fills_lanes
+              : sure_units(units, paired) % lanes == 0 || (lanes >= 8 && lanes == blocks_ / (blocks_ / lanes)))
+        add(lanes);
     }
     std::ranges::stable_sort(passes, {}, &Estimated<AttentionPass>::microseconds);
     return passes;
@@ -116,19 +136,17 @@ class Divisions {
   [[nodiscard]] AttentionPass divided(AttentionPass pass, std::int64_t units) const {
     const double rounds = rounds_of(pass, units);
     const double steps = rounds * mean_steps_ * (pass.paired ? 2 : 1);
-    const std::int64_t part_bytes = 2 * rows_ * (completed(p_, tiling_).value_dim + 1) * 4 * pass.lanes;
-    const double useful =
-        pass.parts == 1 ? rounds
-                        : std::min({rounds * pass.parts, steps / pass.least_steps(), real(scratch_limit / part_bytes)});
+    double useful = pass.parts == 1 ? rounds : std::min(rounds * pass.parts, steps / pass.least_steps());
+    if (load_.takes_others) useful += real(p_.batch) * real(pass.parts);
+    if (pass.parts > 1) useful = std::min(useful, real(scratch_limit(p_) / (pass.partial_bytes(p_) * pass.lanes)));
     pass.slices = static_cast<int>(std::clamp(useful, 1.0, real(std::min(blocks_ / pass.lanes, max_slices))));
-    if (entries_ > 1) add_even_cuts(pass);
+    if (entries_ > 1 && !load_.is_guess) add_even_cuts(pass);
     if (pass.parts == 1) return pass;
     const double tiles = p_.ragged_queries ? HUGE_VAL : rounds * (pass.paired ? 2 : 1);
     pass.most_splits = static_cast<int>(std::min(tiles, pass.slices - 1.0));
     const double merged_rows = real(pass.most_splits) * pass.lanes * real(usual_rows_ * ceil_div(p_.value_dim, 128));
-    pass.merged_at_once = pass.slices > (merged_rows <= 4 * sm_count_ ? 4 : 16) * rounds ? 1
-                          : tiling_.pack_gqa && usual_rows_ <= 16                        ? 4
-                                                                                         : 16;
+    pass.merges_deep = !load_.takes_others && pass.slices > (merged_rows <= 2 * sm_count_ ? 16 : 32) * rounds;
+    pass.merged_rows = usual_rows_ > 32 && pass.slices <= rounds * (pass.paired ? 2 : 1) ? 32 : 8;
     return pass;
   }
 
@@ -137,7 +155,7 @@ class Divisions {
     const std::int64_t entries = ceil_div(entries_, pass.slices);
     const std::int64_t slices = pass.parts == 1 ? 1 : std::max<std::int64_t>(pass.slices / entries_, 1);
     const double busy = real(entries_ * slices) / real(entries * pass.slices);
-    const bool is_decode = tiling_.pack_gqa && tiling_.loop != AttentionLoop::side_by_side;
+    const bool is_decode = is_for_decode(tiling_) && tiling_.loop != AttentionLoop::side_by_side;
     if (entries > UINT16_MAX || busy < (!is_decode || entries > 1 ? 0.88 : tiling_.resident == 1 ? 0.7 : 0.5)) return;
     pass.even_entries = static_cast<int>(entries);
     pass.even_slices = static_cast<int>(slices);
@@ -162,14 +180,16 @@ class Divisions {
     const double fetching = (kv_bytes_ + reread) / 4.3e6;
     // Blocks that are barely fast enough for the memory still leave it idle at times.
     double time = std::sqrt(std::hypot(working * working, fetching * fetching));
+    time += start_us_;
     time += reread * 4e-8;  // in the power that it takes from the tensor cores
-    time += (tiling_.pack_gqa ? 2.5 : 1) * std::ceil(own_rounds * in_round);
-    if (pass.lanes < p_.kv_heads && tiling_.pack_gqa) time *= 1.01;  // heads share their pages
-    if (pass.splits() && !tiling_.pack_gqa) time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
-    // Blocks that share a multiprocessor start and end together, and leave twice the parts.
-    if (pass.splits() && sharing > 1 && p_.dim > 64 && !is_fp8(p_.cache)) time += 2;
+    const bool starts_slowly = tiling_.pack_gqa && usual_rows_ <= 64;
+    // Blocks that share a multiprocessor hide the start and the end of one another's tiles.
+    time += (starts_slowly && sharing == 1 ? 2.5 : 1) * std::ceil(own_rounds * in_round);
+    if (pass.lanes < p_.kv_heads && is_for_decode(tiling_)) time *= 1.01;  // heads share their pages
+    if (pass.splits() && !is_for_decode(tiling_))
+      time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
     if (pass.splits())
-      return time + 2 + (pass.merged_at_once == 1 ? 0 : 0.012 * pass.merged_at_once * pass.slices / rounds) +
+      return time + 2 + (pass.merges_deep ? 1.5 : 0.06 * pass.slices / rounds) +
              1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);
     // One long sequence among short ones could keep a few blocks busy by itself.
     const bool may_be_skewed = !p_.is_uniform() && entries_ > 1 && most_steps_ * tiling_.keys > 1024;
@@ -178,17 +198,18 @@ class Divisions {
 
   const AttentionProblem& p_;
   AttentionTiling tiling_;
+  Workload load_;
   int sm_count_;
   std::int64_t blocks_;
   std::int64_t packing_;
   std::int64_t tiles_;  ///< Of queries, for each head or group of GQA.
   std::int64_t entries_;
-  std::int64_t items_;     ///< Work tiles in an entry.
-  std::int64_t rows_ = 0;  ///< The most that a work tile has.
+  std::int64_t items_;  ///< Work tiles in an entry.
   std::int64_t usual_rows_ = 0;
   double mean_steps_ = 0;
   double most_steps_ = 0;
   double step_us_ = 0;  ///< A multiprocessor's time for a step, at its full rate.
+  double start_us_ = 0;
   double kv_bytes_ = 0;
 };
 
@@ -236,11 +257,10 @@ std::int64_t most_decoded(const AttentionProblem& p) {
 Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target, Search search) {
   const std::int64_t long_queries = p.queries - p.batch + 1;
   const std::int64_t prefills = std::clamp<std::int64_t>(long_queries / 2048, 1, p.batch);
-  const Workload prefill{prefills, long_queries / prefills, p.keys};
+  const Workload prefill{prefills, long_queries / prefills, p.keys, true};
   const Plans<AttentionPass> mains =
       passes_for(p, prefill, target, search, [](const auto& one) { return one.queries > 64; });
-  const Plans<AttentionPass> decodes =
-      passes_for(p, {p.batch, 1, p.keys}, target, search, [](const auto& one) { return one.pack_gqa; });
+  const Plans<AttentionPass> decodes = passes_for(p, {p.batch, 1, p.keys}, target, search, is_for_decode);
   Plans<AttentionPlan> plans;
   const auto add = [&](Estimated<AttentionPass> main, Estimated<AttentionPass> decode) {
     decode.plan.most_queries = most_decoded(p);
@@ -255,9 +275,20 @@ Plans<AttentionPlan> mixed_plans(const AttentionProblem& p, const Target& target
   for (const auto& decode : decodes) {
     if (&decode != &*fastest(decodes)) add(*fastest(mains), decode);
   }
+  // Large tiles decode as fast as small ones, if they read each key once.
+  Workload all = prefill;
+  all.takes_others = true;
+  const auto serves_both = [&](const auto& one) {
+    return one.queries > 64 && (one.pack_gqa || p.group() == 1) && !is_fp8(p.cache);
+  };
+  const Plans<AttentionPass> single = passes_for(p, all, target, search, serves_both);
+  for (const auto& [pass, time] : single) {
+    const double handicap = pass.splits() ? 0 : 1e6;  // one long sequence could keep a few blocks busy by itself
+    plans.push_back({{pass}, time + fastest(decodes)->microseconds - launch_us + handicap});
+  }
   // A short prefill loses less in decode's tiles than a second launch and merge would take.
   const AttentionPass& decode = fastest(decodes)->plan;
-  if (!decode.splits()) return plans;
+  if (!decode.splits() || (!single.empty() && long_queries > 256)) return plans;
   const Plans<AttentionPass> alike =
       passes_for(p, prefill, target, {}, [&](const auto& one) { return one == decode.tiling; });
   if (!alike.empty())
@@ -284,6 +315,10 @@ Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& t
     if (!may_mix || std::ranges::none_of(plans, has_its_name)) plans.push_back({{pass}, time + handicap});
   }
   return plans;
+}
+
+std::int64_t AttentionPass::partial_bytes(const AttentionProblem& p) const {
+  return 4 * (2 * partial_rows(p) * (completed(p, tiling).value_dim + 1) + kernels::SplitRecord::fields);
 }
 
 std::string AttentionPass::name() const {

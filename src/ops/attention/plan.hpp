@@ -21,12 +21,18 @@ struct AttentionPass {
   bool paired = false;
   int even_entries = 0;  ///< An EvenCuts.
   int even_slices = 0;
-  int merged_at_once = 16;          ///< Queries in a block of the merge: 1, 4 or 16.
+  bool merges_deep = false;         ///< A work tile has so many parts that a block of the merge takes one of its rows.
+  int merged_rows = 8;              ///< Otherwise it takes so many, for every 128 columns.
   bool names_lanes = false;         ///< They are not those that the planner would choose.
   std::int64_t fewest_queries = 1;  ///< It takes the sequences with so many.
   std::int64_t most_queries = INT32_MAX;
 
   [[nodiscard]] bool splits() const { return most_splits > 0; }
+  /// Of the partial results of one block.
+  [[nodiscard]] std::int64_t partial_rows(const AttentionProblem& p) const {
+    return std::min<std::int64_t>(p.queries * (tiling.pack_gqa ? p.group() : 1), tiling.queries);
+  }
+  [[nodiscard]] std::int64_t partial_bytes(const AttentionProblem& p) const;
   /// A slice with fewer costs more than it saves.
   [[nodiscard]] int least_steps() const { return tiling.queries > 64 ? 4 : std::max(128 / tiling.keys, 1); }
   [[nodiscard]] std::string name() const;

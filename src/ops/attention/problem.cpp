@@ -87,10 +87,21 @@ bool AttentionProblem::mask_uses(std::string_view name) const {
   return has_word(scoring.expression(1), name) || definitions.find('#') != std::string::npos;
 }
 
+std::int64_t AttentionProblem::widened_bytes() const {
+  const std::int64_t mean_queries = queries / (ragged_queries ? std::max<std::int64_t>(batch, 1) : 1);
+  const bool is_prefill = mean_queries >= 256 && mean_queries * group() >= 2048;
+  const bool reads_all = page == 0 && !has_lengths && !has_cache_rows;
+  if (!is_fp8(dtype) || !is_prefill || !reads_all || has_wide_heads() || has_masks() || batch_invariant) return 0;
+  const double bytes =
+      2.0 * static_cast<double>(key_entries() * kv_heads) * static_cast<double>(keys * round_up(value_dim, 8));
+  return bytes <= 56 << 20 ? static_cast<std::int64_t>(bytes) : 0;
+}
+
 kernels::KvLayout AttentionProblem::layout() const {
   using enum kernels::KvLayout;
   if (page > 0) return page >= 16 && std::has_single_bit(static_cast<std::uint64_t>(page)) ? paged : gathered;
-  return is_uniform() && !skips_tiles() && !batch_invariant ? dense : varlen;
+  // The steps under a mask are aligned, so they may start before a window.
+  return is_uniform() && (!has_masks() || (before() >= keys && chunk == 0)) && !batch_invariant ? dense : varlen;
 }
 
 void AttentionProblem::fields(Fields& line) {

@@ -83,7 +83,12 @@ struct AttentionProblem {
   [[nodiscard]] bool has_mask_rule() const {
     return has_user_code() && !scoring.expression(1).empty() && !mask_uses("score");
   }
-  [[nodiscard]] bool skips_tiles() const { return mask != Addend::none || mask_block > 0 || has_mask_rule(); }
+  [[nodiscard]] bool has_masks() const { return mask != Addend::none || mask_block > 0 || has_mask_rule(); }
+  /// With few keys there is too little to skip.
+  [[nodiscard]] bool skips_tiles() const { return has_masks() && keys > 256; }
+  [[nodiscard]] bool has_mask_of_keys() const { return mask != Addend::none && !mask_varies[1] && !mask_varies[2]; }
+  /// The scratch for v in f16, if the call converts it first; else 0.
+  [[nodiscard]] std::int64_t widened_bytes() const;
   [[nodiscard]] kernels::KvLayout layout() const;
   [[nodiscard]] std::int64_t group() const { return heads / kv_heads; }
   /// The first extents of q and of k, as by_head() gives them.

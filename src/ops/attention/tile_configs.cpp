@@ -28,12 +28,14 @@ struct TileDims {
   }
 };
 
-/// Whether the loader is a warpgroup that copies rows.
-bool gathers(const AttentionProblem& p) { return p.layout() == KvLayout::gathered || is_fp8(p.cache); }
+/// Whether the loader converts fp8.
+bool widens(const AttentionProblem& p) { return is_fp8(p.cache) && p.widened_bytes() == 0; }
+/// Whether it is a warpgroup that copies rows.
+bool gathers(const AttentionProblem& p) { return p.layout() == KvLayout::gathered || widens(p); }
 
 /// Work on the scores, or a loader that copies rows, wants the registers that a third warpgroup would take.
 bool has_simple_scores(const AttentionProblem& p) {
-  return !p.has_user_code() && !p.alibi && !p.skips_tiles() && !gathers(p);
+  return !p.has_user_code() && !p.alibi && !p.has_masks() && !gathers(p);
 }
 
 /// So does the loader's arithmetic for ragged batches and pages, though fewer.
@@ -41,11 +43,23 @@ bool is_plain(const AttentionProblem& p) {
   return has_simple_scores(p) && p.layout() == KvLayout::dense && p.dim == p.value_dim;
 }
 
+/// Tiles that run through a KV head's query heads waste fewer rows at the end of a sequence and on a causal diagonal,
+/// and can decode too. And their output takes no shared memory.
+bool packs_large_tiles(const AttentionProblem& p) {
+  if (!p.aligned[Role::q] || widens(p) || p.has_masks()) return false;
+  if (p.group() > 1 && (p.ragged_queries || p.page > 0)) return true;
+  const int size = TileDims(p).most();
+  return has_simple_scores(p) && (size == 128 || (size <= 64 && (p.group() > 1 || !is_plain(p))));
+}
+
 /// A thread holds its accumulator, scores and weights; a block, its queries, keys, values and staging.
 bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Target& target) {
   const TileDims dims(p);
   const int registers = dims.values / 2 + 3 * t.keys / 4 + 28;
-  const int most = t.queries == 192 ? (is_plain(p) ? 160 : 140) : is_fp8(p.cache) ? 204 : is_plain(p) ? 232 : 208;
+  const int most = t.queries == 192 ? (is_plain(p) ? 160 : 140)
+                   : widens(p)      ? (dims.values <= 128 ? 196 : 204)
+                   : is_plain(p)    ? 224
+                                    : 208;
   return registers <= most && dims.shared_bytes(t) + 128 * t.queries <= target.shared_bytes;
 }
 
@@ -53,6 +67,9 @@ bool fits_hopper(const AttentionProblem& p, const AttentionTiling& t, const Targ
 /// there.
 AttentionTiling widest(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
+  const bool has_light_mask = p.mask == Addend::boolean && p.mask_block == 0 && !p.has_user_code() && !p.alibi;
+  if (dims.most() <= 64 && has_light_mask && p.layout() == KvLayout::dense && !gathers(p))
+    return {.queries = 192, .keys = 96, .query_stages = 2};
   if (dims.most() <= 64) return {.queries = is_plain(p) ? 192 : 128, .keys = 128, .query_stages = 2};
   if (dims.most() == 96 && is_plain(p)) return {192, 96};
   for (const int keys : {128, 96}) {
@@ -72,23 +89,30 @@ AttentionTiling by_warps(const AttentionProblem& p, bool shares) {
   return {.queries = 16, .keys = keys, .pack_gqa = true, .resident = shares ? 2 : 1, .loop = AttentionLoop::by_warps};
 }
 
-bool can_go_by_warps(const AttentionProblem& p) { return !p.skips_tiles() && !p.batch_invariant; }
+bool can_go_by_warps(const AttentionProblem& p) { return widens(p) && !p.has_masks() && !p.batch_invariant; }
 
 std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
   const AttentionTiling wide = widest(p, target);
   // Each query then meets the same tiles of keys in any plan.
   if (p.batch_invariant) return {wide, {.queries = 64, .keys = wide.keys, .pack_gqa = true}};
-  std::vector<AttentionTiling> configs{wide};
-  const bool can_share = dims.most() <= 128 && !gathers(p);
-  if (is_fp8(p.cache) && can_go_by_warps(p))
-    configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
+  std::vector<AttentionTiling> configs;
+  if (packs_large_tiles(p)) {
+    AttentionTiling packed = wide;
+    if (dims.most() <= 64 && has_simple_scores(p)) packed = {.queries = 192, .keys = 112, .query_stages = 2};
+    packed.pack_gqa = true;
+    configs.push_back(packed);
+  }
+  if (configs.empty() || p.layout() == KvLayout::dense) configs.push_back(wide);
+  const bool has_light_steps = !p.has_masks() || (!p.skips_tiles() && wide.queries == 192);
+  const bool can_share = dims.most() <= (gathers(p) ? 64 : 128) && !is_fp8(p.cache);
+  if (can_go_by_warps(p)) configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
   for (const bool pack_gqa : {false, true}) {
     configs.push_back({.queries = 64, .keys = dims.most() <= 160 ? 128 : 64, .pack_gqa = pack_gqa});
     // GQA packing and split-KV take registers of their own, and leave fewer for scores.
-    if (can_share)
+    if (can_share && (pack_gqa || !gathers(p)))
       configs.push_back({.queries = 64,
-                         .keys = dims.most() <= 64 && !pack_gqa && !p.skips_tiles() ? 128 : 64,
+                         .keys = dims.most() <= 64 && !pack_gqa && has_light_steps ? 128 : 64,
                          .pack_gqa = pack_gqa,
                          .resident = 2});
   }
@@ -106,13 +130,14 @@ std::vector<AttentionTiling> portable_configs(const AttentionProblem& p, const T
   std::vector<AttentionTiling> configs;
   for (const AttentionTiling wide :
        {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
-    const bool has_registers = wide.resident > 1 ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p)
-                                                 : wide.keys <= 64 || dims.most() <= 128;
+    const bool has_registers = wide.resident > 1
+                                   ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p) && !p.has_masks()
+                                   : wide.keys <= 64 || dims.most() <= 128;
     if (!has_registers || !fits(wide) || (p.batch_invariant && wide.keys != narrow_keys)) continue;
     configs.push_back(wide);
     break;
   }
-  if (is_fp8(p.cache) && can_go_by_warps(p)) configs.push_back(by_warps(p, false));
+  if (can_go_by_warps(p)) configs.push_back(by_warps(p, false));
   const AttentionTiling two{.queries = 64, .keys = narrow_keys, .resident = 2};
   configs.push_back(fits(two) ? two : AttentionTiling{64, narrow_keys});
   configs.push_back(packed);
@@ -144,7 +169,8 @@ AttentionTiling completed(const AttentionProblem& p, AttentionTiling tiling) {
   tiling.value_dim = dims.values;
   tiling.staged = p.aligned[Role::o] && !tiling.pack_gqa;
   tiling.values_in_keys = p.values_in_keys;
-  tiling.aligned_steps = p.skips_tiles() || p.batch_invariant;
+  tiling.aligned_steps = p.has_masks() || p.batch_invariant;
+  tiling.gathers_queries = tiling.pack_gqa && (tiling.queries > 64 || tiling.loop == AttentionLoop::side_by_side);
   tiling.chunked = p.chunk > 0;
   tiling.whole_heads =
       tiling.pack_gqa && p.aligned[Role::q] && p.aligned[Role::o] && p.dim == dims.keys && p.value_dim == dims.values;
@@ -171,12 +197,16 @@ std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const 
     if (TileDims(p).most() <= 128 && p.layout() != KvLayout::gathered) add(by_warps(p, true));
   }
   for (const int queries : {128, 192}) {
-    for (const int keys : {64, 80, 96, 128, 160, 176, 192}) {
+    for (const int keys : {64, 80, 96, 112, 128, 160, 176, 192}) {
       for (const int query_stages : {1, 2}) {
-        const AttentionTiling tiling{.queries = queries, .keys = keys, .query_stages = query_stages};
-        if ((queries == 128 || is_plain(p) || (has_simple_scores(p) && p.layout() == KvLayout::paged)) &&
-            fits_hopper(p, tiling, target))
-          add(tiling);
+        AttentionTiling tiling{.queries = queries, .keys = keys, .query_stages = query_stages};
+        const bool has_registers =
+            queries == 128 || is_plain(p) || (has_simple_scores(p) && p.layout() == KvLayout::paged);
+        if (!has_registers || !fits_hopper(p, tiling, target) || (p.mask == Addend::boolean && keys % 32 != 0))
+          continue;
+        add(tiling);
+        tiling.pack_gqa = true;
+        if (packs_large_tiles(p) && keys <= (queries == 128 ? 128 : TileDims(p).most() <= 64 ? 112 : 0)) add(tiling);
       }
     }
   }

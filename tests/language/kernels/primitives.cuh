@@ -216,6 +216,41 @@ struct scans : either_kind<64, 16, product_warps> {
   }
 };
 
+/// Row i of `out` gets twice each of the first counts[i] numbers, and then how many there were.
+template <int product_warps = 0>
+struct queued : either_kind<64, 16, product_warps> {
+  static constexpr bool queues_work = true;
+
+  struct Work {
+    int col;
+    i64 value;
+  };
+
+  static void run(auto block, typename queued::Kind /*kind*/, Tensor<const i32, 1> counts, Tensor<i32> out) {
+    prefetch_tensor(block, counts);
+    WorkQueue queue(block);
+    for (const Index row : items(block, counts.cols())) {
+      const auto put = [&](int col, i64 value) { store(out.at(row, col), full<1, 1>(block, static_cast<int>(value))); };
+      const auto find = [&](auto push) {
+        for (int i = 0; i < counts(row); ++i) push(Work{i, 2 * i});
+        return counts(row);
+      };
+      const int count = queue.template for_each<Work>(find, [&](const Work& work) { put(work.col, work.value); });
+      put(count, count);
+    }
+  }
+};
+
+/// Counts how often each part of each item is visited.
+struct visits_parts {
+  static constexpr Shape shape{1, 1};
+
+  static void run(auto block, u32 usual, Tensor<i32> visits) {
+    for (const Part at : parts_of_items(block, visits.rows(), static_cast<u32>(visits.cols()), usual))
+      atomic_add(visits.at(at.item, at.part), full<1, 1>(block, 1));
+  }
+};
+
 struct negated_extremes {
   static constexpr Shape shape{8, 128};
 

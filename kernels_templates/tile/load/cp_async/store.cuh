@@ -19,15 +19,7 @@ TILE_INLINE void store_blocks(const Window<T>& window, const ATile& tile) {
     const int across = n % (ATile::ColSide::count / 4);
     Vector<u32, 4> words;
     pack_fragment<T>(words.at, tile, down, across);
-    TILE_UNROLL
-    for (int pass = 0; pass < 4; ++pass) {
-      const int bit = pass / 2 + 1;
-      u32& low = words.at[bit == 1 ? 2 * pass : pass - 2];
-      u32& high = (&low)[bit];
-      const u32 theirs = __shfl_xor_sync(~0U, quarter & bit ? low : high, bit);
-      low = quarter & bit ? theirs : low;
-      high = quarter & bit ? high : theirs;
-    }
+    transpose_in_quad(words);
     T* const to =
         mine + down * ATile::RowSide::Axis::span * window.row_stride + ATile::ColSide::Axis::offset(4 * across);
     *reinterpret_cast<Vector<u32, 4>*>(to) = words;

@@ -2,7 +2,7 @@
 // issues TMA, or whole warps if it looks up pages, gathers rows or scans ranges.
 #pragma once
 
-#include "tile/load/tma/barriers.cuh"
+#include "tile/load/tma/queue.cuh"
 #include "tile/ptx/shared.cuh"
 #include "tile/ptx/tma.cuh"
 
@@ -38,13 +38,17 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int resident_blocks = Signature::resident_blocks;
   // Only a whole warpgroup can give its registers away. One math warpgroup has enough without; so must small blocks.
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
-  // A loader needs more if it looks up pages or rows, and with three warpgroups if it fetches a product's operands
-  // together.
-  static constexpr int math_registers = warpgroups == 2 ? (Signature::widens  ? 208
-                                                           : has_loader_warps ? 224
-                                                                              : 232)
-                                        : Signature::has_operand_ring || gathers || Signature::has_pages ? 152
-                                                                                                         : 160;
+  static constexpr int find_math_registers() {
+    // A loader needs more if it finds the work or looks up pages or rows, and beside three warpgroups if it fetches a
+    // product's operands together.
+    constexpr bool is_busy = has_loader_warps || Signature::queues_work;
+    if (warpgroups != 2)
+      return Signature::has_operand_ring || gathers || Signature::has_pages || Signature::queues_work ? 152 : 160;
+    // The math warps can spare more if their work is in shared memory.
+    if (Signature::widens) return Signature::queues_work && Signature::shape.cols <= 128 ? 200 : 208;
+    return gathers && Signature::queues_work ? 216 : is_busy ? 224 : 232;
+  }
+  static constexpr int math_registers = find_math_registers();
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
   static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32 * loader_warps);
   using RowAxis = FragmentRows<warps, 1>;
@@ -65,6 +69,8 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int staging_panels = clamp((budget - staging_offset) / detail::max(staging_unit, 1), 1, 4);
   static constexpr int shared_bytes = staging_offset + staging_panels * staging_unit;
   static_assert(Signature::ring_stages(stages) <= max_ring_stages, "a kernel's Rings have at most 60 stages together");
+  static_assert(!Signature::queues_work || Signature::ring_stages(stages) <= max_ring_stages_beside_queue,
+                "beside a WorkQueue, a kernel's Rings have at most 28 stages together");
 
   // These are of the warps that share a tile.
   static constexpr int exchange_bytes = GpuPlan::exchange_bytes / (ping_pongs ? 2 : 1);
@@ -135,7 +141,8 @@ struct Plan : GpuPlan<1024, 2048> {
     set_up(entry, warp_index);
     if (clustered()) ptx::cluster_arrive();
     // Only the loader's first warp knows that the start barrier is made, and no longer holds the last kernel's phase.
-    if constexpr (TILE_DEBUG || loader_warps > 1) __syncthreads();
+    // And a loader that looks ahead would push work before the queue is made.
+    if constexpr (TILE_DEBUG || loader_warps > 1 || (Signature::queues_work && Signature::looks_ahead)) __syncthreads();
 
     if (warp_index >= math_warps) {
       if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
@@ -217,6 +224,13 @@ struct Plan : GpuPlan<1024, 2048> {
       ptx::mbarrier_init(full_barrier(draw_barriers(), 0), 1);
       ptx::mbarrier_init(empty_barrier(draw_barriers(), 0), math_warps + (has_loader_warps ? loader_warps : 0));
     }
+    if (Signature::queues_work && warp_index == 0 && ptx::elect_one()) {
+      static_for<0, QueueSlots::count>([&](int slot) {
+        ptx::mbarrier_init(full_barrier(QueueSlots::barriers(), slot), 1);
+        ptx::mbarrier_init(empty_barrier(QueueSlots::barriers(), slot), math_warps);
+      });
+    }
+    if (warp_index == 3) entry.prefetch_parameters();
     ptx::fence_mbarrier_init();
     __syncwarp();
   }

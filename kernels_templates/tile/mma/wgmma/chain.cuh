@@ -115,13 +115,35 @@ TILE_INLINE void multiply_chain(const Chain& chain, Acc& acc, const Left& left, 
   }
 }
 
+/// A warpgroup with no work still frees each stage, and passes its turns on.
+template <class Chain, class Firsts, class Seconds>
+TILE_INLINE void skip_chain(const Chain& chain, Firsts& firsts, Seconds& seconds) {
+  using Block = typename Chain::Block;
+  const PingPong<typename Block::Plan> ping_pong{Block::Plan::warp() / 4};
+  const auto skip = [](auto& ring) {
+    wait(full_barrier(ring.barriers, ring.stage), ring.phase);
+    release_after_wgmma<Block>(ring, ring.stage);
+    ring.template advance<Block>();
+  };
+  chain.free_left();
+  if (chain.count > 1) ping_pong.open();
+  TILE_NO_UNROLL
+  for (int number = 0; number < chain.count; ++number) {
+    skip(firsts);
+    skip(seconds);
+    if (number + 1 == chain.count) break;
+    ping_pong.wait();
+    ping_pong.pass(number + 2 == chain.count);
+  }
+}
+
 template <class Chain, class Acc, class Left, class Firsts, class Seconds>
 TILE_INLINE void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Seconds& seconds) {
   using Block = typename Chain::Block;
   if constexpr (!Block::computes) {
     load_chain(chain, firsts, seconds);
-  } else if (chain.count <= 0) {
-    chain.free_left();
+  } else if (chain.count <= 0 || !chain.is_wanted) {
+    skip_chain(chain, firsts, seconds);
   } else {
     multiply_chain(chain, acc, left_operand<Acc>(left), firsts, seconds);
   }
