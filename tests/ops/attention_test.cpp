@@ -61,6 +61,10 @@ TEST_CASE_METHOD(Attending, "attention refuses options that do not fit", "[ops]"
   const Tensor tokens = make({50, 2, 64});
   CHECK_FAILS(attention(stream, q, tokens, tokens, out, {.key_offsets = lengths}), "holds 2 sequences", "holds 1");
   CHECK_FAILS(attention(stream, q, tokens, tokens, out, {.key_offsets = make({0}, DType::i32)}), "is empty");
+  CHECK_FAILS(attention(stream, tokens, tokens, tokens, make({50, 2, 64}),
+                        {.query_offsets = offsets, .key_offsets = offsets, .mask = make({50, 50}, DType::boolean)}),
+              "mask is 50x50", "all 2 sequences");
+  CHECK_FAILS(call({.block_mask = make({3, 4}, DType::boolean)}), "block_mask is 3x4", "mask_block is 128");
   CHECK(launches() == 0);
 }
 

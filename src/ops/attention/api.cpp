@@ -40,9 +40,9 @@ void check_ranks(const AttentionArguments& given) {
                "there is a page_table, so there cannot be key_offsets; give key_lengths");
   wrong.unless(!paged || options.key_lengths, "there is a page_table, but there are no key_lengths");
   wrong.check([&] {
-    check_rank(
-        attention_call, {"q", q}, options.query_offsets ? 3 : 4,
-        options.query_offsets ? "[tokens, heads, dim], since there are query_offsets" : "[batch, heads, queries, dim]");
+    check_rank(attention_call, {"q", q}, options.query_offsets ? 3 : 4,
+               options.query_offsets ? "[tokens, heads, dim], since there are query_offsets"
+                                     : "[batch, heads, queries, dim], since there are no query_offsets");
   });
   for (const Named& one : {Named("k", k), Named("v", v)}) {
     wrong.check([&] {
@@ -123,8 +123,20 @@ void check_mask(const Named& named, const AttentionProblem& p, std::int64_t unit
     fits &= extent == 1 || extent == wanted.at(d) || (wanted.at(d) < 0 && extent > 0 && extent <= max_length);
     extents.push_back(wanted.at(d) < 0 ? "any" : std::to_string(wanted.at(d)));
   }
-  if (!fits)
-    refuse("attention: {} is {}, but must broadcast to [{}]", named.name, mask.shape_text(), join(extents, ", "));
+  if (!fits) {
+    refuse("attention: {} is {}, but must broadcast to [{}]{}", named.name, mask.shape_text(), join(extents, ", "),
+           unit > 1 ? fmt::format(", since mask_block is {}", unit) : "");
+  }
+  // It would be read as the mask of each sequence.
+  const bool spans_batch = p.ragged_queries && p.ragged_keys && p.batch > 1 && unit == 1 && p.queries > 1 &&
+                           p.keys > 1 && mask.size() == p.queries * p.keys && extent_from_end(mask, 1) == p.keys &&
+                           extent_from_end(mask, 2) == p.queries;
+  if (spans_batch) {
+    refuse(
+        "attention: mask is {}, which covers the tokens of all {} sequences, but a mask is indexed within each; give "
+        "it as [batch, heads, queries, keys]",
+        mask.shape_text(), p.batch);
+  }
 }
 
 void describe_masks(const AttentionOptions& options, AttentionProblem& p, Refusals& wrong) {

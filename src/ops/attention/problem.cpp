@@ -170,7 +170,9 @@ void AttentionProblem::check() const {
   wrong.unless(!values_in_keys || (has_wide_heads() && value_dim <= dim && aligned[Role::k] && aligned[Role::v]),
                "v_in_k is for aligned heads of over 256, with v no wider than k");
   wrong.unless(heads == 0 || (kv_heads > 0 && heads % kv_heads == 0),
-               "there are {} query heads, which is not a multiple of the {} KV heads", heads, kv_heads);
+               "there are {} query heads, which is not a multiple of the {} KV heads (heads are the second dimension; "
+               "pass other layouts transposed)",
+               heads, kv_heads);
   for (const auto& [name, size] : {std::pair("the window", window), std::pair("window_left", window_left),
                                    std::pair("window_right", window_right), std::pair("the chunk", chunk)})
     wrong.unless(size >= 0, "{} is {}, but must be a number of keys, or 0 for none", name, size);
