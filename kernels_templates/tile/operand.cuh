@@ -3,10 +3,6 @@
 
 #include "tile/tile_ref.cuh"
 
-#if TILE_HAS_TMA
-#include "tile/ptx/tma.cuh"
-#endif
-
 namespace tile {
 namespace detail {
 
@@ -74,12 +70,6 @@ struct Operand {
       const Index token = corner.of[rank - 2] + row;
       const u32 entry = static_cast<u32>(token) / page_rows;
       const bool exists = token >= max(sequence.first, 0) && token < sequence.length && entry < sequence.table.cols();
-#if TILE_HAS_TMA
-      // With small pages each tile has lines of the table to itself, and the loader would wait for each.
-      const int later = max(static_cast<int>(entry) + sequence.step / static_cast<int>(page_rows), 0);
-      ptx::prefetch_if(exists && later < sequence.table.cols(),
-                       sequence.table.data + later * sequence.table.strides[0]);
-#endif
       Coordinates<rank - 1> place{{exists ? sequence.table.data[entry * sequence.table.strides[0]] : -1}};
       static_for<1, rank - 2>([&](int d) { place.of[d] = corner.of[d]; });
       place.of[rank - 2] = static_cast<u32>(token) - entry * page_rows;
