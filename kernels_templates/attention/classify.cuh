@@ -12,7 +12,9 @@ template <class Mask, class Rule = NoRule, class... Extras>
 struct classify_cells {
   static constexpr Shape shape{128, 32};
   static constexpr int warps = 4;
-  static constexpr int resident_blocks = 3;
+  // A plain mask of bool takes few registers, so the loads of a whole cell are in flight together.
+  static constexpr int at_once = meta::is_same_v<Mask, bool> && meta::is_same_v<Rule, NoRule> ? 4 : 1;
+  static constexpr int resident_blocks = at_once > 1 ? 4 : 3;
 
   static void run(auto block, Sequences sequences, Tensor<const Mask, 4> mask, Tensor<MaskBits, 4> bits,
                   MaskCells cells, u32 entries, u32 heads, u32 row_groups, bool are_rows_alike, Extras... extras) {
@@ -66,8 +68,6 @@ struct classify_cells {
             const auto values_at = [&](int key) {
               return load(block, rows.at(sequence.index, head, query, key), hidden);
             };
-            // A plain mask of bool takes few registers, so the loads of a whole cell are in flight together.
-            constexpr int at_once = meta::is_same_v<Mask, bool> && meta::is_same_v<Rule, NoRule> ? 4 : 1;
             TILE_NO_UNROLL
             for (int key = first_key; key < end_key; key += at_once * shape.cols) {
               decltype(values_at(0)) values[at_once];
