@@ -76,6 +76,8 @@ class Divisions {
     if (tiling.loop == AttentionLoop::by_warps && tiles_ > 4) step_us_ *= 2.5;
     // A small tile that skips steps waits for the queries of each work tile.
     if (p.skips_tiles() && tiling.queries == 64) step_us_ *= 1.25;
+    // In a prefill, a tile for decode reads its keys twice as often as a large one, and has no partner.
+    if (tiling.queries == 64 && whole.takes_any_queries() && tiles_ > 4) step_us_ *= 1.1;
     // Large tiles that pack heads have a stage more, in place of the output's, but their loader starts later.
     if (!tiling.pack_gqa && tiling.queries > 64 && whole.dim <= 128) step_us_ *= 1.03;
     start_us_ = whole.gathers_queries ? 1.2 : 0;
@@ -156,7 +158,11 @@ class Divisions {
     const std::int64_t slices = pass.parts == 1 ? 1 : std::max<std::int64_t>(pass.slices / entries_, 1);
     const double busy = real(entries_ * slices) / real(entries * pass.slices);
     const bool is_decode = is_for_decode(tiling_) && tiling_.loop != AttentionLoop::side_by_side;
-    if (entries > UINT16_MAX || busy < (!is_decode || entries > 1 ? 0.88 : tiling_.resident == 1 ? 0.7 : 0.5)) return;
+    // Two blocks on a multiprocessor share its bandwidth, so most must have two, or none.
+    const double of_multiprocessors = busy * tiling_.resident;
+    const bool fills = of_multiprocessors <= 1 ? of_multiprocessors >= 0.7 : busy >= 0.8;
+    const bool is_wave = is_decode && entries == 1 && fills;
+    if (entries > UINT16_MAX || (busy < 0.88 && !is_wave)) return;
     pass.even_entries = static_cast<int>(entries);
     pass.even_slices = static_cast<int>(slices);
   }
@@ -184,13 +190,15 @@ class Divisions {
     time += reread * 4e-8;  // in the power that it takes from the tensor cores
     const bool starts_slowly = tiling_.pack_gqa && usual_rows_ <= 64;
     // Blocks that share a multiprocessor hide the start and the end of one another's tiles.
-    time += (starts_slowly && sharing == 1 ? 2.5 : 1) * std::ceil(own_rounds * in_round);
+    time += (starts_slowly && (sharing == 1 || tiles_ > 4) ? 2.5 : 1) * std::ceil(own_rounds * in_round);
     if (pass.lanes < p_.kv_heads && is_for_decode(tiling_)) time *= 1.01;  // heads share their pages
     if (pass.splits() && !is_for_decode(tiling_))
       time *= 1.02;  // at the power limit, an idle multiprocessor is not all loss
-    if (pass.splits())
-      return time + 2 + (pass.merges_deep ? 1.5 : 0.06 * pass.slices / rounds) +
-             1.5e-6 * blocks * real(usual_rows_ * p_.value_dim);
+    if (pass.splits()) {
+      const double merging = pass.merges_deep ? 1.5 : 0.06 * pass.slices / rounds;
+      const double partials = blocks * real(usual_rows_ * p_.value_dim);
+      return time + merging + (is_for_decode(tiling_) && tiles_ <= 4 ? 2 + 1.5e-6 * partials : 3.5 + 3e-6 * partials);
+    }
     // One long sequence among short ones could keep a few blocks busy by itself.
     const bool may_be_skewed = !p_.is_uniform() && entries_ > 1 && most_steps_ * tiling_.keys > 1024;
     return may_be_skewed ? 1.5 * time : time;

@@ -109,10 +109,9 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
   if (can_go_by_warps(p)) configs.push_back(by_warps(p, dims.most() <= 128 && p.layout() != KvLayout::gathered));
   for (const bool pack_gqa : {false, true}) {
     configs.push_back({.queries = 64, .keys = dims.most() <= 160 ? 128 : 64, .pack_gqa = pack_gqa});
-    // GQA packing and split-KV take registers of their own, and leave fewer for scores.
     if (can_share && (pack_gqa || !gathers(p)))
       configs.push_back({.queries = 64,
-                         .keys = dims.most() <= 64 && !pack_gqa && has_light_steps ? 128 : 64,
+                         .keys = dims.most() <= 64 && (pack_gqa ? has_simple_scores(p) : has_light_steps) ? 128 : 64,
                          .pack_gqa = pack_gqa,
                          .resident = 2});
   }
