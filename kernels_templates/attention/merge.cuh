@@ -19,7 +19,7 @@ Part(Out, Lse) -> Part<Out, Lse>;
 template <int queries, int parts, int cols>
 struct Merging {
   static constexpr bool deep = queries == 1;
-  static constexpr Shape shape{deep ? parts : queries, cols};
+  static constexpr Shape shape{queries * (deep ? parts : 1), cols};
 
   /// Gives the result, and its log-sum-exp. load_part(part) gives a Part, whose log-sum-exp is -infinity for the part
   /// -1. If deep, `part` is a column.
@@ -110,7 +110,7 @@ struct merge_splits {
   static constexpr int queries = deep ? 1 : 1024 / cols;
   static constexpr Shape shape = Merging<queries, 32, cols>::shape;
   static constexpr int warps = deep || sizeof(Out) == 4 ? 8 : 4;
-  static constexpr int resident_blocks = deep ? 4 : 16 / warps;
+  static constexpr int resident_blocks = deep ? 4 : (TILE_HAS_TMA ? 16 : 12) / warps;  // as many as do not spill
 
   static void run(auto block, Tensor<const f32, 5> outs, Tensor<const f32, 5> lses, Tensor<const i32, 3> records,
                   u32 most, u32 row_groups, u32 packed_heads, Tensor<Out, 4> out, Tensor<f32, 4> lse) {

@@ -102,7 +102,7 @@ struct GpuPlan {
   template <class Entry>
   TILE_INLINE static void start(const Entry& entry) {
     if constexpr (TILE_DEBUG) __syncthreads();
-    if (has_dependent_launch && threadIdx.x < 32) entry.prefetch_parameters();
+    if (TILE_HAS_TMA && threadIdx.x < 32) entry.prefetch_parameters();
     follow_previous_kernel();
     entry.template run_role<Role::math>();
   }

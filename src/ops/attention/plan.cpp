@@ -43,8 +43,29 @@ struct Workload {
   }
 };
 
-/// The passes of one tile configuration. The rates are those of an H200, for each microsecond. Other cards matter only
-/// by their proportions.
+/// A multiprocessor's time for a step, at its full rate, where a sequence has so many tiles of queries. The rates are
+/// those of an H200. Other cards matter only by their proportions.
+double step_microseconds(const AttentionProblem& p, const AttentionTiling& tiling, std::int64_t tiles,
+                         const Target& target) {
+  // The softmax costs as much as 32 more elements of a head.
+  double time = 2.0 * tiling.queries * tiling.keys * (tiling.dim + tiling.value_dim + 64) /
+                (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
+  // Where many tiles of 16 rows share their keys, the warps' own work on each key sets the time.
+  if (tiling.loop == AttentionLoop::by_warps) return tiles > 4 ? 2.5 * time : time;
+  // A small tile that skips steps waits for the queries of each work tile.
+  if (p.skips_tiles() && tiling.queries == 64) time *= 1.25;
+  // In a prefill, a tile for decode reads its keys twice as often as a large one, and has no partner.
+  if (tiling.takes_any_queries() && tiles > 4) time *= 1.1;
+  // A large tile that packs heads has a stage more, in place of the output's.
+  if (!tiling.pack_gqa && tiling.queries > 64 && tiling.dim <= 128) time *= 1.03;
+  // Short steps cost a wide tile more for its barriers.
+  if (tiling.queries == 192 && tiling.keys < 96) time *= 1.04;
+  // A loader that widens fp8 waits for each of its loads.
+  const bool widens = is_fp8(p.cache) && (p.widened_bytes() == 0 || tiling.takes_any_queries());
+  return widens ? std::max(time, 1.5) : time;
+}
+
+/// The passes of one tile configuration.
 class Divisions {
  public:
   Divisions(const AttentionProblem& p, const Workload& load, const AttentionTiling& tiling, const Target& target)
@@ -68,27 +89,10 @@ class Divisions {
       mean_steps_ += steps / real(samples);
       most_steps_ = std::max(most_steps_, steps);
     }
-    const AttentionTiling whole = completed(p, tiling);
-    // The softmax costs as much as 32 more elements of a head.
-    step_us_ = 2.0 * tiling.queries * tiling.keys * (whole.dim + whole.value_dim + 64) /
-               (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
-    // Where many tiles of 16 rows share their keys, the warps' own work on each key sets the time.
-    if (tiling.loop == AttentionLoop::by_warps && tiles_ > 4) step_us_ *= 2.5;
-    // A small tile that skips steps waits for the queries of each work tile.
-    if (p.skips_tiles() && tiling.queries == 64) step_us_ *= 1.25;
-    // In a prefill, a tile for decode reads its keys twice as often as a large one, and has no partner.
-    if (tiling.queries == 64 && whole.takes_any_queries() && tiles_ > 4) step_us_ *= 1.1;
-    // Large tiles that pack heads have a stage more, in place of the output's, but their loader starts later.
-    if (!tiling.pack_gqa && tiling.queries > 64 && whole.dim <= 128) step_us_ *= 1.03;
-    start_us_ = whole.gathers_queries ? 1.2 : 0;
-    // Short steps cost a wide tile more for its barriers.
-    if (tiling.queries == 192 && tiling.keys < 96) step_us_ *= 1.04;
+    step_us_ = step_microseconds(p, completed(p, tiling), tiles_, target);
+    start_us_ = completed(p, tiling).gathers_queries ? 1.2 : 0;
     const std::int64_t row_bytes =
         (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
-    // A loader that widens fp8 waits for each of its loads.
-    if (is_fp8(p.cache) && tiling.loop != AttentionLoop::by_warps &&
-        (p.widened_bytes() == 0 || whole.takes_any_queries()))
-      step_us_ = std::max(step_us_, 1.5);
     kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));
     usual_rows_ = std::min<std::int64_t>(load.queries * packing_, tiling.queries);
   }
@@ -216,8 +220,8 @@ class Divisions {
   std::int64_t usual_rows_ = 0;
   double mean_steps_ = 0;
   double most_steps_ = 0;
-  double step_us_ = 0;  ///< A multiprocessor's time for a step, at its full rate.
-  double start_us_ = 0;
+  double step_us_ = 0;
+  double start_us_ = 0;  ///< A loader that gathers the queries starts later.
   double kv_bytes_ = 0;
 };
 
