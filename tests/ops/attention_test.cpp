@@ -213,6 +213,7 @@ TEST_CASE("a plan divides the keys when there are too few tiles for the SMs", "[
   CHECK(blocks(plan("q=1 kv=32768")) >= 128);
   CHECK(blocks(plan("q=1 kv=32768", 8)) <= 16);
   CHECK_FALSE(plan("q=1 kv=4096 batch=32").main.splits());
+  CHECK(plan("q=1 kv=800 batch=2 page=16 kv_dtype=e4m3").main.splits());
   CHECK(plan("q=1 kv=4096 batch=32 page=16").main.splits());  // its lengths may differ
   const auto long_fp8 = ops::read_problem<ops::Attention>("attention heads=32 kv_heads=8 q=8192 dim=64 dtype=e4m3");
   CHECK(ops::default_plan<ops::Attention>(long_fp8, Target::named("sm_90a")).main.tiling.queries > 64);

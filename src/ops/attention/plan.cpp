@@ -50,8 +50,8 @@ double step_microseconds(const AttentionProblem& p, const AttentionTiling& tilin
   // The softmax costs as much as 32 more elements of a head.
   double time = 2.0 * tiling.queries * tiling.keys * (tiling.dim + tiling.value_dim + 64) /
                 (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
-  // Where many tiles of 16 rows share their keys, the warps' own work on each key sets the time.
-  if (tiling.loop == AttentionLoop::by_warps) return tiles > 4 ? 2.5 * time : time;
+  // In tiles of 16 rows, the conversion of each key sets the time.
+  if (tiling.loop == AttentionLoop::by_warps) return 0.55 * tiling.keys * (tiling.dim + tiling.value_dim) / 32768;
   // A small tile that skips steps waits for the queries of each work tile.
   if (p.skips_tiles() && tiling.queries == 64) time *= 1.25;
   // In a prefill, a tile for decode reads its keys twice as often as a large one, and has no partner.
