@@ -4,6 +4,7 @@
 #include "tile/chain.cuh"
 #include "tile/hints.cuh"
 #include "tile/reshape.cuh"
+#include "tile/softmax.cuh"
 
 #if TILE_HAS_TMA && !TILE_MMA_SYNC
 #include "tile/mma/wgmma/wide_chain.cuh"
@@ -39,8 +40,7 @@ TILE_INLINE auto wide_chain(Acc& acc, const Left& left, ARing& ring, const Scrat
       Rescaled result{zeros(of_scores), zeros<float, 0, 1>(of_scores)};
       if (has_rows(of_scores, 64)) result = between(step, dot(of_scores, left, transposed(first)));
       const auto weights = share(scratch, result.weights);
-      const auto factors = convert_layout(Block{}, result.factor);
-      if (in_any_lane(factors != 1.0F)) acc *= factors;
+      rescale(acc, convert_layout(Block{}, result.factor));
       mma(acc, weights, second_of(first, more...));
     });
 }

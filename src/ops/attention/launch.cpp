@@ -181,10 +181,6 @@ class AttentionLaunches {
     to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
   }
 
-  [[nodiscard]] std::int64_t packing_of(const AttentionPass& pass) const {
-    return pass.tiling.pack_gqa ? p_.group() : 1;
-  }
-
   [[nodiscard]] std::int64_t partial_bytes(const AttentionPass& pass) const {
     return pass.splits() ? pass.partial_bytes(p_) * pass.slices * pass.lanes : 0;
   }
@@ -216,7 +212,7 @@ class AttentionLaunches {
     const std::int64_t length =
         is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
     add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length, pass.fewest_queries,
-                   pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(pass), 1),
+                   pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(p_, pass.tiling), 1),
                    4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule),
                    half(options_.save_schedule)});
   }
@@ -232,7 +228,7 @@ class AttentionLaunches {
     add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
                    split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
     add_sequences(list);
-    add_all(list, {p_.heads / packing_of(pass), p_.group()});
+    add_all(list, {p_.heads / packing_of(p_, pass.tiling), p_.group()});
     add_division(list, pass, is_main);
     add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
                    per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
@@ -254,12 +250,13 @@ class AttentionLaunches {
     const KernelRef kernel =
         to_.kernel("attention/merge.cuh", "merge_splits<{}, {}, {}>", device_name_of(p_.out), pass.merges_deep, cols);
     // Most sequences of a ragged decode have one query.
-    const bool is_decode = p_.ragged_queries && pass.tiling.pack_gqa && pass.tiling.queries <= 64;
-    const std::int64_t rows =
-        std::min(pass.partial_rows(p_), is_decode ? std::max<std::int64_t>(packing_of(pass), 16) : INT32_MAX);
+    const bool is_decode = p_.ragged_queries && is_for_decode(pass.tiling);
+    const std::int64_t rows = std::min(pass.partial_rows(p_),
+                                       is_decode ? std::max<std::int64_t>(packing_of(p_, pass.tiling), 16) : INT32_MAX);
     const std::int64_t row_groups = ceil_div(rows, pass.merges_deep ? 1 : pass.merged_rows * 128 / cols);
-    to_.launch(kernel, Tiles{row_groups * length / cols * pass.most_splits * pass.lanes},
-               {split.outs, split.lses, split.records, pass.most_splits, row_groups, packing_of(pass), out_, lse_});
+    to_.launch(
+        kernel, Tiles{row_groups * length / cols * pass.most_splits * pass.lanes},
+        {split.outs, split.lses, split.records, pass.most_splits, row_groups, packing_of(p_, pass.tiling), out_, lse_});
   }
 
   const Attention& call_;

@@ -19,9 +19,6 @@ constexpr double launch_us = 12;
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
-/// Whether its tiles are meant for a few queries of each sequence.
-bool is_for_decode(const AttentionTiling& tiling) { return tiling.pack_gqa && tiling.queries <= 64; }
-
 /// The sequences of a pass, as if all were of one length.
 struct Workload {
   std::int64_t sequences;
@@ -74,7 +71,7 @@ class Divisions {
         load_(load),
         sm_count_(target.sm_count),
         blocks_(std::int64_t{target.sm_count} * tiling.resident),
-        packing_(tiling.pack_gqa ? p.group() : 1),
+        packing_(packing_of(p, tiling)),
         tiles_(ceil_div(load.queries * packing_, tiling.queries)),
         entries_(p.is_uniform() ? 1 : load.sequences),
         items_(load.sequences / entries_ * p.heads / packing_ * tiles_) {
@@ -89,8 +86,9 @@ class Divisions {
       mean_steps_ += steps / real(samples);
       most_steps_ = std::max(most_steps_, steps);
     }
-    step_us_ = step_microseconds(p, completed(p, tiling), tiles_, target);
-    start_us_ = completed(p, tiling).gathers_queries ? 1.2 : 0;
+    const AttentionTiling whole = completed(p, tiling);
+    step_us_ = step_microseconds(p, whole, tiles_, target);
+    start_us_ = whole.gathers_queries ? 1.2 : 0;
     const std::int64_t row_bytes =
         (p.dim + (p.values_in_keys ? 0 : p.value_dim)) * static_cast<std::int64_t>(size_of(p.cache));
     kv_bytes_ = real(load.sequences) * real(p.kv_heads * row_bytes) * real(load.keys_seen(p, 0, load.queries - 1));

@@ -11,6 +11,14 @@ using kernels::AttentionTiling;
 /// Of one launch. A saved schedule has room for those of two.
 inline constexpr std::int64_t max_slices = 1024;
 
+/// Whether its tiles are meant for a few queries of each sequence.
+inline bool is_for_decode(const AttentionTiling& tiling) { return tiling.pack_gqa && tiling.queries <= 64; }
+
+/// A tile's rows for each query.
+inline std::int64_t packing_of(const AttentionProblem& p, const AttentionTiling& tiling) {
+  return tiling.pack_gqa ? p.group() : 1;
+}
+
 /// One launch of an attention kernel, and maybe a merge. kernels_templates/attention/scheduler.cuh has the terms.
 struct AttentionPass {
   AttentionTiling tiling;  ///< Without what follows from the problem alone, which completed() adds.
@@ -30,7 +38,7 @@ struct AttentionPass {
   [[nodiscard]] bool splits() const { return most_splits > 0; }
   /// Of the partial results of one block.
   [[nodiscard]] std::int64_t partial_rows(const AttentionProblem& p) const {
-    return std::min<std::int64_t>(p.queries * (tiling.pack_gqa ? p.group() : 1), tiling.queries);
+    return std::min<std::int64_t>(p.queries * packing_of(p, tiling), tiling.queries);
   }
   [[nodiscard]] std::int64_t partial_bytes(const AttentionProblem& p) const;
   /// A slice with fewer costs more than it saves.
