@@ -82,12 +82,12 @@ struct attention_by_warps {
       RunningSoftmax softmax(block, mod.softmax_scale());
       check(softmax, Moment::before_loop);
 
-      const PageTables& page_table = batch.sequences.page_table;
+      const KvPages pages{batch.sequences.page_table, static_cast<u32>(k.rows())};
       const KeyPlace place = work.key_place(block);
       auto o = zeros(beside_cache<tiling.value_dim>(block));
       const auto kv_tiles = [&](Index key) {
-        return Loads{transposed(Keys::template at<tiling>(k, page_table, place, static_cast<int>(key))),
-                     Values::template at<tiling>(v, page_table, place, static_cast<int>(key))};
+        return Loads{transposed(Keys::template at<tiling>(k, pages, place, static_cast<int>(key))),
+                     Values::template at<tiling>(v, pages, place, static_cast<int>(key))};
       };
       for_each(block, ring, work.key_steps(block), kv_tiles, [&](Index key, const auto& keys, const auto& values) {
         auto s = batched_dot(queries, keys);

@@ -63,15 +63,15 @@ struct attention {
       RunningSoftmax softmax(block, mod.softmax_scale());
       check(softmax, Moment::before_loop);
 
-      const PageTables& page_table = batch.sequences.page_table;
+      const KvPages pages{batch.sequences.page_table, static_cast<u32>(k.rows())};
       const KeyPlace place = work.key_place(block);
 
       // For each tile of keys: S = Q K^T; P = exp(S - max); O = O * exp(old max - max) + P V.
       auto o = zeros(block);  // [tiling.queries, tiling.value_dim]
       const auto attend = [&]<class Queries>(Queries&& queries, const auto& run) {
         const auto kv_tiles = [&](Index step) {
-          return Loads{transposed(Keys::template at<tiling>(k, page_table, place, run.key(step))),
-                       Values::template at<tiling>(v, page_table, place, run.key(step))};
+          return Loads{transposed(Keys::template at<tiling>(k, pages, place, run.key(step))),
+                       Values::template at<tiling>(v, pages, place, run.key(step))};
         };
         const auto p_from_s = [&](Index step, auto s) {  // both [tiling.queries, tiling.keys]
           modify(s, run.key(step), run.is_partial(step));

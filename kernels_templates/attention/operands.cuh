@@ -17,6 +17,11 @@ struct AttentionTypes {
   static constexpr bool has_scales = sizeof(Cache) == 1;
 };
 
+struct KvPages {
+  const PageTables& table;
+  u32 rows;  ///< Of a page.
+};
+
 /// Tiles of keys or values, of `Stored` in memory and of `Held` in shared memory.
 ///
 /// Rows beyond the last query are not stored, and the scores of keys beyond the last are masked. But values there must
@@ -39,10 +44,21 @@ struct KvTiles {
 
   /// The tile that starts at this key.
   template <AttentionTiling tiling>
-  TILE_INLINE static auto at(const Type& operand, const PageTables& page_table, const KeyPlace& place, int key) {
+  TILE_INLINE static auto at(const Type& operand, const KvPages& pages, const KeyPlace& place, int key) {
+    const PageTables& page_table = pages.table;
     const TokenRange keys = place.keys;
     const int first = place.first;
-    if constexpr (has_pages(layout)) {
+    if constexpr (has_pages(layout) && gathers) {
+      // The loader sets the pace. With no branch in this, it looks each page up once for both K and V.
+      const auto row_at = [&](int row) {
+        const u32 token = tile::min(key + row, keys.count - 1);
+        const u32 entry = token / pages.rows;
+        const int page = page_table.data[keys.batch * page_table.strides[0] + entry * page_table.strides[1]];
+        const bool exists = (key + row >= first) & (key + row < keys.count);
+        return row_coordinates(static_cast<u32>(exists ? page : -1), place.kv_head, token - entry * pages.rows);
+      };
+      return operand.at(row_at, 0);
+    } else if constexpr (has_pages(layout)) {
       return operand.at(Pages{page_table[keys.batch], keys.count, first, -2 * rows}, place.kv_head, key, 0);
     } else if constexpr (gathers) {
       const auto row_at = [&](int row) {

@@ -35,18 +35,18 @@ struct attention_side_by_side {
       RunningSoftmax softmax(of_scores, mod.softmax_scale());
       check(softmax, Moment::before_loop);
 
-      const PageTables& page_table = batch.sequences.page_table;
+      const KvPages pages{batch.sequences.page_table, static_cast<u32>(k.rows())};
       const KeyPlace place = work.key_place(block);
       auto o = zeros(block);
       {
         const auto queries = load(block, q_ring, gathered_queries(q, work));
         mod.masks.for_each_run(block, work, [&](const auto& run) {
           const auto kv_tiles = [&](Index step) {
-            const auto keys = Keys::template at<tiling>(k, page_table, place, run.key(step));
+            const auto keys = Keys::template at<tiling>(k, pages, place, run.key(step));
             if constexpr (tiling.values_in_keys) {
               return Loads{keys};
             } else {
-              return Loads{keys, Values::template at<tiling>(v, page_table, place, run.key(step))};
+              return Loads{keys, Values::template at<tiling>(v, pages, place, run.key(step))};
             }
           };
           wide_chain(o, queries, ring, p_buffer, run.numbers(), kv_tiles, [&](Index step, auto s) {

@@ -81,12 +81,17 @@ AttentionTiling widest(const AttentionProblem& p, const Target& target) {
   return {128, 64};
 }
 
-/// A stage has about 32 KiB.
+/// A stage has about 32 KiB. Two blocks on a multiprocessor read memory faster with two stages each than with three.
 AttentionTiling by_warps(const AttentionProblem& p, bool shares) {
   const TileDims dims(p);
   const auto row_bytes = static_cast<unsigned>(dims.keys + dims.values) * static_cast<unsigned>(size_of(p.cache));
   const int keys = std::clamp(static_cast<int>(std::bit_floor(32768 / row_bytes)), 64, 256);
-  return {.queries = 16, .keys = keys, .pack_gqa = true, .resident = shares ? 2 : 1, .loop = AttentionLoop::by_warps};
+  return {.queries = 16,
+          .keys = keys,
+          .pack_gqa = true,
+          .resident = shares ? 2 : 1,
+          .loop = AttentionLoop::by_warps,
+          .key_stages = shares ? 2 : 0};
 }
 
 bool can_go_by_warps(const AttentionProblem& p) { return widens(p) && !p.has_masks() && !p.batch_invariant; }

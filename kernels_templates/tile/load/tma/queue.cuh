@@ -22,7 +22,12 @@ class QueueSlots {
     if (Plan::loader_warp() == 0) {
       wait(empty_barrier(barriers(), slot()), phase() ^ 1);
       if constexpr (Plan::has_loader_warps) __syncwarp();
-      shared_as<T>(address()) = value;
+      // A struct with padding is stored a byte at a time. That is slow, but takes the fewest registers.
+      if constexpr (Plan::uses_setmaxnreg && !Plan::gathers) {
+        shared_as<T>(address()) = value;
+      } else {
+        store_by_words(value);
+      }
       shared_as<u32>(address() + max_queued_bytes) = is_work;
       if constexpr (Plan::has_loader_warps) __syncwarp();
       ptx::mbarrier_arrive_if(!Plan::has_loader_warps || threadIdx.x % 32 == 0, full_barrier(barriers(), slot()));
@@ -49,6 +54,20 @@ class QueueSlots {
   }
 
  private:
+  /// Volatile, or else the words would be joined into vectors, which take more registers.
+  template <class T>
+  TILE_INLINE void store_by_words(const T& value) const {
+    struct Words {
+      u32 at[ceil_div(sizeof(T), 4)];
+    };
+    union Padded {
+      T value;
+      Words words;
+    };
+    const auto words = bit_cast<Words>(Padded{value});
+    static_for<0, sizeof(Words) / 4>([&](int i) { shared_as<volatile u32>(address() + 4 * i) = words.at[i]; });
+  }
+
   static constexpr int slot_bytes = round_up(max_queued_bytes + 4, 16);
   static_assert(count * (16 + slot_bytes) <= 16 * (max_ring_stages - max_ring_stages_beside_queue));
 
