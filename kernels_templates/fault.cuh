@@ -3,6 +3,9 @@
 
 namespace tilemint::kernels {
 
+/// What bad data gives.
+inline constexpr float not_a_number = __builtin_bit_cast(float, 0x7FC00000U);
+
 struct Fault {
   enum Kind {
     none,
@@ -17,7 +20,10 @@ struct Fault {
     cache_row,
     left_padding,
     appended_row,
-    scattered_slot
+    scattered_slot,
+    group_size,
+    gate_order,
+    expert
   };
 
   Kind kind;

@@ -60,6 +60,10 @@ struct GemmOptions {
   std::optional<Tensor> moduli{};
   /// Makes grouped_gemm write zeros to the rows that are in no group.
   bool zero_outside = false;
+  /// The code of a WeightLayout. Then b and the gate are packed weights. See docs/weights.md.
+  std::int64_t weights = 0;
+  /// With an out of fp8, it gets an f32 scale for each 1x128.
+  std::optional<Tensor> out_scales{};
 };
 
 /// Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions

@@ -11,6 +11,13 @@
 
 namespace tilemint {
 
+/// The elements of a row of fp8 that share a scale.
+enum class RowScales : std::uint8_t {
+  none,
+  row,
+  block_1x128,
+};
+
 struct RmsNormOptions {
   /// [cols]
   std::optional<Tensor> weight{};
@@ -19,6 +26,10 @@ struct RmsNormOptions {
   std::optional<Tensor> residual{};
   /// Gets that.
   std::optional<Tensor> sum{};
+  /// Then out is of e4m3, e5m2 or i8.
+  RowScales quantize = RowScales::none;
+  /// Gets its f32 scales: like x, with 1 or ceil(cols / 128) columns.
+  std::optional<Tensor> scales{};
 };
 
 struct LayerNormOptions {

@@ -19,5 +19,6 @@
 #include "tilemint/c/streams.h"
 #include "tilemint/c/tensor.h"
 #include "tilemint/c/tune.h"
+#include "tilemint/c/weight_layout.h"
 
 #endif

@@ -30,3 +30,4 @@
 #include "tilemint/tensor.hpp"
 #include "tilemint/traits.hpp"
 #include "tilemint/tune.hpp"
+#include "tilemint/weight_layout.hpp"

@@ -36,6 +36,8 @@ enum class Schedule : unsigned char {
   groups,       ///< Grouped GEMM. It takes the group offsets as i32, and whether to zero the rows outside them.
   long_groups,  ///< The same with offsets of i64.
   counted,      ///< It takes a count on the device, and computes only so many matrices of the batch.
+  listed,       ///< Groups for only some of the matrices. It takes i32 offsets, and the matrix of each group.
+  routed,  ///< The same with rows that are gathered in the load. It also takes each row's token, and the next weights.
 };
 
 /// What the call dictates: the operand layouts, and the variant of the main loop.
@@ -49,9 +51,16 @@ struct Layout {
   Scaling scaling = Scaling::none;
   Schedule schedule = Schedule::all;
   bool swapped = false;  ///< Swap-AB: the kernel's columns are the caller's rows. Only scales and groups depend on it.
-  bool long_sums = false;  ///< Products of i8 may overflow an accumulator of 32 bits.
+  bool long_sums = false;    ///< Products of i8 may overflow an accumulator of 32 bits.
+  bool interleaved = false;  ///< One operand holds the gate in its even columns, and b in its odd ones.
 
   bool operator==(const Layout&) const = default;
 };
+
+/// Beside small tiles of weights, a ring has no room to combine large accumulators.
+constexpr bool can_split_weight_only(Tiling tiling, int products) {
+  return tiling.cluster() == 1 && tiling.overlap == Overlap::none &&
+         products * (tiling.m == 256 ? 2 : 1) * tiling.n <= 128;
+}
 
 }  // namespace tilemint::kernels

@@ -4,7 +4,7 @@
 // `spreads` says how each extra is broadcast, and `swapped` that the kernel computes the transposed product.
 #pragma once
 
-#include "tile/tile.cuh"
+#include "quantize/scales.cuh"
 
 namespace tilemint::kernels {
 
@@ -122,12 +122,28 @@ TILE_INLINE void apply_epilogue(Acc& acc, const Gate& gate, Position at, const E
   }
 }
 
-/// The epilogue's result for the first `cols` columns of an accumulator. Any others are their gate.
-template <class Epilogue, int cols, class Acc, class... Extras>
+/// Stores a tile of 128 columns as fp8, with a scale for each row.
+TILE_INLINE void store_with_scales(const auto& c_tile, const auto& values, const auto& scales, Position at) {
+  const typename meta::remove_cvref_t<decltype(values)>::Block block;
+  const auto is_inside = col_indices(block) < c_tile.window.cols.end;
+  constexpr float limit = greatest_of<meta::remove_cvref_t<decltype(*c_tile.window.data)>>;
+  const auto scale = max(row_max(select(is_inside, abs(values), 0.0F)) * (1 / limit), float{least_scale});
+  store_if(owned_rows(block) && row_indices(block) < c_tile.window.rows.end,
+           scales.at(Position{at.batch, at.row, at.col / 128}), scale);
+  store(c_tile, values * inverse_or_zero(scale));
+}
+
+/// The epilogue's result for the first `cols` columns of an accumulator. Any others are their gate,
+/// which is in the even columns if they are `interleaved`.
+template <class Epilogue, int cols, bool interleaved, class Acc, class... Extras>
 TILE_INLINE auto epilogue(Acc acc, Position at, const Extras&... extras) {
   if constexpr (Acc::cols == cols) {
     apply_epilogue<Epilogue>(acc, 0.0F, at, extras...);
     return acc;
+  } else if constexpr (interleaved) {
+    auto halves = deinterleave(acc);
+    apply_epilogue<Epilogue>(halves.odd, halves.even, at, extras...);
+    return halves.odd;
   } else {
     auto value = columns<0, cols>(acc);
     apply_epilogue<Epilogue>(value, columns<cols, cols>(acc), at, extras...);

@@ -23,32 +23,31 @@ TILE_INLINE void accumulate_in_i64(Tile<Block, i64, rows, cols>& acc, auto& ring
   acc += map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, highs, lows);
 }
 
-/// The body of `gemm` and `gated_gemm`. Its last four arguments are Lists of parameter types.
+/// The body of `gemm` and `gated_gemm`. Its last five arguments are Lists of parameter types.
 template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class Bs, class Extras, class BlockScales,
-          class ScheduleArguments = ArgumentsOf<layout.schedule>>
+          class OutScales = OutScaleTensors<Out, layout>, class ScheduleArguments = ArgumentsOf<layout.schedule>>
 struct Gemm;
 
 template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class... Bs, class... Extras,
-          class... BlockScales, class... ScheduleArguments>
-struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List<BlockScales...>,
+          class... BlockScales, class... OutScales, class... ScheduleArguments>
+struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List<BlockScales...>, List<OutScales...>,
             List<ScheduleArguments...>> : GemmTraits<tiling, layout> {
   using A = OperandA<T, tiling, layout>;
-  using AlignedC = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>;
-  using C = meta::conditional_t<layout.c_aligned, AlignedC, Unaligned<AlignedC>>;
+  static constexpr int spacing = layout.interleaved ? 2 : 1;
 
   static void run(auto block, Ring<A, Bs...> ring,
                   A a,                              // [batch, m, k]
                   Bs... bs,                         // [batch, k, n]: b, and perhaps a gate
-                  C c,                              // [batch, m, n]
+                  OutputC<Out, tiling, layout> c,   // [batch, m, n]
                   Extras... extras,                 // the epilogue's numbers and tensors
                   BlockScales... scales,            // none, or a tensor for each operand
-                  ScheduleArguments... schedule) {  // none, the group offsets, or a count of matrices
-    const auto main_loop = [&](Position at, bool is_idle) {
+                  OutScales... out_scales,          // [batch, m, n / 128], if c is of fp8
+                  ScheduleArguments... schedule) {  // see Schedule
+    const auto main_loop = [&](Position at, int rows, bool is_idle) {
+      const auto a_at = row_tiles(a, at.batch, at.row, rows, schedule...);
       const Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
-      const auto loads = [&](Index k) {
-        return Loads{a.at(Position{at.batch, at.row, k}), bs.at(Position{at.batch, k, at.col})...};
-      };
-      auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * sizeof...(Bs)>(block);
+      const auto loads = [&](Index k) { return Loads{a_at(k), bs.at(Position{at.batch, k, spacing * at.col})...}; };
+      auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * spacing * sizeof...(Bs)>(block);
       if (is_idle) {
         for_each(block, ring, k_steps, loads, [](Index /*k*/, const auto&... /*tiles*/) {});
       } else if constexpr (layout.long_sums) {  // NOLINT(bugprone-branch-clone): discarded branches look alike
@@ -63,10 +62,17 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
     };
     const auto compute_tile = [&](Position at, const auto& c_tile) {
       prefetch_extras<Epilogue>(block, at, extras...);
-      const auto acc = main_loop(at, is_grouped(layout) && !layout.swapped && !has_rows(block, c_tile));
-      store(c_tile, epilogue<Epilogue, tiling.n>(cast<EpilogueType<Out>>(acc), at, extras...));
+      const auto acc =
+          main_loop(at, c_tile.window.rows.end, is_grouped(layout) && !layout.swapped && !has_rows(block, c_tile));
+      const auto values = epilogue<Epilogue, tiling.n, layout.interleaved>(cast<EpilogueType<Out>>(acc), at, extras...);
+      if constexpr (sizeof...(OutScales) == 0) {
+        store(c_tile, values);
+      } else {
+        store_with_scales(c_tile, values, out_scales..., at);
+      }
     };
     for_each_tile<layout>(block, c, compute_tile, schedule...);
+    if constexpr (sizeof...(OutScales) > 0) zero_outside(block, out_scales..., schedule...);
   }
 };
 

@@ -24,17 +24,22 @@ struct ElementTypes<Mixed<OfA, OfB>> {
 template <class AnInput, Order k_major>
 using UnpaddedIfKMajor = meta::conditional_t<AnInput::Format::order == k_major, Unpadded<AnInput>, AnInput>;
 
-/// Tiles of [m, k], which the blocks across a cluster share.
-template <class T, Tiling tiling, Layout layout>
-using OperandA = Multicast<
-    UnpaddedIfKMajor<Input<typename ElementTypes<T>::A, tiling.m, tiling.k, layout.a, layout.rank>, row_major>, 1,
-    tiling.cluster_n>;
+/// Tiles of [m, k], which the blocks across a cluster share unless they are gathered.
+template <class T, Tiling tiling, Layout layout,
+          class Rows = Input<typename ElementTypes<T>::A, tiling.m, tiling.k, layout.a, layout.rank>>
+using OperandA = meta::conditional_t<layout.schedule == Schedule::routed, Gathered<Rows>,
+                                     Multicast<UnpaddedIfKMajor<Rows, row_major>, 1, tiling.cluster_n>>;
 
 /// Tiles of [k, n], which the blocks down a cluster share.
 template <class T, Tiling tiling, Layout layout>
-using OperandB = Multicast<
-    UnpaddedIfKMajor<Input<typename ElementTypes<T>::B, tiling.k, tiling.n, layout.b, layout.rank>, column_major>,
-    tiling.cluster_m, 1>;
+using OperandB = Multicast<UnpaddedIfKMajor<Input<typename ElementTypes<T>::B, tiling.k,
+                                                  (layout.interleaved ? 2 : 1) * tiling.n, layout.b, layout.rank>,
+                                            column_major>,
+                           tiling.cluster_m, 1>;
+
+template <class Out, Tiling tiling, Layout layout,
+          class Aligned = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>>
+using OutputC = meta::conditional_t<layout.c_aligned, Aligned, Unaligned<Aligned>>;
 
 template <class T, Layout layout>
 using Accumulator =
@@ -52,6 +57,11 @@ using ScaleTensor = Tensor<const meta::conditional_t<layout.scaling == Scaling::
 template <Layout layout, bool gated = false, class Scale = ScaleTensor<layout>>
 using ScaleTensors = meta::conditional_t<layout.scaling == Scaling::none, List<>,
                                          meta::conditional_t<gated, List<Scale, Scale, Scale>, List<Scale, Scale>>>;
+
+/// Those that an output of fp8 gets, one for each 1x128; or none.
+template <class Out, Layout layout>
+using OutScaleTensors =
+    meta::conditional_t<sizeof(Out) == 1 && !meta::is_same_v<Out, i8>, List<Tensor<f32, layout.rank>>, List<>>;
 
 /// The library sees to it that their strides fit in 32 bits.
 template <Layout layout>

@@ -17,9 +17,27 @@ TILE_INLINE auto operand_at(Block block, const Tensor<const T, rank>& tensor, Po
   return load(block, tensor.at(at));
 }
 
+/// An element's place in the row-major order of the caller's dimensions, from its coordinates in the kernel's.
+struct ElementIndex {
+  Index first;
+  Index col_stride, row_stride, inner_stride, middle_stride, outer_stride;
+  u32 inner_extent, middle_extent;
+};
+
+template <class Block>
+TILE_INLINE auto operand_at(Block block, const ElementIndex& index, Position at) {
+  const auto inner = static_cast<u32>(at.batch);
+  const u32 middle = inner / index.inner_extent;
+  const Index corner = index.first + inner % index.inner_extent * index.inner_stride +
+                       middle % index.middle_extent * index.middle_stride +
+                       middle / index.middle_extent * index.outer_stride + at.row * index.row_stride +
+                       at.col * index.col_stride;
+  return row_indices(block) * index.row_stride + col_indices(block) * index.col_stride + corner;
+}
+
 template <class Operand>
 struct ValueOf {
-  using Type = Operand;
+  using Type = meta::conditional_t<meta::is_same_v<Operand, ElementIndex>, Index, Operand>;
 };
 template <class T, int rank>
 struct ValueOf<Tensor<const T, rank>> {
@@ -44,7 +62,8 @@ TILE_INLINE auto narrowed() {
   }
 }
 
-/// Each of the Operands is a number or a Tensor. One parameter is there for its type, which the library reads.
+/// Each of the Operands is a number, a Tensor or an ElementIndex. One parameter is there for its type, which the
+/// library reads.
 template <class Rule, class Out, int rank, int tile_rows, int tile_cols, class... Operands>
 struct map_elements {
   static constexpr Shape shape{tile_rows, tile_cols};

@@ -1,28 +1,9 @@
 // Absmax quantization: turns floats into fp8 or int8 values and their scales, and back.
 #pragma once
 
-#include "tile/tile.cuh"
+#include "quantize/scales.cuh"
 
 namespace tilemint::kernels {
-
-using namespace tile;
-
-/// The scale under which the greatest magnitude fills the range of Q. It is never so small that it has no inverse.
-template <class Q, class Scale, class Amax>
-TILE_INLINE auto scale_for(const Amax& amax) {
-  constexpr float limit = meta::is_same_v<Q, i8> ? 127 : meta::is_same_v<Q, tile::e4m3> ? 448 : 57344;
-  return cast<Scale>(max(amax / limit, 0x1p-126F));
-}
-
-template <class Q, class Values, class Scales>
-TILE_INLINE void store_quantized(const Window<Q>& to, const Values& values, const Scales& scales) {
-  const auto scaled = values * (1.0F / scales);
-  if constexpr (meta::is_same_v<Q, i8>) {
-    store(to, select(scaled == scaled, rint(scaled), 0.0F));  // NOLINT(misc-redundant-expression): not NaN
-  } else {
-    store(to, scaled);
-  }
-}
 
 /// Per-row (per-token) scales; or those of 1x128 and MX blocks, given as rows. If it `loops`, what of a row lies beyond
 /// the tile is read twice.

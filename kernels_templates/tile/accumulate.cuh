@@ -22,7 +22,8 @@ struct Scales {
 template <class Rows, class Cols>
 Scales(Rows, Cols) -> Scales<Rows, Cols>;
 
-/// For accumulate(): a function that makes each step's left operand, in registers.
+/// For accumulate(): a function that makes each step's left operand, in registers. For a long step it may instead give
+/// a function of `<int first>`, which makes a slice of that operand from a column on.
 template <class F>
 struct TransformLeft {
   F f;
@@ -119,12 +120,15 @@ TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where whe
   static_assert(detail::check_shared_memory<Block>());
   const auto loads = detail::loads_by_number<ARing>(steps, where);
   using Right = typename detail::remove_cvref_t<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
-  using Left = decltype(detail::transformed<Block>(transform.f, loads(0)));
-  static_assert(detail::is_tile<Left>, "the function of TransformLeft gives a tile in registers");
-  static_assert(detail::check_product<Acc, Left, Right>());
-  lowering::accumulate_transformed(acc, ring, steps.count, loads, [&](int number, const auto&... tiles) {
-    return transform.f(steps[number], tiles...);
-  });
+  using Made = decltype(detail::transformed<Block>(transform.f, loads(0)));
+  static_assert(!detail::is_shared_tile<Made>, "the function of TransformLeft gives a tile in registers");
+  using Left = detail::SliceOf<Made>;
+  constexpr int depth = detail::is_tile<Made> ? Right::rows : Left::cols;
+  static_assert(Right::rows % depth == 0, "the slices of a left operand divide the right operand's rows");
+  static_assert(detail::check_product<Acc, Left, decltype(slice_rows<0, depth>(Right{}))>());
+  lowering::accumulate_transformed<Right::rows / depth>(
+      acc, ring, steps.count, loads,
+      [&](int number, const auto&... tiles) { return transform.f(steps[number], tiles...); });
 }
 
 /// For each step, loads the pair of tiles `where(step)` and adds their product to `acc`.

@@ -66,7 +66,7 @@ TILE_INLINE auto batched_dot([[maybe_unused]] const Left& left, [[maybe_unused]]
           float* const bottom = &result.registers.at[1][4 * block + 2 * j];
           if constexpr (is_fp8<T>) {
             const u32 four = words[2 * j + half];
-            ptx::mma<f16>(top, bottom, a, ptx::from_fp8_pair<f16, T>(four), ptx::from_fp8_pair<f16, T>(four >> 16));
+            ptx::mma<f16>(top, bottom, a, ptx::from_fp8_pair<f16, T>(four, 0), ptx::from_fp8_pair<f16, T>(four, 1));
           } else {
             ptx::mma<T>(top, bottom, a, words[2 * j], words[2 * j + 1]);
           }
@@ -118,8 +118,8 @@ TILE_INLINE auto batched_mma([[maybe_unused]] Acc& acc, [[maybe_unused]] const L
           const u32 far = __byte_perm(words[2 * j + 1], 0, 0x3120);
           static_for<0, 2>([&](int odd) {
             float sums[] = {top[odd], top[odd + 2], bottom[odd], bottom[odd + 2]};
-            ptx::mma<f16>(sums, sums + 2, a, ptx::from_fp8_pair<f16, T>(near >> 16 * odd),
-                          ptx::from_fp8_pair<f16, T>(far >> 16 * odd));
+            ptx::mma<f16>(sums, sums + 2, a, ptx::from_fp8_pair<f16, T>(near, odd),
+                          ptx::from_fp8_pair<f16, T>(far, odd));
             static_for<0, 4>([&](int i) { (i < 2 ? top : bottom)[odd + i % 2 * 2] = sums[i]; });
           });
         } else {

@@ -61,6 +61,27 @@ TILE_INLINE void prefetch_tensor(Block /*block*/, [[maybe_unused]] const Tensor<
 #endif
 }
 
+/// A hint that the next kernel will start with the contiguous bytes that `bytes_of(item)` gives, for `count` items that
+/// the blocks share. A loader acts on it as soon as it has asked for its own tiles, so that memory stays busy while
+/// this kernel ends.
+template <class Block, class BytesOf>
+TILE_INLINE void prefetch_for_next(Block /*block*/, [[maybe_unused]] u32 count, [[maybe_unused]] BytesOf bytes_of) {
+#if TILE_HAS_TMA
+  if constexpr (!Block::computes) {
+    Block::Plan::in_issuer([&] {
+      constexpr Index piece = 8192;
+      TILE_NO_UNROLL
+      for (u32 item = blockIdx.x; item < count; item += gridDim.x) {
+        const Tensor<const u8, 1> bytes = bytes_of(item);
+        TILE_NO_UNROLL
+        for (Index first = 0; first < bytes.cols(); first += piece)
+          ptx::prefetch_bytes(bytes.data + first, static_cast<u32>(detail::min(bytes.cols() - first, piece)));
+      }
+    });
+  }
+#endif
+}
+
 /// The same value, which is a uniform scalar. The compiler then knows so, and can keep it in a uniform register.
 template <class Block, class Integer>
 TILE_INLINE Integer uniform(Block /*block*/, Integer value) {

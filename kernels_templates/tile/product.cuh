@@ -86,6 +86,7 @@ constexpr bool check_product() {
   static_assert(Acc::rows == Left::rows && Acc::cols == Right::cols,
                 "the sum must have the left operand's rows and the right operand's columns");
   static_assert(Acc::rows % 64 == 0, "a product has a multiple of 64 rows");
+  static_assert((Right::rows | Right::cols) % 16 == 0, "the sides of a product's operands are multiples of 16");
   constexpr ThreadLayout layout = Acc::Block::layout;
   static_assert(layout.run == 2, "the sum has the layout of interleave() or deinterleave(); use convert_layout()");
   static_assert(
@@ -199,11 +200,23 @@ TILE_INLINE auto dot(const Left& left, const Right& right) {
 /// of `ring`. The total is spread over those blocks, so it may only go through elementwise work to an Output.
 template <class Acc, class ARing>
 TILE_INLINE auto combine([[maybe_unused]] Acc& acc, [[maybe_unused]] ARing& ring) {
-  static_assert(Acc::rows == Acc::Block::shape.rows, "combine() takes a tile with as many rows as the kernel's tile");
+  static_assert(Acc::rows % Acc::Block::shape.rows == 0,
+                "combine() takes a tile with a multiple of the rows of the kernel's tile");
   detail::expect(ring.held == 0, "combine() needs a Ring whose tiles are not in use");
 #if TILE_HAS_TMA
   if constexpr (Acc::Block::Plan::splits) lowering::reduce_across_cluster(acc, ring);
 #endif
+}
+
+/// Whether, after combine(), this block has the total of each row.
+template <class Block>
+TILE_INLINE auto owned_rows(Block block) {
+#if TILE_HAS_TMA
+  if constexpr (Block::computes && !Block::streaming)
+    return full<0, 1>(block, Block::Plan::owner(Block::Plan::warp()) == Block::Plan::part());
+  else
+#endif
+    return full<0, 1>(block, true);
 }
 
 /// For each step, loads the tiles `where(step)` and calls work(step, tiles...). The tiles last until work returns.
@@ -255,6 +268,8 @@ TILE_INLINE auto load(Block block, const SharedTile<Own, T, Rows, Cols, order, p
   using Result = detail::TileIn<Block, T, Rows, Cols>;
   if constexpr (Block::computes && sizeof(T) == 2 && detail::is_whole_fragments<Result>) {
     return detail::load_fragments<Result>(shared);
+  } else if constexpr (Block::computes && order == row_major && detail::is_word_fragments<Result>) {
+    return detail::load_word_fragments<Result>(shared);
   } else if constexpr (Block::computes && order == row_major && !Result::ColSide::padded && Cols > 1) {
     return detail::load_shared_runs<Result>(shared);
   } else

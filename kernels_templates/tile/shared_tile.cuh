@@ -20,6 +20,13 @@ TILE_INLINE T& shared_as(SharedAddress address) {
 #endif
 }
 
+/// In bytes. A tile of under 16 lines is no operand, so its panels are as wide as TMA allows, and then not swizzled.
+constexpr int panel_width(int lines, int length, int element_bytes) {
+  const int bytes = length * element_bytes;
+  if (lines >= 16 || bytes <= 128) return min(bytes & -bytes, 128);
+  return (length <= 256 ? length : min(length & -length, 256)) * element_bytes;
+}
+
 /// `Outer` lines of `Inner` contiguous elements. They are cut into panels, each with lines of 32, 64 or 128
 /// bytes whose 16-byte pieces are swizzled on a GPU: the form that TMA writes and that wgmma and ldmatrix read without
 /// conflicts. A panel has room for `Pitch` lines.
@@ -31,7 +38,7 @@ struct SharedLayout {
   static constexpr int inner = Inner;
   static constexpr int element_bytes = sizeof(T);
   static constexpr int line_bytes = Inner * element_bytes;
-  static constexpr int width = min(line_bytes & -line_bytes, 128);
+  static constexpr int width = panel_width(Outer, Inner, sizeof(T));
   static constexpr int panel_elements = width / element_bytes;
   static constexpr int panels = line_bytes / width;
   static constexpr int panel_bytes = Pitch * width;
@@ -40,7 +47,8 @@ struct SharedLayout {
 
   TILE_INLINE static u32 offset(u32 line, u32 element) {
     const u32 byte = element * element_bytes;
-    const u32 swizzle = TILE_ON_GPU ? line * width / 128 % (width / 16) * 16 : 0;
+    const u32 in_period = line + byte / width * (Pitch % 8);  // the swizzle follows the address
+    const u32 swizzle = TILE_ON_GPU && width <= 128 ? in_period * width / 128 % (width / 16) * 16 : 0;
     return byte / width * panel_bytes + line * width + (byte % width ^ swizzle);
   }
 };
@@ -50,12 +58,20 @@ constexpr int lines_of(int rows, int cols, Order order) { return order == row_ma
 template <class T, int Rows, int Cols, Order order, int Pitch = lines_of(Rows, Cols, order)>
 using SharedLayoutOf = SharedLayout<T, lines_of(Rows, Cols, order), lines_of(Rows, Cols, flipped(order)), Pitch>;
 
-template <class T, int Rows, int Cols, Order order>
+/// A tile that `may_be_short` may have fewer than 16 lines.
+template <class T, int Rows, int Cols, Order order, bool may_be_short = false>
 constexpr bool check_shared_shape() {
+  constexpr int lines = lines_of(Rows, Cols, order);
+  constexpr int length = lines_of(Rows, Cols, flipped(order));
   static_assert(is_element<T>, "an Input, Output or Scratch holds one of the element types, without const");
-  static_assert(Rows > 0 && Cols > 0 && Rows % 16 == 0 && Cols % 16 == 0 && lines_of(Rows, Cols, order) <= 256,
-                "the sides of an Input, Output or Scratch tile are multiples of 16, and only the contiguous one may "
-                "exceed 256");
+  static_assert(
+      lines > 0 && length > 0 && length % 8 == 0 && lines <= 256 && (may_be_short || (lines | length) % 16 == 0),
+      "the sides of an Input, Output or Scratch tile are multiples of 16, and only the contiguous one may "
+      "exceed 256");
+  constexpr int width = panel_width(lines, length, sizeof(T));
+  static_assert(
+      lines % 16 == 0 || !may_be_short || (lines < 16 && (width == length * sizeof(T) || lines * width % 128 == 0)),
+      "an Input's tile has a multiple of 16 lines; or fewer than 16, of a power of two or a multiple of 128 bytes");
   return true;
 }
 

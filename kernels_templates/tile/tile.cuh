@@ -17,6 +17,7 @@
 #include "tile/math.cuh"
 #include "tile/meta.cuh"
 #include "tile/packed.cuh"
+#include "tile/pairs.cuh"
 #include "tile/product.cuh"
 #include "tile/random.cuh"
 #include "tile/ranges.cuh"

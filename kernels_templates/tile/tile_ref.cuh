@@ -33,7 +33,8 @@ struct Format {
   static constexpr Addressing addressing = RowAddressing;
   static constexpr bool paged = addressing == Addressing::paged;
   static constexpr bool gathered = addressing == Addressing::gathered;
-  static_assert(check_shared_shape<remove_cvref_t<T>, Rows, Cols, TensorOrder>());
+  static_assert(check_shared_shape < remove_cvref_t<T>, Rows, Cols, TensorOrder,
+                RowAddressing == Addressing::dense && !is_same_v < T, remove_cvref_t < T >>> ());
   static_assert(Rank >= 2, "an Input or Output has 2 to 5 dimensions");
   static_assert(Aligned || is_same_v<T, remove_cvref_t<T>>,
                 "only an Output can be Unaligned; an unaligned Input is repacked");

@@ -34,7 +34,7 @@ TILE_INLINE auto dequantized(const Nibbles& nibbles, const Scale& scale, const Z
 
 /// Two nibbles, from bits 0 and 16 on, as a pair of 16-bit floats less a zero point. Both steps are exact.
 template <class Nibble, class To>
-TILE_INLINE u32 pair_of(u32 nibbles, int zero) {
+TILE_INLINE u32 widened_nibbles(u32 nibbles, int zero) {
   constexpr bool is_f16 = is_same_v<To, f16>;
   if constexpr (is_int4<Nibble>) {
     // In the fraction of this power of two, the last place is 1.
@@ -60,7 +60,7 @@ TILE_INLINE Result unpack_pairs(const Bytes& bytes, const Scale& scale, const Ze
     static_for<0, 4>([&](int n) {
       int point = 0;
       if constexpr (!is_same_v<Zero, Absent>) point = element_at(zero, i, 0);
-      u32 pair = pair_of<Nibble, To>(__byte_perm(four, four >> 4, n * 0x101 + 0x400), point);
+      u32 pair = widened_nibbles<Nibble, To>(__byte_perm(four, four >> 4, n * 0x101 + 0x400), point);
       if constexpr (!is_same_v<Scale, Absent>)
         pair = ptx::fma_pairs<To>(pair, element_at(scale, i, 0).bits * 0x10001U, 0x80008000);
       result.registers.at[i][j + 2 * n].bits = static_cast<u16>(pair);

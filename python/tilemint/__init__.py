@@ -16,6 +16,7 @@ from ._cache import (
     wait_for_background,
 )
 from ._call import Address
+from ._checkpoints import pack_weights
 from ._code import Epilogue, Expression, Operator, Scoring
 from ._copies import copy, copy_batch, fill
 from ._devices import DeviceInfo, Partition, Traits, device_info, device_traits
@@ -42,6 +43,7 @@ from ._settings import configure, device_count, set_log_callback, version
 from ._streams import Event, Stream, current_stream
 from ._templates import Template
 from ._tuning import Tuning
+from ._weights import PackedWeights, quantize_weights
 
 __all__ = [
     "Address",
@@ -72,6 +74,7 @@ __all__ = [
     "Occupancy",
     "Operator",
     "OutOfMemoryError",
+    "PackedWeights",
     "Partition",
     "PinnedBuffer",
     "PoolProperties",
@@ -96,8 +99,10 @@ __all__ = [
     "export_bundle",
     "fill",
     "import_bundle",
+    "pack_weights",
     "prepare",
     "prune_cache",
+    "quantize_weights",
     "reset_allocator",
     "run_if",
     "run_while",

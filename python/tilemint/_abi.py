@@ -366,6 +366,25 @@ class Configuration(ctypes.Structure):
     )
 
 
+WEIGHTS_INT4 = 0
+WEIGHTS_INT8 = 1
+WEIGHTS_FP8 = 2
+WEIGHTS_MXFP4 = 3
+WEIGHTS_NVFP4 = 4
+
+
+class WeightLayout(Sized):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("format", c_int64),
+        ("n", c_int64),
+        ("k", c_int64),
+        ("group", c_int64),
+        ("has_zeros", c_int64),
+        ("permuted", c_int64),
+    )
+
+
 # For each function without its prefix: the result, then the parameters.
 PROTOTYPES: dict[str, list[Any]] = {
     "last_error": [c_char_p],
@@ -486,4 +505,6 @@ PROTOTYPES: dict[str, list[Any]] = {
         c_void_p,
         c_void_p,
     ],
+    "weight_layout_encode": [c_int32, c_void_p, c_void_p, c_void_p],
+    "weight_layout_decode": [c_int32, c_int64, c_void_p],
 }

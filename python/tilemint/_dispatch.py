@@ -24,7 +24,7 @@ from ._option_types import check_argument
 from ._streams import general_path, general_path_holders, this_thread
 
 Kind = enum.IntEnum(
-    "Kind", "INPUT OUTPUT FLAG NEGATED_FLAG COUNT FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH", start=0
+    "Kind", "INPUT OUTPUT FLAG NEGATED_FLAG COUNT POSITION FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH", start=0
 )
 
 
@@ -127,9 +127,11 @@ class Operation:
             return bool(value)
         if value is None:
             return None
-        if slot.kind is Kind.COUNT:
-            if value < 1:
-                raise InvalidArgumentError(f"{self._name}: {slot.name} is {value}, but must be at least 1, or None")
+        if slot.kind in (Kind.COUNT, Kind.POSITION):
+            if value < (least := int(slot.kind is Kind.COUNT)):
+                raise InvalidArgumentError(
+                    f"{self._name}: {slot.name} is {value}, but must be at least {least}, or None"
+                )
             return min(operator.index(value), 2**62)
         try:
             return str(value) if slot.kind is Kind.CHOICE else float(value)

@@ -8,7 +8,9 @@ from ._code import Epilogue, Expression, Operator, Scoring, bind
 from ._dispatch import Kind, Operation, Slot, check_out_dtype, new, prepared
 from ._frameworks import Tensor
 from ._option_types import STUMBLES, blame, check_argument
+from ._packed import Packed
 from ._results import (
+    any_packed,
     attention_shape,
     attention_type,
     broadcast_shape,
@@ -16,7 +18,9 @@ from ._results import (
     eight_bit_result,
     first_tensor,
     is_eight_bit,
+    packed_operands,
     product_shape,
+    row_scales_shape,
     scales_shape,
     segments_shape,
     tensor_or_number,
@@ -34,6 +38,7 @@ __all__ = [
     "lower_bound",
     "map",
     "merge_attention",
+    "moe",
     "prepare_append_kv",
     "prepare_attention",
     "prepare_find_if",
@@ -43,6 +48,7 @@ __all__ = [
     "prepare_lower_bound",
     "prepare_map",
     "prepare_merge_attention",
+    "prepare_moe",
     "prepare_quantize",
     "prepare_reduce",
     "prepare_rms_norm",
@@ -297,7 +303,7 @@ def attention(
     except STUMBLES as error:
         blame(attention, error, locals())
         raise
-    return (out, lse) if return_lse else out
+    return (out, lse) if return_lse else (out)
 
 
 _run_attention = Operation(
@@ -476,7 +482,7 @@ def prepare_find_if(x: Tensor, predicate: Expression | str, *, out: Tensor | Non
 
 def gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | Packed,
     *,
     out: Tensor | None = None,
     out_dtype: Any = None,
@@ -485,7 +491,7 @@ def gemm(
     c: Tensor | None = None,
     bias: Tensor | None = None,
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
-    gate: Tensor | None = None,
+    gate: Tensor | Packed | None = None,
     gate_bias: Tensor | None = None,
     residual: Tensor | None = None,
     epilogue: Epilogue | None = None,
@@ -500,7 +506,10 @@ def gemm(
     emulate: bool = False,
     scratch_limit: int | None = None,
     moduli: Tensor | None = None,
-) -> Tensor:
+    weights: int | None = None,
+    out_scales: Tensor | None = None,
+    return_scales: bool = False,
+) -> Any:
     """Gives a[..., m, k] @ b[..., k, n], and then in the same kernel whichever of these are given:
 
         value = alpha * (a @ b) + beta * c + bias, where c needs a beta
@@ -508,11 +517,16 @@ def gemm(
         value = value + residual
         out   = the epilogue's expression
 
-    docs/gemm.md has the details, docs/eight-bit.md the scales, and docs/f64.md the emulation.
+    With `return_scales` it gives fp8 and its scales. docs/gemm.md has the details, docs/eight-bit.md the scales,
+    docs/weights.md the packed weights, and docs/f64.md the emulation.
     """
     try:
+        if type(return_scales) is not bool:
+            check_argument(gemm, "return_scales", return_scales)
         if c is not None and beta is None:
             raise c_without_beta()
+        if any_packed(b, gate):
+            b, gate, weights = packed_operands(b, gate, weights, True)
         code, values = (
             (None, ()) if epilogue is None and not extras else bind(epilogue, Epilogue, extras, "gemm: the epilogue")
         )
@@ -522,9 +536,11 @@ def gemm(
             out = new(
                 a,
                 "a",
-                product_shape(a, b),
+                product_shape(a, b, weights),
                 out_dtype
                 if out_dtype is not None
+                else "float8_e4m3fn"
+                if return_scales
                 else eight_bit_result(
                     a, alpha != 1 or beta or activation or epilogue, c, bias, gate, residual, scale_a, scale_b
                 )
@@ -534,6 +550,9 @@ def gemm(
             made |= 4
         elif out_dtype is not None:
             check_out_dtype("gemm", out, out_dtype)
+        if out_scales is None and return_scales:
+            out_scales = new(out, "out", scales_shape(out, "1x128"), "float32")
+            made |= 33554432
         _run_gemm(
             made,
             a,
@@ -560,11 +579,13 @@ def gemm(
             scratch_limit,
             moduli,
             _zero_outside,
+            weights,
+            out_scales,
         )
     except STUMBLES as error:
         blame(gemm, error, locals())
         raise
-    return out
+    return (out, out_scales) if return_scales else (out)
 
 
 _run_gemm = Operation(
@@ -572,7 +593,7 @@ _run_gemm = Operation(
     "gemm",
     "gemm",
     4,
-    192,
+    208,
     [
         Slot("a", Kind.INPUT, 8, 8, False, None),
         Slot("b", Kind.INPUT, 16, 8, False, None),
@@ -598,18 +619,28 @@ _run_gemm = Operation(
         Slot("scratch_limit", Kind.COUNT, 248, 8, True, None),
         Slot("moduli", Kind.OUTPUT, 256, 8, True, None),
         Slot("zero_outside", Kind.FLAG, 264, 4, False, None),
+        Slot("weights", Kind.COUNT, 272, 8, True, None),
+        Slot("out_scales", Kind.OUTPUT, 280, 8, True, None),
     ],
 ).run
 
 
-def prepare_gemm(a: Tensor, b: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any) -> int:
+def prepare_gemm(
+    a: Tensor,
+    b: Tensor | Packed,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    return_scales: bool = False,
+    **options: Any,
+) -> int:
     """Compiles and loads what gemm() with these arguments needs, and gives its bytes of scratch."""
-    return prepared(gemm, a, b, out=out, out_dtype=out_dtype, **options)
+    return prepared(gemm, a, b, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
 
 
 def _grouped_gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | Packed,
     offsets: Tensor,
     *,
     out: Tensor | None = None,
@@ -619,7 +650,7 @@ def _grouped_gemm(
     c: Tensor | None = None,
     bias: Tensor | None = None,
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
-    gate: Tensor | None = None,
+    gate: Tensor | Packed | None = None,
     gate_bias: Tensor | None = None,
     residual: Tensor | None = None,
     epilogue: Epilogue | None = None,
@@ -634,10 +665,17 @@ def _grouped_gemm(
     emulate: bool = False,
     scratch_limit: int | None = None,
     moduli: Tensor | None = None,
-) -> Tensor:
+    weights: int | None = None,
+    out_scales: Tensor | None = None,
+    return_scales: bool = False,
+) -> Any:
     try:
+        if type(return_scales) is not bool:
+            check_argument(_grouped_gemm, "return_scales", return_scales)
         if c is not None and beta is None:
             raise c_without_beta()
+        if any_packed(b, gate):
+            b, gate, weights = packed_operands(b, gate, weights, True)
         code, values = (
             (None, ())
             if epilogue is None and not extras
@@ -649,9 +687,11 @@ def _grouped_gemm(
             out = new(
                 a,
                 "a",
-                product_shape(a, b)[-2:],
+                product_shape(a, b, weights)[-2:],
                 out_dtype
                 if out_dtype is not None
+                else "float8_e4m3fn"
+                if return_scales
                 else eight_bit_result(
                     a, alpha != 1 or beta or activation or epilogue, c, bias, gate, residual, scale_a, scale_b
                 )
@@ -661,6 +701,9 @@ def _grouped_gemm(
             made |= 8
         elif out_dtype is not None:
             check_out_dtype("grouped_gemm", out, out_dtype)
+        if out_scales is None and return_scales:
+            out_scales = new(out, "out", scales_shape(out, "1x128"), "float32")
+            made |= 67108864
         _run_grouped_gemm(
             made,
             a,
@@ -688,11 +731,13 @@ def _grouped_gemm(
             scratch_limit,
             moduli,
             _zero_outside,
+            weights,
+            out_scales,
         )
     except STUMBLES as error:
         blame(_grouped_gemm, error, locals())
         raise
-    return out
+    return (out, out_scales) if return_scales else (out)
 
 
 _run_grouped_gemm = Operation(
@@ -700,7 +745,7 @@ _run_grouped_gemm = Operation(
     "grouped_gemm",
     "grouped_gemm",
     5,
-    192,
+    208,
     [
         Slot("a", Kind.INPUT, 8, 8, False, None),
         Slot("b", Kind.INPUT, 16, 8, False, None),
@@ -727,26 +772,42 @@ _run_grouped_gemm = Operation(
         Slot("scratch_limit", Kind.COUNT, 248, 8, True, None),
         Slot("moduli", Kind.OUTPUT, 256, 8, True, None),
         Slot("zero_outside", Kind.FLAG, 264, 4, False, None),
+        Slot("weights", Kind.COUNT, 272, 8, True, None),
+        Slot("out_scales", Kind.OUTPUT, 280, 8, True, None),
     ],
 ).run
 
 
 def grouped_gemm(
-    a: Tensor, b: Tensor, offsets: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
-) -> Tensor:
+    a: Tensor,
+    b: Tensor | Packed,
+    offsets: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    return_scales: bool = False,
+    **options: Any,
+) -> Any:
     """Gives a[rows] @ b[g] in the rows offsets[g]:offsets[g + 1] of each group g.
 
     Other rows are zero in a new result, and are not written in your own `out`. It takes the options of gemm().
     docs/grouped-gemm.md has the details.
     """
-    return _grouped_gemm(a, b, offsets, out=out, out_dtype=out_dtype, **options)
+    return _grouped_gemm(a, b, offsets, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
 
 
 def prepare_grouped_gemm(
-    a: Tensor, b: Tensor, offsets: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
+    a: Tensor,
+    b: Tensor | Packed,
+    offsets: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    return_scales: bool = False,
+    **options: Any,
 ) -> int:
     """Compiles and loads what grouped_gemm() with these arguments needs, and gives its bytes of scratch."""
-    return prepared(_grouped_gemm, a, b, offsets, out=out, out_dtype=out_dtype, **options)
+    return prepared(_grouped_gemm, a, b, offsets, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
 
 
 def _map(
@@ -829,7 +890,7 @@ def merge_attention(
     except STUMBLES as error:
         blame(merge_attention, error, locals())
         raise
-    return (out, lse) if return_lse else out
+    return (out, lse) if return_lse else (out)
 
 
 _run_merge_attention = Operation(
@@ -858,6 +919,152 @@ def prepare_merge_attention(
 ) -> int:
     """Compiles and loads what merge_attention() with these arguments needs, and gives its bytes of scratch."""
     return prepared(merge_attention, outs, lses, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
+
+
+def moe(
+    x: Tensor,
+    router_logits: Tensor,
+    up: Tensor | Packed,
+    down: Tensor | Packed,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    gate: Tensor | Packed | None = None,
+    top_k: int | None = None,
+    scoring: Literal["softmax", "sigmoid"] = "softmax",
+    renormalize: bool = True,
+    router_bias: Tensor | None = None,
+    groups: int | None = None,
+    top_groups: int | None = None,
+    routed_scale: float = 1.0,
+    expert_ids: Tensor | None = None,
+    experts: int | None = None,
+    first_expert: int | None = None,
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu",
+    interleaved: bool = False,
+    up_bias: Tensor | None = None,
+    gate_bias: Tensor | None = None,
+    down_bias: Tensor | None = None,
+    gate_limit: float | None = None,
+    gate_alpha: float = 1.0,
+    up_offset: float = 0.0,
+    up_scale: Tensor | None = None,
+    gate_scale: Tensor | None = None,
+    down_scale: Tensor | None = None,
+    up_weights: int | None = None,
+    down_weights: int | None = None,
+    residual: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """Routes each token of x to `top_k` experts, and gives the weighted sum of their results.
+
+    The weights are [experts, out features, in features], as tensors or PackedWeights. docs/moe.md has the details.
+    """
+    try:
+        if any_packed(up, gate):
+            up, gate, up_weights = packed_operands(up, gate, up_weights, False)
+        if any_packed(down, None):
+            down, _, down_weights = packed_operands(down, None, down_weights, False)
+        made = 0
+        if out is None:
+            out = new(x, "x", None, out_dtype)
+            made |= 16
+        elif out_dtype is not None:
+            check_out_dtype("moe", out, out_dtype)
+        _run_moe(
+            made,
+            x,
+            router_logits,
+            up,
+            down,
+            out,
+            gate,
+            top_k,
+            scoring,
+            renormalize,
+            router_bias,
+            groups,
+            top_groups,
+            routed_scale,
+            expert_ids,
+            experts,
+            first_expert,
+            activation,
+            interleaved,
+            up_bias,
+            gate_bias,
+            down_bias,
+            gate_limit,
+            gate_alpha,
+            up_offset,
+            up_scale,
+            gate_scale,
+            down_scale,
+            up_weights,
+            down_weights,
+            residual,
+            scratch,
+        )
+    except STUMBLES as error:
+        blame(moe, error, locals())
+        raise
+    return out
+
+
+_run_moe = Operation(
+    moe,
+    "moe",
+    "moe",
+    6,
+    224,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("router_logits", Kind.INPUT, 16, 8, False, None),
+        Slot("up", Kind.INPUT, 24, 8, False, None),
+        Slot("down", Kind.INPUT, 32, 8, False, None),
+        Slot("out", Kind.OUTPUT, 40, 8, False, None),
+        Slot("gate", Kind.INPUT, 88, 8, True, None),
+        Slot("top_k", Kind.COUNT, 96, 8, True, None),
+        Slot("scoring", Kind.CHOICE, 104, 8, False, {"softmax": 0, "sigmoid": 1}),
+        Slot("renormalize", Kind.NEGATED_FLAG, 112, 8, False, None),
+        Slot("router_bias", Kind.INPUT, 120, 8, True, None),
+        Slot("groups", Kind.COUNT, 128, 8, True, None),
+        Slot("top_groups", Kind.COUNT, 136, 8, True, None),
+        Slot("routed_scale", Kind.FLOAT_POINTER, 144, 8, False, None),
+        Slot("expert_ids", Kind.INPUT, 152, 8, True, None),
+        Slot("experts", Kind.COUNT, 160, 8, True, None),
+        Slot("first_expert", Kind.POSITION, 168, 8, True, None),
+        Slot("activation", Kind.CHOICE, 176, 8, False, {"silu": 0, "gelu": 1, "gelu_tanh": 2, "relu": 3}),
+        Slot("interleaved", Kind.FLAG, 184, 8, False, None),
+        Slot("up_bias", Kind.INPUT, 192, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 200, 8, True, None),
+        Slot("down_bias", Kind.INPUT, 208, 8, True, None),
+        Slot("gate_limit", Kind.FLOAT, 216, 8, True, None),
+        Slot("gate_alpha", Kind.FLOAT_POINTER, 224, 8, False, None),
+        Slot("up_offset", Kind.FLOAT, 232, 8, False, None),
+        Slot("up_scale", Kind.INPUT, 240, 8, True, None),
+        Slot("gate_scale", Kind.INPUT, 248, 8, True, None),
+        Slot("down_scale", Kind.INPUT, 256, 8, True, None),
+        Slot("up_weights", Kind.COUNT, 264, 8, True, None),
+        Slot("down_weights", Kind.COUNT, 272, 8, True, None),
+        Slot("residual", Kind.INPUT, 280, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 288, 8, True, None),
+    ],
+).run
+
+
+def prepare_moe(
+    x: Tensor,
+    router_logits: Tensor,
+    up: Tensor | Packed,
+    down: Tensor | Packed,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    **options: Any,
+) -> int:
+    """Compiles and loads what moe() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(moe, x, router_logits, up, down, out=out, out_dtype=out_dtype, **options)
 
 
 def quantize(
@@ -1018,23 +1225,37 @@ def rms_norm(
     out_dtype: Any = None,
     residual: Tensor | None = None,
     sum: Tensor | None = None,
+    quantize: Literal["row", "1x128"] | None = None,
+    scales: Tensor | None = None,
 ) -> Any:
-    """With a residual, it normalises x + residual, and gives (out, that sum)."""
+    """With a residual, it normalises x + residual, and gives (out, that sum).
+
+    With `quantize`, out is fp8, and its scales come last.
+    """
     try:
         made = 0
         if out is None:
-            out = new(x, "x", None, out_dtype)
+            out = new(
+                x, "x", None, out_dtype if out_dtype is not None else None if quantize is None else "float8_e4m3fn"
+            )
             made |= 2
         elif out_dtype is not None:
             check_out_dtype("rms_norm", out, out_dtype)
         if sum is None and residual is not None:
             sum = new(x, "x", None, None)
             made |= 32
-        _run_rms_norm(made, x, out, weight, eps, residual, sum)
+        if scales is None and quantize is not None:
+            scales = new(x, "x", row_scales_shape(x, quantize), "float32")
+            made |= 128
+        _run_rms_norm(made, x, out, weight, eps, residual, sum, quantize, scales)
     except STUMBLES as error:
         blame(rms_norm, error, locals())
         raise
-    return (out, sum) if residual is not None else out
+    return (
+        ((out, sum, scales) if quantize is not None else (out, sum))
+        if residual is not None
+        else ((out, scales) if quantize is not None else (out))
+    )
 
 
 _run_rms_norm = Operation(
@@ -1042,7 +1263,7 @@ _run_rms_norm = Operation(
     "rms_norm",
     "rms_norm",
     3,
-    40,
+    56,
     [
         Slot("x", Kind.INPUT, 8, 8, False, None),
         Slot("out", Kind.OUTPUT, 16, 8, False, None),
@@ -1050,6 +1271,8 @@ _run_rms_norm = Operation(
         Slot("eps", Kind.FLOAT_POINTER, 96, 8, False, None),
         Slot("residual", Kind.INPUT, 104, 8, True, None),
         Slot("sum", Kind.OUTPUT, 112, 8, True, None),
+        Slot("quantize", Kind.CHOICE, 120, 8, True, {None: 0, "row": 1, "1x128": 2}),
+        Slot("scales", Kind.OUTPUT, 128, 8, True, None),
     ],
 ).run
 
@@ -1225,3 +1448,97 @@ _run_top_k = Operation(
 def prepare_top_k(x: Tensor, k: int, *, out: tuple[Tensor, Tensor] | None = None, **options: Any) -> int:
     """Compiles and loads what top_k() with these arguments needs, and gives its bytes of scratch."""
     return prepared(top_k, x, k, out=out, **options)
+
+
+def _pack_weights(
+    values: Tensor,
+    scales: Tensor,
+    out: Tensor,
+    checkpoint: Literal["gptq", "gptq_v2", "awq", "compressed_tensors", "modelopt", "gpt_oss"] = "gptq",
+    *,
+    layout: int | None = None,
+    zeros: Tensor | None = None,
+    group_indices: Tensor | None = None,
+    global_scale: Tensor | None = None,
+) -> None:
+    """Queues the packing of a checkpoint's tensors, as they are stored."""
+    try:
+        made = 0
+        _run_pack_weights(made, values, scales, out, checkpoint, layout, zeros, group_indices, global_scale)
+    except STUMBLES as error:
+        blame(_pack_weights, error, locals())
+        raise
+
+
+_run_pack_weights = Operation(
+    _pack_weights,
+    "pack_weights",
+    "pack_weights",
+    5,
+    40,
+    [
+        Slot("values", Kind.INPUT, 8, 8, False, None),
+        Slot("scales", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot(
+            "checkpoint",
+            Kind.CHOICE,
+            32,
+            8,
+            False,
+            {"gptq": 0, "gptq_v2": 1, "awq": 2, "compressed_tensors": 3, "modelopt": 4, "gpt_oss": 5},
+        ),
+        Slot("layout", Kind.COUNT, 88, 8, True, None),
+        Slot("zeros", Kind.INPUT, 96, 8, True, None),
+        Slot("group_indices", Kind.INPUT, 104, 8, True, None),
+        Slot("global_scale", Kind.INPUT, 112, 8, True, None),
+    ],
+).run
+
+
+def _quantize_weights(weights: Tensor, out: Tensor, *, layout: int | None = None) -> None:
+    """Queues the rounding to nearest of weights, [n, k] or [experts, n, k], and their packing."""
+    try:
+        made = 0
+        _run_quantize_weights(made, weights, out, layout)
+    except STUMBLES as error:
+        blame(_quantize_weights, error, locals())
+        raise
+
+
+_run_quantize_weights = Operation(
+    _quantize_weights,
+    "quantize_weights",
+    "quantize_weights",
+    3,
+    16,
+    [
+        Slot("weights", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("layout", Kind.COUNT, 88, 8, True, None),
+    ],
+).run
+
+
+def _dequantize_weights(packed: Tensor, out: Tensor, *, layout: int | None = None) -> None:
+    """Queues the filling of out, [n, k] or [experts, n, k], with what packed weights stand for."""
+    try:
+        made = 0
+        _run_dequantize_weights(made, packed, out, layout)
+    except STUMBLES as error:
+        blame(_dequantize_weights, error, locals())
+        raise
+
+
+_run_dequantize_weights = Operation(
+    _dequantize_weights,
+    "dequantize_weights",
+    "dequantize_weights",
+    3,
+    16,
+    [
+        Slot("packed", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("layout", Kind.COUNT, 88, 8, True, None),
+    ],
+).run

@@ -9,6 +9,7 @@ from ._dispatch import has_shapes_only
 from ._dtypes import name_of
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
+from ._packed import Packed, decode_layout
 
 _MAX_K_IN_INT32 = 2**17 - 1
 # The rows and columns that share a scale, with 0 for all.
@@ -23,9 +24,32 @@ def _broadcast(shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
     return tuple(next((extent for extent in extents if extent != 1), 1) for extents in backwards)[::-1]
 
 
-def product_shape(a: Tensor, b: Tensor) -> tuple[int, ...]:
+def any_packed(weights: object, gate: object) -> bool:
+    return isinstance(weights, Packed) or isinstance(gate, Packed)
+
+
+def packed_operands(weights: Any, gate: Any, layout: int | None, is_transposed: bool) -> tuple[Any, Any, int]:
+    """The library takes their data, and one layout for both."""
+    for one in (weights, *([] if gate is None else [gate])):
+        if not isinstance(one, Packed) or one.layout != weights.layout or layout not in (None, one.layout):
+            raise InvalidArgumentError(
+                f"the weights and their gate must be packed alike, but are {weights!r:.80} and {gate!r:.80}"
+            )
+        if one._is_transposed != is_transposed:
+            wanted = (
+                "[k, n]: give their .T, or .mT for experts"
+                if is_transposed
+                else "[experts, n, k]: give them without .mT"
+            )
+            raise InvalidArgumentError(f"packed weights are multiplied along k, so this call takes them as {wanted}")
+    return weights.data, None if gate is None else gate.data, weights.layout
+
+
+def product_shape(a: Tensor, b: Tensor, layout: int | None) -> tuple[int, ...]:
     """Shapes that do not fit still get a result if the call will run, so that the library can say what is wrong."""
     left, right = tuple(a.shape), b.shape
+    if layout:
+        right = (*right[:-1], decode_layout(layout).k, decode_layout(layout).n)
     if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
         if has_shapes_only():
             raise InvalidArgumentError(f"a is {list(left)} and b {list(right)}, not [..., m, k] and [..., k, n]")
@@ -72,6 +96,10 @@ def scales_shape(x: Tensor, format: str) -> tuple[int, ...]:
         return ()
     sides = (-(-extent // block) if block else 1 for extent, block in zip(x.shape[-2:], _BLOCKS[format], strict=True))
     return (*x.shape[:-2], *sides)
+
+
+def row_scales_shape(x: Tensor, format: str) -> tuple[int, ...]:
+    return (*x.shape[:-1], 1 if format == "row" else -(-x.shape[-1] // 128)) if len(x.shape) > 0 else ()
 
 
 def first_tensor(operands: Mapping[str, object], out: Tensor | None) -> tuple[str, Tensor]:

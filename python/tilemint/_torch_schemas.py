@@ -82,10 +82,24 @@ OPERATORS = [
         "c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? gate_bias=None, Tensor? "
         "residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, Scalar[]? numbers=None, str "
         "definitions='', bool tf32=False, bool batch_invariant=False, Tensor? scale_a=None, Tensor? scale_b=None, "
-        "Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? scratch_limit=None) -> (Tensor)",
+        "Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? scratch_limit=None, int? "
+        "weights=None) -> (Tensor)",
         _operations.gemm,
         ("a", "b"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+    ),
+    Declaration(
+        "gemm_with_scales",
+        "gemm_with_scales(Tensor a, Tensor b, *, ScalarType? out_dtype=None, float alpha=1.0, float? beta=None, "
+        "Tensor? c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? gate_bias=None, "
+        "Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, Scalar[]? "
+        "numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, Tensor? scale_a=None, "
+        "Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? "
+        "scratch_limit=None, int? weights=None) -> (Tensor, Tensor)",
+        _operations.gemm,
+        ("a", "b"),
+        code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+        fixed={"return_scales": True},
     ),
     Declaration(
         "grouped_gemm",
@@ -94,10 +108,23 @@ OPERATORS = [
         "gate_bias=None, Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, "
         "Scalar[]? numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, Tensor? "
         "scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, "
-        "int? scratch_limit=None) -> (Tensor)",
+        "int? scratch_limit=None, int? weights=None) -> (Tensor)",
         _operations._grouped_gemm,
         ("a", "b", "offsets"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+    ),
+    Declaration(
+        "grouped_gemm_with_scales",
+        "grouped_gemm_with_scales(Tensor a, Tensor b, Tensor offsets, *, ScalarType? out_dtype=None, float "
+        "alpha=1.0, float? beta=None, Tensor? c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, "
+        "Tensor? gate_bias=None, Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? "
+        "tensors=None, Scalar[]? numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, "
+        "Tensor? scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool "
+        "emulate=False, int? scratch_limit=None, int? weights=None) -> (Tensor, Tensor)",
+        _operations._grouped_gemm,
+        ("a", "b", "offsets"),
+        code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
+        fixed={"return_scales": True},
     ),
     Declaration(
         "map",
@@ -119,6 +146,18 @@ OPERATORS = [
         _operations.merge_attention,
         ("outs", "lses"),
         fixed={"return_lse": True},
+    ),
+    Declaration(
+        "moe",
+        "moe(Tensor x, Tensor router_logits, Tensor up, Tensor down, *, ScalarType? out_dtype=None, Tensor? "
+        "gate=None, int? top_k=None, str scoring='softmax', bool renormalize=True, Tensor? router_bias=None, int? "
+        "groups=None, int? top_groups=None, float routed_scale=1.0, Tensor? expert_ids=None, int? experts=None, "
+        "int? first_expert=None, str activation='silu', bool interleaved=False, Tensor? up_bias=None, Tensor? "
+        "gate_bias=None, Tensor? down_bias=None, float? gate_limit=None, float gate_alpha=1.0, float "
+        "up_offset=0.0, Tensor? up_scale=None, Tensor? gate_scale=None, Tensor? down_scale=None, int? "
+        "up_weights=None, int? down_weights=None, Tensor? residual=None) -> (Tensor)",
+        _operations.moe,
+        ("x", "router_logits", "up", "down"),
     ),
     Declaration(
         "quantize",
@@ -147,6 +186,20 @@ OPERATORS = [
         "out_dtype=None) -> (Tensor, Tensor)",
         _operations.rms_norm,
         ("x", "residual", "weight", "eps"),
+    ),
+    Declaration(
+        "rms_norm_with_scales",
+        "rms_norm_with_scales(Tensor x, str quantize, Tensor? weight=None, float eps=1e-06, *, ScalarType? "
+        "out_dtype=None) -> (Tensor, Tensor)",
+        _operations.rms_norm,
+        ("x", "quantize", "weight", "eps"),
+    ),
+    Declaration(
+        "add_rms_norm_with_scales",
+        "add_rms_norm_with_scales(Tensor x, Tensor residual, str quantize, Tensor? weight=None, float eps=1e-06, "
+        "*, ScalarType? out_dtype=None) -> (Tensor, Tensor, Tensor)",
+        _operations.rms_norm,
+        ("x", "residual", "quantize", "weight", "eps"),
     ),
     Declaration(
         "layer_norm",

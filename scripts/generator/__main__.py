@@ -63,7 +63,7 @@ def unread_options(schema: Schema) -> list[str]:
         faults += [
             f"src/ops/{schema.name} never reads the option {field.name} of {options.name}"
             for field in options.fields
-            if field.type != "scratch" and not re.search(rf"options(\.|_->|\(\)\.){field.name}\b", own)
+            if field.type != "scratch" and not re.search(rf"options(_?\.|_->|\(\)\.){field.name}\b", own)
         ]
     return faults
 

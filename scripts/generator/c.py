@@ -30,6 +30,8 @@ def members(field: Field) -> list[Member]:
         return [Member(f"tilemint_{field.type.lower()}", field.name)]
     if field.type == "float":
         return [Member("const double*" if is_pointer(field) else "double", field.name)]
+    if field.type == "position":
+        return [Member("const int64_t*", field.name)]
     if field.type == "size":
         return [Member("size_t", field.name)]
     bits = field.c_bits if field.is_option else 32
@@ -79,7 +81,7 @@ def _member_doc(field: Field | None, member: Member) -> str:
         return "" if member.name == "struct_size" else "0"
     if member != members(field)[0]:
         return ""
-    if member.type == "const double*":
+    if member.type in ("const double*", "const int64_t*"):
         return f"On the host, or null. {field.doc or f'{field.default} by default.'}"
     return f"Null for {field.default}." if field.is_code and field.default else field.doc
 
@@ -154,7 +156,7 @@ def _converted(field: Field) -> str:
         return f'read.choice<{field.type}>({first}, {last}, "{field.name}")'
     if field.is_code and not field.is_option:
         return f'required({first}, "{field.name}").code'
-    if field.is_code or (field.type == "float" and is_pointer(field)):
+    if field.is_code or field.type == "position" or (field.type == "float" and is_pointer(field)):
         value = f"{first}->code" if field.is_code else f"*{first}"
         if field.is_optional:
             return f"{first} == nullptr ? std::nullopt : std::optional({value})"

@@ -2,7 +2,14 @@
 
 from .schema import Enum, Field, Function, Options, Schema
 
-_TYPES = {"tensor": "Tensor", "flag": "bool", "int": "std::int64_t", "size": "std::size_t", "float": "double"}
+_TYPES = {
+    "tensor": "Tensor",
+    "flag": "bool",
+    "int": "std::int64_t",
+    "position": "std::int64_t",
+    "size": "std::size_t",
+    "float": "double",
+}
 
 
 def comment(text: str, mark: str = "///") -> str:

@@ -10,6 +10,7 @@ _HINTS = {
     "scratch": "Tensor",
     "flag": "bool",
     "int": "int",
+    "position": "int",
     "size": "int",
     "extent": "int",
     "float": "float",
@@ -35,7 +36,7 @@ def default(field: Field) -> str | None:
 
 
 def _hint(field: Field) -> str:
-    hint = _HINTS.get(field.type, field.type)
+    hint = _HINTS.get(field.type, field.type) + (" | Packed" if field.may_be_packed else "")
     if field.enum is not None:
         hint = f"Literal[{', '.join(repr(value.spelling) for value in field.enum.values if value.spelling)}]"
     return f"{hint} | None" if default(field) == "None" and hint != "Any" else hint
@@ -61,7 +62,7 @@ def signature(function: Function) -> tuple[list[Field], list[Field]]:
 
 def full_name(function: Function) -> str:
     """Of the function that has each of the parameters by its own name."""
-    return f"_{function.name}" if function.python.gathers else function.name
+    return f"_{function.name}" if function.python.gathers or function.python.is_private else function.name
 
 
 def _declared(fields: list[Field]) -> list[str]:
@@ -71,9 +72,18 @@ def _declared(fields: list[Field]) -> list[str]:
 def _returned(function: Function) -> tuple[str, str]:
     """The type and the expression."""
     always = [field.name for field in results(function) if field.new and not field.new.when]
-    for field in results(function):
-        if field.new and field.new.when:
-            return "Any", f"({', '.join(always)}, {field.name}) if {_asked(function, field.new.when)} else {always[0]}"
+    optional = {
+        field.name: _asked(function, field.new.when) for field in results(function) if field.new and field.new.when
+    }
+
+    def returned(names: list[str], undecided: list[str]) -> str:
+        if not undecided:
+            return f"({', '.join(names)})"
+        first, *rest = undecided
+        return f"({returned([*names, first], rest)} if {optional[first]} else {returned(names, rest)})"
+
+    if optional:
+        return "Any", returned(always, list(optional))
     hint = {0: "None", 1: "Tensor"}.get(len(always), f"tuple[{', '.join(['Tensor'] * len(always))}]")
     return hint, ", ".join(always)
 
@@ -139,6 +149,8 @@ def _kind(field: Field) -> str:
         return "NEGATED_FLAG" if field.c_name else "FLAG"
     if field.type == "float":
         return "FLOAT_POINTER" if c.is_pointer(field) else "FLOAT"
+    if field.type == "position":
+        return "POSITION"
     if field.enum is not None:
         return "CHOICE"
     return (
@@ -186,6 +198,8 @@ def _functions(function: Function) -> str:
     parameters = [*_declared(positional), "*", *_declared(keywords)]
     text = _definition(name, parameters, hint, "" if function.python.gathers else doc, _body(function))
     text += _table(function)
+    if function.python.is_private:
+        return text
     if function.python.gathers:
         text += _gathering(function, function.name, hint, doc, f"{name}(")
     doc = f"Compiles and loads what {function.name}() with these arguments needs, and gives its bytes of scratch."
@@ -196,7 +210,12 @@ def module(schemas: list[Schema], helpers: set[str]) -> str:
     """`helpers` are the functions of _results.py."""
     functions = [function for schema in schemas for function in schema.functions]
     body = "".join(map(_functions, functions))
-    names = sorted(prefix + function.name for function in functions for prefix in ("", "prepare_"))
+    names = sorted(
+        prefix + function.name
+        for function in functions
+        if not function.python.is_private
+        for prefix in ("", "prepare_")
+    )
     used = sorted(name for name in helpers if f"{name}(" in body)
     return (
         '"""The operations."""\n\nfrom collections.abc import Mapping\nfrom typing import Any, Literal\n\n'
@@ -204,5 +223,6 @@ def module(schemas: list[Schema], helpers: set[str]) -> str:
         "from ._dispatch import Kind, Operation, Slot, check_out_dtype, new, prepared\n"
         "from ._frameworks import Tensor\n"
         "from ._option_types import STUMBLES, blame, check_argument\n"
+        "from ._packed import Packed\n"
         f"from ._results import {', '.join(used)}\n\n__all__ = {names}\n\n\n{body}"
     )

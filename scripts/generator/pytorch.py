@@ -5,7 +5,15 @@ import textwrap
 from . import python
 from .schema import CODE_TEXTS, Field, Function, Operator, Schema
 
-_TYPES = {"flag": "bool", "int": "int", "size": "int", "extent": "SymInt", "float": "float", "dtype": "ScalarType"}
+_TYPES = {
+    "flag": "bool",
+    "int": "int",
+    "position": "int",
+    "size": "int",
+    "extent": "SymInt",
+    "float": "float",
+    "dtype": "ScalarType",
+}
 
 
 def _texts(field: Field) -> list[str]:
@@ -44,7 +52,7 @@ def _operator(function: Function, operator: Operator) -> str:
     aliases = list("abcdefgh")
     for field in positional + keywords:
         if field.name in asking and field.name in names:  # so that the number of results is fixed
-            declared[field.name] = f"Tensor {field.name}"
+            declared[field.name] = f"{'str' if field.enum else 'Tensor'} {field.name}"
         elif field.name not in asking and field.name not in operator.fixed:
             declared |= _declarations(field, aliases)
     rest = [text for name, text in declared.items() if name not in names]

@@ -58,7 +58,7 @@ def _check_field(one: Field, types: tuple[str, ...]) -> None:
         raise SchemaError(f"the flag {name} needs a c_name if it is usually true, and only then")
     if one.c_bits not in (32, 64):
         raise SchemaError(f"the c_bits of {name} must be 32 or 64")
-    if not one.is_option and types is TYPES and one.type in ("flag", "int", "size", "float", "scratch"):
+    if not one.is_option and types is TYPES and one.type in ("flag", "int", "position", "size", "float", "scratch"):
         raise SchemaError(f"{name} is of type {one.type}, which only an option can be")
 
 

@@ -11,7 +11,7 @@ CODE_TEXTS: dict[str, tuple[str | None, ...]] = {
     "Operator": (None, "identity", "transform"),
     "Scoring": ("score", "mask"),
 }
-TYPES = ("tensor", "flag", "int", "size", "float", "scratch", "extras", "numbers", *CODE_TEXTS)
+TYPES = ("tensor", "flag", "int", "position", "size", "float", "scratch", "extras", "numbers", *CODE_TEXTS)
 PYTHON_TYPES = ("flag", "extent", "pair")
 
 
@@ -49,7 +49,7 @@ class Result:
     out_dtype: bool = True
     """Whether the caller can choose the type of one that is called `out`."""
     when: str = ""
-    """The flag or tensor that asks for it, if it is not always made."""
+    """The flag, tensor or choice that asks for it, if it is not always made."""
 
 
 @dataclass
@@ -58,7 +58,9 @@ class Field:
 
     name: str
     type: str
-    """One of TYPES, or an enum's name. An int or a size has 0 for none, which is None in Python."""
+    """One of TYPES, or an enum's name. An int or a size has 0 for none, which is None in Python.
+
+    A position counts from 0, and is optional."""
     doc: str = ""
     use: Literal["read", "in_place", "write"] = "read"
     """in_place is an input that may be exactly an output."""
@@ -68,6 +70,8 @@ class Field:
     """For a float whose default of 0 turns it off: Python has None for that."""
     read_if: str = ""
     """The option that must not be 0 for this tensor to be looked at."""
+    may_be_packed: bool = False
+    """Python takes PackedWeights for it too, which `python.before` puts apart."""
     c_name: str = ""
     """For a flag that is usually true: its opposite, since zero is the default of each member in C."""
     c_bits: int = 64
@@ -94,7 +98,7 @@ class Field:
         """Whether C++ has a std::optional for it."""
         if self.type == "tensor":
             return self.is_option or (self.new is not None and self.new.when != "")
-        return self.is_option and self.default is None and (self.is_code or self.type == "float")
+        return self.is_option and self.default is None and (self.is_code or self.type in ("float", "position"))
 
 
 @dataclass
@@ -115,6 +119,8 @@ class Python:
     """Those that only Python has, of PYTHON_TYPES."""
     before: list[str] = field(default_factory=list)
     """Statements that come first."""
+    is_private: bool = False
+    """A hand-written function stands before it."""
     gathers: str = ""
     """The name of its **keywords: "options", or that of its extras."""
 

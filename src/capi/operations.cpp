@@ -266,7 +266,9 @@ static tilemint_status with_gemm_arguments(tilemint_stream stream, const tilemin
                   .emulate = given.emulate != 0,
                   .scratch_limit = given.scratch_limit,
                   .moduli = read.if_given(given.moduli, "moduli"),
-                  .zero_outside = given.zero_outside != 0});
+                  .zero_outside = given.zero_outside != 0,
+                  .weights = given.weights,
+                  .out_scales = read.if_given(given.out_scales, "out_scales")});
   });
 }
 
@@ -318,7 +320,9 @@ static tilemint_status with_grouped_gemm_arguments(tilemint_stream stream, const
                   .emulate = given.emulate != 0,
                   .scratch_limit = given.scratch_limit,
                   .moduli = read.if_given(given.moduli, "moduli"),
-                  .zero_outside = given.zero_outside != 0});
+                  .zero_outside = given.zero_outside != 0,
+                  .weights = given.weights,
+                  .out_scales = read.if_given(given.out_scales, "out_scales")});
   });
 }
 
@@ -407,6 +411,64 @@ tilemint_status tilemint_merge_attention_prepare(tilemint_stream stream, const t
   return with_merge_attention_arguments(stream, outs, lses, out, lse, [&](StreamRef on, const auto&... all) {
     prepare(merge_attention_problem(all...), on, scratch_bytes);
   });
+}
+
+template <class F>
+static tilemint_status with_moe_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                          const tilemint_tensor* router_logits, const tilemint_tensor* up,
+                                          const tilemint_tensor* down, const tilemint_tensor* out,
+                                          const tilemint_moe_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "moe");
+    const auto given = read_options(options, "tilemint_moe_options");
+    const auto& read_x = read(x, "x");
+    const auto& read_router_logits = read(router_logits, "router_logits");
+    const auto& read_up = read(up, "up");
+    const auto& read_down = read(down, "down");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_router_logits, read_up, read_down, read_out,
+      MoeOptions{.gate = read.if_given(given.gate, "gate"),
+                 .top_k = given.top_k,
+                 .scoring = read.choice<RouterScoring>(given.scoring, TILEMINT_ROUTER_SIGMOID, "scoring"),
+                 .renormalize = given.keep_scores == 0,
+                 .router_bias = read.if_given(given.router_bias, "router_bias"),
+                 .groups = given.groups,
+                 .top_groups = given.top_groups,
+                 .routed_scale = given.routed_scale == nullptr ? 1.0 : *given.routed_scale,
+                 .expert_ids = read.if_given(given.expert_ids, "expert_ids"),
+                 .experts = given.experts,
+                 .first_expert = given.first_expert == nullptr ? std::nullopt : std::optional(*given.first_expert),
+                 .activation = read.choice<ExpertActivation>(given.activation, TILEMINT_EXPERT_RELU, "activation"),
+                 .interleaved = given.interleaved != 0,
+                 .up_bias = read.if_given(given.up_bias, "up_bias"),
+                 .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+                 .down_bias = read.if_given(given.down_bias, "down_bias"),
+                 .gate_limit = given.gate_limit,
+                 .gate_alpha = given.gate_alpha == nullptr ? 1.0 : *given.gate_alpha,
+                 .up_offset = given.up_offset,
+                 .up_scale = read.if_given(given.up_scale, "up_scale"),
+                 .gate_scale = read.if_given(given.gate_scale, "gate_scale"),
+                 .down_scale = read.if_given(given.down_scale, "down_scale"),
+                 .up_weights = given.up_weights,
+                 .down_weights = given.down_weights,
+                 .residual = read.if_given(given.residual, "residual"),
+                 .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_moe(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* router_logits,
+                             const tilemint_tensor* up, const tilemint_tensor* down, const tilemint_tensor* out,
+                             const tilemint_moe_options* options) {
+  return with_moe_arguments(stream, x, router_logits, up, down, out, options,
+                            [](const auto&... all) { tilemint::moe(all...); });
+}
+
+tilemint_status tilemint_moe_prepare(tilemint_stream stream, const tilemint_tensor* x,
+                                     const tilemint_tensor* router_logits, const tilemint_tensor* up,
+                                     const tilemint_tensor* down, const tilemint_tensor* out,
+                                     const tilemint_moe_options* options, size_t* scratch_bytes) {
+  return with_moe_arguments(stream, x, router_logits, up, down, out, options,
+                            [&](StreamRef on, const auto&... all) { prepare(moe_problem(all...), on, scratch_bytes); });
 }
 
 template <class F>
@@ -500,7 +562,9 @@ static tilemint_status with_rms_norm_arguments(tilemint_stream stream, const til
       RmsNormOptions{.weight = read.if_given(given.weight, "weight"),
                      .eps = given.eps == nullptr ? 1e-06 : *given.eps,
                      .residual = read.if_given(given.residual, "residual"),
-                     .sum = read.if_given(given.sum, "sum")});
+                     .sum = read.if_given(given.sum, "sum"),
+                     .quantize = read.choice<RowScales>(given.quantize, TILEMINT_ROW_SCALES_BLOCK_1X128, "quantize"),
+                     .scales = read.if_given(given.scales, "scales")});
   });
 }
 
@@ -603,5 +667,95 @@ tilemint_status tilemint_top_k_prepare(tilemint_stream stream, const tilemint_te
                                        size_t* scratch_bytes) {
   return with_top_k_arguments(stream, x, values, indices, options, [&](StreamRef on, const auto&... all) {
     prepare(top_k_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_pack_weights_arguments(tilemint_stream stream, const tilemint_tensor* values,
+                                                   const tilemint_tensor* scales, const tilemint_tensor* out,
+                                                   int32_t checkpoint, const tilemint_pack_weights_options* options,
+                                                   F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "pack_weights");
+    const auto given = read_options(options, "tilemint_pack_weights_options");
+    const auto& read_values = read(values, "values");
+    const auto& read_scales = read(scales, "scales");
+    const auto& read_out = read(out, "out");
+    const auto& read_checkpoint = read.choice<Checkpoint>(checkpoint, TILEMINT_CHECKPOINT_GPT_OSS, "checkpoint");
+    f(read.stream, read_values, read_scales, read_out, read_checkpoint,
+      PackWeightsOptions{.layout = given.layout,
+                         .zeros = read.if_given(given.zeros, "zeros"),
+                         .group_indices = read.if_given(given.group_indices, "group_indices"),
+                         .global_scale = read.if_given(given.global_scale, "global_scale")});
+  });
+}
+
+tilemint_status tilemint_pack_weights(tilemint_stream stream, const tilemint_tensor* values,
+                                      const tilemint_tensor* scales, const tilemint_tensor* out, int32_t checkpoint,
+                                      const tilemint_pack_weights_options* options) {
+  return with_pack_weights_arguments(stream, values, scales, out, checkpoint, options,
+                                     [](const auto&... all) { tilemint::pack_weights(all...); });
+}
+
+tilemint_status tilemint_pack_weights_prepare(tilemint_stream stream, const tilemint_tensor* values,
+                                              const tilemint_tensor* scales, const tilemint_tensor* out,
+                                              int32_t checkpoint, const tilemint_pack_weights_options* options,
+                                              size_t* scratch_bytes) {
+  return with_pack_weights_arguments(
+      stream, values, scales, out, checkpoint, options,
+      [&](StreamRef on, const auto&... all) { prepare(pack_weights_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_quantize_weights_arguments(tilemint_stream stream, const tilemint_tensor* weights,
+                                                       const tilemint_tensor* out,
+                                                       const tilemint_layout_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "quantize_weights");
+    const auto given = read_options(options, "tilemint_layout_options");
+    const auto& read_weights = read(weights, "weights");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_weights, read_out, LayoutOptions{.layout = given.layout});
+  });
+}
+
+tilemint_status tilemint_quantize_weights(tilemint_stream stream, const tilemint_tensor* weights,
+                                          const tilemint_tensor* out, const tilemint_layout_options* options) {
+  return with_quantize_weights_arguments(stream, weights, out, options,
+                                         [](const auto&... all) { tilemint::quantize_weights(all...); });
+}
+
+tilemint_status tilemint_quantize_weights_prepare(tilemint_stream stream, const tilemint_tensor* weights,
+                                                  const tilemint_tensor* out, const tilemint_layout_options* options,
+                                                  size_t* scratch_bytes) {
+  return with_quantize_weights_arguments(stream, weights, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(quantize_weights_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_dequantize_weights_arguments(tilemint_stream stream, const tilemint_tensor* packed,
+                                                         const tilemint_tensor* out,
+                                                         const tilemint_layout_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "dequantize_weights");
+    const auto given = read_options(options, "tilemint_layout_options");
+    const auto& read_packed = read(packed, "packed");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_packed, read_out, LayoutOptions{.layout = given.layout});
+  });
+}
+
+tilemint_status tilemint_dequantize_weights(tilemint_stream stream, const tilemint_tensor* packed,
+                                            const tilemint_tensor* out, const tilemint_layout_options* options) {
+  return with_dequantize_weights_arguments(stream, packed, out, options,
+                                           [](const auto&... all) { tilemint::dequantize_weights(all...); });
+}
+
+tilemint_status tilemint_dequantize_weights_prepare(tilemint_stream stream, const tilemint_tensor* packed,
+                                                    const tilemint_tensor* out, const tilemint_layout_options* options,
+                                                    size_t* scratch_bytes) {
+  return with_dequantize_weights_arguments(stream, packed, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(dequantize_weights_problem(all...), on, scratch_bytes);
   });
 }

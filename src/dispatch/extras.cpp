@@ -12,17 +12,18 @@
 namespace tilemint::dispatch {
 namespace {
 
+constexpr auto no_type = static_cast<DType>(0xFF);
 constexpr std::array<std::string_view, 6> spread_names{"", "scalar", "", "row", "column", "matrix"};
 
 /// What the types of a call's tensors mean for its real numbers.
 class NumberTyping {
  public:
   explicit NumberTyping(DType out)
-      : has_f64_(out == DType::f64), has_float_(is_float(out)), gives_integers_(outgrows_f32(out)) {}
+      : has_f64_(out == DType::f64), has_float_(is_real(out)), gives_integers_(outgrows_f32(out)) {}
 
   void add_input(DType dtype) {
     has_f64_ |= dtype == DType::f64;
-    has_float_ |= is_float(dtype);
+    has_float_ |= is_real(dtype);
     takes_integers_ |= outgrows_f32(dtype);
     takes_64_bits_ |= is_integer(dtype) && size_of(dtype) == 8;
   }
@@ -62,7 +63,7 @@ Operand extra_of(std::string_view call, std::string_view name, const Argument& g
       return {Spread::scalar, rules.real};
     } else if constexpr (std::is_same_v<Value, const Tensor*>) {
       if (rules.tensors == Spread::absent) refuse("{}: the extra {} must be a number", call, name);
-      if (is_storage_only(value->dtype()))
+      if (is_storage_only(value->dtype()) && !rules.takes_fp8)
         refuse("{}: the extra {} cannot be of type {}", call, name, name_of(value->dtype()));
       if (rules.tensors != Spread::indexed) return {rules.tensors, value->dtype()};
       if (value->rank() < 1 || value->rank() > 5)
@@ -83,7 +84,7 @@ Operand parse_extra(std::string_view text, const ExtraRules& rules) {
   const std::vector<std::string_view> pieces = split(text, ":");
   const bool is_number =
       rules.tensors == Spread::absent || std::ranges::count(std::span(pieces).subspan(1), "scalar", lower_case) > 0;
-  const Operand extra = refined(usual_extra(is_number, rules), text);
+  const Operand extra = refined(usual_extra(is_number, rules), text, rules.takes_fp8 && !is_number);
   const bool is_right = is_number
                             ? extra.spread == Spread::scalar && extra.rank == 0 &&
                                   (rules.is_epilogue || extra.dtype == DType::f32 || extra.dtype == rules.integer ||
@@ -111,7 +112,7 @@ std::string Operand::parameter_type(int broadcast_rank) const {
   return fmt::format("tile::Tensor<const {}, {}>", device_name_of(dtype), rank > 0 ? int{rank} : broadcast_rank);
 }
 
-Operand refined(Operand operand, std::string_view text) {
+Operand refined(Operand operand, std::string_view text, bool takes_fp8) {
   const std::vector<std::string_view> pieces = split(text, ":");
   for (const std::string_view piece : std::span(pieces).subspan(1)) {
     const auto* const spread = std::ranges::find(spread_names, lower_case(piece));
@@ -124,7 +125,8 @@ Operand refined(Operand operand, std::string_view text) {
       operand.dtype = parse_dtype(piece);
     }
   }
-  if (is_storage_only(operand.dtype)) refuse("{} cannot be of type {}", pieces[0], name_of(operand.dtype));
+  if (is_storage_only(operand.dtype) && !takes_fp8)
+    refuse("{} cannot be of type {}", pieces[0], name_of(operand.dtype));
   return operand;
 }
 
@@ -136,7 +138,7 @@ std::string refinements(Operand operand, Operand usual) {
 }
 
 std::string_view widened_name_of(DType dtype) {
-  return is_float(dtype) && dtype != DType::f64 ? "float" : device_name_of(dtype);
+  return is_real(dtype) && dtype != DType::f64 ? "float" : device_name_of(dtype);
 }
 
 Extras Extras::of(std::string_view call, const UserCode* code, std::span<const Argument> given,
@@ -182,7 +184,7 @@ void Extras::extras_field(Fields& fields, const ExtraRules& rules) {
   std::vector<std::string> words;
   for (std::size_t i = 0; i < count() && !fields.is_reading(); ++i) {
     // Outside an epilogue the type is always printed, as it would be if it were unusual.
-    const DType usual = rules.is_epilogue ? usual_extra(!list[i].is_tensor(), rules).dtype : DType::e8m0;
+    const DType usual = rules.is_epilogue ? usual_extra(!list[i].is_tensor(), rules).dtype : no_type;
     words.push_back(name(i) + refinements(list[i], {rules.tensors, usual}));
   }
   std::string text = join(words, ",");

@@ -30,7 +30,7 @@ struct Operand {
 };
 
 /// Applies what follows the name in a text such as "bias:f32:column".
-Operand refined(Operand operand, std::string_view text);
+Operand refined(Operand operand, std::string_view text, bool takes_fp8 = false);
 /// The inverse of that.
 std::string refinements(Operand operand, Operand usual);
 
@@ -41,6 +41,7 @@ struct ExtraRules {
   Spread tensors = Spread::absent;
   DType tensor_type = DType::f32;  ///< Where a line names none.
   bool is_epilogue = false;        ///< Tensors may be rows or columns too, and a line leaves out the usual types.
+  bool takes_fp8 = false;          ///< Tensors may be of the 8-bit floats.
 };
 
 struct Extras {

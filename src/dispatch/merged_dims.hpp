@@ -8,7 +8,7 @@ namespace tilemint::dispatch {
 /// them, and the shortest of any others are cut into slices, which take a launch each.
 class MergedDims {
  public:
-  static constexpr std::size_t max_tensors = 22;
+  static constexpr std::size_t max_tensors = 23;
 
   enum Order {
     as_in_memory,  ///< Of the first tensor.

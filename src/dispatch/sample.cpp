@@ -78,6 +78,11 @@ void Sample::assign(const std::function<double(std::int64_t)>& value_at, std::in
   device_.copy_from(host_.data(), host_.size());
 }
 
+void Sample::assign_bytes(const std::function<void(std::span<std::byte>)>& write) {
+  write(host_);
+  device_.copy_from(host_.data(), host_.size());
+}
+
 void Sample::download() {
   copy_bytes(device_.stream(), host_.data(), device_.data(), host_.size());
   device_.stream().synchronize();
@@ -93,6 +98,7 @@ std::int64_t Sample::count_written() const {
   const std::size_t size = size_of(dtype_);
   std::int64_t count = 0;
   // No float that a kernel writes has ones in both of its top bytes, and no even integer in its lowest too.
+  if (size == 1) return std::ssize(host_) - std::ranges::count(host_, std::byte{0xFF});
   for (std::size_t end = size; end <= host_.size(); end += size)
     count +=
         (host_[end - 1] & host_[end - 2] & host_[is_integer(dtype_) ? end - size : end - 1]) != std::byte{0xFF} ? 1 : 0;
@@ -157,6 +163,14 @@ double strict_error_of(double got, double exact, double slack, DType dtype) {
   if (got == exact || (std::isinf(got) && got == rounded(dtype, exact))) return 0;
   const double subnormal = dtype == DType::f16 ? 0x1p-25 : 0;
   return std::abs(got - exact) / (slack + (std::abs(exact) + slack) * rounding_of(dtype) + subnormal);
+}
+
+double quantized_error(double got, double scale, double exact, double slack, DType dtype) {
+  const double size = std::abs(exact / scale);
+  const double step = dtype == DType::i8     ? 1
+                      : dtype == DType::e4m3 ? std::max(size / 8, 0x1p-9)
+                                             : std::max(size / 4, 0x1p-16);
+  return worse(0, std::abs(got - exact / scale) / (step / 2 + size * 0x1p-22 + slack / scale));
 }
 
 double rounded(DType dtype, double value) {

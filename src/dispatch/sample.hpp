@@ -20,10 +20,14 @@ class Sample {
   void randomize(std::uint64_t seed, double deviation);
   /// Sets each element from its number.
   void assign(const std::function<double(std::int64_t)>& value_at, std::int64_t count);
+  /// The same through a function that writes all the bytes.
+  void assign_bytes(const std::function<void(std::span<std::byte>)>& write);
   /// Waits for the stream, and refreshes the copy on the host.
   void download();
 
   [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(device_.data()); }
+  /// The host's copy.
+  [[nodiscard]] std::span<const std::byte> bytes() const { return host_; }
   /// The element `offset` elements after a device address in this sample, as the host's copy has it.
   [[nodiscard]] double at(const void* address, std::int64_t offset) const;
   /// How many elements of the host's copy have lost their first NaN.
@@ -98,6 +102,9 @@ constexpr double rounding_of(DType dtype) {
 double error_of(double got, double exact, double slack, DType dtype);
 /// Like error_of(), for arithmetic of any precision: all of its error is in `slack`.
 double strict_error_of(double got, double exact, double slack, DType dtype);
+
+/// The same for a value of e4m3, e5m2 or i8 with its scale. It may be half a step off, of the coarsest that are there.
+double quantized_error(double got, double scale, double exact, double slack, DType dtype);
 
 /// The value as an element of that type holds it.
 double rounded(DType dtype, double value);

@@ -41,6 +41,12 @@ std::string describe_fault(const Fault& fault) {
       return say("append_kv: offsets[{}] was {}, which is out of order or outside k, so no token was written");
     case Fault::scan_offsets:
       return say("scan: offsets[{}] was less than the one before, so segments were lost and the results are wrong");
+    case Fault::group_size:
+      return say(
+          "pack_weights: g_idx gave group {} {} columns, but each must have the group size, or the last what is left");
+    case Fault::gate_order:
+      return say("gemm: the gate of matrix {} was packed with another g_idx than the weights beside it, so it got NaN");
+    case Fault::expert: return say("moe: expert_ids[{}] listed expert {}, which does not exist, so that token got NaN");
     default: return say("append_kv: page_table[{}] listed page {}, which the cache does not have, so tokens were lost");
   }
 }

@@ -25,9 +25,10 @@ CUtensorMapDataType map_type_of(DType dtype) {
 void encode_tensor_map(void* map, const TensorMapShape& shape) {
   constexpr std::array<cuuint32_t, 5> every_element{1, 1, 1, 1, 1};
   const std::size_t width = shape.box[0] * size_of(shape.dtype);
-  const CUtensorMapSwizzle swizzle = width == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : width == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                   : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapSwizzle swizzle = width > 128    ? CU_TENSOR_MAP_SWIZZLE_NONE
+                                     : width == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : width == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                    : CU_TENSOR_MAP_SWIZZLE_32B;
   const CUtensorMapDataType type = shape.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : map_type_of(shape.dtype);
   CUtensorMap aligned;
   check(api().cuTensorMapEncodeTiled(&aligned, type, shape.rank, shape.data, shape.extents.data(),

@@ -1,4 +1,5 @@
 // Calls an operation of the C API, by the table that scripts/generate has written for it.
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -8,7 +9,20 @@ namespace tilemint::python {
 namespace {
 
 /// As Kind in _dispatch.py.
-enum class Kind { input, output, flag, negated_flag, count, real, real_pointer, choice, code, extras, scratch };
+enum class Kind {
+  input,
+  output,
+  flag,
+  negated_flag,
+  count,
+  position,
+  real,
+  real_pointer,
+  choice,
+  code,
+  extras,
+  scratch
+};
 
 struct Slot {
   Kind kind;
@@ -133,6 +147,11 @@ class Frame {
       case Kind::count: {
         const long long count = PyLong_CheckExact(value) ? PyLong_AsLongLong(value) : 0;
         return count > 0 && put(slot, count);
+      }
+      case Kind::position: {
+        const long long position = PyLong_CheckExact(value) ? PyLong_AsLongLong(value) : -1;
+        real = std::bit_cast<double>(position);  // which is only room for it
+        return position >= 0 && put(slot, &real);
       }
       case Kind::real:
       case Kind::real_pointer:

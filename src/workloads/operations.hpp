@@ -9,11 +9,13 @@
 #include "ops/gemm/arguments.hpp"
 #include "ops/map/arguments.hpp"
 #include "ops/merge_attention/arguments.hpp"
+#include "ops/moe/arguments.hpp"
 #include "ops/quantize/arguments.hpp"
 #include "ops/reduce/arguments.hpp"
 #include "ops/rows/arguments.hpp"
 #include "ops/scan/arguments.hpp"
 #include "ops/top_k/arguments.hpp"
+#include "ops/weights/arguments.hpp"
 
 namespace tilemint::workloads {
 
@@ -34,6 +36,7 @@ inline constexpr std::array operations{
     Operation{"grouped_gemm", ops::parse_grouped_gemm},
     Operation{"map", ops::parse_map},
     Operation{"merge_attention", ops::parse_merge_attention},
+    Operation{"moe", ops::parse_moe},
     Operation{"quantize", ops::parse_quantize},
     Operation{"reduce", ops::parse_reduce},
     Operation{"softmax", ops::parse_softmax},
@@ -41,6 +44,9 @@ inline constexpr std::array operations{
     Operation{"layer_norm", ops::parse_layer_norm},
     Operation{"scan", ops::parse_scan},
     Operation{"top_k", ops::parse_top_k},
+    Operation{"pack_weights", ops::parse_pack_weights},
+    Operation{"quantize_weights", ops::parse_quantize_weights},
+    Operation{"dequantize_weights", ops::parse_dequantize_weights},
 };
 
 }  // namespace tilemint::workloads

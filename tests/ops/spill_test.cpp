@@ -134,6 +134,14 @@ void check_target(std::string_view name) {
       "grouped_gemm groups=128 m=512 n=2048 k=2048 dtype=e4m3 scale_a=mx scale_b=mx\n"
       "gemm m=8192 n=8192 k=200000 dtype=i8 scale_a=row scale_b=column\n"
       "quantize rows=9 cols=4096 dtype=bf16 format=mx");
+  sample.add_largest_tiling("dtype=bf16 weights=int4 group=128");
+  sample.add_largest_tiling("dtype=f16 weights=mxfp4 epilogue=swiglu");
+  sample.add_lines(
+      "gemm m=1 n=8192 k=8192 dtype=bf16 weights=int4 group=128 zeros=1 epilogue=swiglu\n"
+      "rms_norm rows=9 cols=7168 dtype=bf16 scales=1x128 residual=1");
+  sample.add_lines(
+      fmt::format("moe tokens=4096 hidden=7168 intermediate=2048 experts=256 local=32 top_k=8 dtype=bf16 fp8={:d}",
+                  name == "sm_90a"));
   if (name == "sm_80" || name == "sm_90a") sample.add_lines("gemm m=8192 n=8192 k=8192 dtype=f64 emulate=1");
 
   const char* const full = std::getenv("TILEMINT_TEST_FULL");
@@ -142,7 +150,8 @@ void check_target(std::string_view name) {
          {"dtype=bf16 layout=nt", "dtype=bf16 layout=nn", "dtype=bf16 layout=tn", "dtype=bf16 layout=tt",
           "dtype=tf32 layout=nn", "dtype=f32", "dtype=bf16 epilogue=swiglu", "dtype=bf16 unaligned=o",
           "dtype=bf16 epilogue=bias+residual", "dtype=f64", "dtype=i8", "dtype=e4m3 scale_a=row scale_b=column",
-          "dtype=e4m3 scale_a=1x128 scale_b=128x128", "dtype=e4m3 scale_a=mx scale_b=mx"}) {
+          "dtype=e4m3 scale_a=1x128 scale_b=128x128", "dtype=e4m3 scale_a=mx scale_b=mx",
+          "dtype=bf16 weights=int4 group=128", "dtype=bf16 weights=mxfp4 epilogue=swiglu"}) {
       sample.add_every_tiling(fields);
     }
     for (int dim = 32; dim <= 256; dim += 32) {

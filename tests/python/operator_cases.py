@@ -89,6 +89,17 @@ CASES = {
     ),
     "gemm-int8": plain("gemm", lambda make, n: [make(n, 64, dtype=torch.int8), make(48, 64, dtype=torch.int8).T]),
     "grouped_gemm": plain("grouped_gemm", lambda make, n: [make(n, 64), make(2, 48, 64).mT, make.ints(0, 5, n)]),
+    "gemm_with_scales": Case(
+        lambda make, n: [make(n, 64), make(200, 64).T],
+        ops.gemm_with_scales,
+        lambda a, b: tilemint.gemm(a, b, return_scales=True),
+    ),
+    "grouped_gemm_with_scales": Case(
+        lambda make, n: [make(n, 64), make(2, 48, 64).mT, make.ints(0, 5, n)],
+        ops.grouped_gemm_with_scales,
+        lambda a, b, offsets: tilemint.grouped_gemm(a, b, offsets, return_scales=True),
+    ),
+    "moe": plain("moe", lambda make, n: [make(n, 64), make(n, 3), make(3, 32, 64), make(3, 64, 32)], top_k=2),
     "quantize": plain("quantize", lambda make, n: [make(8, 16 * n)], "1x128"),
     "attention": plain("attention", heads, True, 0.25, window=9),
     "attention-masked": Case(
@@ -135,6 +146,14 @@ CASES = {
         lambda make, n: [make(n, 72), make(n, 72), make(72)],
         ops.add_rms_norm,
         lambda x, residual, weight: tilemint.rms_norm(x, weight, residual=residual),
+    ),
+    "rms_norm_with_scales": Case(
+        rows, lambda x: ops.rms_norm_with_scales(x, "row"), lambda x: tilemint.rms_norm(x, quantize="row")
+    ),
+    "add_rms_norm_with_scales": Case(
+        lambda make, n: [make(n, 200), make(n, 200)],
+        lambda x, residual: ops.add_rms_norm_with_scales(x, residual, "1x128"),
+        lambda x, residual: tilemint.rms_norm(x, residual=residual, quantize="1x128"),
     ),
     "layer_norm": plain("layer_norm", lambda make, n: [make(n, 72), make(72), make(72)]),
     "reduce": plain("reduce", rows, "argmax"),

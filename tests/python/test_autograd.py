@@ -54,9 +54,7 @@ def test_backward_raises_through_every_floating_input_of_every_direct_call(torch
             for result in cases.results(case.direct(*inputs)):
                 assert result.requires_grad == result.is_floating_point(), (name, position)
                 if result.requires_grad:
-                    with no_backward(
-                        "tilemint." + name.partition("-")[0].removesuffix("_with_lse").removeprefix("add_")
-                    ):
+                    with no_backward("tilemint." + name.partition("-")[0].partition("_with_")[0].removeprefix("add_")):
                         result.backward(torch.empty_like(result))
 
 

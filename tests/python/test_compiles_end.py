@@ -49,6 +49,13 @@ SWEEPS = {
     "quantize": lines(
         "quantize rows={} cols={} dtype=bf16 format={}", EXTENTS, EXTENTS, ("tensor", "row", "column", "1x128", "mx")
     ),
+    "rms_norm to fp8": lines("rms_norm rows=9 cols={} dtype=bf16 scales={}", LENGTHS, ("row", "1x128")),
+    "weight-only gemm": lines(
+        "gemm m={} n={} k={} dtype=bf16 weights={}", EXTENTS, EXTENTS, EXTENTS, ("int4", "nvfp4")
+    ),
+    "moe": lines(
+        "moe tokens={} hidden={} intermediate=64 experts={} top_k=1 dtype=bf16", EXTENTS, EXTENTS, (1, 33, 1024)
+    ),
     "gemm": lines("gemm m={} n={} k={} dtype={} epilogue=bias", EXTENTS, EXTENTS, EXTENTS, FLOATS),
 }
 

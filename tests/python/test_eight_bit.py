@@ -62,3 +62,29 @@ def test_an_emulated_update_in_place_sees_its_coordinates_across_pieces(torch):
     tilemint.gemm(a, b, out=c, c=c, alpha=0.1, beta=1 / 3, **options)
     assert int(moduli) >= 15
     assert error(c, wanted) < 2**-51
+
+
+@pytest.mark.parametrize("format", ["row", "1x128"])
+def test_an_fp8_block_needs_no_separate_quantize(torch, format):
+    x, residual = torch.randn(2, 3, 50, 520, device="cuda").bfloat16()
+    weight, (up, gate) = torch.rand(520, device="cuda"), torch.randn(2, 300, 520, device="cuda") / 16
+    a, total, scale_a = tilemint.rms_norm(x, weight, residual=residual, quantize=format)
+    assert torch.equal(total, x + residual)
+    normed = restored(a, scale_a, format)
+    assert error(normed, torch.nn.functional.rms_norm(total.double(), (520,), weight.double(), 1e-6)) < 2**-5
+    (b, scale_b), (g, scale_g) = (tilemint.quantize(w, "128x128") for w in (up, gate))
+    options = {"scale_a": scale_a, "scale_b": scale_b.T, "scale_gate": scale_g.T, "activation": "silu"}
+    out, scales = tilemint.gemm(a, b.T, gate=g.T, **options, return_scales=True)
+    gated = torch.nn.functional.silu(normed @ restored(g, scale_g, "128x128").T)
+    assert (out.dtype, scales.shape) == (torch.float8_e4m3fn, (3, 50, 3))
+    assert error(restored(out, scales, "1x128"), gated * (normed @ restored(b, scale_b, "128x128").T)) < 2**-5
+
+
+def test_map_takes_fp8_and_knows_its_index(torch):
+    x = torch.randn(3, 5, 7, 9, 40, device="cuda").to(torch.float8_e4m3fn)
+    assert torch.equal(tilemint.map("x * s", x=x, s=0.5).float(), (x.float() / 2).to(x.dtype).float())
+    assert torch.equal(tilemint.map("x", x=x, out_dtype=torch.float32), x.float())
+    for view in (lambda t: t), (lambda t: t.permute(4, 2, 0, 3, 1)), (lambda t: t[::2, ::2, ::2, ::2, ::2]):
+        out = view(torch.empty(x.shape, dtype=torch.int32, device="cuda"))
+        assert tilemint.map("index", out=out).flatten().tolist() == list(range(out.numel()))
+    assert tilemint.map("index + 1", index=out).flatten().tolist() == list(range(1, out.numel() + 1))

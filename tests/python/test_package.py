@@ -69,7 +69,13 @@ def test_each_option_goes_where_a_c_compiler_has_its_member():
 
 
 def test_the_prototypes_are_those_of_the_header():
-    numbers = {"int32_t": ctypes.c_int32, "tilemint_status": ctypes.c_int32, "size_t": ctypes.c_size_t, "void": None}
+    numbers = {
+        "int32_t": ctypes.c_int32,
+        "tilemint_status": ctypes.c_int32,
+        "int64_t": ctypes.c_int64,
+        "size_t": ctypes.c_size_t,
+        "void": None,
+    }
     in_c = {
         name.removeprefix("tilemint_"): [numbers.get(kind, ctypes.c_void_p) for kind in (result, *parameters)]
         for name, (result, parameters) in c_functions().items()

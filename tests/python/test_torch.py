@@ -44,7 +44,7 @@ def test_every_operator_has_a_case(cases):
 
 def test_defaults_are_those_of_the_direct_calls(ops):
     for name in operator_names():
-        direct = inspect.signature(getattr(tilemint, name.removesuffix("_with_lse").removeprefix("add_"))).parameters
+        direct = inspect.signature(getattr(tilemint, name.partition("_with_")[0].removeprefix("add_"))).parameters
         for argument in getattr(ops, name).default._schema.arguments:
             if argument.has_default_value() and argument.name in direct:
                 assert (argument.default_value or None) == (direct[argument.name].default or None), (

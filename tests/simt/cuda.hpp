@@ -1,6 +1,7 @@
 // The keywords and intrinsics of CUDA that the thread-level kernels use, over the scheduler.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <type_traits>
@@ -62,6 +63,19 @@ inline int __clz(unsigned word) { return std::countl_zero(word); }
 inline int __clzll(unsigned long long word) { return std::countl_zero(word); }
 inline int __ffs(unsigned word) { return word == 0 ? 0 : std::countr_zero(word) + 1; }
 inline int __ffsll(unsigned long long word) { return word == 0 ? 0 : std::countr_zero(word) + 1; }
+template <class Pick>
+unsigned reduced_across_warp(unsigned mask, unsigned value, Pick pick, simt::Site site) {
+  for (int distance = 1; distance < 32; distance *= 2)
+    value = pick(value, __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ distance, site));
+  return value;
+}
+inline unsigned __reduce_max_sync(unsigned mask, unsigned value, simt::Site site = simt::Site()) {
+  return reduced_across_warp(mask, value, std::ranges::max, site);
+}
+inline unsigned __reduce_min_sync(unsigned mask, unsigned value, simt::Site site = simt::Site()) {
+  return reduced_across_warp(mask, value, std::ranges::min, site);
+}
+
 inline int __popc(unsigned word) { return std::popcount(word); }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {

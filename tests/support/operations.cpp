@@ -55,6 +55,13 @@ void Operations::add_products() {
   calls_.push_back(
       {"grouped_gemm", [=](StreamRef on) { grouped_gemm(on, a.slice(1, 0, 64), experts, offsets, routed); }, routed});
 
+  const Tensor logits = random(DType::f32, {16, 2}), down = random(DType::bf16, {2, 64, 32});
+  const Tensor mixed = zeros(DType::bf16, {16, 64});
+  calls_.push_back(
+      {"moe",
+       [=](StreamRef on) { moe(on, a.slice(1, 0, 64), logits, experts.transposed(), down, mixed, {.top_k = 1}); },
+       mixed});
+
   const Tensor narrow = zeros(DType::i8, {16, 2048}), scale = zeros(DType::f32, {1, 1});
   calls_.push_back({"quantize", [=](StreamRef on) { quantize(on, a, ScaleFormat::tensor, narrow, scale); }, narrow});
 

@@ -67,6 +67,10 @@ typedef struct tilemint_gemm_options {
   int32_t zero_outside;
   /* 0 */
   int32_t reserved;
+  /* The code of a WeightLayout. Then b and the gate are packed weights. See docs/weights.md. */
+  int64_t weights;
+  /* With an out of fp8, it gets an f32 scale for each 1x128. */
+  const tilemint_tensor* out_scales;
 } tilemint_gemm_options;
 
 /* Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions

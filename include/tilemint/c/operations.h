@@ -9,10 +9,12 @@
 #include "tilemint/c/gemm.h"
 #include "tilemint/c/map.h"
 #include "tilemint/c/merge_attention.h"
+#include "tilemint/c/moe.h"
 #include "tilemint/c/quantize.h"
 #include "tilemint/c/reduce.h"
 #include "tilemint/c/rows.h"
 #include "tilemint/c/scan.h"
 #include "tilemint/c/top_k.h"
+#include "tilemint/c/weights.h"
 
 #endif

@@ -12,6 +12,9 @@
 extern "C" {
 #endif
 
+/* The elements of a row of fp8 that share a scale. */
+enum { TILEMINT_ROW_SCALES_NONE = 0, TILEMINT_ROW_SCALES_ROW = 1, TILEMINT_ROW_SCALES_BLOCK_1X128 = 2 };
+
 typedef struct tilemint_rms_norm_options {
   size_t struct_size;
   /* [cols] */
@@ -22,6 +25,10 @@ typedef struct tilemint_rms_norm_options {
   const tilemint_tensor* residual;
   /* Gets that. */
   const tilemint_tensor* sum;
+  /* Then out is of e4m3, e5m2 or i8. */
+  int64_t quantize;
+  /* Gets its f32 scales: like x, with 1 or ceil(cols / 128) columns. */
+  const tilemint_tensor* scales;
 } tilemint_rms_norm_options;
 
 typedef struct tilemint_layer_norm_options {

@@ -83,6 +83,7 @@ struct ParameterList {
   static constexpr bool has_counter = (is_same_v<P, Tensor<u32, 1>> || ...);
   static constexpr int rings = (0 + ... + int{traits<P>.kind == ParameterKind::ring});
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);
+  static constexpr bool has_long_stage = ((traits<P>.ring_tiles > 4) || ...);
   static constexpr bool has_f32_operand_ring = ((traits<P>.ring_tiles > 1 && traits<P>.holds_f32) || ...);
 
   static constexpr bool has_ring_of([[maybe_unused]] int stages) {

@@ -92,6 +92,33 @@ TILE_INLINE ATile load_fragments(const Shared& shared) {
   return tile;
 }
 
+/// A tile of 32-bit elements in the layout of deinterleave() lies as one of twice as many 16-bit ones does.
+template <class ATile, class Cols = typename ATile::ColSide::Axis>
+inline constexpr bool is_word_fragments =
+    sizeof(typename ATile::Element) == 4 && Cols::inner == 1 && Cols::warps == 1 && !ATile::RowSide::padded
+    && ATile::rows % 16 == 0 && ATile::cols % 8 == 0;
+
+template <class ATile, class Shared>
+TILE_INLINE ATile load_word_fragments(const Shared& shared) {
+  using Layout = typename Shared::SharedLayout;
+  const u32 lane = threadIdx.x % 32;
+  const u32 own = Layout::offset(fragment_row<ATile>(0) + lane % 16, lane / 16 * 4);
+  ATile tile;
+  static_for<0, ATile::RowSide::count / 2 * (ATile::cols / 8)>([&](int n) {
+    const int down = n / (ATile::cols / 8);
+    const int across = n % (ATile::cols / 8);
+    u32 words[4];
+    // The swizzle is an exclusive or, so each address takes one instruction.
+    ptx::ldmatrix(words, shared.address + (own ^ 32 * across % Layout::width) +
+                             32 * across / Layout::width * Layout::panel_bytes +
+                             down * ATile::RowSide::Axis::span * Layout::width);
+    static_for<0, 4>([&](int i) {
+      tile.registers.at[2 * down + i % 2][2 * across + i / 2] = bit_cast<typename ATile::Element>(words[i]);
+    });
+  });
+  return tile;
+}
+
 /// To a row_major tile, from sm_90 on.
 template <class Shared, class ATile>
 TILE_INLINE void store_fragments(const Shared& shared, const ATile& tile) {

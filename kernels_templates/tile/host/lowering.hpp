@@ -10,6 +10,7 @@
 
 #include "tile/atomics.cuh"
 #include "tile/core/block.cuh"
+#include "tile/slices.cuh"
 
 namespace tile::lowering {
 
@@ -249,14 +250,16 @@ void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Secon
   chain.free_left();
 }
 
-template <class Acc, class ARing, class LoadsOf, class Transform>
+template <int slices, class Acc, class ARing, class LoadsOf, class Transform>
 void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
-  for_each<typename Acc::Block>(ring, count, loads_of,
-                                [&]([[maybe_unused]] int number, [[maybe_unused]] const auto& left,
-                                    [[maybe_unused]] const auto& right, [[maybe_unused]] const auto&... more) {
-                                  if constexpr (Acc::Block::computes)
-                                    multiply<true>(acc, transform(number, left, more...), right);
-                                });
+  for_each<typename Acc::Block>(
+      ring, count, loads_of,
+      [&]([[maybe_unused]] int number, [[maybe_unused]] const auto& left, [[maybe_unused]] const auto& right,
+          [[maybe_unused]] const auto&... more) {
+        if constexpr (Acc::Block::computes)
+          each_slice(transform(number, left, more...), right,
+                     [&](bool /*is_first*/, const auto& a, const auto& b) { multiply<true>(acc, a, b); });
+      });
 }
 
 template <bool adds, class TileRef, class ATile>

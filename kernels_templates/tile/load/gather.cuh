@@ -96,7 +96,8 @@ TILE_INLINE void widen_gathered(const TileRef& ref, u32 to, WaitForRoom wait_for
   const auto put = [&](u32 offset, u64 bytes) {
     Vector<u32, 4> words;
     static_for<0, 4>([&](int i) {
-      words.at[i] = ptx::from_fp8_pair<typename Format::SharedElement, typename Format::Element>(bytes >> 16 * i);
+      words.at[i] =
+          ptx::from_fp8_pair<typename Format::SharedElement, typename Format::Element>(bytes >> i / 2 * 32, i % 2);
     });
     shared_as<Vector<u32, 4>>(to + offset) = words;
   };

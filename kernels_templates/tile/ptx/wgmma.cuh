@@ -16,6 +16,12 @@ TILE_INLINE void wgmma_wait() {
 TILE_INLINE void fence_operand(float& value) { asm volatile("" : "+f"(value)::"memory"); }
 TILE_INLINE void fence_operand(int& value) { asm volatile("" : "+r"(value)::"memory"); }
 
+/// A branch that is never taken, unless `word` is all ones. Within one basic block, ptxas moves the making of several
+/// register operands ahead of the waits between their products, and then has to serialise those.
+TILE_INLINE void end_basic_block(u32 word) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, -1; @p bra.uni over; pmevent 1; over:}" ::"r"(word) : "memory");
+}
+
 /// The parts of the instruction's text that depend on the operands' type and on which of them are not contiguous in k.
 template <class Left, class Right, bool left_transposed, bool right_transposed>
 struct WgmmaForm;

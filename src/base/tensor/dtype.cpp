@@ -91,6 +91,7 @@ double read_number(DType dtype, const void* element) {
     case DType::e5m2: return read_as<e5m2>(element);
     case DType::e8m0: return read_as<e8m0>(element);
     case DType::i8: return read_as<std::int8_t>(element);
+    case DType::u8: return read_as<std::uint8_t>(element);
     case DType::i32: return read_as<std::int32_t>(element);
     case DType::u32: return read_as<std::uint32_t>(element);
     case DType::i64: return read_as<std::int64_t>(element);

@@ -24,8 +24,10 @@ constexpr bool is_signed_integer(DType dtype) {
 }
 /// Of 16 bits or more.
 constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
-/// The 8-bit floats, which code cannot compute with.
+/// The 8-bit floats.
 constexpr bool is_storage_only(DType dtype) { return dtype > DType::boolean; }
+/// A float of any size.
+constexpr bool is_real(DType dtype) { return is_float(dtype) || is_storage_only(dtype); }
 constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
 
 }  // namespace tilemint

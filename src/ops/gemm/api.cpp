@@ -15,7 +15,9 @@ void gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
 void grouped_gemm(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& offsets, const Tensor& out,
                   const GemmOptions& options) {
   const bool has_groups = ops::run<ops::Gemm>(stream, ops::GroupedGemmArguments{a, b, offsets, out, options});
-  if (!has_groups && options.zero_outside) map(stream, Expression("0"), {}, out);
+  if (has_groups || !options.zero_outside) return;
+  map(stream, Expression("0"), {}, out);
+  if (options.out_scales) map(stream, Expression("0"), {}, *options.out_scales);
 }
 
 Problem gemm_problem(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOptions& options) {
@@ -71,11 +73,13 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   tensors_[slot::out] = &out;
   if (options.gate) tensors_[slot::gate] = &*options.gate;
   tensors_[slot::offsets] = offsets;
+  if (offsets != nullptr) problem.schedule = Schedule::groups;
+  if (options.weights != 0) read_packed_weights();
   if (offsets != nullptr) {
     problem.schedule = offsets->dtype() == DType::i64 ? Schedule::long_groups : Schedule::groups;
     check_groups();
   }
-  const Tensor& batched = offsets != nullptr ? b : out;
+  const Tensor& batched = offsets != nullptr ? *tensors_[slot::b] : out;
   batch_ = batched.extents().first(std::max(batched.rank() - 2, 0));
   check_shapes();
 
@@ -87,7 +91,7 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   problem.tf32 = options.tf32 && a.dtype() == DType::f32;
   problem.batch_invariant = options.batch_invariant;
   problem.fast_sums = options.fast_sums;
-  problem.b_dtype = b.dtype();
+  problem.b_dtype = problem.packing ? a.dtype() : b.dtype();
   if (options.emulate) problem.scratch_limit = limit_or_usual(options.scratch_limit);
   if (options.scratch_limit != 0 && !options.emulate) wrong("scratch_limit needs emulate");
   if (options.moduli && (!options.emulate || options.moduli->size() != 1 || options.moduli->dtype() != DType::i32))
@@ -95,6 +99,7 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   for (const std::size_t operand : {slot::a, slot::b, slot::out, slot::gate}) {
     if (tensors_[operand] != nullptr) add(operand, *tensors_[operand]);
   }
+  read_out_scales();
   read_epilogue();
   if (options.scale_a || options.scale_b || options.scale_gate) read_scales();
   std::array batched_tensors = tensors_;
@@ -114,6 +119,29 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   problem.finish();
 }
 
+Gemm::Gemm(const GemmProblem& problem, const GroupedGemmArguments& given, const Routing& routing)
+    : problem(problem), options_(&given.options), routing_(routing) {
+  const GemmOptions& options = given.options;
+  const auto put = [&](std::size_t slot, const Tensor* tensor) {
+    if (tensor != nullptr) add(slot, *tensor);
+  };
+  put(slot::a, &given.a);
+  put(slot::b, &given.b);
+  put(slot::out, &given.out);
+  put(slot::gate, or_null(options.gate));
+  put(slot::out_scales, or_null(options.out_scales));
+  put(slot::first_term + term::bias, or_null(options.bias));
+  put(slot::first_term + term::gate_bias, or_null(options.gate_bias));
+  put(slot::scale_a, or_null(options.scale_a));
+  put(slot::scale_b, or_null(options.scale_b));
+  put(slot::scale_gate, or_null(options.scale_gate));
+  if (problem.packing || problem.interleaved) stand_in_for_weights();
+  batch_ = tensors_[slot::b]->extents().first(1);
+  dims_ = MergedDims(tensors_, batch_, 2, MergedDims::as_given);
+  dims_.keep(1, 1);
+  tensors_[slot::offsets] = &given.offsets;
+}
+
 Gemm Gemm::counted_by(const Tensor& count) const {
   Gemm call = *this;
   call.problem = native_of(problem);
@@ -122,7 +150,7 @@ Gemm Gemm::counted_by(const Tensor& count) const {
 }
 
 std::string_view Gemm::name_of(std::size_t slot) const {
-  constexpr std::array<std::string_view, slot::first_term> names{"a", "b", "out", "gate", "offsets"};
+  constexpr std::array<std::string_view, slot::first_term> names{"a", "b", "out", "gate", "offsets", "out_scales"};
   return slot < slot::first_term ? names[slot] : problem.epilogue.name_of(slot - slot::first_term);
 }
 
@@ -161,6 +189,8 @@ void Gemm::check_shapes() const {
   const Tensor& out = *tensors_[slot::out];
   for (const std::size_t operand : {slot::a, slot::b, slot::out}) {
     const Tensor& tensor = *tensors_[operand];
+    if (tensor.rank() < 2 && tensor.dtype() == DType::u8 && operand == slot::b)
+      wrong("b is {} u8; if it is packed weights, give their layout as the option weights", tensor.shape_text());
     if (tensor.rank() < 2)
       wrong("{} has {} dimensions ({}), but needs at least 2", name_of(operand), tensor.rank(), tensor.shape_text());
   }
@@ -227,6 +257,21 @@ void Gemm::read_epilogue() {
   }
 }
 
+void Gemm::read_out_scales() {
+  const Tensor& out = *tensors_[slot::out];
+  if (options_->out_scales.has_value() != is_fp8(out.dtype()))
+    wrong("the output is {}, but out_scales go with an output of e4m3 or e5m2, which needs them",
+          tilemint::name_of(out.dtype()));
+  if (!options_->out_scales) return;
+  const Tensor expected = out.slice(-1, 0, ceil_div(problem.n, 128));
+  if (options_->out_scales->dtype() != DType::f32 ||
+      !std::ranges::equal(options_->out_scales->extents(), expected.extents())) {
+    wrong("out_scales is {} {}, but for an out of {} it must be {} f32", options_->out_scales->shape_text(),
+          tilemint::name_of(options_->out_scales->dtype()), out.shape_text(), expected.shape_text());
+  }
+  add(slot::out_scales, *options_->out_scales);
+}
+
 void Gemm::check_ranges() const {
   if (problem.out == DType::i32 && problem.k > max_k_in_i32 && !problem.is_empty()) {
     wrong("k is {}, but an out of i32 holds every sum only up to a k of {}; use i64 or a float type", problem.k,
@@ -277,7 +322,7 @@ void Gemm::describe_operands() {
   const Tensor a = view(slot::a, 0);
   const Tensor b = view(slot::b, 0);
   problem.a = layout_of(a, false);
-  problem.b = layout_of(b, true);
+  if (!problem.packing) problem.b = layout_of(b, true);
   problem.c = layout_of(view(slot::out, 0), false, true);
   problem.a.aligned &= stays_aligned(slot::a);
   problem.b.aligned &= stays_aligned(slot::b);
@@ -288,13 +333,15 @@ void Gemm::describe_operands() {
   if (problem.scaling == Scaling::mx) describe_mx_scales();
   if (!options_->gate) return;
   const Tensor gate = view(slot::gate, 0);
-  problem.gate_aligned = runtime::is_aligned_operand(gate, problem.b.column_major) && stays_aligned(slot::gate);
+  problem.gate_aligned =
+      problem.packing || (runtime::is_aligned_operand(gate, problem.b.column_major) && stays_aligned(slot::gate));
   if (distinct_matrices(gate) != problem.b_batch) problem.b_batch = problem.batch;
 }
 
 std::array<std::int64_t, 2> Gemm::matrix_extents(std::size_t slot) const {
   const GemmProblem& p = problem;
-  if (slot == slot::a) return {p.m, p.k};
+  if (slot == slot::a) return {p.is_routed() ? p.tokens : p.m, p.k};
+  if (slot == slot::out_scales) return {p.m, ceil_div(p.n, 128)};
   if (slot == slot::b || slot == slot::gate) return {p.k, p.n};
   if (p.scaling == Scaling::none || slot < slot::scale_a || slot > slot::scale_gate) return {p.m, p.n};
   if (slot == slot::scale_a) return {p.m, p.scales_along_k()};

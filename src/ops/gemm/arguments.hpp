@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit.
-// schema fa3b588eca8fcd4a
+// schema 30fddb8c9ba8c9f1
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -10,8 +10,8 @@ namespace tilemint::ops {
 
 struct GemmArguments {
   static constexpr const char* name = "gemm";
-  static constexpr std::size_t tensor_count = 12;
-  static constexpr std::size_t value_count = 12;
+  static constexpr std::size_t tensor_count = 13;
+  static constexpr std::size_t value_count = 13;
 
   const Tensor& a;
   const Tensor& b;
@@ -43,13 +43,15 @@ struct GemmArguments {
     to.value(options.scratch_limit);
     to.tensor("moduli", options.moduli, dispatch::Use::write);
     to.value(options.zero_outside);
+    to.value(options.weights);
+    to.tensor("out_scales", options.out_scales, dispatch::Use::write);
   }
 };
 
 struct GroupedGemmArguments {
   static constexpr const char* name = "grouped_gemm";
-  static constexpr std::size_t tensor_count = 13;
-  static constexpr std::size_t value_count = 12;
+  static constexpr std::size_t tensor_count = 14;
+  static constexpr std::size_t value_count = 13;
 
   const Tensor& a;
   const Tensor& b;
@@ -83,6 +85,8 @@ struct GroupedGemmArguments {
     to.value(options.scratch_limit);
     to.tensor("moduli", options.moduli, dispatch::Use::write);
     to.value(options.zero_outside);
+    to.value(options.weights);
+    to.tensor("out_scales", options.out_scales, dispatch::Use::write);
   }
 };
 

@@ -90,6 +90,9 @@ constexpr Rates dense_rates{
     .fabric = 0.411,
     .scatter = 0.684,
     .multicast = 0.0484,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig bytes_configs[] = {
@@ -180,6 +183,9 @@ constexpr Rates bytes_rates{
     .fabric = 0.815,
     .scatter = 0.307,
     .multicast = 0.0415,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig promoted_configs[] = {
@@ -278,6 +284,9 @@ constexpr Rates promoted_rates{
     .fabric = 0.509,
     .scatter = 0.27,
     .multicast = 0.0659,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig block_scaled_configs[] = {
@@ -368,6 +377,9 @@ constexpr Rates block_scaled_rates{
     .fabric = 0.653,
     .scatter = 0.196,
     .multicast = 0.0584,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig grouped_configs[] = {
@@ -453,6 +465,9 @@ constexpr Rates grouped_rates{
     .fabric = 0.314,
     .scatter = 0.255,
     .multicast = 0.0535,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig grouped_promoted_configs[] = {
@@ -518,6 +533,9 @@ constexpr Rates grouped_promoted_rates{
     .fabric = 0.649,
     .scatter = 0.268,
     .multicast = 0.0556,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig tf32_configs[] = {
@@ -616,6 +634,9 @@ constexpr Rates tf32_rates{
     .fabric = 0.567,
     .scatter = 0.277,
     .multicast = 0.0864,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
 };
 
 constexpr TileConfig f32_configs[] = {
@@ -686,6 +707,75 @@ constexpr Rates f32_rates{
     .fabric = 0.614,
     .scatter = 0.2,
     .multicast = 0.06,
+    .dequantized = 1.3e+05,
+    .lone_dequantized = 5e+04,
+    .fp4 = 0.6,
+};
+
+constexpr TileConfig weight_only_configs[] = {
+    {{64, 16, 256, 1, 1, 2}, TileConfig::swapped, 0.832F, 0.15F},
+    {{64, 16, 256, 1, 1, 3}, TileConfig::swapped, 0.811F, 0.02F},
+    {{64, 16, 512, 1, 1, 2}, TileConfig::swapped, 0.832F, 0.12F},
+    {{64, 32, 128, 1, 1, 2}, TileConfig::swapped, 0.943F, 0.03F},
+    {{64, 32, 256, 1, 1, 2}, TileConfig::swapped, 0.876F, 0.16F},
+    {{128, 16, 256, 1, 1, 1}, TileConfig::swapped, 0.818F, 0.23F},
+    {{128, 32, 256, 1, 1, 1}, TileConfig::swapped, 0.941F, 0.17F},
+    {{128, 48, 128, 1, 1, 1}, TileConfig::swapped, 1.037F, 0.01F},
+    {{128, 64, 128, 1, 1, 1}, TileConfig::swapped, 0.971F, -0.20F},
+    {{128, 64, 256, 1, 1, 1}, TileConfig::swapped, 0.922F, 0.08F},
+    {{128, 96, 128, 1, 1, 1}, TileConfig::swapped, 0.898F, -0.15F},
+    {{128, 128, 64, 1, 1, 1}, TileConfig::swapped, 0.906F, -0.59F},
+    {{128, 128, 128, 1, 1, 1}, TileConfig::swapped, 0.847F, -0.43F},
+    {{128, 192, 64, 2, 1, 1}, TileConfig::swapped, 0.883F, -0.10F},
+    {{128, 256, 64, 1, 1, 1}, TileConfig::swapped, 0.890F, -0.01F},
+    {{128, 256, 64, 2, 1, 1}, TileConfig::swapped, 0.901F, -0.02F},
+    {{192, 16, 256, 1, 1, 1}, TileConfig::swapped, 0.800F, 0.35F},
+    {{192, 32, 256, 1, 1, 1}, TileConfig::swapped, 0.883F, 0.26F},
+    {{192, 128, 128, 1, 1, 1}, TileConfig::swapped, 0.852F, -0.28F},
+    {{256, 16, 256, 1, 1, 1}, TileConfig::swapped, 0.775F, 0.25F},
+    {{256, 64, 128, 1, 1, 1}, TileConfig::swapped, 0.946F, -0.23F},
+};
+constexpr Rates weight_only_rates{
+    .launch = 1.13,
+    .late_start = 0.491,
+    .multiply_adds = 5.03e+06,
+    .full_load = 0.257,
+    .shared_reads = 1.06e+05,
+    .intake = 7.67e+04,
+    .padding = 0.965,
+    .step = 0.109,
+    .slice = 0.00627,
+    .latency = 0.381,
+    .l2 = 8.11e+05,
+    .memory = 2.98e+04,
+    .tile = 0.897,
+    .stores = 2.28e+05,
+    .transposed = 0.343,
+    .split = 0.783,
+    .member = 0.114,
+    .exchange = 2.58e+04,
+    .second_kernel = 1.78,
+    .part = 0.02,
+    .added = 1.1e+06,
+    .crowding = 0.33,
+    .promotion = 0.07,
+    .promoted = 1e-06,
+    .block_scales = 0.07,
+    .column_scales = 4e-05,
+    .left_transposed = 0.05,
+    .sparse_rows = 0.3,
+    .epilogue = 4.5e-05,
+    .handover = 0.162,
+    .lone_epilogue = 0.19,
+    .lone_promotion = 0.01,
+    .narrow_lines = 0.0139,
+    .idle_memory = 0.298,
+    .fabric = 0.723,
+    .scatter = 0.693,
+    .multicast = 0.047,
+    .dequantized = 5.7e+04,
+    .lone_dequantized = 9.96e+04,
+    .fp4 = 0.197,
 };
 
 constexpr std::array<Calibration, main_loops> calibrations{{
@@ -697,6 +787,7 @@ constexpr std::array<Calibration, main_loops> calibrations{{
     {grouped_promoted_rates, grouped_promoted_configs},  // grouped_promoted
     {tf32_rates, tf32_configs},                          // tf32
     {f32_rates, f32_configs},                            // f32
+    {weight_only_rates, weight_only_configs},            // weight_only
 }};
 
 }  // namespace

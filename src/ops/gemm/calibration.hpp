@@ -15,9 +15,10 @@ enum class MainLoop : std::uint8_t {
   grouped_promoted,  ///< fp8 that is promoted, with scales of 1x128 and 128x128 or without.
   tf32,
   f32,
+  weight_only,
 };
 
-inline constexpr std::size_t main_loops = 8;
+inline constexpr std::size_t main_loops = 9;
 
 MainLoop main_loop_of(const GemmProblem& problem, const Target& target);
 

@@ -22,13 +22,6 @@ double slowest(Limits... limits) {
   }
 }
 
-/// A cluster lies within one group of multiprocessors, and the groups differ in size, so wide clusters leave some idle.
-std::int64_t usable_multiprocessors(const Target& target, int cluster) {
-  constexpr std::array of_132{0, 132, 132, 117, 120, 110, 102, 105, 120};  // as the driver reports for an H200
-  const int usable = target.sm_count * of_132.at(static_cast<std::size_t>(cluster)) / 132;
-  return std::max(usable / cluster, 1) * std::int64_t{cluster};
-}
-
 double real(std::int64_t value) { return static_cast<double>(value); }
 
 /// About as many as the kernel's ring gets.
@@ -67,6 +60,17 @@ double multiply_adds(const GemmProblem& problem, const Target& target, const Rat
   return rates.multiply_adds * (runtime::uses_hopper(target) ? 1 : 0.55) * 2 / element;
 }
 
+/// The least time for the threads to dequantize a step's weights. `sharing` blocks are on the multiprocessor at once.
+double dequantizing_time(const GemmProblem& problem, const Tiling& tiling, double height, double sharing,
+                         const Rates& rates) {
+  if (!problem.packing) return 0;
+  const kernels::Coding coding = problem.packing.coding();
+  const bool is_fused = coding.is_integer() && !coding.has_zeros && problem.dtype == DType::bf16;
+  const double weights = height * tiling.k * (is_fused ? 1 : 1 + rates.fp4 * (coding.is_integer() ? 0.5 : 1));
+  const int warpgroups = tiling.m == 256 ? 2 : tiling.m / 64;
+  return slowest<1>(weights / rates.dequantized, weights / (rates.lone_dequantized * warpgroups * sharing));
+}
+
 /// The share of the products that are computed. In a group's last tile, a warpgroup without rows skips its own.
 double busy_share(const GemmProblem& problem, const GemmPlan& plan, const TileGrid& grid, const Rates& rates) {
   if (!problem.is_grouped() || plan.swapped || !plan.hopper || plan.tiling.m == 64) return 1;
@@ -94,6 +98,12 @@ double operand_traffic(const GemmProblem& problem, const GemmPlan& plan, const T
 
 }  // namespace
 
+std::int64_t usable_multiprocessors(const Target& target, int cluster) {
+  constexpr std::array of_132{0, 132, 132, 117, 120, 110, 102, 105, 120};  // as the driver reports for an H200
+  const int usable = target.sm_count * of_132.at(static_cast<std::size_t>(cluster)) / 132;
+  return std::max(usable / cluster, 1) * std::int64_t{cluster};
+}
+
 double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
                              const Rates& rates) {
   const Tiling& tiling = plan.tiling;
@@ -101,7 +111,11 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double products = problem.epilogue.gated ? 2 : 1;
   const auto element = static_cast<double>(size_of(problem.loaded_type()));
   const double out_element = static_cast<double>(size_of(plan.parts > 1 ? problem.accumulator_type() : problem.out));
-  const double width = tiling.n * products;
+  const auto [down, across] = plan.swapped ? std::pair(products, 1.0) : std::pair(1.0, products);
+  const double height = tiling.m * down;
+  const double width = tiling.n * across;
+  const double weight = problem.packing ? problem.packing.bytes() : element;
+  const double left_size = weight / element;  // of an element of the left operand, over one of the right
   const double steps = real(ceil_div(ceil_div(problem.k, tiling.k), std::int64_t{plan.split} * plan.parts));
 
   const int cluster = tiling.cluster() * plan.split;
@@ -113,19 +127,22 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double turns = waves + rates.crowding * (std::min(rounds * tiling.resident, real(blocks)) - waves);
 
   // One step of k in one block.
-  const double rows = real(grid.rows) / real(grid.down);
-  const double cols = real(grid.cols) / real(grid.across) * products;
+  const double rows = real(grid.rows) / real(grid.down) * down;
+  const double cols = real(grid.cols) / real(grid.across) * across;
   const double depth = tiling.k * element;
   const double load = real(blocks) / (turns * target.sm_count);
-  const double multiplying = tiling.m * width * tiling.k / multiply_adds(problem, target, rates) *
+  const double multiplying = height * width * tiling.k / multiply_adds(problem, target, rates) *
                              busy_share(problem, plan, grid, rates) *
-                             (1 + rates.full_load * load * rows * cols / (tiling.m * width));
-  const double reading = tiling.m / 64.0 * (64 + width) * depth / rates.shared_reads;
-  const double receiving = (rows + cols + rates.padding * (tiling.m + width - rows - cols)) * depth / rates.intake;
+                             (1 + rates.full_load * load * rows * cols / (height * width));
+  const double reading = height / 64 * (64 * left_size + width) * depth / rates.shared_reads;
+  const double receiving =
+      (rows * left_size + cols + rates.padding * ((height - rows) * left_size + width - cols)) * depth / rates.intake;
   const double issuing = rates.step + rates.slice * depth / 32;
-  const double waiting = rates.latency / (stages_of(tiling, (tiling.m + width) * depth, target) - 1) * rounds / turns;
-  const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting) * plan.step_factor *
-                          (transposes_left(problem, plan) ? 1 + rates.left_transposed : 1) +
+  const double waiting =
+      rates.latency / (stages_of(tiling, (height * left_size + width) * depth, target) - 1) * rounds / turns;
+  const double step = slowest<3>(multiplying, reading, receiving, issuing, waiting,
+                                 dequantizing_time(problem, tiling, height, turns / rounds, rates)) *
+                          plan.step_factor * (transposes_left(problem, plan) ? 1 + rates.left_transposed : 1) +
                       promotion_cost(problem, plan, tiling.m * width, rates);
 
   const bool stores_transposed = plan.swapped != problem.c.column_major;
@@ -133,9 +150,10 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
       rows * cols / products * out_element / plan.split / rates.stores * (stores_transposed ? 1 + rates.transposed : 1);
   const double combining = plan.split == 1 ? 0
                                            : rates.split + rates.member * plan.split +
-                                                 tiling.m * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
+                                                 height * width * 4 * (1 - 1.0 / plan.split) / rates.exchange;
   const bool ping_pongs = tiling.overlap == Overlap::ping_pong;
-  const double fusing = problem.epilogue.is_plain() || plan.parts > 1 ? 0 : rates.epilogue * tiling.m * width;
+  const double fusing =
+      (problem.epilogue.is_plain() && !problem.packing) || plan.parts > 1 ? 0 : rates.epilogue * height * width;
   const double ending = rates.tile + (storing + fusing) * (ping_pongs ? 1 + rates.lone_epilogue : 1) + combining;
   const double between = ping_pongs ? rates.handover + std::max(ending - steps * step, 0.0) / 2 : ending;
   const double computing = turns * steps * step + (rounds - 1) * between;
@@ -143,16 +161,16 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   // The whole device's traffic.
   const double elements = real(problem.out_batch()) * real(problem.m) * real(problem.n);
   const double output = elements * out_element * plan.parts;
-  const double from_l2 = real(blocks) * steps * depth * (rows / tiling.cluster_n + cols / tiling.cluster_m);
+  const double from_l2 = real(blocks) * steps * depth * (rows * left_size / tiling.cluster_n + cols / tiling.cluster_m);
   const double weights = real(problem.is_grouped() ? filled_groups(problem) : problem.b_batch);
   const double a_bytes = real(problem.a_batch) * real(problem.m) * real(problem.k) * element;
-  const double b_bytes = weights * real(problem.n) * products * real(problem.k) * element;
+  const double b_bytes = weights * real(problem.n) * products * real(problem.k) * weight;
   const double l2 = (from_l2 + output) / (rates.l2 * target.sm_count);
   const double idle = std::max(1 - load, 0.0);
   const double operands =
       operand_traffic(problem, plan, grid, plan.swapped ? b_bytes : a_bytes, plan.swapped ? a_bytes : b_bytes, rates);
   const double memory = (operands + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count) *
-                        (1 + rates.narrow_lines * 128 / depth) * (1 + rates.idle_memory * idle * idle);
+                        (1 + rates.narrow_lines * 128 / (depth * left_size)) * (1 + rates.idle_memory * idle * idle);
 
   const double addends = elements * real(round_up(plan.parts, reduction_tile(plan).parts));
   const double adding = plan.parts == 1 ? 0 : rates.second_kernel + rates.part * plan.parts + addends / rates.added;

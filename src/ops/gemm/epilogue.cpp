@@ -24,6 +24,12 @@ std::string_view spread_in_kernel(Spread spread, bool swapped) {
   return (spread == Spread::row) != swapped ? "row" : "column";
 }
 
+/// Whether an expression gets the other half of a gated product. An extra may have taken its name.
+bool sees_up(const EpilogueShape& shape) {
+  const UserCode* const code = shape.extras.code;
+  return shape.gated && code != nullptr && std::ranges::count(code->extra_names, "up") == 0;
+}
+
 std::string built_in_steps(const EpilogueShape& shape) {
   constexpr std::array<std::string_view, 5> activations{"", "relu", "gelu", "gelu_tanh", "silu"};
   const std::string_view activation = activations.at(static_cast<std::size_t>(shape.activation));
@@ -40,7 +46,8 @@ std::string built_in_steps(const EpilogueShape& shape) {
   if (shape[term::bias]) steps += "value += term_3;\n";
   if (shape[term::gate_bias]) steps += "gate += term_4;\n";
   if (shape.gated) {
-    steps += fmt::format("value = scaled(value, {}(gate));\n", activation);
+    steps += fmt::format("{}value = scaled(value, {}(gate));\n", sees_up(shape) ? "const Number up = value;\n" : "",
+                         activation);
   } else if (shape.activation != Activation::none) {
     steps += fmt::format("value = {}(value);\n", activation);
   }
@@ -56,6 +63,8 @@ std::string epilogue_source(const EpilogueShape& shape, bool swapped, int column
   std::string own_arguments = "value, batch, row, col";
   if (shape.gated) own_parameters += ", " + number + " gate";
   if (shape.gated) own_arguments += ", gate";
+  if (sees_up(shape)) own_parameters += ", " + number + " up";
+  if (sees_up(shape)) own_arguments += ", up";
   for (std::size_t i = 0; i < term::count; ++i) {
     const Operand& term = shape[i];
     if (!term) continue;

@@ -15,7 +15,7 @@ bool dense_is_aligned(OperandLayout layout, std::int64_t rows, std::int64_t cols
 
 /// The letters of the tensors that are not aligned: as the problem says, or as dense ones of its extents would be.
 std::string unaligned_letters(const GemmProblem& p, bool if_dense) {
-  const bool b = if_dense ? dense_is_aligned(p.b, p.k, p.n, p.b_batch, p.dtype) : p.b.aligned;
+  const bool b = p.packing ? true : if_dense ? dense_is_aligned(p.b, p.k, p.n, p.b_batch, p.dtype) : p.b.aligned;
   std::string letters;
   if (!(if_dense ? dense_is_aligned(p.a, p.m, p.k, p.a_batch, p.dtype) : p.a.aligned)) letters += 'a';
   if (!b) letters += 'b';
@@ -34,9 +34,9 @@ void alignment_field(Fields& line, GemmProblem& p) {
     refuse("unaligned is '{}', but it must be none, or some of the letters a, b, o, g and s", letters);
   const auto aligned = [&](char letter) { return letters == "none" || letters.find(letter) == std::string_view::npos; };
   p.a.aligned = aligned('a');
-  p.b.aligned = aligned('b');
+  p.b.aligned = aligned('b') || p.packing;
   p.c.aligned = aligned('o') && !(p.is_grouped() && p.c.column_major);
-  p.gate_aligned = aligned('g') || !p.epilogue.gated;
+  p.gate_aligned = aligned('g') || !p.epilogue.gated || p.packing;
   p.scales_aligned = p.scaling != Scaling::mx || (aligned('s') && p.scales_along_k() % 4 == 0);
 }
 
@@ -56,6 +56,7 @@ void scale_fields(Fields& line, GemmProblem& p) {
   line.choice("scale_a", a, {"none", "tensor", "row", "1x128", "", "mx"});
   line.choice("scale_b", b, {"none", "tensor", "column", "128x1", "128x128", "mx"});
   if (!line.is_reading()) return;
+  if (p.packing && (a != no_scale || b != no_scale)) refuse("packed weights have their own scales");
   if ((a == in_mx) != (b == in_mx) || (a == along_k) != (b == along_k || b == in_blocks)) {
     refuse("scale_a={} does not go with scale_b={}: 1x128 needs 128x128 or 128x1, and mx needs mx",
            a == no_scale ? "none" : line.peek("scale_a"), b == no_scale ? "none" : line.peek("scale_b"));
@@ -130,11 +131,12 @@ void GemmProblem::fields(Fields& line) {
   line.required("n", n);
   line.required("k", k);
   type_fields(line, *this);
+  packing.fields(line);
   batch_fields(line, *this);
   int layout = (a.column_major ? 2 : 0) + (b.column_major ? 0 : 1);
   line.choice("layout", layout, {"nt", "nn", "tt", "tn"});
   a.column_major = layout >= 2;
-  b.column_major = layout % 2 == 0;
+  b.column_major = layout % 2 == 0 || packing;
   line.choice("out_layout", c.column_major, {"n", "t"});
   line.reserve("unaligned");
   option_fields(line);

@@ -9,16 +9,26 @@ namespace tilemint::ops {
 /// Positions among a call's tensors. The offsets are what its Schedule reads. The epilogue's terms follow, in their
 /// order.
 namespace slot {
-inline constexpr std::size_t a = 0, b = 1, out = 2, gate = 3, offsets = 4, first_term = 5,
+inline constexpr std::size_t a = 0, b = 1, out = 2, gate = 3, offsets = 4, out_scales = 5, first_term = 6,
                              count = first_term + term::count;
 inline constexpr std::size_t scale_a = first_term + term::scale_a, scale_b = scale_a + 1, scale_gate = scale_a + 2;
 }  // namespace slot
+
+/// What a listed or routed Schedule reads beside its offsets.
+struct Routing {
+  const Tensor* matrices = &absent(1);  ///< That of b for each group.
+  const Tensor* tokens = &absent(1);    ///< The row of a for each of out's.
+  const Tensor* next = &absent(2);      ///< The bytes of each matrix of the product that follows.
+};
 
 class Gemm {
  public:
   class Reference;
 
   explicit Gemm(const GemmProblem& problem);
+  /// A product within another operation, which has made its problem and checked its tensors. With `interleaved`, b is
+  /// the whole tensor.
+  Gemm(const GemmProblem& problem, const GroupedGemmArguments& given, const Routing& routing);
   static Gemm describe(const GemmArguments& given) { return {given.a, given.b, given.out, given.options, nullptr}; }
   static Gemm describe(const GroupedGemmArguments& given) {
     return {given.a, given.b, given.out, given.options, &given.offsets};
@@ -57,6 +67,10 @@ class Gemm {
   /// Refuses a tensor unless all its dimensions but the last `skipped` broadcast to those of the products.
   void check_broadcast(std::size_t slot, const Tensor& tensor, int skipped) const;
   [[nodiscard]] bool broadcasts(const Tensor& tensor, int skipped) const;
+  /// Puts tensors with the extents of the matrices in place of b and a gate that are packed or interleaved.
+  void stand_in_for_weights();
+  void read_packed_weights();
+  void read_out_scales();
   void check_groups() const;
   void check_shapes() const;
   /// Refuses numbers that the epilogue's type cannot hold, and totals that the output's may not.
@@ -73,11 +87,20 @@ class Gemm {
   [[nodiscard]] bool batch_strides_divide(std::size_t slot, std::int64_t elements, int first_back = 1) const;
   void merge_batch_into_rows();
   void describe_operands();
+  /// a, b or the gate as the kernel reads it, through scratch if need be.
+  [[nodiscard]] Tensor input(const GemmPlan& plan, std::size_t operand, OperandLayout layout, std::int64_t slice,
+                             Launches& to) const;
+  /// Adds a, the weights and their gate to the arguments of a weight-only kernel.
+  void add_packed_operands(ArgumentList& arguments, const GemmPlan& plan, std::int64_t slice, Launches& to) const;
+  [[nodiscard]] Tensor permuted(const Tensor& order, const Tensor& order_of_gate, std::int64_t slice,
+                                Launches& to) const;
   void enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const;
 
   const GemmOptions* options_;
   std::array<const Tensor*, slot::count> tensors_{};
   std::array<Strides, slot::count> strides_{};
+  Routing routing_;
+  std::shared_ptr<std::deque<Tensor>> own_;  ///< Those of the tensors that are not the caller's.
   Dims batch_;
   /// The kernels take up to three batch dimensions. Their order stays, since an epilogue sees a matrix's number.
   MergedDims dims_;

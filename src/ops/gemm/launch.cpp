@@ -1,3 +1,4 @@
+#include "ops/gemm/cost.hpp"
 #include "ops/gemm/emulation.hpp"
 
 namespace tilemint::ops {
@@ -10,12 +11,13 @@ std::string_view order(bool column_major) { return column_major ? "column_major"
 /// The members of a Layout that most products leave out.
 std::string variant(const GemmProblem& p, const GemmPlan& plan) {
   constexpr std::array scalings{"none", "blocks", "lines", "mx"};
-  constexpr std::array schedules{"all", "groups", "long_groups", "counted"};
+  constexpr std::array schedules{"all", "groups", "long_groups", "counted", "listed", "routed"};
+  const Schedule schedule = p.is_routed() && !p.gathers() ? Schedule::listed : p.schedule;
   if (p.loaded_scaling() == Scaling::none && p.schedule == Schedule::all)
     return p.fast_sums ? ", .summing=Summing::fast" : "";
   return fmt::format(", .summing=Summing::{}, .scaling=Scaling::{}, .schedule=Schedule::{}, .swapped={}",
                      p.fast_sums ? "fast" : "accurate", scalings.at(static_cast<std::size_t>(p.loaded_scaling())),
-                     schedules.at(static_cast<std::size_t>(p.schedule)), plan.swapped);
+                     schedules.at(static_cast<std::size_t>(schedule)), plan.swapped);
 }
 
 std::string input_types(const GemmProblem& p, const GemmPlan& plan) {
@@ -37,7 +39,9 @@ std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) 
       t.overlap == Overlap::none ? "" : fmt::format(", .overlap=Overlap::{}", name_of(t.overlap)),
       order(plan.swapped ? !b : a), order(plan.swapped ? !a : b), order(problem.c.column_major != plan.swapped),
       problem.c.aligned || plan.parts > 1, problem.rank, variant(problem, plan),
-      problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true" : "");
+      problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true"
+      : problem.interleaved                      ? ", .interleaved=true"
+                                                 : "");
 }
 
 const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
@@ -46,10 +50,17 @@ const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
   if (plan.parts > 1)
     return built_in_kernel(gemm_header, fmt::format("gemm_split_k<{}, {}>", types, arguments),
                            {.portable = p.is_portable()});
-  return p.epilogue.kernel(
-      {gemm_header,
-       fmt::format("{}<{}, {}, {}", p.epilogue.gated ? "gated_gemm" : "gemm", types, device_name_of(p.out), arguments),
-       p.rank, plan.swapped, columns_at_once(p, plan), p.is_portable()});
+  if (p.packing) {
+    return p.epilogue.kernel(
+        {"gemm/weight_only.cuh",
+         fmt::format("weight_only_gemm<{}, {}, {}, {}, {}, {}", types, device_name_of(p.out), p.packing.coding_text(),
+                     std::min<std::int64_t>(p.packing.group(), plan.tiling.k), p.epilogue.gated, arguments),
+         p.rank, true, columns_at_once(p, plan)});
+  }
+  return p.epilogue.kernel({gemm_header,
+                            fmt::format("{}<{}, {}, {}", p.epilogue.gated && !p.interleaved ? "gated_gemm" : "gemm",
+                                        types, device_name_of(p.out), arguments),
+                            p.rank, plan.swapped, columns_at_once(p, plan), p.is_portable()});
 }
 
 const Kernel& reducing_kernel(const GemmProblem& p, const GemmPlan& plan) {
@@ -100,23 +111,12 @@ Tensor scale_words(const Tensor& bytes, bool is_aligned, Launches& to) {
   return {whole.data(), DType::u32, Dims(std::span(extents).first(rank)), Dims(std::span(strides).first(rank))};
 }
 
-/// a, b or the gate as the kernel reads it, through scratch if need be.
-Tensor input(const Gemm& call, const GemmPlan& plan, std::size_t operand, OperandLayout layout, std::int64_t slice,
-             Launches& to) {
-  const Tensor view = call.view(operand, slice);
-  const Route route = route_of(call.problem, plan, layout, operand != slot::a);
-  if (!route.repacked) return view;
-  if (call.problem.dequantized) {
-    if (operand == slot::a) return dequantized(view, call.view(slot::scale_a, slice), to);
-    const Tensor scales = call.view(operand == slot::b ? slot::scale_b : slot::scale_gate, slice);
-    return dequantized(view.transposed(), scales.transposed(), to).transposed();
-  }
-  const Tensor packed = to.packed_like(view, route.column_major);
-  to.repack(operand == slot::a   ? "a"
-            : operand == slot::b ? "b"
-                                 : "gate",
-            view, packed, route.column_major, route.crosswise);
-  return packed;
+/// The interleaved tensor whose even columns these are.
+Tensor with_odd_columns(const Tensor& gate) {
+  return {gate.data(),
+          gate.dtype(),
+          {gate.extent(0), gate.extent(1), 2 * gate.extent(2)},
+          {gate.stride(0), gate.stride(1), 1}};
 }
 
 /// Those that change along k, in the order of the kernel's operands.
@@ -135,6 +135,25 @@ void add_block_scales(const Gemm& call, bool swapped, std::int64_t slice, Argume
 
 }  // namespace
 
+Tensor Gemm::input(const GemmPlan& plan, std::size_t operand, OperandLayout layout, std::int64_t slice,
+                   Launches& to) const {
+  const Tensor given =
+      operand == slot::gate && problem.interleaved ? with_odd_columns(view(operand, slice)) : view(operand, slice);
+  const Route route = route_of(problem, plan, layout, operand != slot::a);
+  if (!route.repacked) return given;
+  if (problem.dequantized) {
+    if (operand == slot::a) return dequantized(given, view(slot::scale_a, slice), to);
+    const Tensor scales = view(operand == slot::b ? slot::scale_b : slot::scale_gate, slice);
+    return dequantized(given.transposed(), scales.transposed(), to).transposed();
+  }
+  const Tensor packed = to.packed_like(given, route.column_major);
+  to.repack(operand == slot::a   ? "a"
+            : operand == slot::b ? "b"
+                                 : "gate",
+            given, packed, route.column_major, route.crosswise);
+  return packed;
+}
+
 void Gemm::add_terms(ArgumentList& arguments, std::int64_t slice, bool transposed) const {
   for (std::size_t index = 0; index < term::count; ++index) {
     const Operand& term = problem.epilogue[index];
@@ -151,13 +170,18 @@ void Gemm::enqueue(const GemmPlan& plan, Launches& to) const {
 void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const {
   const GemmProblem& p = problem;
   const bool swapped = plan.swapped;
-  const Tensor a = input(*this, plan, slot::a, p.a, slice, to);
-  const Tensor b = input(*this, plan, slot::b, p.b, slice, to);
   const Tensor out = view(slot::out, slice);
   ArgumentList arguments;
-  arguments.add(swapped ? b : a, swapped);
-  arguments.add(swapped ? a : b, swapped);
-  if (p.epilogue.gated) arguments.add(input(*this, plan, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
+  if (p.packing) {
+    add_packed_operands(arguments, plan, slice, to);
+  } else {
+    const Tensor a = input(plan, slot::a, p.a, slice, to);
+    const Tensor b = input(plan, p.interleaved ? slot::gate : slot::b, p.b, slice, to);
+    arguments.add(swapped ? b : a, swapped);
+    arguments.add(swapped ? a : b, swapped);
+    if (p.epilogue.gated && !p.interleaved)
+      arguments.add(input(plan, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
+  }
 
   // The parts lie in scratch as the output does, so that adding them needs no transposition.
   const bool column_major = p.c.column_major;
@@ -167,10 +191,18 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   arguments.add(plan.parts == 1 ? out : parts, swapped);
   plan.parts == 1 ? add_terms(arguments, slice, swapped) : arguments.add(plan.parts);
   add_block_scales(*this, swapped, slice, arguments, to);
+  if (p.has_out_scales()) arguments.add(view(slot::out_scales, slice));
   if (p.schedule != Schedule::all) arguments.add(*tensors_[slot::offsets]);
-  if (p.is_grouped()) arguments.add(options_->zero_outside);
+  if (p.is_grouped()) p.is_listed() ? arguments.add(*routing_.matrices) : arguments.add(options_->zero_outside);
+  if (p.gathers()) {
+    arguments.add(*routing_.tokens);
+    arguments.add(*routing_.next);
+  }
   // Groups may be sized for twice the tiles that are expected.
-  const std::int64_t tiles = grid_of(p, plan).tiles * (p.is_grouped() && plan.split == 1 ? 2 : 1);
+  std::int64_t tiles = grid_of(p, plan).tiles * (p.is_grouped() && plan.split == 1 ? 2 : 1);
+  // Each tile of a split gets a cluster, but most listed groups may be empty.
+  if (p.is_listed() && plan.split > 1)
+    tiles = std::min(tiles, usable_multiprocessors(to.target(), plan.split) / plan.split * plan.tiling.resident);
   // The native product of an emulation is not its main kernel.
   const auto name = [&] { return mainloop_kernel(p, plan); };
   to.launch(p.schedule == Schedule::counted ? to.kernel(name) : to.main_kernel(name),

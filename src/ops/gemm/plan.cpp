@@ -21,12 +21,12 @@ bool fills_registers(const GemmProblem& problem, const GemmPlan& plan) {
 int rows_of_thread(const Tiling& tiling) {
   return tiling.m == 256 || (tiling.m == 128 && tiling.overlap == Overlap::ping_pong) ? 4 : 2;
 }
-int register_limit(const Tiling& tiling) {
+int register_limit(const GemmProblem& problem, const Tiling& tiling) {
   // Each of the four schedulers has registers for 512 in every lane, and takes whole warps.
-  const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + 1;
+  const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + (problem.gathers() ? 4 : 1);
   if (tiling.resident > 1)
     return std::min(512 / static_cast<int>(ceil_div(std::int64_t{tiling.resident} * warps, 4)) / 8 * 8, 232);
-  return tiling.m == 192 ? 152 : 232;
+  return tiling.m == 192 ? 152 : problem.gathers() || (problem.packing && problem.epilogue.gated) ? 224 : 232;
 }
 
 /// Whether a thread has room for one promotion interval's product and two steps' scales beside its accumulator. The
@@ -51,24 +51,48 @@ bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const int others = (problem.is_grouped() && !shares ? 24 : 20) + (tiling.resident > 1 ? 12 : 0) +
                      (problem.scaling == Scaling::none ? 0 : scales);
   return (piece % 16 == 0 || is_fp8(problem.dtype)) &&
-         rows * tiling.n / 4 + buffers * piece / 2 + others <= register_limit(tiling);
+         rows * tiling.n / 4 + buffers * piece / 2 + others <= register_limit(problem, tiling);
 }
 
 /// Whether a thread has room for a second word of each accumulator. The tiling is the configuration's.
-bool fits_long_sums(const GemmPlan& plan) {
+bool fits_long_sums(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (!plan.hopper) return tiling.m * tiling.n <= 64 * 64;
-  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(tiling);
+  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(problem, tiling);
+}
+
+/// A configuration's depth is for 4 bits. A thread holds a step's words and scales, and two slices of fragments.
+bool adapt_weight_only(const GemmProblem& problem, const Target& target, GemmPlan& plan) {
+  Tiling& tiling = plan.tiling;
+  const kernels::Coding coding = problem.packing.coding();
+  const auto group = static_cast<int>(std::min<std::int64_t>(problem.packing.group(), 1024));
+  // Each group of integers takes a few registers for its factors.
+  const int most_groups = coding.entry_bytes() == 1 ? 8 : 4;
+  tiling.k = std::clamp(tiling.k * 4 / coding.bits(), 64, most_groups * group);
+  const int products = problem.epilogue.gated ? 2 : 1;
+  const int blocks = products * rows_of_thread(tiling) / 2;
+  const int groups = std::max(tiling.k / group, 1);
+  const int registers = blocks * (tiling.n / 2 + 32 + tiling.k / coding.in_word() / 2 + 2 * groups + coding.bits()) +
+                        16 * (blocks - 1) + (problem.is_grouped() ? 20 : 12);
+  const double stage = tiling.k * (2 * tiling.n + products * tiling.m * coding.bits() / 8.0) + products * 4096;
+  return plan.swapped && (tiling.cluster() == 1 || !problem.gathers()) &&
+         (plan.hopper ? registers <= register_limit(problem, tiling) : products * tiling.n <= 128) &&
+         2 * stage + 4096 + (plan.hopper ? 128 * tiling.m : 0) <=
+             static_cast<double>(target.shared_bytes) / tiling.resident &&
+         columns_at_once(problem, plan) > 0;
 }
 
 /// Turns a configuration's tiling into one for this problem's types. False if it cannot serve.
-bool adapt(const GemmProblem& problem, GemmPlan& plan) {
+bool adapt(const GemmProblem& problem, const Target& target, GemmPlan& plan) {
+  if (problem.packing) return adapt_weight_only(problem, target, plan);
   Tiling& tiling = plan.tiling;
+  if (problem.is_routed() && (plan.swapped || tiling.cluster_n > 1)) return false;
+  if (problem.has_out_scales() && (plan.swapped || tiling.n != (problem.epilogue.gated ? 256 : 128))) return false;
   const int element_bytes = static_cast<int>(size_of(problem.loaded_type()));
   tiling.k = tiling.k * 2 / element_bytes;
   if (problem.promotes() && !plan.hopper) tiling.k = 128;
   if (tiling.k > 256 || (problem.promotes() && !fits_promotion(problem, plan))) return false;
-  if (problem.has_long_sums() && !fits_long_sums(plan)) return false;
+  if (problem.has_long_sums() && !fits_long_sums(problem, plan)) return false;
   // Where a warpgroup waits for each product, another must be multiplying the same tile.
   const bool waits = problem.promotes() || transposes_left(problem, plan);
   if (tiling.overlap == Overlap::ping_pong && (waits || problem.has_long_sums())) return false;
@@ -79,10 +103,11 @@ bool adapt(const GemmProblem& problem, GemmPlan& plan) {
     tiling.n /= 2;
     // The two right tiles must make one wide tile in shared memory.
     const bool joins = right_along_k ? tiling.k * element_bytes <= 128 : tiling.n * element_bytes % 128 == 0;
-    if (plan.swapped || tiling.n % 16 != 0 || !joins) return false;
+    if (plan.swapped || tiling.n % 16 != 0 || !(joins || problem.interleaved)) return false;
   }
   // Across k, a width that is not whole panels of 128 bytes is copied in narrow, slow pieces.
-  if (!right_along_k && tiling.n > 32 && tiling.n * element_bytes % 128 != 0) return false;
+  const int width = tiling.n * (problem.interleaved ? 2 : 1);
+  if (!right_along_k && width > 32 && width * element_bytes % 128 != 0) return false;
   if (right_along_k && tiling.n % (8 * tiling.cluster_m) != 0) return false;
   return columns_at_once(problem, plan) > 0;
 }
@@ -96,7 +121,8 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
   const std::int64_t steps = ceil_div(problem.k, plan.tiling.k);
   if (problem.batch_invariant || tiles > 2 * slots) return;
 
-  const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !fills_registers(problem, plan);
+  const bool has_parts = !problem.epilogue.gated && !problem.is_grouped() && !problem.packing &&
+                         !problem.has_out_scales() && !fills_registers(problem, plan);
   // Beside FMAs the partial sums cost little, so more parts than fill one wave can even out the last.
   if (has_parts && problem.dtype == DType::f32 && !problem.tf32) {
     for (const int parts : {2, 3, 4, 6}) {
@@ -106,7 +132,8 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
   }
 
   const int widest = runtime::max_cluster_size(target);
-  const bool splits = plan.hopper && plan.tiling.cluster() == 1 && plan.tiling.overlap != Overlap::ping_pong;
+  const bool splits = plan.hopper && plan.tiling.cluster() == 1 && plan.tiling.overlap != Overlap::ping_pong &&
+                      (!problem.packing || kernels::can_split_weight_only(plan.tiling, problem.epilogue.gated ? 2 : 1));
   for (const int split : {1, 2, 3, 4, 6, 8}) {
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
     plan.split = split;
@@ -171,6 +198,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   constexpr int for_addresses_of_vectors = 28;
   const Tiling& tiling = plan.tiling;
   if (problem.epilogue.is_plain()) return most;
+  if (!plan.hopper && (problem.packing || problem.has_out_scales())) return 16;
   const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
   if (!plan.hopper) return is_heavy && (fills_registers(problem, plan) || tiling.m == 256) ? 0 : most;
   const int rows = rows_of_thread(tiling);
@@ -182,7 +210,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
     if (term.spread == Spread::matrix) for_16_columns += 4 * rows * words;
     if (term.spread == (plan.swapped ? Spread::column : Spread::row)) for_16_columns += 4 * words;
   }
-  const int spare = register_limit(tiling) - accumulators;
+  const int spare = register_limit(problem, tiling) - accumulators;
   const int columns = std::min((spare - for_addresses) / for_16_columns * 16, most);
   const bool is_light = !is_heavy && !problem.has_user_code() && tiling.overlap == Overlap::ping_pong;
   const bool has_room =
@@ -194,8 +222,8 @@ Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout l
   // The tensor cores can transpose only 16-bit elements, though a kernel's left operand of tf32 can go through
   // registers. TMA cannot start a group within a column.
   const bool can_use_registers = is_right == plan.swapped && layout.aligned && !fills_registers(problem, plan);
-  const bool is_k_major =
-      (problem.tf32 && !can_use_registers) || size_of(problem.dtype) == 1 || (problem.is_grouped() && !is_right);
+  const bool is_k_major = (problem.tf32 && !can_use_registers) || size_of(problem.dtype) == 1 || problem.packing ||
+                          (problem.is_grouped() && !is_right);
   const bool column_major = is_k_major ? is_right : layout.column_major;
   const bool crosswise = column_major != layout.column_major;
   return {column_major, problem.k > 0 && (!layout.aligned || crosswise || problem.dequantized), crosswise};
@@ -222,9 +250,13 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
                     .step_factor = item.step_factor,
                     .extra_time = item.extra_time};
       // A column-major output is the mirror image of a row-major one.
-      const bool mirrored = problem.c.column_major && !problem.epilogue.gated;
+      const bool mirrored =
+          problem.c.column_major && !problem.epilogue.gated && !problem.packing && !problem.has_out_scales();
       const bool allowed = (item.use & (swapped != mirrored ? TileConfig::swapped : TileConfig::plain)) != 0;
-      if (allowed && adapt(problem, plan)) each_split_k(problem, target, plan, visit);
+      if (!allowed || !adapt(problem, target, plan)) continue;
+      const auto is_same = [&](const Estimated<GemmPlan>& one) { return one.plan.tiling == plan.tiling; };
+      // Short groups cut the steps of several configurations to one depth.
+      if (!problem.packing || std::ranges::none_of(plans, is_same)) each_split_k(problem, target, plan, visit);
     }
   }
   return plans;

@@ -7,7 +7,16 @@
 namespace tilemint::ops {
 namespace {
 
+void check_weight_only(const GemmProblem& p) {
+  if ((p.dtype != DType::bf16 && p.dtype != DType::f16) || p.b_dtype != p.dtype)
+    refuse("{}: a is {}, but must be bf16 or f16 beside packed weights", p.name(), name_of(p.dtype));
+  if (!is_float(p.out) || p.out == DType::f64)
+    refuse("{}: the output is {}, but must be bf16, f16 or f32 with packed weights", p.name(), name_of(p.out));
+  (void)p.weight_layout().code();
+}
+
 void check_types(const GemmProblem& p) {
+  if (p.packing) return check_weight_only(p);
   if (p.dtype != p.b_dtype && !(is_fp8(p.dtype) && is_fp8(p.b_dtype))) {
     refuse("{}: a is {} but b is {}; the types must match, unless both are fp8", p.name(), name_of(p.dtype),
            name_of(p.b_dtype));
@@ -19,6 +28,12 @@ void check_types(const GemmProblem& p) {
     if (!p.epilogue.is_plain() || p.scaling != Scaling::none)
       refuse("{}: an {} output gets the exact sums; with scales or an epilogue it must be bf16, f16 or f32", p.name(),
              name_of(p.out));
+  } else if (p.has_out_scales()) {
+    if (size_of(p.dtype) > 2 || p.has_long_sums() || p.scaling == Scaling::lines || p.scaling == Scaling::mx)
+      refuse(
+          "{}: an output of fp8 needs inputs of 8 or 16 bits, with no scales of 128x1 or e8m0, and for i8 a k of at "
+          "most {}",
+          p.name(), max_k_in_i32);
   } else if (!is_float(p.out) || is_wide != (p.out == DType::f64)) {
     refuse("{}: the output is {}, but must be {} for inputs of {}", p.name(), name_of(p.out),
            is_wide                ? "f64"

@@ -4,6 +4,7 @@
 #include "base/tensor/dtype.hpp"
 #include "gemm/config.cuh"
 #include "ops/gemm/epilogue.hpp"
+#include "ops/weights/packed.hpp"
 
 namespace tilemint::ops {
 
@@ -30,13 +31,14 @@ struct GemmProblem {
   std::int64_t a_batch = 1;  ///< Distinct matrices: fewer than `batch` where they are broadcast.
   std::int64_t b_batch = 1;
   std::int64_t scratch_limit = 0;  ///< Of an emulated product; otherwise 0.
-  EpilogueShape epilogue;
+  std::int64_t tokens = 0;         ///< The rows of a, if the schedule is routed.
+  EpilogueShape epilogue{};
   DType dtype = DType::bf16;
   DType b_dtype = DType::bf16;
   DType out = DType::bf16;
-  OperandLayout a;
+  OperandLayout a{};
   OperandLayout b{.column_major = true};
-  OperandLayout c;
+  OperandLayout c{};
   bool gate_aligned = true;  ///< In the order of b.
   bool tf32 = false;
   bool batch_invariant = false;
@@ -46,7 +48,9 @@ struct GemmProblem {
   bool scales_aligned = true;  ///< Those of mx can be read as words of four.
   bool fast_sums = false;      ///< fp8 is accumulated without promotion.
   bool dequantized = false;    ///< MXFP8 is multiplied by its scales in scratch first.
-  std::array<std::uint8_t, 6> padding{};
+  Packing packing{};           ///< Of b and the gate, in a weight-only product.
+  bool interleaved = false;    ///< One tensor has the gate in its even columns, and b in its odd ones.
+  std::uint8_t padding = 0;
 
   void fields(Fields& line);
   /// The fields that are just a member each.
@@ -66,7 +70,13 @@ struct GemmProblem {
   [[nodiscard]] bool is_empty() const { return batch == 0 || m == 0 || n == 0; }
   /// True f32 and f64, which wgmma cannot multiply. They need warps in two dimensions, as the portable lowering has.
   [[nodiscard]] bool is_portable() const { return dtype == DType::f64 || (dtype == DType::f32 && !tf32); }
-  [[nodiscard]] bool is_grouped() const { return schedule == Schedule::groups || schedule == Schedule::long_groups; }
+  [[nodiscard]] bool is_grouped() const { return schedule != Schedule::all && schedule != Schedule::counted; }
+  [[nodiscard]] bool is_listed() const { return schedule == Schedule::listed || is_routed(); }
+  [[nodiscard]] bool is_routed() const { return schedule == Schedule::routed; }
+  /// Whether the kernel gathers the rows of a. With act-order, the kernel that permutes them does.
+  [[nodiscard]] bool gathers() const { return is_routed() && !packing.permuted; }
+  [[nodiscard]] bool has_out_scales() const { return is_fp8(out); }
+  [[nodiscard]] WeightLayout weight_layout() const { return packing.with_extents(interleaved ? 2 * n : n, k); }
   [[nodiscard]] bool is_emulated() const { return scratch_limit > 0; }
   [[nodiscard]] std::string_view name() const { return is_grouped() ? "grouped_gemm" : "gemm"; }
   [[nodiscard]] std::int64_t out_batch() const { return is_grouped() ? 1 : batch; }

@@ -8,17 +8,6 @@
 namespace tilemint::ops {
 namespace {
 
-double activate(Activation activation, double x) {
-  switch (activation) {
-    case Activation::relu: return std::max(x, 0.0);
-    case Activation::gelu: return x / 2 * (1 + std::erf(x / std::sqrt(2.0)));
-    case Activation::gelu_tanh:
-      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-    case Activation::silu: return x / (1 + std::exp(-x));
-    default: return x;
-  }
-}
-
 /// A sample's batch has two dimensions, so that an operand can be broadcast along one of them.
 std::int64_t inner_batch(const GemmProblem& p) {
   if (p.is_grouped()) return std::max<std::int64_t>(p.batch, 1);
@@ -41,19 +30,34 @@ double summing_error(const GemmProblem& p) {
 
 }  // namespace
 
+double activate(Activation activation, double x) {
+  switch (activation) {
+    case Activation::relu: return std::max(x, 0.0);
+    case Activation::gelu: return x / 2 * (1 + std::erf(x / std::sqrt(2.0)));
+    case Activation::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::silu: return x / (1 + std::exp(-x));
+    default: return x;
+  }
+}
+
 double GemmProblem::tolerance() const {
   const double summing = dtype == DType::f64 ? 0x1p-36 : !is_fp8(dtype) ? 0x1p-10 : fast_sums ? 0x1p-4 : 0x1p-8;
-  return std::max(4 * rounding_of(out), summing);
+  return std::max(has_out_scales() ? 0.25 : 4 * rounding_of(out), summing);
 }
 
 Gemm::Reference::Reference(const GemmProblem& problem, StreamRef stream) : SampleCall(stream), problem_(problem) {
   const GemmProblem& p = problem;
   const EpilogueShape& epilogue = p.epilogue;
   add(slot::a, p.dtype, p.a_batch, p.m, p.k, p.a);
-  add(slot::b, p.b_dtype, p.b_batch, p.k, p.n, p.b);
+  add_weights(slot::b, p.b);
   add(slot::out, p.out, p.out_batch(), p.m, p.n, p.c);
   add_output(*samples_[slot::out]);
-  if (epilogue.gated) add(slot::gate, p.b_dtype, p.b_batch, p.k, p.n, {p.b.column_major, p.gate_aligned});
+  if (p.has_out_scales()) {
+    add(slot::out_scales, DType::f32, p.out_batch(), p.m, ceil_div(p.n, 128), {});
+    add_output(*samples_[slot::out_scales]);
+  }
+  if (epilogue.gated) add_weights(slot::gate, {p.b.column_major, p.gate_aligned});
   add_scales();
   if (p.is_grouped()) add_offsets();
   for (std::size_t index = 0; index < term::scale_a; ++index) {
@@ -78,7 +82,9 @@ Gemm::Reference::Reference(const GemmProblem& problem, StreamRef stream) : Sampl
               .scale_gate = tensors_[slot::scale_gate],
               .fast_sums = p.fast_sums,
               .emulate = p.is_emulated(),
-              .scratch_limit = static_cast<std::size_t>(p.scratch_limit)};
+              .scratch_limit = static_cast<std::size_t>(p.scratch_limit),
+              .weights = p.packing ? p.weight_layout().code() : 0,
+              .out_scales = tensors_[slot::out_scales]};
   if (epilogue.extras.code == nullptr) return;
   for (std::size_t index = term::first_extra; index < term::count && epilogue[index]; ++index) {
     const Operand& term = epilogue[index];
@@ -88,6 +94,14 @@ Gemm::Reference::Reference(const GemmProblem& problem, StreamRef stream) : Sampl
   options_.epilogue =
       Epilogue(epilogue.extras.code->expressions[0], epilogue.extras.code->extra_names, epilogue.extras.code->options);
   options_.extras = extras();
+}
+
+void Gemm::Reference::add_weights(std::size_t slot, OperandLayout layout) {
+  const GemmProblem& p = problem_;
+  if (!p.packing) return add(slot, p.b_dtype, p.b_batch, p.k, p.n, layout);
+  PackedSample& sample = packed_.at(slot == slot::b ? 0 : 1).emplace(stream, p.weight_layout(), p.b_batch);
+  sample.fill(slot, 1 / std::sqrt(static_cast<double>(p.k)));
+  tensors_[slot] = sample.tensor();
 }
 
 void Gemm::Reference::add_scales() {
@@ -150,7 +164,7 @@ void Gemm::Reference::add(std::size_t slot, DType dtype, std::int64_t matrices, 
   const bool is_small =
       is_weight && (bytes > 1 || (problem_.scaling == Scaling::none && !problem_.epilogue[term::scale_b]));
   const double deviation = is_small ? 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(problem_.k, 1))) : 1;
-  if (slot != slot::out) sample.randomize(slot, dtype == DType::i8 ? 32 : deviation);
+  if (slot != slot::out && slot != slot::out_scales) sample.randomize(slot, dtype == DType::i8 ? 32 : deviation);
   const std::array extents{on_outer ? outer : 1, on_inner ? inner : 1, rows, cols};
   const std::array strides{group, matrix, layout.column_major ? 1 : pitch, layout.column_major ? pitch : 1};
   const std::size_t rank = !problem_.is_grouped() ? 4 : is_weight ? 3 : 2;
@@ -189,15 +203,21 @@ double Gemm::Reference::error_at(std::int64_t batch, std::int64_t row, std::int6
     long double sum = 0;
     double sizes = 0;
     double squares = 0;
+    const auto& packed = packed_.at(right == slot::b ? 0 : 1);
+    const std::vector<double> weights = packed ? packed->row(batch % problem_.b_batch, col) : std::vector<double>{};
     for (std::int64_t i = 0; i < problem_.k; ++i) {
       const long double term = static_cast<long double>(options_.alpha * scale_at(right, batch, row, col, i)) *
-                               at(slot::a, batch, row, i) * at(right, batch, i, col);
+                               at(slot::a, batch, row, i) * (packed ? weights[i] : at(right, batch, i, col));
       sum += term;
       sizes += std::abs(static_cast<double>(term));
       squares += static_cast<double>(term * term);
     }
     const auto exact = static_cast<double>(sum + added);
-    const double rounded_inputs = problem_.tf32 ? 4 * 0x1p-11 * std::sqrt(squares) : 0;  // about seven deviations
+    // These are about seven deviations. A packed weight is rounded after its scale is.
+    const double rounded_inputs = 4 * std::sqrt(squares) *
+                                  (packed          ? 1.5 * rounding_of(problem_.dtype)
+                                   : problem_.tf32 ? 0x1p-11
+                                                   : 0);
     const double scaling = size_of(problem_.dtype) == 1 ? unit * std::abs(static_cast<double>(sum)) : 0;
     return Value{exact, sizes * summing_error(problem_) + rounded_inputs + scaling + unit * (1 + std::abs(added))};
   };
@@ -216,6 +236,8 @@ double Gemm::Reference::error_at(std::int64_t batch, std::int64_t row, std::int6
   }
   const double got = at(slot::out, batch, row, col);
   const double exact = value.exact + term_at(term::residual);
+  if (problem_.has_out_scales())
+    return quantized_error(got, at(slot::out_scales, batch, row, col / 128), exact, 2 * value.slack, problem_.out);
   if (is_integer(problem_.out)) return got == exact ? 0 : HUGE_VAL;
   if (problem_.out == DType::f64) return strict_error_of(got, exact, value.slack + unit * std::abs(exact), DType::f64);
   return error_of(got, exact, value.slack, problem_.out);

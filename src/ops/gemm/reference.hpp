@@ -1,8 +1,11 @@
 #pragma once
 
 #include "ops/gemm/gemm.hpp"
+#include "ops/weights/reference.hpp"
 
 namespace tilemint::ops {
+
+double activate(Activation activation, double x);
 
 /// Random tensors that make one problem, and a reference for its result in more than double precision.
 class Gemm::Reference : public SampleCall {
@@ -26,6 +29,7 @@ class Gemm::Reference : public SampleCall {
  private:
   void add(std::size_t slot, DType dtype, std::int64_t matrices, std::int64_t rows, std::int64_t cols,
            OperandLayout layout);
+  void add_weights(std::size_t slot, OperandLayout layout);
   void add_scales();
   void add_offsets();
   [[nodiscard]] double scale_at(std::size_t right, std::int64_t batch, std::int64_t row, std::int64_t col,
@@ -36,6 +40,7 @@ class Gemm::Reference : public SampleCall {
   GemmProblem problem_;
   std::array<std::optional<Sample>, slot::count> samples_;
   std::array<std::optional<Tensor>, slot::count> tensors_;
+  std::array<std::optional<PackedSample>, 2> packed_;  ///< b and the gate
   std::vector<std::int64_t> offsets_;
   GemmOptions options_;
 };

@@ -53,6 +53,56 @@ constexpr TileConfig exact[] = {
     {{64, 16, 64, 1, 1, 2}, TileConfig::swapped, 1.5F},
 };
 
+constexpr TileConfig portable_weight_only[] = {
+    {{128, 128, 64}, TileConfig::swapped, 1.25F},
+    {{64, 64, 128}, TileConfig::swapped, 1.5F},
+    {{64, 32, 128, 1, 1, 2}, TileConfig::swapped, 1.5F},
+    {{64, 16, 256, 1, 1, 2}, TileConfig::swapped, 1.5F},
+};
+
+/// A tile has the 128 columns that share a scale of an fp8 output, and perhaps their gate.
+constexpr TileConfig with_out_scales[] = {
+    {{64, 128, 64}, TileConfig::plain, 0.86F},        {{64, 256, 64}, TileConfig::plain, 0.86F},
+    {{128, 128, 64}, TileConfig::plain, 0.89F},       {{128, 256, 64}, TileConfig::plain, 0.89F},
+    {{128, 256, 64, 2, 1}, TileConfig::plain, 0.89F},
+};
+constexpr TileConfig portable_with_out_scales[] = {{{128, 128, 64}, TileConfig::plain, 1.25F},
+                                                   {{64, 128, 64}, TileConfig::plain, 1.5F},
+                                                   {{64, 256, 64}, TileConfig::plain, 1.5F}};
+
+/// For rows that are gathered, which can be neither multicast nor the right operand.
+constexpr TileConfig routed[] = {
+    {{64, 32, 64}, TileConfig::plain, 1.0F},    {{64, 64, 64}, TileConfig::plain, 1.0F},
+    {{64, 96, 64}, TileConfig::plain, 1.0F},    {{64, 128, 64}, TileConfig::plain, 1.05F},
+    {{64, 192, 64}, TileConfig::plain, 1.1F},   {{64, 256, 64}, TileConfig::plain, 1.1F},
+    {{128, 128, 64}, TileConfig::plain, 0.95F}, {{128, 192, 64}, TileConfig::plain, 0.89F},
+    {{128, 256, 64}, TileConfig::plain, 0.91F},
+};
+
+std::vector<TileConfig> wide_weight_only_configs() {
+  std::vector<TileConfig> configs;
+  const auto add = [&](int m, std::initializer_list<int> widths, int k, int cluster_m, int resident) {
+    for (const int n : widths) configs.push_back({{m, n, k, cluster_m, 1, resident}, TileConfig::swapped, 0.89F});
+  };
+  add(64, {16}, 512, 1, 2);
+  add(64, {16}, 256, 1, 4);
+  add(64, {16, 32}, 256, 1, 3);
+  add(64, {16, 32, 64}, 256, 1, 2);
+  add(64, {32, 64}, 128, 1, 3);
+  add(64, {32, 64, 128}, 128, 1, 2);
+  add(128, {16}, 256, 1, 2);
+  add(128, {16, 32}, 128, 1, 2);
+  add(128, {16, 32, 64}, 256, 1, 1);
+  add(128, {48, 64, 96, 128}, 128, 1, 1);
+  add(128, {128, 192, 256}, 64, 1, 1);
+  add(128, {128, 192, 256}, 64, 2, 1);
+  add(192, {16, 32, 64}, 256, 1, 1);
+  add(192, {64, 128}, 128, 1, 1);
+  add(256, {16, 32}, 256, 1, 1);
+  add(256, {64, 96}, 128, 1, 1);
+  return configs;
+}
+
 std::vector<TileConfig> wide_hopper_configs() {
   std::vector<TileConfig> configs;
   Overlap overlap = Overlap::none;
@@ -107,6 +157,7 @@ std::vector<TileConfig> wide_hopper_configs() {
 }  // namespace
 
 MainLoop main_loop_of(const GemmProblem& problem, const Target& target) {
+  if (problem.packing) return MainLoop::weight_only;
   if (problem.dtype == DType::f32 && !problem.tf32 && target.capability == 90) return MainLoop::f32;
   if (!runtime::uses_hopper(target) || problem.is_portable()) return MainLoop::dense;
   // A scale for each column, or a second word of each sum, leaves room only for small tiles.
@@ -122,6 +173,10 @@ std::span<const TileConfig> tile_configs(const GemmProblem& problem, const Targe
   // The smaller products of f64 before Hopper take more registers than the first tiling leaves.
   if (problem.dtype == DType::f64 && target.capability < 90) return std::span(exact).subspan(1);
   const MainLoop loop = main_loop_of(problem, target);
+  if (problem.packing && !runtime::uses_hopper(target)) return portable_weight_only;
+  if (problem.has_out_scales() && runtime::uses_hopper(target)) return with_out_scales;
+  if (problem.has_out_scales()) return portable_with_out_scales;
+  if (problem.is_routed() && !problem.packing && runtime::uses_hopper(target)) return routed;
   if (problem.is_portable() && loop != MainLoop::f32) return exact;
   if (problem.is_portable() || runtime::uses_hopper(target)) return calibration_of(loop).configs;
   if (target.shared_bytes < 160 * 1024) return portable_small;
@@ -130,9 +185,11 @@ std::span<const TileConfig> tile_configs(const GemmProblem& problem, const Targe
 
 std::span<const TileConfig> wide_tile_configs(const GemmProblem& problem, const Target& target) {
   static const auto& wide = *new std::vector(wide_hopper_configs());
+  static const auto& wide_weight_only = *new std::vector(wide_weight_only_configs());
   if (main_loop_of(problem, target) == MainLoop::f32) return full_f32;
   const std::span<const TileConfig> usual = tile_configs(problem, target);
-  return runtime::uses_hopper(target) && !problem.is_portable() ? wide : usual;
+  if (!runtime::uses_hopper(target) || problem.is_portable()) return usual;
+  return problem.packing ? wide_weight_only : wide;
 }
 
 }  // namespace tilemint::ops

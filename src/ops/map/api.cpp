@@ -39,13 +39,12 @@ struct MapProblem {
     line.choice("batch_dims", deep, {"1", "3"});
     line.optional("crosswise", crosswise, false);
     operands.code_fields(line, {"expression"}, intern_expression);
-    operands.extras_field(
-        line, {out == DType::f64 || dtype == DType::f64 ? DType::f64 : DType::f32, DType::i64, Spread::matrix, dtype});
+    operands.extras_field(line, {out == DType::f64 || dtype == DType::f64 ? DType::f64 : DType::f32, DType::i64,
+                                 Spread::matrix, dtype, false, true});
   }
 
   void check() const {
     if (operands.code == nullptr) refuse("the field expression is missing");
-    if (is_storage_only(out)) refuse("map: out cannot be of type {}", name_of(out));
     check_size(name(), rows, cols);
     check_size(name(), batch, rows * cols);
   }
@@ -99,23 +98,32 @@ void check_not_narrowed(const tile::abi::Description& kernel, DType out) {
          narrowed == tile::abi::Type::f32 ? "a float" : "a wider integer", name_of(out));
 }
 
+/// As ElementIndex in the kernel.
+void add_index(ArgumentList& arguments, const Tensor& indices) {
+  arguments.add(reinterpret_cast<std::intptr_t>(indices.data()) - reinterpret_cast<std::intptr_t>(placeholder()));
+  for (int back = 1; back <= 5; ++back) arguments.add(back <= indices.rank() ? indices.stride(-back) : 0);
+  for (int back = 3; back <= 4; ++back) arguments.add(extent_from_end(indices, back));
+}
+
 struct Map {
   class Reference;
 
   MapProblem problem;
   const MapArguments* given = nullptr;
-  MergedDims dims;  ///< Of out, and then each operand that is a tensor.
+  std::shared_ptr<Tensor> indices;  ///< Bytes that lie as far from placeholder() as each element's index says.
+  MergedDims dims;                  ///< Of out, each operand that is a tensor, and those.
 
   explicit Map(const MapProblem& problem) : problem(problem) {}
 
   static Map describe(const MapArguments& given) {
     const auto& [expression, operands, out, options] = given;
-    Map call({.operands = Extras::of("map", &state_of(expression), operands, {.tensors = Spread::matrix}),
-              .out = out.dtype()});
+    Map call(
+        {.operands = Extras::of("map", &state_of(expression), operands, {.tensors = Spread::matrix, .takes_fp8 = true}),
+         .out = out.dtype()});
     MapProblem& p = call.problem;
     p.operands.narrow_reals("map", operands, {}, out.dtype());
     p.check();
-    std::array<const Tensor*, 1 + max_extras> tensors{&out};
+    std::array<const Tensor*, 2 + max_extras> tensors{&out};
     for (std::size_t i = 0; i < operands.size(); ++i) {
       if (!p.operands.list[i].is_tensor()) continue;
       const Tensor& tensor = *(tensors[i + 1] = std::get<const Tensor*>(operands[i].value));
@@ -128,6 +136,8 @@ struct Map {
     if (out.size() == 0) return call;
 
     call.given = &given;
+    if (uses_index(p.operands))
+      tensors.back() = (call.indices = std::make_shared<Tensor>(placeholder(), DType::u8, out.extents())).get();
     MergedDims& dims = call.dims = MergedDims(tensors, out.extents(), 0, MergedDims::as_in_memory);
     p.crosswise = turn_crosswise(dims, operands.size());
     p.deep = dims.rank() > 3;
@@ -149,14 +159,17 @@ struct Map {
 
   void enqueue(const MapPlan& tile, Launches& to) const {
     const MapProblem& p = problem;
+    const bool has_index = uses_index(p.operands);
     const KernelRef kernel = to.kernel([&] {
       const std::string probe = probe_source(p.operands, p.out);
-      return built_in_kernel("map/kernel.cuh",
-                             fmt::format("map_elements<UserRule, {}, {}, {}, {}{}>", device_name_of(p.out), p.rank(),
-                                         tile.rows, tile.cols, p.operands.parameter_types(p.rank())),
-                             {p.operands.rule_source({}, "expression", p.operands.expression(), probe,
-                                                     probe.empty() ? "" : "using Probe = ::tilemint_probe;\n"),
-                              p.operands.code});
+      return built_in_kernel(
+          "map/kernel.cuh",
+          fmt::format("map_elements<UserRule, {}, {}, {}, {}{}{}>", device_name_of(p.out), p.rank(), tile.rows,
+                      tile.cols, has_index ? ", ElementIndex" : "", p.operands.parameter_types(p.rank())),
+          {p.operands.rule_source(std::vector<std::string>(has_index ? 1 : 0, "long long index"), "expression",
+                                  p.operands.expression(), probe,
+                                  probe.empty() ? "" : "using Probe = ::tilemint_probe;\n"),
+           p.operands.code});
     });
     if (to.is_dry()) return;
     if (given->options.refuse_narrowing) check_not_narrowed(kernel.loaded->description, p.out);
@@ -165,6 +178,7 @@ struct Map {
       refuse("map: out, {}, is too large for its strides; map it in parts", given->out.shape_text());
     to.for_each(dims.slices(), [&](std::int64_t slice) {
       ArgumentList operands;
+      if (has_index) add_index(operands, dims.view(1 + max_extras, slice));
       for (std::size_t i = 0; i < p.operands.count(); ++i)
         p.operands.list[i].is_tensor() ? operands.add(dims.view(i + 1, slice)) : operands.add(given->operands[i]);
       to.launch(kernel, Tiles{tiles}, {dims.view(0, slice), 0}, operands);

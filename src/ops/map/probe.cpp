@@ -43,8 +43,13 @@ std::string with_wide_literals(std::string_view expression) {
 
 }  // namespace
 
+bool uses_index(const Extras& operands) {
+  return std::ranges::count(operands.code->extra_names, "index") == 0 &&
+         std::ranges::count(compiler::tokenize(operands.expression()), "index") > 0;
+}
+
 std::string probe_source(const Extras& operands, DType out) {
-  if (is_float(out) || size_of(out) == 8 || operands.count() == 0) return "";
+  if (is_real(out) || size_of(out) == 8 || operands.count() == 0) return "";
   const bool is_mask = out == DType::boolean;
   bool has_wide = is_mask;
   std::vector<std::string> types;
@@ -60,7 +65,8 @@ std::string probe_source(const Extras& operands, DType out) {
     types.push_back(fmt::format("class tilemint_{} = {}", i, widened_name_of(type)));
     parameters.push_back(fmt::format("tilemint_{} {} = {{}}", i, operands.name(i)));
   }
-  if (!has_wide) return "";
+  if (uses_index(operands)) parameters.emplace_back("int index = {}");  // it takes the type of the integers beside it
+  if (!has_wide && !uses_index(operands)) return "";
   const std::string& expression = operands.expression();
   // A lambda or a statement cannot stand in a declaration. Without of(), the expression's own type decides.
   if (expression.find('{') != std::string::npos) return "struct tilemint_probe {};\n";

@@ -8,6 +8,9 @@
 
 namespace tilemint::ops {
 
+/// Whether the expression reads its element's index. An operand may have taken that name.
+bool uses_index(const Extras& operands);
+
 /// The definition of `struct tilemint_probe`, whose of() has that type. Empty if there is no such integer.
 std::string probe_source(const Extras& operands, DType out);
 

@@ -211,11 +211,7 @@ class Quantize::Reference : public SampleCall {
       double worst = 0;
       for (std::int64_t col = 0; col < p_.cols; ++col) {
         const double scale = scales_(p_.height() == 0 ? 0 : row / p_.height(), p_.width() == 0 ? 0 : col / p_.width());
-        const double exact = x_(row, col) / scale;
-        const double step = p_.out == DType::i8     ? 1
-                            : p_.out == DType::e4m3 ? std::max(std::abs(exact) / 8, 0x1p-9)
-                                                    : std::max(std::abs(exact) / 4, 0x1p-16);
-        worst = worse(worst, std::abs(out_(row, col) - exact) / (step / 2 + std::abs(exact) * 0x1p-22));
+        worst = worse(worst, quantized_error(out_(row, col), scale, x_(row, col), 0, p_.out));
       }
       return worst;
     });

@@ -44,6 +44,17 @@ void check_tensors(std::string_view call, const Rows::Given& given) {
     if (row.tensor != nullptr) check_extents(call, row, x, given.x->rank() - 1);
   }
   if (given.weight != nullptr && given.bias != nullptr) check_type(call, {"bias", given.bias}, given.weight->dtype());
+  if (given.quantize > RowScales::block_1x128 || (given.scales == nullptr) != (given.quantize == RowScales::none))
+    refuse("{}: scales go with a quantize of row or 1x128, which needs them", call);
+  if (given.scales != nullptr) {
+    const std::int64_t cols = given.x->extent(-1);
+    if (cols == 0) refuse("{}: the rows of x are empty, and have no scale", call);
+    const Tensor expected = given.x->slice(-1, 0, given.quantize == RowScales::row ? 1 : ceil_div(cols, 128));
+    check_type(call, {"scales", given.scales}, DType::f32);
+    if (!std::ranges::equal(given.scales->extents(), expected.extents()))
+      refuse("{}: x is {}, so scales must be {}, but they are {}", call, given.x->shape_text(), expected.shape_text(),
+             given.scales->shape_text());
+  }
   if (given.sum != nullptr && given.residual == nullptr) refuse("{}: there is a sum, but no residual", call);
   if (!(given.eps >= 0) || std::isinf(given.eps)) refuse("{}: eps is {}, but must be a number from 0", call, given.eps);
   if (given.x->dtype() != DType::f64) check_f32(call, "eps", given.eps);
@@ -63,7 +74,8 @@ void RowProblem::fields(Fields& line) {
   line.shown("rows", rows, 1);
   line.required("cols", cols);
   line.required("dtype", dtype);
-  line.optional("out", out, dtype);
+  if (kind == RowKind::rms_norm) line.choice("scales", scales, {"none", "row", "1x128"});
+  line.optional("out", out, quantizes() ? DType::e4m3 : dtype);
   kind == RowKind::softmax ? void(weight = dtype) : line.optional("weight", weight, dtype);
   if (kind == RowKind::rms_norm) line.optional("residual", adds, false);
   bool unaligned = aligned != has_whole_vectors();
@@ -72,7 +84,10 @@ void RowProblem::fields(Fields& line) {
 }
 
 void RowProblem::check() const {
-  for (const auto& [tensor, type] : {std::pair("x", dtype), std::pair("out", out), std::pair("weight", weight)}) {
+  if (quantizes() && ((!is_fp8(out) && out != DType::i8) || dtype == DType::f64 || weight == DType::f64))
+    refuse("rms_norm: out is {}, but with quantize it must be e4m3, e5m2 or i8, and nothing may be f64", name_of(out));
+  for (const auto& [tensor, type] :
+       {std::pair("x", dtype), std::pair("out", quantizes() ? dtype : out), std::pair("weight", weight)}) {
     if (!is_float(type)) refuse("{}: {} is {}, but must be bf16, f16, f32 or f64", name(), tensor, name_of(type));
   }
   check_size(name(), rows, cols);
@@ -84,7 +99,7 @@ Rows Rows::describe(const RmsNormArguments& given) {
   const RmsNormOptions& options = given.options;
   return {RowKind::rms_norm,
           {&given.x, &given.out, or_null(options.weight), nullptr, or_null(options.residual), or_null(options.sum),
-           options.eps}};
+           options.eps, or_null(options.scales), options.quantize}};
 }
 
 Rows Rows::describe(const LayerNormArguments& given) {
@@ -95,7 +110,7 @@ Rows Rows::describe(const LayerNormArguments& given) {
 
 Rows::Rows(RowKind kind, const Given& given) : problem{.kind = kind}, given(given) {
   check_tensors(problem.name(), given);
-  dims = MergedDims({given.out, given.x, given.residual, given.sum}, given.x->rank() - 1);
+  dims = MergedDims({given.out, given.x, given.residual, given.sum, given.scales}, given.x->rank() - 1);
   dims.keep(2);
   // A tile spans the last of those dimensions.
   if (dims.rank() > 1 && dims.extent(1) < std::min<std::int64_t>(dims.extent(2), 32)) dims.swap(1, 2);
@@ -107,6 +122,7 @@ Rows::Rows(RowKind kind, const Given& given) : problem{.kind = kind}, given(give
              given.out->dtype(),
              typed->dtype(),
              given.residual != nullptr};
+  problem.scales = given.quantize;
   problem.check();
   const auto is_aligned_row = [](const Tensor* row) {
     return row == nullptr || (is_aligned(row->data(), 16) && row->stride(0) == 1);

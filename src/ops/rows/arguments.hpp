@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/rows/schema.toml. Do not edit.
-// schema 6e8ce7696c936e9c
+// schema 8f62955b5f614376
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -24,8 +24,8 @@ struct SoftmaxArguments {
 
 struct RmsNormArguments {
   static constexpr const char* name = "rms_norm";
-  static constexpr std::size_t tensor_count = 5;
-  static constexpr std::size_t value_count = 1;
+  static constexpr std::size_t tensor_count = 6;
+  static constexpr std::size_t value_count = 2;
 
   const Tensor& x;
   const Tensor& out;
@@ -38,6 +38,8 @@ struct RmsNormArguments {
     to.value(options.eps);
     to.tensor("residual", options.residual, dispatch::Use::in_place);
     to.tensor("sum", options.sum, dispatch::Use::write);
+    to.value(options.quantize);
+    to.tensor("scales", options.scales, dispatch::Use::write);
   }
 };
 

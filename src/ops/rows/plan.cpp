@@ -234,6 +234,10 @@ double estimate(const RowProblem& p, const RowPlan& plan, const Target& target) 
 }  // namespace
 
 Plans<RowPlan> Rows::plans(const RowProblem& p, const Target& target, Search search) {
+  if (p.quantizes()) {  // a tile's rows are the blocks of 128 of one row
+    const auto blocks = std::clamp<std::int64_t>(next_power_of_two(ceil_div(p.cols, 128)), 4, 128);
+    return ruled_plans<RowPlan>(search, {{.rows = static_cast<int>(blocks), .cols = 128}}, {{.rows = 32, .cols = 128}});
+  }
   if (search.kind != Search::wide) return ruled_plans(search, usual_plan(p, target), general_plan(p, target));
   Plans<RowPlan> plans;
   for (const RowPlan& plan : search_space(p, target)) plans.push_back({plan, estimate(p, plan, target)});

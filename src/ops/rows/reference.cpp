@@ -5,11 +5,12 @@
 namespace tilemint::ops {
 
 double RowProblem::tolerance() const {
+  if (quantizes()) return 0.25;
   return 4 * std::max(rounding_of(out), 64 * rounding_of(dtype == DType::f64 ? DType::f64 : DType::f32));
 }
 
 double Rows::Reference::error(bool /*thorough*/) const {
-  if (out_.count_written() != p_.rows * p_.cols) return HUGE_VAL;
+  if (!p_.quantizes() && out_.count_written() != p_.rows * p_.cols) return HUGE_VAL;
   return worst_of_rows(p_.rows, p_.cols, [&](std::int64_t row) { return error_in(row); });
 }
 
@@ -35,6 +36,11 @@ double Rows::Reference::error_in(std::int64_t row) const {
     const double bias = p_.kind == RowKind::layer_norm ? bias_(0, col) : 0;
     const double scaled = (values[col] - mean) / divisor * weight;
     const double shifted = p_.kind == RowKind::layer_norm ? std::abs(bias) + std::abs(weight) / divisor : 0;
+    if (p_.quantizes()) {
+      worst = worse(worst, quantized_error(out_(row, col), scales_(row, p_.scales == RowScales::row ? 0 : col / 128),
+                                           scaled, unit * std::abs(scaled), p_.out));
+      continue;
+    }
     worst = worse(worst, strict_error_of(out_(row, col), scaled + bias, unit * (std::abs(scaled) + shifted), p_.out));
   }
   return worst;

@@ -11,7 +11,9 @@ class Rows::Reference : public SampleCall {
   void with_arguments(const auto& f) const {
     const auto residual = p_.adds ? std::optional(residual_.tensor()) : std::nullopt;
     if (p_.kind == RowKind::softmax) f(SoftmaxArguments{x_.tensor(), out_.tensor()});
-    if (p_.kind == RowKind::rms_norm) f(RmsNormArguments{x_.tensor(), out_.tensor(), {weight_.row(), eps, residual}});
+    const auto scales = p_.quantizes() ? std::optional(scales_.tensor()) : std::nullopt;
+    if (p_.kind == RowKind::rms_norm)
+      f(RmsNormArguments{x_.tensor(), out_.tensor(), {weight_.row(), eps, residual, {}, p_.scales, scales}});
     if (p_.kind == RowKind::layer_norm)
       f(LayerNormArguments{x_.tensor(), out_.tensor(), {weight_.row(), bias_.row(), eps}});
   }
@@ -28,6 +30,7 @@ class Rows::Reference : public SampleCall {
   const SampleRows& weight_ = input(p_.weight, 1, p_.cols);
   const SampleRows& bias_ = input(p_.weight, 1, p_.cols);
   const SampleRows& out_ = output(p_.out, p_.rows, p_.cols, p_.aligned);
+  const SampleRows& scales_ = output(DType::f32, p_.quantizes() ? p_.rows : 0, p_.scales_in_row());
 };
 
 }  // namespace tilemint::ops

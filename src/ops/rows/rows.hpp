@@ -18,7 +18,8 @@ struct RowProblem {
   DType weight{};
   bool adds = false;    ///< There is a residual.
   bool aligned = true;  ///< All rows are dense, and start and end at multiples of 16 bytes.
-  std::array<std::uint8_t, 2> padding{};
+  RowScales scales{};
+  std::uint8_t padding = 0;
 
   [[nodiscard]] std::string_view name() const;
   void fields(Fields& line);
@@ -28,6 +29,8 @@ struct RowProblem {
   [[nodiscard]] bool has_whole_vectors() const {
     return cols % static_cast<std::int64_t>(16 / size_of(narrowest())) == 0;
   }
+  [[nodiscard]] bool quantizes() const { return scales != RowScales::none; }
+  [[nodiscard]] std::int64_t scales_in_row() const { return scales == RowScales::row ? 1 : ceil_div(cols, 128); }
   [[nodiscard]] bool is_empty() const { return rows == 0 || cols == 0; }
 };
 
@@ -50,11 +53,13 @@ struct Rows {
     const Tensor* residual = nullptr;
     const Tensor* sum = nullptr;
     double eps = 0;
+    const Tensor* scales = nullptr;
+    RowScales quantize{};
   };
 
   RowProblem problem;
   Given given;
-  MergedDims dims;  ///< Of out, x, residual and sum.
+  MergedDims dims;  ///< Of out, x, residual, sum and scales.
 
   explicit Rows(const RowProblem& problem) : problem(problem) {}
   Rows(RowKind kind, const Given& given);

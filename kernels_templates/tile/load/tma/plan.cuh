@@ -39,9 +39,9 @@ struct Plan : GpuPlan<1024, 2048> {
   // Only a whole warpgroup can give its registers away. One math warpgroup has enough without; so must small blocks.
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
   static constexpr int find_math_registers() {
-    // A loader needs more if it finds the work or looks up pages or rows, and beside three warpgroups if it fetches a
-    // product's operands together.
-    constexpr bool is_busy = has_loader_warps || Signature::queues_work;
+    // A loader needs more if it finds the work, looks up pages or rows or fetches many tiles in a step, and beside
+    // three warpgroups if it fetches a product's operands together.
+    constexpr bool is_busy = has_loader_warps || Signature::queues_work || Signature::has_long_stage;
     if (warpgroups != 2)
       return Signature::has_operand_ring || gathers || Signature::has_pages || Signature::queues_work ? 152 : 160;
     // The math warps can spare more if their work is in shared memory.
@@ -127,7 +127,7 @@ struct Plan : GpuPlan<1024, 2048> {
     static_assert((Format::multicast_down == 1 || Format::multicast_down == cluster.rows) &&
                       (Format::multicast_across == 1 || Format::multicast_across == cluster.cols),
                   "all Inputs that are Multicast in one direction must span the same number of blocks");
-    static_assert(Format::SharedLayout::outer % (8 * Format::multicast_size) == 0,
+    static_assert(Format::multicast_size == 1 || Format::SharedLayout::outer % (8 * Format::multicast_size) == 0,
                   "a Multicast tile must divide among its blocks into multiples of 8 lines");
     using Box = conditional_t<Format::writable, PanelOf<Format>, typename Format::SharedLayout>;
     parameter.box_inner = Box::panel_elements;

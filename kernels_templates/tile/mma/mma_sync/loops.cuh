@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tile/mma/mma_sync/multiply.cuh"
+#include "tile/slices.cuh"
 
 namespace tile::lowering {
 
@@ -28,13 +29,14 @@ TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, Loa
   });
 }
 
-template <class Acc, class ARing, class LoadsOf, class Transform>
+template <int slices, class Acc, class ARing, class LoadsOf, class Transform>
 TILE_INLINE void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
-  for_each<typename Acc::Block>(ring, count, loads_of,
-                                [&](int number, const auto& left, const auto& right, const auto&... more) {
-                                  if constexpr (Acc::Block::computes)
-                                    multiply<true>(acc, transform(number, left, more...), right);
-                                });
+  for_each<typename Acc::Block>(
+      ring, count, loads_of, [&](int number, const auto& left, const auto& right, const auto&... more) {
+        if constexpr (Acc::Block::computes)
+          each_slice(transform(number, left, more...), right,
+                     [&](bool /*is_first*/, const auto& a, const auto& b) { multiply<true>(acc, a, b); });
+      });
 }
 
 }  // namespace tile::lowering
