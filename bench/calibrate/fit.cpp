@@ -23,17 +23,49 @@ constexpr std::size_t fewest_problems = 20;
 constexpr std::size_t problems_to_drop_a_kernel = 200;
 
 constexpr std::array<std::string_view, main_loops> loop_names{
-    "dense", "bytes", "promoted", "block_scaled", "grouped", "grouped_promoted", "tf32", "f32"};
+    "dense", "bytes", "promoted", "block_scaled", "grouped", "grouped_promoted", "tf32", "f32", "weight_only"};
 
 using RateList = std::array<double, sizeof(Rates) / sizeof(double)>;
-constexpr std::array rate_names{
-    "launch",        "late_start",     "multiply_adds",   "full_load",   "shared_reads", "intake",
-    "padding",       "step",           "slice",           "latency",     "l2",           "memory",
-    "tile",          "stores",         "transposed",      "split",       "member",       "exchange",
-    "second_kernel", "part",           "added",           "crowding",    "promotion",    "promoted",
-    "block_scales",  "column_scales",  "left_transposed", "sparse_rows", "epilogue",     "handover",
-    "lone_epilogue", "lone_promotion", "narrow_lines",    "idle_memory", "fabric",       "scatter",
-    "multicast"};
+constexpr std::array rate_names{"launch",
+                                "late_start",
+                                "multiply_adds",
+                                "full_load",
+                                "shared_reads",
+                                "intake",
+                                "padding",
+                                "step",
+                                "slice",
+                                "latency",
+                                "l2",
+                                "memory",
+                                "tile",
+                                "stores",
+                                "transposed",
+                                "split",
+                                "member",
+                                "exchange",
+                                "second_kernel",
+                                "part",
+                                "added",
+                                "crowding",
+                                "promotion",
+                                "promoted",
+                                "block_scales",
+                                "column_scales",
+                                "left_transposed",
+                                "sparse_rows",
+                                "epilogue",
+                                "handover",
+                                "lone_epilogue",
+                                "lone_promotion",
+                                "narrow_lines",
+                                "idle_memory",
+                                "fabric",
+                                "scatter",
+                                "multicast",
+                                "dequantized",
+                                "lone_dequantized",
+                                "fp4"};
 static_assert(rate_names.size() == std::tuple_size_v<RateList>);
 
 struct Timing {
@@ -198,8 +230,11 @@ std::vector<Pick> picks_for(const Data& data, const Shape& shape, const Rates& r
 /// The timed shapes may not favour these, but they serve every layout, epilogue and kind of scales.
 bool is_essential(MainLoop loop, const TileConfig& kernel) {
   const auto is_among = [&](std::initializer_list<Tiling> tilings) {
-    return kernel.use == TileConfig::plain && std::ranges::count(tilings, kernel.tiling) > 0;
+    return (kernel.use == TileConfig::plain || loop == MainLoop::weight_only) &&
+           std::ranges::count(tilings, kernel.tiling) > 0;
   };
+  if (loop == MainLoop::weight_only)
+    return is_among({{64, 16, 256, 1, 1, 2}, {64, 32, 128, 1, 1, 2}, {128, 64, 128}, {128, 128, 64}});
   if (loop == MainLoop::f32) return is_among({{128, 128, 64}, {64, 64, 64, 1, 1, 2}});
   if (loop == MainLoop::grouped || loop == MainLoop::grouped_promoted)
     return is_among({{128, 256, 64, 1, 2}, {128, 128, 64}, {64, 128, 64}, {64, 64, 64}});

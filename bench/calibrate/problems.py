@@ -57,6 +57,12 @@ def grouped(fields: str) -> str:
     return f"grouped_gemm groups={groups} m={m} n={n} k={k} {fields}"
 
 
+def weight_only() -> str:
+    fields = "dtype=bf16 weights=" + draw.choice(("int4 group=128", "int4 group=128", "mxfp4"))
+    fields += " epilogue=swiglu" if draw.random() < 0.15 else ""
+    return grouped(fields) if draw.random() < 0.15 else gemm(fields)
+
+
 def rows() -> str:
     cols = draw.choice((*VOCABULARIES, draw.choice(HIDDEN_SIZES), *(between(16384, 262144, 8) for _ in range(6))))
     count = max(between(2**23, 2**26) // cols, 1)
@@ -105,6 +111,7 @@ KINDS: dict[str, Callable[[], str]] = {
     "fp8-blocks": lambda: gemm(BLOCK_SCALES),
     "grouped-bf16": lambda: grouped("dtype=bf16"),
     "grouped-fp8": lambda: grouped(BLOCK_SCALES),
+    "weight-only": weight_only,
     "f32": lambda: gemm(f"dtype=f32 {layout()}", MOST_MULTIPLY_ADDS // 16),
     "tf32": lambda: gemm(f"dtype=tf32 {layout()}", MOST_MULTIPLY_ADDS // 4),
     "rows": rows,

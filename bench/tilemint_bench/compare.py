@@ -1,6 +1,7 @@
 """Checks and times one drawn row: ours, and the fastest way of each peer. It runs in a worker."""
 
 import contextlib
+import functools
 import gc
 import importlib
 import math
@@ -22,6 +23,7 @@ class Candidate(NamedTuple):
     way: str
     graph: method.Graph
     error: float
+    calls: Sequence[Callable[[], Any]]  # one for each set
 
 
 def _case_of(problem: Problem) -> Case[Any]:
@@ -60,11 +62,12 @@ def _candidates(
         except MissingError as refusal:
             reason = reason or str(refusal)
             continue
-        graph = method.Graph([ways[way] for ways in bound])
+        calls = [ways[way] for ways in bound]
+        graph = method.Graph(calls)
         _poison(graph.result)
         graph.replay()
         if (error := error_of(side.unpack(graph.result))) <= limit:
-            candidates.append(Candidate(way, graph, error))
+            candidates.append(Candidate(way, graph, error, calls))
         else:
             reason = f"its result is wrong: the error is {error:.2e}, and the limit is {limit:.2e}"
     if not candidates:
@@ -81,12 +84,27 @@ def _fastest(candidates: list[Candidate]) -> Candidate:
     return candidates[0]
 
 
+def _call_each(*calls: Callable[[], Any]) -> None:
+    for call in calls:
+        call()
+
+
+def _joined(steps: Sequence[Candidate]) -> Candidate:
+    """One graph that makes all the steps' calls for each set."""
+    if len(steps) == 1:
+        return steps[0]
+    calls = [functools.partial(_call_each, *of_set) for of_set in zip(*(step.calls for step in steps), strict=True)]
+    way, error = ", then ".join(step.way for step in steps if step.way), max(step.error for step in steps)
+    return Candidate(way, method.Graph(calls), error, calls)
+
+
 def _measure(problem: Problem, barred: dict[str, str]) -> Iterator[str | Row]:
     torch.manual_seed(0)
     case, work = _case_of(problem), problem.work()
     size = work.read + work.written
     sets = [case.make() for _ in range(method.sets_needed(size))]
-    error_of = case.reference(sets[-1])
+    check_of = functools.cache(lambda reference: reference(sets[-1]))
+    check_of(case.reference)  # a failure here is no side's
 
     entered, missing = {}, {}
     for side in case.sides:
@@ -96,7 +114,8 @@ def _measure(problem: Problem, barred: dict[str, str]) -> Iterator[str | Row]:
         yield side.name
         try:
             limit = case.limit if side.name == OURS else case.leeway * case.limit
-            entered[side.name] = _fastest(_candidates(side, sets, error_of, limit))
+            checks = [(step, check_of(step.reference or case.reference)) for step in side.steps()]
+            entered[side.name] = _joined([_fastest(_candidates(step, sets, check, limit)) for step, check in checks])
         except MissingError as refusal:
             if side.name == OURS:
                 raise RuntimeError(str(refusal)) from refusal
@@ -108,7 +127,7 @@ def _measure(problem: Problem, barred: dict[str, str]) -> Iterator[str | Row]:
         method.ceiling()
         graphs.append(method.Graph([method.ceiling]))
     times = method.replay_in_turn(graphs)
-    peers = {name: Timing(us, way, error) for (name, (way, _, error)), us in zip(entered.items(), times, strict=False)}
+    peers = {name: Timing(us, best.way, best.error) for (name, best), us in zip(entered.items(), times, strict=False)}
     ours = peers.pop(OURS)
     peer_us, peer = min(((timing.us, name) for name, timing in peers.items()), default=(None, "none"))
     row = Row(problem.name(), peer, ours.us, peer_us, work.flop, size, ours.error, problem.line(), problem.source)
@@ -140,7 +159,7 @@ def compile_peers(problem: Problem) -> Iterator[str]:
     _release_memory()  # other processes are doing the same
     for side in case.sides:
         if side.compiles:
-            for call in side.bind(inputs).values():
-                call()
+            for step in side.steps():
+                _call_each(*step.bind(inputs).values())
             torch.cuda.synchronize()
             yield side.name

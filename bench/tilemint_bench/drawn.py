@@ -9,12 +9,13 @@ from random import Random
 
 from . import drawn_attention
 from .draws import between
-from .models import DENSE_LAYERS, HIDDEN_SIZES, MODELS, ROW_LENGTHS, VOCABULARIES, Layer
-from .problems import Gemm, GroupedGemm, Problem, RowOperation, TopK
+from .models import DENSE_LAYERS, HIDDEN_SIZES, MODELS, MOE_LAYERS, ROW_LENGTHS, VOCABULARIES, Layer, MoeLayer
+from .problems import GROUP_SIZES, Gemm, GroupedGemm, Moe, Problem, RowOperation, TopK, WeightOnlyGemm
 
 Range = tuple[int, int]
 SMALL, MEDIUM, LARGE = (1, 16), (32, 512), (1024, 16384)
 ANY_TOKENS = ((1024, 8192), (17, 1023), SMALL)
+WEIGHT_ONLY_TOKENS = {"small": [SMALL], "large": [(64, 64), (256, 256), (4096, 4096)]}
 
 # These keep a call to a few milliseconds, and a row's tensors to a few GiB.
 MAX_FLOP = {"f32": 1.4e11, "tf32": 5e11}
@@ -29,7 +30,7 @@ def has_few_tiles(n: int, k: int) -> bool:
 
 def _can_multiply(format: str, m: int, layer: Layer) -> bool:
     _, n, k = layer
-    if n % 32 or k % (128 if format == "fp8-blocks" else 32):  # `gemm-odd` has the unaligned shapes
+    if n % 32 or k % (128 if format in ("fp8-blocks", "int4") else 32):  # `gemm-odd` has the unaligned shapes
         return False
     if layer.name.endswith(("router", "head")) and (format != "bf16" or m >= LARGE[0]):
         return False  # neither is quantised, and a prefill needs the logits of few tokens
@@ -53,6 +54,19 @@ def _with_column_major_scales(draw: Random) -> Iterator[Gemm]:
     return (replace(gemm, column_major_scales=True) for gemm in _gemms("fp8-blocks", ANY_TOKENS, draw))
 
 
+def _weight_only_gemms(format: str, tokens: Sequence[Range], draw: Random) -> Iterator[WeightOnlyGemm]:
+    return (WeightOnlyGemm(gemm.source, format, gemm.m, gemm.n, gemm.k) for gemm in _gemms(format, tokens, draw))
+
+
+def every_weight_only_gemm() -> Iterator[WeightOnlyGemm]:
+    """That any seed can draw. bench/get-peers compiles Humming for them."""
+    ranges = itertools.chain(*WEIGHT_ONLY_TOKENS.values())
+    tokens = [m for low, high in ranges for m in range(low, high + 1)]
+    for format, layer, m in itertools.product(GROUP_SIZES, DENSE_LAYERS, tokens):
+        if _can_multiply(format, m, layer):
+            yield WeightOnlyGemm(layer.name, format, m, layer.n, layer.k)
+
+
 def _expert_layers(format: str, rows: int) -> Iterator[tuple[Layer, int]]:
     """Each with the most experts that fit, as under expert parallelism."""
     for model in MODELS:
@@ -71,6 +85,21 @@ def _grouped_gemms(format: str, draw: Random) -> Iterator[GroupedGemm]:
         (source, n, k), experts = draw.choice(list(_expert_layers(format, high)))
         routed = Counter(draw.choices(range(experts), k=between(draw, experts * low, experts * high)))
         yield GroupedGemm(source, format, tuple(routed[expert] for expert in range(experts)), n, k)
+
+
+def _experts_of_token(layer: MoeLayer, draw: Random) -> tuple[int, ...]:
+    size = layer.experts.total // layer.groups
+    groups = draw.sample(range(layer.groups), layer.top_groups)
+    places = draw.sample(range(size * layer.top_groups), layer.experts.active)
+    return tuple(groups[place // size] * size + place % size for place in places)
+
+
+def _moe_layers(counts: Sequence[int], quantized: bool, draw: Random) -> Iterator[Moe]:
+    for tokens, layer in itertools.cycle(itertools.product(counts, MOE_LAYERS)):
+        routing: tuple[tuple[int, ...], ...] = ()
+        while not any(min(experts) < layer.local for experts in routing):
+            routing = tuple(_experts_of_token(layer, draw) for _ in range(tokens))
+        yield Moe(layer.name, layer, layer.quantized if quantized else "bf16", routing)
 
 
 def _source(cols: int) -> str:
@@ -128,8 +157,15 @@ GROUPS = {
     "fp8-blocks-columns": Group(_with_column_major_scales, has_jit_peers=True, shapes_of="fp8-blocks"),
     "int8": Group(partial(_gemms, "int8", ANY_TOKENS)),
     "int8-rows": Group(partial(_gemms, "int8-rows", ANY_TOKENS)),
+    **{
+        f"{format}-{size}": Group(partial(_weight_only_gemms, format, tokens))
+        for format in GROUP_SIZES
+        for size, tokens in WEIGHT_ONLY_TOKENS.items()
+    },
     "moe-bf16": Group(partial(_grouped_gemms, "bf16"), has_jit_peers=True),
     "moe-fp8": Group(partial(_grouped_gemms, "fp8-blocks"), has_jit_peers=True),
+    "moe-layer": Group(partial(_moe_layers, (1, 128, 4096), False), count=9, has_jit_peers=True),
+    "moe-layer-quantized": Group(partial(_moe_layers, (1, 128), True), count=6),
     "f32": Group(partial(_gemms, "f32", [(128, 8192)], layouts=("nt", "nn")), count=8),
     "tf32": Group(partial(_gemms, "tf32", [(128, 8192)], layouts=("nt", "nn", "tn", "tt"))),
     "softmax": Group(_softmaxes),

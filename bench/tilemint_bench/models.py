@@ -18,6 +18,21 @@ class Experts(NamedTuple):
     width: int
 
 
+class MoeLayer(NamedTuple):
+    """A GPU holds the first `local` experts. With `groups`, a token's experts are from `top_groups` of them."""
+
+    name: str
+    hidden: int
+    experts: Experts
+    local: int
+    quantized: str  # the format that it is served in
+    groups: int = 1
+    top_groups: int = 1
+    scoring: str = "softmax"
+    routed_scale: float = 1
+    clamped: bool = False  # gpt-oss's experts, which also have biases, and interleave the gate's rows with up's
+
+
 class Heads(NamedTuple):
     name: str
     heads: int
@@ -90,6 +105,12 @@ DENSE_LAYERS = tuple({layer[1:]: layer for model in MODELS for layer in model.de
 HIDDEN_SIZES = tuple(sorted({model.hidden for model in MODELS}))
 VOCABULARIES = tuple(sorted({model.vocabulary for model in MODELS}))
 CONTEXT_LENGTHS = (4096, 8192, 32768, 65536, 131072)
+
+MOE_LAYERS = (
+    MoeLayer("Qwen3 30B-A3B", 2048, Experts(128, 8, 768), 128, "int4"),
+    MoeLayer("gpt-oss-20b", 2880, Experts(32, 4, 2880), 32, "mxfp4", clamped=True),
+    MoeLayer("DeepSeek-V3 on 8 GPUs", 7168, Experts(256, 8, 2048), 32, "fp8-blocks", 8, 4, "sigmoid", 2.5),
+)
 
 # Each is that of a whole model, or of one GPU's share under tensor parallelism.
 HEADS = (

@@ -1,8 +1,11 @@
 """What a drawn row computes, without its data. Nothing here needs PyTorch."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
+
+from .models import MoeLayer
 
 
 class Work(NamedTuple):
@@ -46,7 +49,15 @@ FORMATS = {
     "int8-rows": Format("dtype=i8 scale_a=row scale_b=column", 1, 2, 2),
     "f32": Format("dtype=f32", 4, 4, 1 / 16),
     "tf32": Format("dtype=tf32", 4, 4, 1 / 2),
+    "int4": Format("dtype=bf16 weights=int4 group=128", 2, 2, 1),
+    "mxfp4": Format("dtype=bf16 weights=mxfp4", 2, 2, 1),
 }
+GROUP_SIZES = {"int4": 128, "mxfp4": 32}  # of the weights along k that share a scale
+WEIGHT_BITS = {"bf16": 16, "fp8-blocks": 8 + 32 / 128**2, "int4": 4 + 16 / 128, "mxfp4": 4 + 8 / 32}  # with scales
+
+
+def _weight_bytes(format: str, count: int) -> int:
+    return int(count * WEIGHT_BITS[format]) // 8
 
 
 def _product_work(format: str, m: int, n: int, k: int, matrices: int) -> Work:
@@ -78,6 +89,17 @@ class Gemm(Problem):
 
 
 @dataclass(frozen=True)
+class WeightOnlyGemm(Gemm):
+    """Of bf16 activations and 4-bit weights."""
+
+    case = "weight_only"
+
+    def work(self) -> Work:
+        """Only the weights and their scales count as read."""
+        return super().work()._replace(read=_weight_bytes(self.format, self.n * self.k))
+
+
+@dataclass(frozen=True)
 class GroupedGemm(Problem):
     format: str
     sizes: tuple[int, ...]  # each expert's rows
@@ -98,6 +120,49 @@ class GroupedGemm(Problem):
 
     def work(self) -> Work:
         return _product_work(self.format, self.m, self.n, self.k, sum(size > 0 for size in self.sizes))
+
+
+@dataclass(frozen=True)
+class Moe(Problem):
+    """A whole layer, from the router's logits to the sum of its experts' results."""
+
+    layer: MoeLayer
+    format: str  # of the experts' weights
+    routing: tuple[tuple[int, ...], ...]  # each token's experts, local or not
+
+    case = "moe"
+
+    @property
+    def tokens(self) -> int:
+        return len(self.routing)
+
+    def products(self) -> tuple[GroupedGemm, GroupedGemm]:
+        """Of the local experts: the gate with up, and down."""
+        routed = Counter(expert for experts in self.routing for expert in experts)
+        sizes = tuple(routed[expert] for expert in range(self.layer.local))
+        hidden, width = self.layer.hidden, self.layer.experts.width
+        return (
+            GroupedGemm(self.source, self.format, sizes, 2 * width, hidden),
+            GroupedGemm(self.source, self.format, sizes, hidden, width),
+        )
+
+    def name(self) -> str:
+        return f"{self.layer.name}, {self.tokens}" + ("" if self.format == "bf16" else f" {self.format}")
+
+    def line(self) -> str:
+        layer, (total, active, width) = self.layer, self.layer.experts
+        sizes = f"tokens={self.tokens} hidden={layer.hidden} intermediate={width}"
+        words = [f"moe {sizes} experts={total} local={layer.local} top_k={active} dtype=bf16 scoring={layer.scoring}"]
+        words += [f"router_bias=f32 groups={layer.groups} top_groups={layer.top_groups}"] * (layer.groups > 1)
+        words += ["gate=interleaved clamped=1 biases=ud"] * layer.clamped
+        weights = {"bf16": [], "int4": ["weights=int4 group=128"], "mxfp4": ["weights=mxfp4"]}
+        return " ".join(words + weights.get(self.format, ["fp8=1"]))
+
+    def work(self) -> Work:
+        """Only the weights and scales of the experts that are chosen count as read."""
+        sizes, each = self.products()[0].sizes, 3 * self.layer.hidden * self.layer.experts.width
+        read = _weight_bytes(self.format, each * sum(size > 0 for size in sizes))
+        return Work(read, 2 * self.tokens * self.layer.hidden, 2 * each * sum(sizes), FORMATS[self.format].speed)
 
 
 @dataclass(frozen=True)

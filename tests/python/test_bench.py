@@ -94,6 +94,29 @@ def test_experts_get_from_1_to_1024_rows_by_chance(group):
     assert all(len(set(row.sizes)) > 1 for row in rows if row.m > 1000)
 
 
+@pytest.mark.parametrize("format", ["int4", "mxfp4"])
+def test_humming_is_compiled_for_every_weight_only_product_that_is_drawn(format):
+    small, large = many(f"{format}-small"), many(f"{format}-large")
+    assert {row.m for row in small} == set(range(1, 17))
+    assert [row.m for row in large[:4]] == [64, 256, 4096, 64]
+    assert {*small, *large} <= set(drawn.every_weight_only_gemm())
+
+
+@pytest.mark.parametrize(("format", "scale_bytes"), [("int4", 2 * 32), ("mxfp4", 128)])
+def test_a_weight_only_product_reads_its_packed_weights_and_scales(format, scale_bytes):
+    assert problems.WeightOnlyGemm("", format, 1, 64, 4096).work().read == 64 * (2048 + scale_bytes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_token_of_a_moe_layer_reads_only_its_local_experts(seed):
+    for row in drawn.draw_rows("moe-layer", seed, 3):
+        layer, (experts,) = row.layer, row.routing
+        assert len(set(experts)) == layer.experts.active
+        assert len({expert * layer.groups // layer.experts.total for expert in experts}) <= layer.top_groups
+        local = sum(expert < layer.local for expert in experts)
+        assert row.work().read == local * 3 * layer.hidden * layer.experts.width * 2 > 0
+
+
 def test_quack_is_compiled_for_every_row_length_that_is_drawn():
     for group in ("softmax", "norms", "softmax-ceiling", "rms-norm-ceiling", "layer-norm-ceiling"):
         assert all(row.cols in models.ROW_LENGTHS[row.operation] for row in many(group))

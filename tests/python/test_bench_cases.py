@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from tilemint_bench import drawn, fixed
+from tilemint_bench.models import MOE_LAYERS
 from tilemint_bench.peers import MissingError
 from tilemint_bench.peers.attention_kernels import DECODES, PREFILLS, Decode, Prefill
-from tilemint_bench.problems import Attention, Gemm, GroupedGemm, RowOperation, TopK
+from tilemint_bench.problems import Attention, Gemm, GroupedGemm, RowOperation, TopK, WeightOnlyGemm
 from tilemint_bench.row import OURS
 
 PRODUCT, GROUPED = Gemm("", "bf16", 24, 192, 256), GroupedGemm("", "bf16", (130, 0, 3, 128), 192, 256)
@@ -100,6 +101,21 @@ def test_a_row_meets_the_fastest_way_that_is_right_and_names_the_rest(on_cpu, mo
     assert row.missing == {"refusing": "ValueError: m is odd", "barred": "it crashed"}
 
 
+def test_each_step_of_a_peer_is_searched_and_checked_alone(on_cpu, monkeypatch):
+    def plus_five(x):
+        return lambda result: bench("method").relative_error(result, x.a.double() @ x.b.double() + 5)
+
+    second = replace(side("", slow=(4, 5), fast=(2, 5), wrong=(1, 0)), reference=plus_five)
+    sides = [
+        side(OURS, only=(3, 0)),
+        replace(side("both", quick=(1, 0), late=(2, 0)), then=second),
+        replace(side("half", only=(1, 0)), then=side("", only=(1, 5))),
+    ]
+    row = measured(monkeypatch, PRODUCT, replace(case_of(PRODUCT), sides=sides))
+    assert {name: timing.way for name, timing in row.peers.items()} == {"both": "quick, then fast"}
+    assert row.missing["half"].startswith("its result is wrong")
+
+
 def test_our_wrong_result_is_not_timed(on_cpu, monkeypatch):
     with pytest.raises(Exception, match="its result is wrong"):
         measured(monkeypatch, PRODUCT, replace(case_of(PRODUCT), sides=[side(OURS, only=(1, 5))]))
@@ -169,6 +185,78 @@ def test_deepgemm_gets_each_experts_rows_in_both_of_its_layouts(on_cpu, monkeypa
     errors = [case.reference(inputs)(side.unpack(call())) for side in sides for call in side.bind(inputs).values()]
     assert len(errors) == 2
     assert max(errors) < case.limit
+
+
+@pytest.mark.parametrize(("format", "scales"), [("int4", 2), ("mxfp4", 8)])
+def test_a_checkpoint_stands_for_its_weights(on_cpu, format, scales):
+    weights = bench("method").normal(64, 256)
+    checkpoint = bench("cases.checkpoints").quantize(weights, format)
+    assert (checkpoint.words.shape, checkpoint.scales.shape) == ((64, 32), (64, scales))
+    assert 0.05 < bench("method").relative_error(checkpoint.dequantize(), weights.double()) < 0.13
+
+
+@pytest.fixture
+def packed_by_pytorch(on_cpu, monkeypatch):
+    def pack(weights, format):
+        values = bench("cases.checkpoints").quantize(weights.flatten(0, -2), format).dequantize()
+        return SimpleNamespace(dequantize=lambda: values.view(weights.shape))
+
+    monkeypatch.setattr(bench("cases.weight_only"), "pack", pack)
+
+
+@pytest.mark.parametrize(("format", "peers"), [("int4", 3), ("mxfp4", 2)])
+def test_without_the_archive_the_weight_only_peers_are_missing(packed_by_pytorch, monkeypatch, format, peers):
+    problem = WeightOnlyGemm("", format, 3, 128, 256)
+    case, cases = case_of(problem), bench("cases")
+    ours = cases.Side(OURS, lambda x: cases.one_way(lambda: (x.a.float() @ x.packed.dequantize().T).bfloat16()))
+    row = measured(monkeypatch, problem, replace(case, sides=[ours, *case.sides[1:]]))
+    assert ["run bench/get-peers" in reason for reason in row.missing.values()] == [True] * peers
+
+
+def moe_on_cpu(x, logits, up, down, *, top_k, scoring, renormalize, out, scratch, gate=None, **options):
+    """Token by token, with the routers of the models."""
+
+    def linear(name, weights, expert, row):
+        matrix = (weights if hasattr(weights, "shape") else weights.dequantize())[expert].float()
+        if (scales := options.get(f"{name}_scale")) is not None:
+            matrix = matrix * scales[expert].repeat_interleave(128, 0).repeat_interleave(128, 1)
+        return matrix @ row + (options[f"{name}_bias"][expert] if f"{name}_bias" in options else 0)
+
+    def result(expert, row):
+        value = linear("up", up, expert, row)
+        if options.get("interleaved"):
+            limit = options["gate_limit"]
+            gated, value = value[0::2].clamp(max=limit), value[1::2].clamp(-limit, limit) + options["up_offset"]
+        else:
+            gated = linear("gate", gate, expert, row)
+        return linear("down", down, expert, gated * (options.get("gate_alpha", 1) * gated).sigmoid() * value)
+
+    local = len(down if hasattr(down, "shape") else down.dequantize())
+    for token, row in enumerate(x.float()):
+        scores = logits[token].float().sigmoid() if scoring == "sigmoid" else logits[token].float().softmax(0)
+        ranked = (scores + options.get("router_bias", 0)).view(options.get("groups", 1), -1)
+        ranked[ranked.topk(2).values.sum(1).argsort(descending=True)[options.get("top_groups", 1) :]] = -1
+        chosen = ranked.flatten().topk(top_k).indices
+        shares = options.get("routed_scale", 1) * scores / (scores[chosen].sum() if renormalize else 1)
+        out[token] = sum(shares[expert] * result(expert, row) for expert in chosen if expert < local)
+    return out
+
+
+@pytest.mark.parametrize("group", ["moe-layer", "moe-layer-quantized"])
+@pytest.mark.parametrize("index", range(len(MOE_LAYERS)), ids=[layer.name for layer in MOE_LAYERS])
+def test_a_moe_layers_logits_give_its_routing_and_its_reference(packed_by_pytorch, monkeypatch, group, index):
+    monkeypatch.setattr(bench("cases.moe"), "tilemint", SimpleNamespace(moe=moe_on_cpu, prepare_moe=lambda *_, **__: 0))
+    monkeypatch.setattr(bench("cases.operands"), "scratch", lambda: SimpleNamespace(numel=lambda: 0))
+    monkeypatch.setattr(bench("peers.deepgemm"), "_module", deepgemm_on_cpu)
+    problem = drawn.draw_rows(group, 0, 6)[3 + index]
+    layer = problem.layer._replace(hidden=256, experts=problem.layer.experts._replace(width=128))
+    problem = replace(problem, layer=layer, routing=problem.routing[:4])
+    row = measured(monkeypatch, problem, case_of(problem))
+    assert row.error < 2**-8
+    if group == "moe-layer":
+        assert sum(name.startswith("DeepGEMM") for name in row.peers) == 2
+    else:
+        assert list(row.peers) == ["ours, bf16"]
 
 
 SERVED = [

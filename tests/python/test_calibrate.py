@@ -20,7 +20,7 @@ def step(name, text, *words, environment=None):
 def test_a_seed_decides_the_problems_and_the_library_accepts_them():
     lines = draw("--seed", "3", "--count", "20").stdout
     assert lines == draw("--seed", "3", "--count", "20").stdout != draw("--seed", "4", "--count", "20").stdout
-    assert len(lines.splitlines()) == 260
+    assert len(lines.splitlines()) == 280
     timings = "".join(f"1\tanother\t{line}\n" for line in lines.splitlines())
     assert step("report", timings).returncode == 0
     assert "no kind 'conv'" in draw("conv", status=2).stderr

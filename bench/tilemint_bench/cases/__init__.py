@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from ..method import Ways
 
 Inputs = TypeVar("Inputs")
+Reference = Callable[[Inputs], Callable[[Any], float]]
 
 
 @dataclass
@@ -17,6 +18,11 @@ class Side(Generic[Inputs]):
     bind: Callable[[Inputs], Ways]
     unpack: Callable[[Any], Any] = lambda result: result  # into the layout of the reference
     compiles: bool = False  # a peer with a JIT, which runs ahead on all cores
+    reference: Reference[Inputs] | None = None  # in place of the case's, for other weights or another computation
+    then: "Side[Inputs] | None" = None  # a second call, which is checked and searched alone, and timed with this one
+
+    def steps(self) -> list["Side[Inputs]"]:
+        return [self, *(self.then.steps() if self.then else ())]
 
 
 @dataclass
@@ -24,7 +30,7 @@ class Case(Generic[Inputs]):
     """`reference` gives the function that measures the error of a result from those inputs. Ours is the first side."""
 
     make: Callable[[], Inputs]
-    reference: Callable[[Inputs], Callable[[Any], float]]
+    reference: Reference[Inputs]
     limit: float
     sides: Sequence[Side[Inputs]]
     leeway: float = 2  # a peer's limit over ours, since it may round its partial sums

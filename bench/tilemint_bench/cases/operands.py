@@ -24,7 +24,7 @@ class Operands(NamedTuple):
         return dict(zip(("scale_a", "scale_b"), self.scales, strict=False))
 
 
-def _quantized(x: Tensor, down: int, across: int, dtype: Any) -> tuple[Tensor, Tensor]:
+def quantized(x: Tensor, down: int, across: int, dtype: Any) -> tuple[Tensor, Tensor]:
     """With a scale for each block of `down` rows and `across` columns."""
     rows, cols = x.shape[-2:]
     blocks = torch.nn.functional.pad(x, (0, 0, 0, -rows % down)).unflatten(-1, (-1, across)).unflatten(-3, (-1, down))
@@ -46,12 +46,12 @@ def make(format: str, m: int, n: int, k: int, layout: str = "nt", experts: int |
         return Operands(_matrix(m, k, layout[0], out.dtype), b, out)
     dtype = torch.int8 if format.startswith("int8") else torch.float8_e4m3fn
     down, across = (BLOCK, BLOCK) if format == "fp8-blocks" else (1, k)
-    a, scale_a = _quantized(normal(m, k), 1, across, dtype)
-    weights, scale_weights = _quantized(normal(*weights_shape), down, across, dtype)
+    a, scale_a = quantized(normal(m, k), 1, across, dtype)
+    weights, scale_weights = quantized(normal(*weights_shape), down, across, dtype)
     return Operands(a, weights.mT, out, () if format == "int8" else (scale_a, scale_weights.mT))
 
 
-def _dequantized(values: Tensor, scales: Tensor) -> Tensor:
+def dequantized(values: Tensor, scales: Tensor) -> Tensor:
     for dim in (0, 1):
         if scales.shape[dim] not in (1, values.shape[dim]):
             scales = scales.repeat_interleave(BLOCK, dim).narrow(dim, 0, values.shape[dim])
@@ -59,7 +59,7 @@ def _dequantized(values: Tensor, scales: Tensor) -> Tensor:
 
 
 def exact_product(a: Tensor, b: Tensor, *scales: Tensor) -> Tensor:
-    return _dequantized(a, scales[0]) @ _dequantized(b, scales[1]) if scales else a.double() @ b.double()
+    return dequantized(a, scales[0]) @ dequantized(b, scales[1]) if scales else a.double() @ b.double()
 
 
 def with_scratch(prepare: Callable[..., int], *tensors: Tensor, **options: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from . import fatbin, wheels
 
 VLLM = "vllm==0.26.0"  # built for PyTorch 2.11 and CUDA 13
 FLASHINFER = "flashinfer-python==0.6.14"
+HUMMING = "humming-kernels==0.1.21.post1"
 TVM_FFI = "apache-tvm-ffi==0.1.16"
 QUACK = (
     "quack-kernels==0.6.5",
@@ -83,7 +84,7 @@ def _python_with_torch() -> str:
 
 
 def _compile(program: str, requirements: tuple[str, ...], folder: Path) -> None:
-    """Keeps only the compiled kernels, since their compiler is many times the size of the archive."""
+    """Keeps only what the program leaves in the folder, since a compiler can be many times the archive's size."""
     python = _python_with_torch()
     with tempfile.TemporaryDirectory() as site:
         wheels.install(python, requirements, Path(site))
@@ -101,6 +102,7 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "quack": functools.partial(_compile, "compile_quack", QUACK),
     "flash_attention_4": functools.partial(_compile, "compile_flash_attention", FLASH_ATTENTION_4),
     "flashinfer_decode": functools.partial(_compile, "compile_flashinfer", FLASHINFER_JIT),
+    "humming": functools.partial(_compile, "compile_humming", (HUMMING,)),
 }
 
 
