@@ -23,23 +23,28 @@ struct Fault {
     scattered_slot,
     group_size,
     gate_order,
-    expert
+    expert,
+    position,
+    logits,
+    temperature,
+    top_p,
+    min_p
   };
 
   Kind kind;
   unsigned entry;  ///< The sequence, or the position among the offsets.
-  int value;
+  int value;       ///< Or the bits of a float.
 
   /// One store holds it all, so that two reports never mix.
   [[nodiscard]] constexpr unsigned long long word() const {
-    return static_cast<unsigned long long>(kind) << 60 | (entry & entry_mask) << 32 | static_cast<unsigned>(value);
+    return static_cast<unsigned long long>(kind) << 59 | (entry & entry_mask) << 32 | static_cast<unsigned>(value);
   }
 
   static constexpr Fault from_word(unsigned long long word) {
-    return {static_cast<Kind>(word >> 60), static_cast<unsigned>(word >> 32 & entry_mask), static_cast<int>(word)};
+    return {static_cast<Kind>(word >> 59), static_cast<unsigned>(word >> 32 & entry_mask), static_cast<int>(word)};
   }
 
-  static constexpr unsigned long long entry_mask = (1ULL << 28) - 1;
+  static constexpr unsigned long long entry_mask = (1ULL << 27) - 1;
 };
 
 }  // namespace tilemint::kernels

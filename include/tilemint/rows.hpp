@@ -30,6 +30,8 @@ struct RmsNormOptions {
   RowScales quantize = RowScales::none;
   /// Gets its f32 scales: like x, with 1 or ceil(cols / 128) columns.
   std::optional<Tensor> scales{};
+  /// The factor is 1 + weight, as in Gemma. That sum is not rounded to the weight's type.
+  bool zero_centered = false;
 };
 
 struct LayerNormOptions {

@@ -61,7 +61,7 @@ struct softmax : RowTraits<tiling> {
 };
 
 /// With `adds`, it takes x + residual, rounded to T, in place of x, and writes that to `sum`, which may be empty.
-template <class T, class Out, class Weight, RowTiling tiling, bool adds>
+template <class T, class Out, class Weight, RowTiling tiling, bool adds, bool zero_centered = false>
 struct rms_norm : RowTraits<tiling> {
   using Number = ComputeType<T>;
 
@@ -80,7 +80,7 @@ struct rms_norm : RowTraits<tiling> {
       const auto square = [&](auto input, Position at) -> Squared<decltype(block)> {
         if constexpr (adds) input += load(block, residual.at(at));
         // The weights come first, so that nothing is left to wait for after the reduction.
-        return {input, cast<Number>(input) * weights(at), row_sum(input * input)};
+        return {input, cast<Number>(input) * gain_of<zero_centered, Weight>(weights(at)), row_sum(input * input)};
       };
       for_each_row(block, slice, x, out, stride, ahead, 0, [&](auto row) {
         const auto squared = square(row.load(), row.at());

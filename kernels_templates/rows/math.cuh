@@ -15,4 +15,14 @@ TILE_INLINE f64 exponential(f64 x) { return ::exp(x); }
 TILE_INLINE f32 inverse(f32 x) { return approximate::inverse(x); }
 TILE_INLINE f64 inverse(f64 x) { return 1 / x; }
 
+/// What a norm multiplies by.
+template <bool zero_centered, class Weight>
+TILE_INLINE auto gain_of(const auto& weights) {
+  if constexpr (zero_centered) {
+    return cast<ComputeType<Weight>>(weights) + 1;
+  } else {
+    return weights;
+  }
+}
+
 }  // namespace tilemint::kernels

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "quantize/scales.cuh"
+#include "rows/math.cuh"
 
 namespace tilemint::kernels {
 
 /// A block takes a row, as a tile of `height` blocks of 128. What lies beyond that tile is read twice. With `by_row`
 /// there is one scale, and otherwise one for each block. With `adds`, see rms_norm.
-template <class T, class Q, class Weight, int height, bool by_row, bool adds>
+template <class T, class Q, class Weight, int height, bool by_row, bool adds, bool zero_centered = false>
 struct rms_norm_quantized {
   static constexpr Shape shape{height, 128};
   static constexpr int warps = meta::clamp(height / 4, 1, 16);
@@ -39,7 +40,7 @@ struct rms_norm_quantized {
         return input;
       };
       const auto weigh = [&](const auto& input, Index first) {
-        return input * load(block, blocks_of(weight, first), Weight(1.0F));
+        return input * gain_of<zero_centered, Weight>(load(block, blocks_of(weight, first), Weight(1.0F)));
       };
       const auto held = read(0);
       const auto weighted = weigh(held, 0);

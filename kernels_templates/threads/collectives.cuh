@@ -45,13 +45,21 @@ TILE_INLINE typename Op::Value warp_reduce(typename Op::Value value) {
   return value;
 }
 
-/// The block's first thread gets the reduction of the warps' first lanes. It is called once in a kernel.
+/// The block's first thread gets the reduction of the warps' first lanes. A barrier must come between two calls of it.
 template <class Op>
 TILE_INLINE typename Op::Value reduce_across_warps(typename Op::Value value) {
   __shared__ typename Op::Value aggregates[32];
   if (lane_index() == 0) aggregates[warp_index()] = value;
   __syncthreads();
   return warp_reduce<Op>(lane_index() < blockDim.x / 32 ? aggregates[lane_index()] : Op::identity());
+}
+
+/// Every thread gets the reduction of all, and may call it again at once.
+template <class Op>
+TILE_INLINE typename Op::Value block_reduce(typename Op::Value value) {
+  const auto total = shuffle(reduce_across_warps<Op>(warp_reduce<Op>(value)), 0);
+  __syncthreads();
+  return total;
 }
 
 /// Reduces this thread's share of some values in memory: striped if the operator is commutative, and otherwise blocked.

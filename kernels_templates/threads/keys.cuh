@@ -28,4 +28,10 @@ TILE_INLINE KeyOf<T> key_of(T value) {
   }
 }
 
+/// The least f32 whose key is not less than this one, which must not lie beyond that of infinity.
+TILE_INLINE f32 least_reaching(u32 key) {
+  constexpr u32 sign = 1U << 31;
+  return key <= key_of(-infinity) ? -infinity : bit_cast<f32>(key >= sign ? key - sign : sign | (sign - key));
+}
+
 }  // namespace tilemint::kernels

@@ -3,12 +3,16 @@
 
 #include "tile/ptx/atomic.cuh"
 #include "tile/ptx/shared.cuh"
+#include "tile/ptx/sync.cuh"
 #include "tile/tile.cuh"
 
 namespace tilemint::kernels {
 
 using namespace tile;
 using detail::follow_previous_kernel;
+
+/// A word that differs from call to call. The global timer alone ticks too seldom for that.
+TILE_INLINE u64 clock_entropy() { return ptx::nanoseconds() << 24 ^ static_cast<u64>(clock64()); }
 
 /// Adds the products of four unsigned bytes and four signed ones. CUDA's __dp4a does not mix the two.
 TILE_INLINE int dp4a(u32 unsigned_bytes, u32 signed_bytes, int sum) {

@@ -68,7 +68,6 @@ struct BlockRadixSelect {
     __syncthreads();
   }
 
- private:
   struct Threshold {
     Composite least;
     Counter reaching;  ///< The number of keys that are not less, which is at least k.
@@ -107,6 +106,7 @@ struct BlockRadixSelect {
     return threshold;
   }
 
+ private:
   /// Calls f(composite key, item) for those that reach the threshold.
   template <class Source, class F>
   TILE_INLINE static void for_each_reaching(const Source& source, Composite threshold, F f) {

@@ -23,7 +23,9 @@ from ._results import (
     row_scales_shape,
     scales_shape,
     segments_shape,
+    tensor_or_count,
     tensor_or_number,
+    tensor_or_seed,
     top_k_shape,
     total_type,
 )
@@ -52,6 +54,8 @@ __all__ = [
     "prepare_quantize",
     "prepare_reduce",
     "prepare_rms_norm",
+    "prepare_rope",
+    "prepare_sample",
     "prepare_scan",
     "prepare_scatter_kv",
     "prepare_softmax",
@@ -60,6 +64,8 @@ __all__ = [
     "quantize",
     "reduce",
     "rms_norm",
+    "rope",
+    "sample",
     "scan",
     "scatter_kv",
     "softmax",
@@ -78,8 +84,8 @@ def append_kv(
     offsets: Tensor | None = None,
     page_table: Tensor | None = None,
     cache_rows: Tensor | None = None,
-    k_scale: Tensor | None = None,
-    v_scale: Tensor | None = None,
+    k_scale: Tensor | float | None = None,
+    v_scale: Tensor | float | None = None,
 ) -> None:
     """Writes k and v, [batch, kv_heads, tokens, dim], into caches of [batch, kv_heads, any, dim] as the last tokens of
     their sequences. So `key_lengths` counts them already, as attention() will need it to.
@@ -87,6 +93,10 @@ def append_kv(
     try:
         k_scale, k_value = tensor_or_number(k_scale)
         v_scale, v_value = tensor_or_number(v_scale)
+        if k_scale is not None and not hasattr(k_scale, "__dlpack__"):
+            check_argument(append_kv, "k_scale", k_scale)
+        if v_scale is not None and not hasattr(v_scale, "__dlpack__"):
+            check_argument(append_kv, "v_scale", v_scale)
         _k_scale_value = k_value
         _v_scale_value = v_value
         made = 0
@@ -147,8 +157,8 @@ def scatter_kv(
     v_cache: Tensor,
     slots: Tensor,
     *,
-    k_scale: Tensor | None = None,
-    v_scale: Tensor | None = None,
+    k_scale: Tensor | float | None = None,
+    v_scale: Tensor | float | None = None,
 ) -> None:
     """Writes k and v, [tokens, kv_heads, dim], into caches of [pages, kv_heads, page, dim] by a slot mapping.
     Token i goes to row slots[i] % page of page slots[i] / page, or nowhere if its slot, an i32 or i64, is negative.
@@ -156,6 +166,10 @@ def scatter_kv(
     try:
         k_scale, k_value = tensor_or_number(k_scale)
         v_scale, v_value = tensor_or_number(v_scale)
+        if k_scale is not None and not hasattr(k_scale, "__dlpack__"):
+            check_argument(scatter_kv, "k_scale", k_scale)
+        if v_scale is not None and not hasattr(v_scale, "__dlpack__"):
+            check_argument(scatter_kv, "v_scale", v_scale)
         _k_scale_value = k_value
         _v_scale_value = v_value
         made = 0
@@ -218,9 +232,9 @@ def attention(
     mask_block: int | None = None,
     sinks: Tensor | None = None,
     alibi_slopes: Tensor | None = None,
-    q_scale: Tensor | None = None,
-    k_scale: Tensor | None = None,
-    v_scale: Tensor | None = None,
+    q_scale: Tensor | float | None = None,
+    k_scale: Tensor | float | None = None,
+    v_scale: Tensor | float | None = None,
     cache_rows: Tensor | None = None,
     left_padding: Tensor | None = None,
     batch_invariant: bool = False,
@@ -242,6 +256,12 @@ def attention(
         q_scale, q_value = tensor_or_number(q_scale)
         k_scale, k_value = tensor_or_number(k_scale)
         v_scale, v_value = tensor_or_number(v_scale)
+        if q_scale is not None and not hasattr(q_scale, "__dlpack__"):
+            check_argument(attention, "q_scale", q_scale)
+        if k_scale is not None and not hasattr(k_scale, "__dlpack__"):
+            check_argument(attention, "k_scale", k_scale)
+        if v_scale is not None and not hasattr(v_scale, "__dlpack__"):
+            check_argument(attention, "v_scale", v_scale)
         code, values = (
             (None, ()) if scoring is None and not extras else bind(scoring, Scoring, extras, "attention: the scoring")
         )
@@ -1182,6 +1202,53 @@ def prepare_reduce(
     return prepared(reduce, x, op, out=out, out_dtype=out_dtype, **options)
 
 
+def rope(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    out: Tensor | None = None,
+    positions: Tensor | None = None,
+    interleaved: bool = False,
+) -> Tensor:
+    """Rotates the first 2 * pairs columns of each head of x, and copies the rest. out may be x.
+    x is [batch, heads, tokens, dim] or [tokens, heads, dim]. cos and sin are [rows, pairs]; or without positions,
+    [tokens, pairs] or [batch, tokens, pairs].
+    """
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, None)
+            made |= 8
+        _run_rope(made, x, cos, sin, out, positions, interleaved)
+    except STUMBLES as error:
+        blame(rope, error, locals())
+        raise
+    return out
+
+
+_run_rope = Operation(
+    rope,
+    "rope",
+    "rope",
+    5,
+    24,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("cos", Kind.INPUT, 16, 8, False, None),
+        Slot("sin", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("positions", Kind.INPUT, 88, 8, True, None),
+        Slot("interleaved", Kind.FLAG, 96, 8, False, None),
+    ],
+).run
+
+
+def prepare_rope(x: Tensor, cos: Tensor, sin: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what rope() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(rope, x, cos, sin, out=out, **options)
+
+
 def softmax(x: Tensor, *, out: Tensor | None = None, out_dtype: Any = None) -> Tensor:
     """A row with nothing above minus infinity gives NaN."""
     try:
@@ -1227,6 +1294,7 @@ def rms_norm(
     sum: Tensor | None = None,
     quantize: Literal["row", "1x128"] | None = None,
     scales: Tensor | None = None,
+    zero_centered: bool = False,
 ) -> Any:
     """With a residual, it normalises x + residual, and gives (out, that sum).
 
@@ -1247,7 +1315,7 @@ def rms_norm(
         if scales is None and quantize is not None:
             scales = new(x, "x", row_scales_shape(x, quantize), "float32")
             made |= 128
-        _run_rms_norm(made, x, out, weight, eps, residual, sum, quantize, scales)
+        _run_rms_norm(made, x, out, weight, eps, residual, sum, quantize, scales, zero_centered)
     except STUMBLES as error:
         blame(rms_norm, error, locals())
         raise
@@ -1263,7 +1331,7 @@ _run_rms_norm = Operation(
     "rms_norm",
     "rms_norm",
     3,
-    56,
+    64,
     [
         Slot("x", Kind.INPUT, 8, 8, False, None),
         Slot("out", Kind.OUTPUT, 16, 8, False, None),
@@ -1273,6 +1341,7 @@ _run_rms_norm = Operation(
         Slot("sum", Kind.OUTPUT, 112, 8, True, None),
         Slot("quantize", Kind.CHOICE, 120, 8, True, {None: 0, "row": 1, "1x128": 2}),
         Slot("scales", Kind.OUTPUT, 128, 8, True, None),
+        Slot("zero_centered", Kind.FLAG, 136, 8, False, None),
     ],
 ).run
 
@@ -1342,6 +1411,111 @@ def prepare_layer_norm(
 ) -> int:
     """Compiles and loads what layer_norm() with these arguments needs, and gives its bytes of scratch."""
     return prepared(layer_norm, x, weight, bias, eps, out=out, out_dtype=out_dtype, **options)
+
+
+def sample(
+    logits: Tensor,
+    *,
+    out: Tensor | None = None,
+    out_dtype: Any = None,
+    temperature: Tensor | float | None = None,
+    top_k: Tensor | int | None = None,
+    top_p: Tensor | float | None = None,
+    min_p: Tensor | float | None = None,
+    seed: Tensor | int | None = None,
+    counter: Tensor | None = None,
+    logprobs: Tensor | None = None,
+    return_logprobs: bool = False,
+) -> Any:
+    """A token for each row of logits, drawn from softmax(logits / temperature), cut by top_k, then top_p, then min_p.
+
+    With return_logprobs, it gives (tokens, their log-probabilities).
+    """
+    try:
+        if type(return_logprobs) is not bool:
+            check_argument(sample, "return_logprobs", return_logprobs)
+        temperature, temperature_value = tensor_or_number(temperature)
+        top_k, top_k_value = tensor_or_count(top_k)
+        top_p, top_p_value = tensor_or_number(top_p)
+        min_p, min_p_value = tensor_or_number(min_p, 0.0)
+        seed, seed_value = tensor_or_seed(seed)
+        if temperature is not None and not hasattr(temperature, "__dlpack__"):
+            check_argument(sample, "temperature", temperature)
+        if top_k is not None and not hasattr(top_k, "__dlpack__"):
+            check_argument(sample, "top_k", top_k)
+        if top_p is not None and not hasattr(top_p, "__dlpack__"):
+            check_argument(sample, "top_p", top_p)
+        if min_p is not None and not hasattr(min_p, "__dlpack__"):
+            check_argument(sample, "min_p", min_p)
+        if seed is not None and not hasattr(seed, "__dlpack__"):
+            check_argument(sample, "seed", seed)
+        _temperature_value = temperature_value
+        _top_k_value = top_k_value
+        _top_p_value = top_p_value
+        _min_p_value = min_p_value
+        _seed_value = seed_value
+        made = 0
+        if out is None:
+            out = new(logits, "logits", logits.shape[:-1], out_dtype if out_dtype is not None else "int64")
+            made |= 2
+        elif out_dtype is not None:
+            check_out_dtype("sample", out, out_dtype)
+        if logprobs is None and return_logprobs:
+            logprobs = new(logits, "logits", logits.shape[:-1], "float32")
+            made |= 256
+        _run_sample(
+            made,
+            logits,
+            out,
+            temperature,
+            top_k,
+            top_p,
+            min_p,
+            seed,
+            counter,
+            logprobs,
+            _temperature_value,
+            _top_k_value,
+            _top_p_value,
+            _min_p_value,
+            _seed_value,
+        )
+    except STUMBLES as error:
+        blame(sample, error, locals())
+        raise
+    return (out, logprobs) if return_logprobs else (out)
+
+
+_run_sample = Operation(
+    sample,
+    "sample",
+    "sample",
+    3,
+    104,
+    [
+        Slot("logits", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("temperature", Kind.INPUT, 88, 8, True, None),
+        Slot("top_k", Kind.INPUT, 96, 8, True, None),
+        Slot("top_p", Kind.INPUT, 104, 8, True, None),
+        Slot("min_p", Kind.INPUT, 112, 8, True, None),
+        Slot("seed", Kind.INPUT, 120, 8, True, None),
+        Slot("counter", Kind.OUTPUT, 128, 8, True, None),
+        Slot("logprobs", Kind.OUTPUT, 136, 8, True, None),
+        Slot("temperature_value", Kind.FLOAT_POINTER, 144, 8, False, None),
+        Slot("top_k_value", Kind.COUNT, 152, 8, True, None),
+        Slot("top_p_value", Kind.FLOAT_POINTER, 160, 8, False, None),
+        Slot("min_p_value", Kind.FLOAT, 168, 8, False, None),
+        Slot("seed_value", Kind.POSITION, 176, 8, True, None),
+    ],
+).run
+
+
+def prepare_sample(
+    logits: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, return_logprobs: bool = False, **options: Any
+) -> int:
+    """Compiles and loads what sample() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(sample, logits, out=out, out_dtype=out_dtype, return_logprobs=return_logprobs, **options)
 
 
 def scan(

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 from ._dispatch import has_shapes_only
@@ -12,6 +13,7 @@ from ._frameworks import Tensor
 from ._packed import Packed, decode_layout
 
 _MAX_K_IN_INT32 = 2**17 - 1
+_SEED_BITS = 62  # as many as the kernel reads
 # The rows and columns that share a scale, with 0 for all.
 _BLOCKS = {"row": (1, 0), "column": (0, 1), "1x128": (1, 128), "128x128": (128, 128), "mx": (1, 32)}
 _WIDER = {"int32": "int64", "uint32": "uint64"}
@@ -81,9 +83,22 @@ def attention_type(q: Tensor) -> str | None:
     return "bfloat16" if is_eight_bit(q.dtype) else None
 
 
-def tensor_or_number(scale: Any) -> tuple[Tensor | None, float]:
-    """The library takes a scale on the device and one on the host as two options."""
-    return (None, float(scale)) if type(scale) in (float, int) else (scale, 1.0)
+def _is_number(value: object, kind: type) -> bool:
+    return value is not None and isinstance(value, kind) and type(value) is not bool
+
+
+def tensor_or_number(value: Any, usual: float = 1.0) -> tuple[Any, float]:
+    """The library takes a value on the device and one on the host as two options."""
+    return (None, float(value)) if type(value) is float or _is_number(value, Real) else (value, usual)
+
+
+def tensor_or_count(value: Any) -> tuple[Any, int | None]:
+    """A count under 1 is none."""
+    return (None, int(value) if value > 0 else None) if _is_number(value, Integral) else (value, None)
+
+
+def tensor_or_seed(value: Any) -> tuple[Any, int | None]:
+    return (None, int(value) % 2**_SEED_BITS) if _is_number(value, Integral) else (value, None)
 
 
 def c_without_beta() -> InvalidArgumentError:

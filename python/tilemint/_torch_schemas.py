@@ -173,31 +173,40 @@ OPERATORS = [
         ("x", "op"),
         code=Code("op", _code.Operator, {"op": "sum", "identity": "", "transform": ""}, "extras"),
     ),
+    Declaration(
+        "rope",
+        "rope(Tensor x, Tensor cos, Tensor sin, *, Tensor? positions=None, bool interleaved=False) -> (Tensor)",
+        _operations.rope,
+        ("x", "cos", "sin"),
+        out_like="x",
+        out_cols="x",
+    ),
     Declaration("softmax", "softmax(Tensor x, *, ScalarType? out_dtype=None) -> (Tensor)", _operations.softmax, ("x",)),
     Declaration(
         "rms_norm",
-        "rms_norm(Tensor x, Tensor? weight=None, float eps=1e-06, *, ScalarType? out_dtype=None) -> (Tensor)",
+        "rms_norm(Tensor x, Tensor? weight=None, float eps=1e-06, *, ScalarType? out_dtype=None, bool "
+        "zero_centered=False) -> (Tensor)",
         _operations.rms_norm,
         ("x", "weight", "eps"),
     ),
     Declaration(
         "add_rms_norm",
         "add_rms_norm(Tensor x, Tensor residual, Tensor? weight=None, float eps=1e-06, *, ScalarType? "
-        "out_dtype=None) -> (Tensor, Tensor)",
+        "out_dtype=None, bool zero_centered=False) -> (Tensor, Tensor)",
         _operations.rms_norm,
         ("x", "residual", "weight", "eps"),
     ),
     Declaration(
         "rms_norm_with_scales",
         "rms_norm_with_scales(Tensor x, str quantize, Tensor? weight=None, float eps=1e-06, *, ScalarType? "
-        "out_dtype=None) -> (Tensor, Tensor)",
+        "out_dtype=None, bool zero_centered=False) -> (Tensor, Tensor)",
         _operations.rms_norm,
         ("x", "quantize", "weight", "eps"),
     ),
     Declaration(
         "add_rms_norm_with_scales",
         "add_rms_norm_with_scales(Tensor x, Tensor residual, str quantize, Tensor? weight=None, float eps=1e-06, "
-        "*, ScalarType? out_dtype=None) -> (Tensor, Tensor, Tensor)",
+        "*, ScalarType? out_dtype=None, bool zero_centered=False) -> (Tensor, Tensor, Tensor)",
         _operations.rms_norm,
         ("x", "residual", "quantize", "weight", "eps"),
     ),
@@ -207,6 +216,22 @@ OPERATORS = [
         "out_dtype=None) -> (Tensor)",
         _operations.layer_norm,
         ("x", "weight", "bias", "eps"),
+    ),
+    Declaration(
+        "sample",
+        "sample(Tensor logits, Tensor(a!)? counter=None, *, ScalarType? out_dtype=None, Tensor? temperature=None, "
+        "Tensor? top_k=None, Tensor? top_p=None, Tensor? min_p=None, Tensor? seed=None) -> (Tensor)",
+        _operations.sample,
+        ("logits", "counter"),
+    ),
+    Declaration(
+        "sample_with_logprobs",
+        "sample_with_logprobs(Tensor logits, Tensor(a!)? counter=None, *, ScalarType? out_dtype=None, Tensor? "
+        "temperature=None, Tensor? top_k=None, Tensor? top_p=None, Tensor? min_p=None, Tensor? seed=None) -> "
+        "(Tensor, Tensor)",
+        _operations.sample,
+        ("logits", "counter"),
+        fixed={"return_logprobs": True},
     ),
     Declaration(
         "scan",

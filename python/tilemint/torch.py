@@ -60,7 +60,7 @@ def _track(operator: Any, keys: Any, arguments: tuple[Any, ...], options: dict[s
     declared = zip(arguments, operator._schema.arguments, strict=False)
     written = [(tensor, parameter.name) for tensor, parameter in declared if parameter.is_write and tensor is not None]
     sources = _autograd.to_track(name, _tensors_among(*arguments, *options.values()), written)
-    if not written:
+    if operator._schema.returns:  # what such an operator writes is a counter, which has no gradient
         return _WithoutBackward.apply(name, run, *sources)
     with torch.no_grad():
         run()

@@ -37,6 +37,7 @@ def default(field: Field) -> str | None:
 
 def _hint(field: Field) -> str:
     hint = _HINTS.get(field.type, field.type) + (" | Packed" if field.may_be_packed else "")
+    hint += f" | {field.may_be_number}" if field.may_be_number else ""
     if field.enum is not None:
         hint = f"Literal[{', '.join(repr(value.spelling) for value in field.enum.values if value.spelling)}]"
     return f"{hint} | None" if default(field) == "None" and hint != "Any" else hint
@@ -114,6 +115,9 @@ def _body(function: Function) -> str:
             check = f"check_argument({name}, {field.name!r}, {field.name})"
             lines.append(f"if type({field.name}) is not {_hint(field)}:\n    {check}\n")
     lines += [f"{statement}\n" for statement in function.python.before]
+    for one in (field.name for field in function.fields if field.may_be_number):
+        lines.append(f"if {one} is not None and not hasattr({one}, '__dlpack__'):\n")
+        lines.append(f"    check_argument({name}, {one!r}, {one})\n")
     code = next((field for field in function.fields if field.is_code), None)
     for field in function.fields:
         variable = "code" if field.is_code else "values" if field.is_extras else field.name

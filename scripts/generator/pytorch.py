@@ -20,7 +20,7 @@ def _texts(field: Field) -> list[str]:
     return [text or field.name for text in CODE_TEXTS[field.type]]
 
 
-def _declarations(field: Field, aliases: list[str]) -> dict[str, str]:
+def _declarations(field: Field, aliases: list[str], is_positional: bool) -> dict[str, str]:
     """The operator's parameters for one of the function's."""
     default = python.default(field)
     if field.is_code:
@@ -32,7 +32,7 @@ def _declarations(field: Field, aliases: list[str]) -> dict[str, str]:
         lists = {"names": "str[]"} | ({"tensors": "Tensor[]"} if field.type == "extras" else {})
         listed = {name: f"{kind}? {name}=None" if field.is_option else f"{kind} {name}" for name, kind in lists.items()}
         return listed | {"numbers": "Scalar[]? numbers=None", "definitions": "str definitions=''"}
-    if field.type in ("scratch", "pair") or (field.use == "write" and default is not None):
+    if field.type in ("scratch", "pair") or (field.use == "write" and default is not None and not is_positional):
         return {}
     kind = "str" if field.enum else _TYPES.get(field.type, "Tensor")
     if field.use == "write":
@@ -54,7 +54,7 @@ def _operator(function: Function, operator: Operator) -> str:
         if field.name in asking and field.name in names:  # so that the number of results is fixed
             declared[field.name] = f"{'str' if field.enum else 'Tensor'} {field.name}"
         elif field.name not in asking and field.name not in operator.fixed:
-            declared |= _declarations(field, aliases)
+            declared |= _declarations(field, aliases, field.name in operator.positional)
     rest = [text for name, text in declared.items() if name not in names]
     parameters = ", ".join([declared[name] for name in names] + (["*", *rest] if rest else []))
     asked = {"", *names, *operator.fixed}

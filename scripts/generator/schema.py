@@ -72,6 +72,8 @@ class Field:
     """The option that must not be 0 for this tensor to be looked at."""
     may_be_packed: bool = False
     """Python takes PackedWeights for it too, which `python.before` puts apart."""
+    may_be_number: Literal["", "int", "float"] = ""
+    """Python takes such a number for this tensor too, which `python.before` puts apart."""
     c_name: str = ""
     """For a flag that is usually true: its opposite, since zero is the default of each member in C."""
     c_bits: int = 64
@@ -131,6 +133,7 @@ class Operator:
 
     name: str
     positional: list[str] = field(default_factory=list)
+    """An optional tensor that is written is a parameter of the operator only if it is named here."""
     fixed: dict[str, bool] = field(default_factory=dict)
     out_like: str = ""
     """The input whose strides the result follows."""

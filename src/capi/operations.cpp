@@ -529,6 +529,36 @@ tilemint_status tilemint_reduce_prepare(tilemint_stream stream, const tilemint_t
 }
 
 template <class F>
+static tilemint_status with_rope_arguments(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* cos,
+                                           const tilemint_tensor* sin, const tilemint_tensor* out,
+                                           const tilemint_rope_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "rope");
+    const auto given = read_options(options, "tilemint_rope_options");
+    const auto& read_x = read(x, "x");
+    const auto& read_cos = read(cos, "cos");
+    const auto& read_sin = read(sin, "sin");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_cos, read_sin, read_out,
+      RopeOptions{.positions = read.if_given(given.positions, "positions"), .interleaved = given.interleaved != 0});
+  });
+}
+
+tilemint_status tilemint_rope(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* cos,
+                              const tilemint_tensor* sin, const tilemint_tensor* out,
+                              const tilemint_rope_options* options) {
+  return with_rope_arguments(stream, x, cos, sin, out, options, [](const auto&... all) { tilemint::rope(all...); });
+}
+
+tilemint_status tilemint_rope_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* cos,
+                                      const tilemint_tensor* sin, const tilemint_tensor* out,
+                                      const tilemint_rope_options* options, size_t* scratch_bytes) {
+  return with_rope_arguments(stream, x, cos, sin, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(rope_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
 static tilemint_status with_softmax_arguments(tilemint_stream stream, const tilemint_tensor* x,
                                               const tilemint_tensor* out, F f) {
   return guarded([&] {
@@ -564,7 +594,8 @@ static tilemint_status with_rms_norm_arguments(tilemint_stream stream, const til
                      .residual = read.if_given(given.residual, "residual"),
                      .sum = read.if_given(given.sum, "sum"),
                      .quantize = read.choice<RowScales>(given.quantize, TILEMINT_ROW_SCALES_BLOCK_1X128, "quantize"),
-                     .scales = read.if_given(given.scales, "scales")});
+                     .scales = read.if_given(given.scales, "scales"),
+                     .zero_centered = given.zero_centered != 0});
   });
 }
 
@@ -606,6 +637,43 @@ tilemint_status tilemint_layer_norm_prepare(tilemint_stream stream, const tilemi
                                             size_t* scratch_bytes) {
   return with_layer_norm_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
     prepare(layer_norm_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_sample_arguments(tilemint_stream stream, const tilemint_tensor* logits,
+                                             const tilemint_tensor* out, const tilemint_sample_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "sample");
+    const auto given = read_options(options, "tilemint_sample_options");
+    const auto& read_logits = read(logits, "logits");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_logits, read_out,
+      SampleOptions{.temperature = read.if_given(given.temperature, "temperature"),
+                    .top_k = read.if_given(given.top_k, "top_k"),
+                    .top_p = read.if_given(given.top_p, "top_p"),
+                    .min_p = read.if_given(given.min_p, "min_p"),
+                    .seed = read.if_given(given.seed, "seed"),
+                    .counter = read.if_given(given.counter, "counter"),
+                    .logprobs = read.if_given(given.logprobs, "logprobs"),
+                    .temperature_value = given.temperature_value == nullptr ? 1.0 : *given.temperature_value,
+                    .top_k_value = given.top_k_value,
+                    .top_p_value = given.top_p_value == nullptr ? 1.0 : *given.top_p_value,
+                    .min_p_value = given.min_p_value,
+                    .seed_value = given.seed_value == nullptr ? std::nullopt : std::optional(*given.seed_value)});
+  });
+}
+
+tilemint_status tilemint_sample(tilemint_stream stream, const tilemint_tensor* logits, const tilemint_tensor* out,
+                                const tilemint_sample_options* options) {
+  return with_sample_arguments(stream, logits, out, options, [](const auto&... all) { tilemint::sample(all...); });
+}
+
+tilemint_status tilemint_sample_prepare(tilemint_stream stream, const tilemint_tensor* logits,
+                                        const tilemint_tensor* out, const tilemint_sample_options* options,
+                                        size_t* scratch_bytes) {
+  return with_sample_arguments(stream, logits, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(sample_problem(all...), on, scratch_bytes);
   });
 }
 

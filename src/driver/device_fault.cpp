@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <mutex>
 
 #include "base/immortal.hpp"
@@ -18,6 +19,10 @@ thread_local bool is_within_call = false;
 
 std::string describe_fault(const Fault& fault) {
   const auto say = [&](std::string_view text) { return fmt::format(fmt::runtime(text), fault.entry, fault.value); };
+  const auto setting = [&](std::string_view name, std::string_view range) {
+    return fmt::format("sample: the {} of row {} was {}, but must be {}, so that row got the token -1", name,
+                       fault.entry, std::bit_cast<float>(fault.value), range);
+  };
   switch (fault.kind) {
     case Fault::key_length:
       return say("attention: key_lengths[{}] was {}, more keys than that sequence has room for, so it got NaN");
@@ -47,6 +52,13 @@ std::string describe_fault(const Fault& fault) {
     case Fault::gate_order:
       return say("gemm: the gate of matrix {} was packed with another g_idx than the weights beside it, so it got NaN");
     case Fault::expert: return say("moe: expert_ids[{}] listed expert {}, which does not exist, so that token got NaN");
+    case Fault::position:
+      return say("rope: the position of token {} was {}, a row that cos and sin do not have, so that token got NaN");
+    case Fault::logits:
+      return say("sample: row {} of the logits had a NaN, or nothing above minus infinity, so it got the token -1");
+    case Fault::temperature: return setting("temperature", "finite and not negative");
+    case Fault::top_p: return setting("top_p", "from 0 to 1");
+    case Fault::min_p: return setting("min_p", "from 0 to 1");
     default: return say("append_kv: page_table[{}] listed page {}, which the cache does not have, so tokens were lost");
   }
 }

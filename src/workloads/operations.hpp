@@ -12,7 +12,9 @@
 #include "ops/moe/arguments.hpp"
 #include "ops/quantize/arguments.hpp"
 #include "ops/reduce/arguments.hpp"
+#include "ops/rope/arguments.hpp"
 #include "ops/rows/arguments.hpp"
+#include "ops/sample/arguments.hpp"
 #include "ops/scan/arguments.hpp"
 #include "ops/top_k/arguments.hpp"
 #include "ops/weights/arguments.hpp"
@@ -39,9 +41,11 @@ inline constexpr std::array operations{
     Operation{"moe", ops::parse_moe},
     Operation{"quantize", ops::parse_quantize},
     Operation{"reduce", ops::parse_reduce},
+    Operation{"rope", ops::parse_rope},
     Operation{"softmax", ops::parse_softmax},
     Operation{"rms_norm", ops::parse_rms_norm},
     Operation{"layer_norm", ops::parse_layer_norm},
+    Operation{"sample", ops::parse_sample},
     Operation{"scan", ops::parse_scan},
     Operation{"top_k", ops::parse_top_k},
     Operation{"pack_weights", ops::parse_pack_weights},

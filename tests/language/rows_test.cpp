@@ -53,6 +53,16 @@ TEST_CASE("the row kernels are right when a block takes several rows in turn", "
   check_rows(both, x, Normalised{true, 1e-5, &weight, &bias});
 }
 
+TEST_CASE("a zero-centred weight gets its 1 without being rounded again", "[rows]") {
+  std::mt19937_64 random(0);
+  Array<f32, 3> x(random, {1, 5, 64}), out({1, 5, 64}), none({0, 0, 0});
+  Array<bf16, 1> weight(random, {64});
+  Array<f64, 1> gain({64});
+  gain.each([&](const Sizes& at) { gain.set(at, 1 + weight.get(at)); });
+  KERNEL(rms_norm<f32, f32, bf16, aligned, false, true>)(out, x, 8, 1, weight, 0.25, none, none);
+  check_rows(out, x, Normalised{false, 0.25, &gain});
+}
+
 TEST_CASE("layer_norm keeps its digits around a large mean, also if a row starts with an outlier", "[rows]") {
   std::mt19937_64 random(1);
   constexpr std::int64_t cols = 4000;

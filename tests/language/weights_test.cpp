@@ -229,6 +229,8 @@ TEST_CASE("a gated product and rms_norm write fp8 with its scales") {
   KERNEL(rms_norm_quantized<f32, e4m3, f32, 4, false, false>)(out, rows, scales, weight, 0.5F, none, none);
   check(out, scales, 128, normalised);
   Array<f32, 3> of_rows({1, m, 1});
-  KERNEL(rms_norm_quantized<f32, e4m3, f32, 4, true, false>)(out, rows, of_rows, weight, 0.5F, none, none);
+  Array<f32, 1> less_one({n});
+  less_one.each([&](const Sizes& at) { less_one.set(at, weight.get(at) - 1); });
+  KERNEL(rms_norm_quantized<f32, e4m3, f32, 4, true, false, true>)(out, rows, of_rows, less_one, 0.5F, none, none);
   check(out, of_rows, n, normalised);
 }

@@ -27,6 +27,8 @@ const std::vector<std::string> sample_lines{
     "merge_attention parts=3 rows=2 dim=64 dtype=f16",
     "append_kv kv_heads=2 tokens=1 dim=64 dtype=f16 page=16",
     "scatter_kv kv_heads=2 tokens=1 dim=64 dtype=f16 page=16",
+    "rope tokens=9 heads=3 dim=64 dtype=f16",
+    "sample rows=3 vocab=1000 dtype=f32",
     "map rows=40 cols=100 dtype=f32 expression=a*t extras=a:f32,t:f32:scalar",
     "softmax rows=4 cols=256 dtype=f32",
     "rms_norm rows=4 cols=256 dtype=f32 residual=1",

@@ -135,13 +135,24 @@ CASES = {
         appending(ops.scatter_kv),
         appending(tilemint.scatter_kv),
     ),
+    "rope": plain("rope", lambda make, n: [heads(make, n)[0], make(n, 16), make(n, 16)], interleaved=True),
+    "sample": Case(
+        lambda make, n: [make(n, 72), make.ints(7).long(), make.ints(0).long()],
+        lambda logits, seed, counter: ops.sample(logits, counter.clone(), seed=seed, top_k=seed),
+        lambda logits, seed, counter: tilemint.sample(logits, counter=counter.clone(), seed=seed, top_k=seed),
+    ),
+    "sample_with_logprobs": Case(
+        lambda make, n: [make(n, 72), make.ints(7).long()],
+        lambda logits, seed: ops.sample_with_logprobs(logits, seed=seed)[::-1],
+        lambda logits, seed: tilemint.sample(logits, seed=seed, return_logprobs=True)[::-1],
+    ),
     "map": Case(
         lambda make, n: [make(n, 1), make(72)],
         lambda a, b: ops.map("a * b + n", ["a", "b", "n"], [a, b], [a.shape[0]]),
         lambda a, b: tilemint.map("a * b + n", a=a, b=b, n=a.shape[0]),
     ),
     "softmax": plain("softmax", rows, out_dtype=torch.float32),
-    "rms_norm": plain("rms_norm", lambda make, n: [make(n, 72), make(72)], 0.5),
+    "rms_norm": plain("rms_norm", lambda make, n: [make(n, 72), make(72)], 0.5, zero_centered=True),
     "add_rms_norm": Case(
         lambda make, n: [make(n, 72), make(n, 72), make(72)],
         ops.add_rms_norm,

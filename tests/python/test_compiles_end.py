@@ -56,6 +56,8 @@ SWEEPS = {
     "moe": lines(
         "moe tokens={} hidden={} intermediate=64 experts={} top_k=1 dtype=bf16", EXTENTS, EXTENTS, (1, 33, 1024)
     ),
+    "rope": lines("rope tokens={} heads=3 dim={} dtype=bf16 interleaved={}", EXTENTS, (2, 64, 71, 4096), (0, 1)),
+    "sample": lines("sample rows={} vocab={} dtype=bf16", EXTENTS, LENGTHS),
     "gemm": lines("gemm m={} n={} k={} dtype={} epilogue=bias", EXTENTS, EXTENTS, EXTENTS, FLOATS),
 }
 

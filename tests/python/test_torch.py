@@ -113,14 +113,33 @@ def test_a_meta_tensor_among_real_ones_is_refused(torch, ops):
         ops.rms_norm(torch.ones(4, 8), torch.ones(8, device="meta"))
 
 
-def test_only_writes_to_a_kv_cache_are_declared_and_autograd_sees_them(cases, ops):
+def test_only_writes_to_a_kv_cache_or_a_counter_are_declared_and_autograd_sees_them(cases, ops):
     schemas = {name: getattr(ops, name).default._schema for name in operator_names()}
     written = {(name, each.name) for name, schema in schemas.items() for each in schema.arguments if each.alias_info}
-    assert written == {(name, cache) for name in ("append_kv", "scatter_kv") for cache in ("k_cache", "v_cache")}
+    caches = {(name, cache) for name in ("append_kv", "scatter_kv") for cache in ("k_cache", "v_cache")}
+    assert written == caches | {("sample", "counter"), ("sample_with_logprobs", "counter")}
     inputs = cases.CASES["append_kv"].inputs(cases.Maker("meta"), 4)
     before = [tensor._version for tensor in inputs]
     ops.append_kv(*inputs)
     assert [tensor._version - old for tensor, old in zip(inputs, before, strict=True)] == [0, 0, 1, 1, 0]
+
+
+def test_a_compiled_step_keeps_every_write_to_a_sampling_counter(torch, ops):
+    def twice(logits, counter):
+        return ops.sample(logits, counter), ops.sample(logits, counter)
+
+    calls = []
+
+    def note(graph, _):
+        calls.extend(node for node in graph.graph.nodes if ops.sample.default in node.args)
+        return graph
+
+    backend = importlib.import_module("torch._dynamo.backends.common").aot_autograd(fw_compiler=note)
+    counter = torch.empty(1, dtype=torch.int64, device="meta")
+    torch.compile(twice, backend=backend, fullgraph=True)(torch.empty(4, 9, device="meta"), counter)
+    first, second = calls
+    assert any(first in source.all_input_nodes for source in second.all_input_nodes)
+    assert counter._version > 0
 
 
 @each_case

@@ -100,6 +100,12 @@ void Operations::add_memory_bound() {
   add_on_rows("rms_norm", [=](StreamRef on, const Tensor& out) { rms_norm(on, rows, out); });
   add_on_rows("layer_norm", [=](StreamRef on, const Tensor& out) { layer_norm(on, rows, out); });
 
+  const Tensor angles = random(DType::f32, {4, 32}), heads = random(DType::f32, {4, 2, 64});
+  const Tensor turned = zeros(DType::f32, {4, 2, 64}), tokens = zeros(DType::i64, {4});
+  calls_.push_back({"rope", [=](StreamRef on) { rope(on, heads, angles, angles, turned); }, turned});
+  calls_.push_back(
+      {"sample", [=](StreamRef on) { sample(on, rows, tokens, {.top_p_value = 0.9, .seed_value = 1}); }, tokens});
+
   constexpr std::int64_t count = 40000;
   const Tensor x = random(DType::i32, {count}), sorted = ascending(count, -100, 1);
   const Tensor sum = zeros(DType::i32, {}), sums = zeros(DType::i32, {count});

@@ -29,6 +29,8 @@ typedef struct tilemint_rms_norm_options {
   int64_t quantize;
   /* Gets its f32 scales: like x, with 1 or ceil(cols / 128) columns. */
   const tilemint_tensor* scales;
+  /* The factor is 1 + weight, as in Gemma. That sum is not rounded to the weight's type. */
+  int64_t zero_centered;
 } tilemint_rms_norm_options;
 
 typedef struct tilemint_layer_norm_options {

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/append_kv/schema.toml. Do not edit.
-// schema 534885ba21ee6f7b
+// schema 3e771f34685ea7bd
 #pragma once
 
 #include "dispatch/fields.hpp"

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/attention/schema.toml. Do not edit.
-// schema ec2ee3d8af39460c
+// schema 4e336ae58ea9ec94
 #pragma once
 
 #include "dispatch/fields.hpp"

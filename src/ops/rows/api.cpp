@@ -78,6 +78,7 @@ void RowProblem::fields(Fields& line) {
   line.optional("out", out, quantizes() ? DType::e4m3 : dtype);
   kind == RowKind::softmax ? void(weight = dtype) : line.optional("weight", weight, dtype);
   if (kind == RowKind::rms_norm) line.optional("residual", adds, false);
+  if (kind == RowKind::rms_norm) line.optional("zero_centered", zero_centered, false);
   bool unaligned = aligned != has_whole_vectors();
   line.optional("unaligned", unaligned, false);
   aligned = has_whole_vectors() && !unaligned;
@@ -99,7 +100,7 @@ Rows Rows::describe(const RmsNormArguments& given) {
   const RmsNormOptions& options = given.options;
   return {RowKind::rms_norm,
           {&given.x, &given.out, or_null(options.weight), nullptr, or_null(options.residual), or_null(options.sum),
-           options.eps, or_null(options.scales), options.quantize}};
+           options.eps, or_null(options.scales), options.quantize, options.zero_centered}};
 }
 
 Rows Rows::describe(const LayerNormArguments& given) {
@@ -123,6 +124,7 @@ Rows::Rows(RowKind kind, const Given& given) : problem{.kind = kind}, given(give
              typed->dtype(),
              given.residual != nullptr};
   problem.scales = given.quantize;
+  problem.zero_centered = given.zero_centered && given.weight != nullptr;
   problem.check();
   const auto is_aligned_row = [](const Tensor* row) {
     return row == nullptr || (is_aligned(row->data(), 16) && row->stride(0) == 1);

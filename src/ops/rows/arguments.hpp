@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/rows/schema.toml. Do not edit.
-// schema 8f62955b5f614376
+// schema e579565033a3070f
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -25,7 +25,7 @@ struct SoftmaxArguments {
 struct RmsNormArguments {
   static constexpr const char* name = "rms_norm";
   static constexpr std::size_t tensor_count = 6;
-  static constexpr std::size_t value_count = 2;
+  static constexpr std::size_t value_count = 3;
 
   const Tensor& x;
   const Tensor& out;
@@ -40,6 +40,7 @@ struct RmsNormArguments {
     to.tensor("sum", options.sum, dispatch::Use::write);
     to.value(options.quantize);
     to.tensor("scales", options.scales, dispatch::Use::write);
+    to.value(options.zero_centered);
   }
 };
 

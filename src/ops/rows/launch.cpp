@@ -16,8 +16,8 @@ const Kernel& row_kernel(const RowProblem& p, const RowPlan& plan) {
   if (p.quantizes()) {
     return built_in_kernel(
         "rows/quantized.cuh",
-        fmt::format("rms_norm_quantized<{}, {}, {}, {}, {}, {}>", device_name_of(p.dtype), device_name_of(p.out),
-                    device_name_of(p.weight), plan.rows, p.scales == RowScales::row, p.adds));
+        fmt::format("rms_norm_quantized<{}, {}, {}, {}, {}, {}, {}>", device_name_of(p.dtype), device_name_of(p.out),
+                    device_name_of(p.weight), plan.rows, p.scales == RowScales::row, p.adds, p.zero_centered));
   }
   return built_in_kernel(
       "rows/kernel.cuh",
@@ -27,7 +27,7 @@ const Kernel& row_kernel(const RowProblem& p, const RowPlan& plan) {
                   p.kind == RowKind::softmax ? "" : fmt::format(", {}", device_name_of(p.weight)), plan.rows, plan.cols,
                   plan.warps, plan.resident, plan.split > 1 || plan.loops, plan.loops, !p.aligned,
                   plan.repeats ? ", .repeats=true" : "",
-                  p.kind == RowKind::rms_norm ? fmt::format(", {}", p.adds) : ""));
+                  p.kind == RowKind::rms_norm ? fmt::format(", {}, {}", p.adds, p.zero_centered) : ""));
 }
 
 }  // namespace

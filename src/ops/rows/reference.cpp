@@ -32,7 +32,7 @@ double Rows::Reference::error_in(std::int64_t row) const {
   const double unit = 64 * rounding_of(p_.dtype == DType::f64 ? DType::f64 : DType::f32);
   double worst = 0;
   for (std::int64_t col = 0; col < p_.cols; ++col) {
-    const double weight = p_.kind == RowKind::softmax ? 1 : weight_(0, col);
+    const double weight = p_.kind == RowKind::softmax ? 1 : weight_(0, col) + (p_.zero_centered ? 1 : 0);
     const double bias = p_.kind == RowKind::layer_norm ? bias_(0, col) : 0;
     const double scaled = (values[col] - mean) / divisor * weight;
     const double shifted = p_.kind == RowKind::layer_norm ? std::abs(bias) + std::abs(weight) / divisor : 0;

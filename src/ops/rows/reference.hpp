@@ -13,7 +13,8 @@ class Rows::Reference : public SampleCall {
     if (p_.kind == RowKind::softmax) f(SoftmaxArguments{x_.tensor(), out_.tensor()});
     const auto scales = p_.quantizes() ? std::optional(scales_.tensor()) : std::nullopt;
     if (p_.kind == RowKind::rms_norm)
-      f(RmsNormArguments{x_.tensor(), out_.tensor(), {weight_.row(), eps, residual, {}, p_.scales, scales}});
+      f(RmsNormArguments{
+          x_.tensor(), out_.tensor(), {weight_.row(), eps, residual, {}, p_.scales, scales, p_.zero_centered}});
     if (p_.kind == RowKind::layer_norm)
       f(LayerNormArguments{x_.tensor(), out_.tensor(), {weight_.row(), bias_.row(), eps}});
   }

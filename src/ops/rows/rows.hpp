@@ -19,7 +19,7 @@ struct RowProblem {
   bool adds = false;    ///< There is a residual.
   bool aligned = true;  ///< All rows are dense, and start and end at multiples of 16 bytes.
   RowScales scales{};
-  std::uint8_t padding = 0;
+  bool zero_centered = false;
 
   [[nodiscard]] std::string_view name() const;
   void fields(Fields& line);
@@ -55,6 +55,7 @@ struct Rows {
     double eps = 0;
     const Tensor* scales = nullptr;
     RowScales quantize{};
+    bool zero_centered = false;
   };
 
   RowProblem problem;

@@ -38,6 +38,11 @@ using namespace tile;
 
 inline void follow_previous_kernel() {}
 
+inline u64 clock_entropy() {
+  static u64 ticks = 0;
+  return ++ticks;
+}
+
 inline int dp4a(u32 unsigned_bytes, u32 signed_bytes, int sum) {
   for (int i = 0; i < 32; i += 8) sum += static_cast<u8>(unsigned_bytes >> i) * static_cast<i8>(signed_bytes >> i);
   return sum;
