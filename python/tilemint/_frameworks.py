@@ -330,7 +330,8 @@ class TorchSubclass(Torch):
         if tensor.is_nested:
             return self._without_memory(tensor, name)
         kind = type(tensor).__name__
-        advice = {"DTensor": "its to_local()", "FakeTensor": "it to the operators of tilemint.torch"}
+        to_operators = "it to the operators of tilemint.torch"
+        advice = {"DTensor": f"its to_local(), or {to_operators}", "FakeTensor": to_operators}
         return InvalidArgumentError(
             f"{name} is a {kind}, a subclass with its own __torch_dispatch__; give {advice.get(kind, 'a plain tensor')}"
         )

@@ -219,14 +219,14 @@ OPERATORS = [
     ),
     Declaration(
         "sample",
-        "sample(Tensor logits, Tensor(a!)? counter=None, *, ScalarType? out_dtype=None, Tensor? temperature=None, "
+        "sample(Tensor logits, Tensor(a!) counter, *, ScalarType? out_dtype=None, Tensor? temperature=None, "
         "Tensor? top_k=None, Tensor? top_p=None, Tensor? min_p=None, Tensor? seed=None) -> (Tensor)",
         _operations.sample,
         ("logits", "counter"),
     ),
     Declaration(
         "sample_with_logprobs",
-        "sample_with_logprobs(Tensor logits, Tensor(a!)? counter=None, *, ScalarType? out_dtype=None, Tensor? "
+        "sample_with_logprobs(Tensor logits, Tensor(a!) counter, *, ScalarType? out_dtype=None, Tensor? "
         "temperature=None, Tensor? top_k=None, Tensor? top_p=None, Tensor? min_p=None, Tensor? seed=None) -> "
         "(Tensor, Tensor)",
         _operations.sample,

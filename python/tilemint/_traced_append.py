@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from . import _operations
@@ -33,7 +33,9 @@ def _storage_of(functional: Tensor) -> StorageWeakRef:
     return StorageWeakRef(torch._from_functional_tensor(functional.elem).untyped_storage())
 
 
-def _functionalize(mode: Any, operator: Any, _types: Any, arguments: Sequence[Tensor], options: Any) -> None:
+def _functionalize(mode: Any, operator: Any, types: Any, arguments: Sequence[Tensor], options: Any) -> Any:
+    if any(kind not in (FunctionalTensor, torch.Tensor) for kind in types):
+        return NotImplemented  # a subclass, such as DTensor, comes back with its plain tensors
     k, v, k_cache, v_cache, where = arguments
     ops, name = torch.ops.tilemint, operator.overloadpacket.__name__
     with mode:
@@ -41,12 +43,13 @@ def _functionalize(mode: Any, operator: Any, _types: Any, arguments: Sequence[Te
         given = k, v, k_base, v_base, k_view, v_view, name == "scatter_kv", where, *map(options.get, _OPTIONS)
         if k_base is v_base or _storage_of(k_base) != _storage_of(v_base):
             ops._append_to_bases(*given)
-            return
+            return None
         # Of two inputs in one storage, Inductor lets an operator write only one in place, and copies the other. So the
         # write to v is declared by two empty operators: one that earlier reads come before, and one for later reads.
         ops._declare_write(v_base, None)
         ops._append_within_declared(*given)
         ops._declare_write(v_base, k_base)
+    return None
 
 
 def register(library: Any) -> None:

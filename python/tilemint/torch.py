@@ -102,6 +102,10 @@ def _define(declaration: Declaration) -> None:
 for _declaration in OPERATORS:
     _define(_declaration)
 _traced_append.register(_library)
+if torch.distributed.is_available():
+    from . import _dtensor
+
+    _dtensor.register(_library, (declaration.name for declaration in OPERATORS))
 
 
 def kernel_op(name: str, kernel: Kernel, *, device: int | None = None) -> Callable[..., None]:

@@ -32,7 +32,9 @@ def _declarations(field: Field, aliases: list[str], is_positional: bool) -> dict
         lists = {"names": "str[]"} | ({"tensors": "Tensor[]"} if field.type == "extras" else {})
         listed = {name: f"{kind}? {name}=None" if field.is_option else f"{kind} {name}" for name, kind in lists.items()}
         return listed | {"numbers": "Scalar[]? numbers=None", "definitions": "str definitions=''"}
-    if field.type in ("scratch", "pair") or (field.use == "write" and default is not None and not is_positional):
+    if field.use == "write" and is_positional:
+        default = None
+    if field.type in ("scratch", "pair") or (field.use == "write" and default is not None):
         return {}
     kind = "str" if field.enum else _TYPES.get(field.type, "Tensor")
     if field.use == "write":

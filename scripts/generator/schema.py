@@ -133,7 +133,7 @@ class Operator:
 
     name: str
     positional: list[str] = field(default_factory=list)
-    """An optional tensor that is written is a parameter of the operator only if it is named here."""
+    """The operator has an optional tensor that is written only if it is named here, and then requires it."""
     fixed: dict[str, bool] = field(default_factory=dict)
     out_like: str = ""
     """The input whose strides the result follows."""

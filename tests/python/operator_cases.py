@@ -143,8 +143,8 @@ CASES = {
     ),
     "sample_with_logprobs": Case(
         lambda make, n: [make(n, 72), make.ints(7).long()],
-        lambda logits, seed: ops.sample_with_logprobs(logits, seed=seed)[::-1],
-        lambda logits, seed: tilemint.sample(logits, seed=seed, return_logprobs=True)[::-1],
+        lambda logits, seed: ops.sample_with_logprobs(logits, seed.clone(), seed=seed)[::-1],
+        lambda logits, seed: tilemint.sample(logits, counter=seed.clone(), seed=seed, return_logprobs=True)[::-1],
     ),
     "map": Case(
         lambda make, n: [make(n, 1), make(72)],

@@ -17,13 +17,14 @@ Problem sample_problem(const Tensor& logits, const Tensor& out, const SampleOpti
 namespace ops {
 namespace {
 
+/// With 1024 chunks in each, the first kernel's blocks still fit a grid.
+constexpr std::int64_t max_rows = 1 << 23;
+
 /// With `has_number`, the call gives a number for it too.
-void check_setting(const Named& setting, DType dtype, std::int64_t rows, bool has_number) {
-  if (setting.tensor == nullptr) return;
+void check_setting(const Named& setting, std::int64_t rows, bool has_number) {
   if (has_number) refuse("sample: there is both a {0} and a {0}_value, but only one can hold", setting.name);
-  check_type("sample", setting, dtype);
   if (setting.tensor->rank() > 1 || (setting.tensor->size() != 1 && setting.tensor->size() != rows))
-    refuse("sample: {} is {}, but must have one element, or one for each of the {} rows", setting.name,
+    refuse("sample: the shape of {} is {}, but must be [], [1] or [rows], with {} rows", setting.name,
            setting.tensor->shape_text(), rows);
 }
 
@@ -48,7 +49,7 @@ void SamplingProblem::check() const {
                name_of(dtype));
   wrong.unless(vocab >= 1 && vocab <= kernels::max_vocab, "a row has {} logits, but must have from 1 to {}", vocab,
                kernels::max_vocab);
-  wrong.unless(rows <= 1 << 24, "there are {} rows, but may be at most {}", rows, 1 << 24);
+  wrong.unless(rows <= max_rows, "there are {} rows, but may be at most {}", rows, max_rows);
   wrong.check([&] { check_index_type(name(), "out", out, 0); });
   wrong.raise();
 }
@@ -56,7 +57,7 @@ void SamplingProblem::check() const {
 Sampling Sampling::describe(const SampleArguments& given) {
   const auto& [logits, out, options] = given;
   const std::string_view call = SamplingProblem::name();
-  if (logits.rank() != 1) check_rank(call, {"logits", logits}, 2, "[rows, vocab]");
+  if (logits.rank() != 1) check_rank(call, {"logits", logits}, 2, "[rows, vocab] or [vocab], such as logits[:, -1]");
   const SamplingProblem p{logits.rank() == 1 ? 1 : logits.extent(0), logits.extent(-1), logits.dtype(), out.dtype()};
   Refusals wrong(call);
   wrong.check([&] { p.check(); });
@@ -65,12 +66,14 @@ Sampling Sampling::describe(const SampleArguments& given) {
     wrong.check([&] { check_extents(call, {"logprobs", options.logprobs}, {"logits", logits}, 0, 1); });
     wrong.check([&] { check_type(call, {"logprobs", options.logprobs}, DType::f32); });
   }
-  const auto setting = [&](const Named& tensor, DType dtype, bool has_number) {
-    wrong.check([&] { check_setting(tensor, dtype, p.rows, has_number); });
+  const auto setting = [&](const Named& one, std::optional<DType> dtype, bool has_number) {
+    if (one.tensor == nullptr) return;
+    wrong.check(
+        [&] { dtype ? check_type(call, one, *dtype) : check_index_type(call, one.name, one.tensor->dtype(), 0); });
+    wrong.check([&] { check_setting(one, p.rows, has_number); });
   };
-  const bool is_narrow = options.top_k && options.top_k->dtype() == DType::i32;
   setting({"temperature", options.temperature}, DType::f32, options.temperature_value != 1);
-  setting({"top_k", options.top_k}, is_narrow ? DType::i32 : DType::i64, options.top_k_value > 0);
+  setting({"top_k", options.top_k}, std::nullopt, options.top_k_value > 0);
   setting({"top_p", options.top_p}, DType::f32, options.top_p_value != 1);
   setting({"min_p", options.min_p}, DType::f32, options.min_p_value != 0);
   setting({"seed", options.seed}, DType::i64, options.seed_value.has_value());

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/sample/schema.toml. Do not edit.
-// schema 5f6aad48acf64092
+// schema d3b15f457d5132cf
 #pragma once
 
 #include "dispatch/fields.hpp"
