@@ -1,17 +1,28 @@
-"""Importing this gives some operators CPU kernels in plain PyTorch, so that what is built on them runs without a GPU.
+"""CPU kernels in plain PyTorch for some operators, so that what is built on them runs without a GPU.
 
 They take only the options that the tests use.
 """
 
+import contextlib
+
 import torch
 
 import tilemint.torch  # noqa: F401
+from tilemint._torch_adapter import _laid_out_like
 
-_library = torch.library.Library("tilemint", "IMPL")
+_kernels = []
+
+
+@contextlib.contextmanager
+def registered():
+    with torch.library._scoped_library("tilemint", "IMPL") as library:
+        for kernel in _kernels:
+            library.impl(kernel.__name__, kernel, "CPU")
+        yield
 
 
 def on_cpu(function):
-    _library.impl(function.__name__, function, "CPU")
+    _kernels.append(function)
     return function
 
 
@@ -52,15 +63,30 @@ def moe(x, weights, up, down, *, expert_ids, down_bias=None, residual=0, experts
 
 
 @on_cpu
-def attention_with_lse(q, k, v, *, attn_mask=0, sinks=None, key_lengths=None, page_table=None):
-    if page_table is not None:
-        k, v = (cache[page_table].transpose(1, 2).flatten(2, 3) for cache in (k, v))
-    k, v = (one.repeat_interleave(q.shape[1] // max(one.shape[1], 1), 1) for one in (k, v))
-    scores = q @ k.mT + attn_mask
-    if key_lengths is not None:
-        scores = scores.masked_fill(torch.arange(k.shape[2]) >= key_lengths[:, None, None, None], -torch.inf)
-    lse = scores.logsumexp(-1) if sinks is None else scores.logsumexp(-1).logaddexp(sinks[:, None])
-    return torch.empty_like(q).copy_((scores - lse[..., None]).exp() @ v), lse.contiguous()
+def attention_with_lse(q, k, v, causal=False, scale=None, *, attn_mask=None, sinks=None, soft_cap=None, **options):
+    if (table := options.pop("page_table", None)) is not None:
+        k, v = (cache[table].transpose(1, 2).flatten(2, 3) for cache in (k, v))
+    k, v = (one.double().repeat_interleave(q.shape[1] // max(one.shape[1], 1), 1) for one in (k, v))
+    scores = q.double() @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if soft_cap:
+        scores = soft_cap * (scores / soft_cap).tanh()
+    if attn_mask is not None:
+        scores += torch.where(attn_mask, 0, -torch.inf) if attn_mask.dtype == torch.bool else attn_mask
+    keys, first = torch.arange(k.shape[2]), 0 if options.pop("alignment", "") == "top_left" else k.shape[2] - q.shape[2]
+    if causal:
+        scores.masked_fill_(keys > first + torch.arange(q.shape[2])[:, None], -torch.inf)
+    if (lengths := options.pop("key_lengths", None)) is not None:
+        scores.masked_fill_(keys >= lengths[:, None, None, None], -torch.inf)
+    assert not options
+    sink = torch.tensor(-torch.inf) if sinks is None else sinks[:, None, None]
+    scores = torch.cat([scores, sink.expand(*scores.shape[:-1], 1)], -1)
+    out = scores.softmax(-1).nan_to_num()[..., :-1] @ v
+    return _laid_out_like(q, v, q.dtype).copy_(out), scores.logsumexp(-1)
+
+
+@on_cpu
+def attention(*arguments, **options):
+    return attention_with_lse(*arguments, **options)[0]
 
 
 @on_cpu

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
 
-import operators_on_cpu  # noqa: F401
+import operators_on_cpu
 import tilemint
 
 ops = torch.ops.tilemint
@@ -152,10 +152,11 @@ def main(rank, rendezvous):
     torch.manual_seed(0)
     dist.init_process_group("gloo", store=dist.FileStore(rendezvous, 4), rank=rank, world_size=4)
     line, square = init_device_mesh("cpu", (4,)), init_device_mesh("cpu", (2, 2))
-    check_any_placements_give_the_whole_calls_result([line, square])
-    check_a_tensor_parallel_layer_reduces_once_inside(line)
-    check_no_write_is_lost(line)
-    check_backward_is_refused(line)
+    with operators_on_cpu.registered():
+        check_any_placements_give_the_whole_calls_result([line, square])
+        check_a_tensor_parallel_layer_reduces_once_inside(line)
+        check_no_write_is_lost(line)
+        check_backward_is_refused(line)
     dist.barrier()
     dist.destroy_process_group()
 

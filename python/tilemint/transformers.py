@@ -1,0 +1,82 @@
+"""Importing this module registers attn_implementation="tilemint" with transformers 5. See docs/transformers.md."""
+
+import sys
+from typing import Any
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import eager_mask, sdpa_mask
+
+from . import torch as _operators  # noqa: F401
+from ._errors import InvalidArgumentError
+from ._frameworks import Tensor
+
+__all__: list[str] = []
+
+_NAME = "tilemint"
+_REFUSED = {"indices": "sparse attention", "block_indices": "sparse attention", "sinks": "sinks for each token"}
+
+
+@torch.compiler.assume_constant_result
+def _is_made_for_fused_attention(config_module: str) -> bool:
+    """Whether a family calls the attention interface, with a true `is_causal`. Any name passes transformers' checks."""
+    members = vars(sys.modules.get(config_module.replace(".configuration_", ".modeling_"), sys))
+    bases = [member for name, member in members.items() if name.endswith("PreTrainedModel")]
+    is_fused = any(getattr(base, flag, False) for base in bases for flag in ("_supports_sdpa", "_supports_flash_attn"))
+    return is_fused and "ALL_ATTENTION_FUNCTIONS" in members
+
+
+def _takes_sdpa_masks(config: object) -> bool:
+    return config is None or _is_made_for_fused_attention(type(config).__module__)
+
+
+def _mask(**options: Any) -> Tensor | None:
+    """SDPA's mask is boolean, and None where causality says it all. Other families add theirs to the scores."""
+    return (sdpa_mask if _takes_sdpa_masks(options.get("config")) else eager_mask)(**options)
+
+
+def _with_bias(mask: Tensor | None, bias: Tensor | None) -> Tensor | None:
+    if mask is None or bias is None:
+        return bias if mask is None else mask
+    return torch.where(mask, bias, -torch.inf) if mask.dtype == torch.bool else mask + bias
+
+
+def _attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    if dropout:
+        raise InvalidArgumentError(f"attention has no dropout, but the model asks for {dropout}; call model.eval()")
+    for name, meaning in _REFUSED.items():
+        if options.get(name) is not None:
+            raise InvalidArgumentError(f'the model has {meaning}, which attn_implementation="{_NAME}" does not')
+    if torch.is_autocast_enabled(query.device.type):
+        dtype = torch.get_autocast_dtype(query.device.type)
+        query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
+    if is_causal is None:
+        is_causal = _takes_sdpa_masks(getattr(module, "config", None)) and getattr(module, "is_causal", True)
+    # A mask holds the causality and the window too. Without one, any keys beyond the queries are a static cache's room.
+    causal = bool(is_causal and attention_mask is None and query.shape[2] > 1)
+    out = torch.ops.tilemint.attention(
+        query,
+        key,
+        value,
+        causal,
+        scaling,
+        alignment="top_left",
+        attn_mask=_with_bias(attention_mask, options.get("position_bias")),
+        soft_cap=options.get("softcap"),
+        sinks=options.get("s_aux"),
+    )
+    return out.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(_NAME, _attention)
+AttentionMaskInterface.register(_NAME, _mask)
