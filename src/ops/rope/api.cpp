@@ -68,7 +68,9 @@ struct Rope {
   }
 
   static Rope describe(const RopeArguments& given) {
-    const auto& [x, cos, sin, out, options] = given;
+    const Tensor& x = given.x;
+    const Tensor& cos = given.cos;
+    const RopeOptions& options = given.options;
     const std::string_view call = RopeProblem::name();
     if (x.rank() != 3) check_rank(call, {"x", x}, 4, "[batch, heads, tokens, dim], or else [tokens, heads, dim]");
     check_has_rows(call, {"cos", cos});
@@ -83,7 +85,7 @@ struct Rope {
                         options.interleaved};
     Refusals wrong(call);
     wrong.check([&] { p.check(); });
-    for (const auto& pair : {std::pair(Named("out", out), Named("x", x)), {{"sin", sin}, {"cos", cos}}}) {
+    for (const auto& pair : {std::pair(Named("out", given.out), Named("x", x)), {{"sin", given.sin}, {"cos", cos}}}) {
       wrong.check([&] { check_extents(call, pair.first, pair.second); });
       wrong.check([&] { check_type(call, pair.first, pair.second.tensor->dtype()); });
     }

@@ -55,7 +55,9 @@ void SamplingProblem::check() const {
 }
 
 Sampling Sampling::describe(const SampleArguments& given) {
-  const auto& [logits, out, options] = given;
+  const Tensor& logits = given.logits;
+  const Tensor& out = given.out;
+  const SampleOptions& options = given.options;
   const std::string_view call = SamplingProblem::name();
   if (logits.rank() != 1) check_rank(call, {"logits", logits}, 2, "[rows, vocab] or [vocab], such as logits[:, -1]");
   const SamplingProblem p{logits.rank() == 1 ? 1 : logits.extent(0), logits.extent(-1), logits.dtype(), out.dtype()};
