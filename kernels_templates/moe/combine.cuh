@@ -1,14 +1,13 @@
 // The end of a mixture of experts: each token's rows, weighted, and added in the order of its choices.
 #pragma once
 
+#include "moe/config.cuh"
 #include "threads/collectives.cuh"
 #include "tile/tile.cuh"
 
 namespace tilemint::kernels {
 
 using namespace tile;
-
-inline constexpr int combining_threads = 128;  ///< Each takes 8 columns.
 
 /// `at_once` rows are in flight together. With `is_dense`, the rows of out and of the residual are whole, aligned
 /// vectors.

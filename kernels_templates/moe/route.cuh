@@ -4,12 +4,11 @@
 #pragma once
 
 #include "fault.cuh"
+#include "moe/config.cuh"
 #include "quantize/scales.cuh"
 #include "threads/keys.cuh"
 
 namespace tilemint::kernels {
-
-inline constexpr int routing_threads = 1024;  ///< There are at most as many experts.
 
 /// What the kernels pass on. Each choice has a local expert or -1, a weight, and a row of the products or -1.
 struct Choices {
@@ -131,10 +130,6 @@ struct ExpertKeys {
       for (int i = 0; i < per_lane; ++i) at[i] = 32 * i + lane_index() - group * size < size ? 0 : at[i];
     }
   }
-
-  TILE_INLINE static float float_of(u32 key) {
-    return bit_cast<float>(key >> 31 != 0 ? key - 0x80000000 : (0x80000000 - key) | 0x80000000);
-  }
 };
 
 /// The best `top_k` experts by their scores plus the bias, which may be empty. Their weights are the scores alone.
@@ -163,18 +158,18 @@ __global__ void __launch_bounds__(routing_threads)
       greatest = tile::max(greatest, key);
       biases[i] = bias.cols() > 0 ? float{bias.data[expert * bias.strides[0]]} : 0;
     }
-    const float top = keys.float_of(__reduce_max_sync(~0U, greatest));
+    const float top = float_of(__reduce_max_sync(~0U, greatest));
     const auto unscaled = [&](float logit) {
       const float power = ::expf(is_sigmoid ? -logit : logit - top);
       return is_sigmoid ? approximate::inverse(1 + power) : power;
     };
     float total = 0;
     TILE_UNROLL
-    for (int i = 0; i < per_lane && !is_sigmoid; ++i) total += exists(i) ? unscaled(keys.float_of(keys.at[i])) : 0;
+    for (int i = 0; i < per_lane && !is_sigmoid; ++i) total += exists(i) ? unscaled(float_of(keys.at[i])) : 0;
     const float factor = is_sigmoid ? 1 : approximate::inverse(warp_sum(total));
     TILE_UNROLL
     for (int i = 0; i < per_lane; ++i) {
-      if (bias.cols() > 0 && exists(i)) keys.at[i] = key_of(unscaled(keys.float_of(keys.at[i])) * factor + biases[i]);
+      if (bias.cols() > 0 && exists(i)) keys.at[i] = key_of(unscaled(float_of(keys.at[i])) * factor + biases[i]);
     }
     if (top_groups < groups)
       keys.keep_groups(experts / groups, groups, top_groups, bias.cols() > 0 && experts > groups ? 2 : 1);

@@ -28,10 +28,12 @@ TILE_INLINE KeyOf<T> key_of(T value) {
   }
 }
 
-/// The least f32 whose key is not less than this one, which must not lie beyond that of infinity.
-TILE_INLINE f32 least_reaching(u32 key) {
-  constexpr u32 sign = 1U << 31;
-  return key <= key_of(-infinity) ? -infinity : bit_cast<f32>(key >= sign ? key - sign : sign | (sign - key));
+/// The inverse of key_of().
+TILE_INLINE f32 float_of(u32 key) {
+  return bit_cast<f32>(key >> 31 != 0 ? key - 0x80000000 : (0x80000000 - key) | 0x80000000);
 }
+
+/// The least f32 whose key is not less than this one, which must not lie beyond that of infinity.
+TILE_INLINE f32 least_reaching(u32 key) { return key <= key_of(-infinity) ? -infinity : float_of(key); }
 
 }  // namespace tilemint::kernels

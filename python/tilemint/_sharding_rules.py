@@ -108,8 +108,8 @@ def _moe(given: Arguments) -> Rule:
     )
 
 
-def _heads(tensor: Any, batch: str = "b", tokens: str = ".") -> str:
-    return f"{batch}h{tokens}." if tensor.dim() == 4 else f"{tokens}h."
+def _heads(tensor: Any, tokens: str = ".") -> str:
+    return f"bh{tokens}." if tensor.dim() == 4 else f"{tokens}h."
 
 
 def _attention(given: Arguments) -> Rule:

@@ -1,14 +1,16 @@
 #include <cmath>
 
+#include "moe/config.cuh"
 #include "ops/moe/moe.hpp"
 #include "runtime/repack.hpp"
 
 namespace tilemint::ops {
 namespace {
 
+using kernels::combining_threads;
+using kernels::routing_threads;
+
 constexpr std::string_view route_header = "moe/route.cuh";
-constexpr int routing_threads = 1024;
-constexpr int combining_threads = 128;
 /// Up to so many tokens, one block routes and sorts them sooner than two launches would.
 constexpr std::int64_t tokens_of_one_block = 64;
 

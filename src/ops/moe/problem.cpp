@@ -2,12 +2,13 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "moe/config.cuh"
 #include "ops/moe/moe.hpp"
 
 namespace tilemint::ops {
 namespace {
 
-constexpr std::int64_t max_experts = 1024;
+constexpr std::int64_t max_experts = kernels::routing_threads;
 constexpr std::int64_t max_choices = 32;
 
 void weights_fields(Fields& line, MoeProblem& p) {

@@ -1,4 +1,3 @@
-#include <bit>
 #include <cmath>
 
 #include "ops/attention/sequences.hpp"
@@ -101,8 +100,7 @@ struct Rope {
 
   void enqueue(OnlyPlan /*plan*/, Launches& to) const {
     const RopeProblem& p = problem;
-    const auto width =
-        std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_ceil(std::uint64_t(p.pairs))), 16, 64);
+    const auto width = std::clamp<std::int64_t>(next_power_of_two(p.pairs), 16, 64);
     const KernelRef kernel = to.kernel("rope/kernel.cuh", "rope<{}, {}, {}, {}, {}>", device_name_of(p.dtype),
                                        device_name_of(p.tables), device_name_of(p.positions), p.interleaved, width);
     if (to.is_dry()) return;
