@@ -68,7 +68,8 @@ using CompileCallback = std::function<void(const Binary&, std::size_t done, std:
 TILEMINT_API std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& target,
                                          const CompileCallback& each = {});
 
-/// Problem::prepare for each, on all the allowed cores.
-TILEMINT_API void prepare(StreamRef stream, const std::vector<Problem>& problems);
+/// Problem::prepare for each, on all the allowed cores. `progress` is called on this thread after each distinct kernel.
+TILEMINT_API void prepare(StreamRef stream, const std::vector<Problem>& problems,
+                          const std::function<void(std::size_t done, std::size_t total)>& progress = {});
 
 }  // namespace tilemint

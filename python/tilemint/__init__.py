@@ -38,7 +38,7 @@ from ._operations import *  # noqa: F403
 from ._option_types import check_all as _check_all
 from ._pinned import PinnedBuffer
 from ._pools import MemoryPool, PoolProperties, PoolUsage
-from ._problems import compile, prepare, tune
+from ._problems import compile, dry_run, prepare, tune
 from ._settings import configure, device_count, set_log_callback, version
 from ._streams import Event, Stream, current_stream
 from ._templates import Template
@@ -96,6 +96,7 @@ __all__ = [
     "device_count",
     "device_info",
     "device_traits",
+    "dry_run",
     "export_bundle",
     "fill",
     "import_bundle",

@@ -329,6 +329,8 @@ class Allocator(Sized):
 
 
 ReclaimCallback = ctypes.CFUNCTYPE(None, c_int32, c_void_p)
+ProgressCallback = ctypes.CFUNCTYPE(None, c_size_t, c_size_t, c_void_p)
+LineCallback = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 BinaryCallback = ctypes.CFUNCTYPE(None, POINTER(Binary), c_size_t, c_size_t, c_void_p)
 
 
@@ -489,6 +491,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "framework_allocator_set": [c_int32, c_void_p, c_void_p],
     "problems_read": [c_int32, c_char_p, c_void_p],
     "prepare": [c_int32, c_void_p, c_char_p, c_void_p],
+    "prepare_with_progress": [c_int32, c_void_p, c_char_p, c_void_p, c_void_p, c_void_p],
+    "problems_collect": [c_int32, c_void_p, c_void_p],
     "compile": [c_int32, c_char_p, c_char_p, c_void_p, c_void_p],
     "tune": [c_int32, c_void_p, c_char_p, c_void_p, c_void_p, c_void_p],
     "template_tune": [

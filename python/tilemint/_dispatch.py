@@ -12,6 +12,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from . import _abi
 from ._buffers import exporting_streams
 from ._call import Call, recordings
 from ._dtypes import name_of
@@ -41,6 +42,7 @@ class Slot(NamedTuple):
 
 class _Mode(threading.local):
     shapes_only = False
+    is_dry_run = False
     scratch_bytes: list[int] | None = None  # while it is a list, the next call is prepared instead, and adds to it
 
 
@@ -60,6 +62,25 @@ def shapes_only() -> Iterator[None]:
             yield
     finally:
         _mode.shapes_only = before
+
+
+def is_dry_run() -> bool:
+    return _mode.is_dry_run
+
+
+@contextlib.contextmanager
+def preparing_only(collector: object) -> Iterator[None]:
+    """Within it, each of this thread's operations only gives its problem line to that C callback."""
+    if _mode.is_dry_run:
+        raise InvalidArgumentError("this thread is in a dry run already")
+    try:
+        _mode.is_dry_run = True
+        check(library.tilemint_problems_collect(collector, None))
+        with general_path():
+            yield
+    finally:
+        _mode.is_dry_run = False
+        library.tilemint_problems_collect(_abi.LineCallback(), None)
 
 
 def prepared(function: Callable[..., object], *arguments: object, **options: object) -> int:
@@ -175,10 +196,11 @@ class Operation:
                 passed[position] = tuple(map(call.number_or_tensor, value, names))
             else:
                 passed[position] = self._number(slot, value)
-        if sizes is not None:
+        if sizes is not None or _mode.is_dry_run:
             status, size = self._invoke(call.stream.value, True, *passed)
             check(status)
-            sizes.append(size)
+            if sizes is not None:
+                sizes.append(size)
             return
 
         def queue(stream: ctypes.c_void_p) -> int:

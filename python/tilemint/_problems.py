@@ -1,13 +1,15 @@
 """Work on problem lines, such as "gemm m=1..64 n=4096 k=4096 dtype=bf16"."""
 
+import contextlib
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from . import _abi
+from ._dispatch import preparing_only
 from ._kernels import Binary, read_binary
-from ._library import check, defer, encode, library
+from ._library import check, decode, defer, encode, library
 from ._streams import current_stream
 from ._tuning import Tuning, read_tuning, tune_options
 
@@ -22,10 +24,38 @@ def lines_of(problems: Problems) -> bytes:
     return lines.value or b""
 
 
-def prepare(problems: Problems, device: int | None = None) -> int:
-    """Compiles and loads what they need on the current stream, and gives the most bytes of scratch that one takes."""
-    stream, size = current_stream(device), ctypes.c_size_t()
-    check(library.tilemint_prepare(stream._handle, lines_of(problems), ctypes.byref(size)))
+@contextlib.contextmanager
+def dry_run() -> Iterator[list[str]]:
+    """Within it, this thread's operations make their results, but compile and write nothing.
+
+    The list that it gives gets the problem line of each distinct call."""
+    lines: list[str] = []
+
+    def collect(raw: bytes, _: object) -> None:
+        try:
+            if (line := decode(raw)) not in lines:
+                lines.append(line)
+        except BaseException as error:
+            defer(error)
+
+    with preparing_only(_abi.LineCallback(collect)):
+        yield lines
+
+
+def prepare(problems: Problems, device: int | None = None, progress: Callable[[int, int], object] | None = None) -> int:
+    """Compiles and loads what they need on the current stream, and gives the most bytes of scratch that one takes.
+
+    It calls progress(done, total) as compile() does."""
+
+    def report(done: int, total: int, _: object) -> None:
+        try:
+            if progress is not None:
+                progress(done, total)
+        except BaseException as error:
+            defer(error)
+
+    stream, size, each = current_stream(device), ctypes.c_size_t(), _abi.ProgressCallback(report)
+    check(library.tilemint_prepare_with_progress(stream._handle, lines_of(problems), ctypes.byref(size), each, None))
     return size.value
 
 

@@ -138,6 +138,12 @@ def _rope(given: Arguments) -> Rule:
     return Rule({"x": x} | ({"positions": "bt"} if "positions" in given else {"cos": "bt.", "sin": "bt."}), [x])
 
 
+def _rope_and_write(given: Arguments) -> Rule:
+    write, q = _kv_write(given), _heads(given["q"])
+    tables = {"positions": "b."} if "positions" in given else {"cos": "b..", "sin": "b.."}
+    return Rule({**write.inputs, "q": q, **tables}, [q], write.whole)
+
+
 _ROW_OPERATORS = "softmax rms_norm add_rms_norm rms_norm_with_scales add_rms_norm_with_scales layer_norm top_k"
 
 RULES: dict[str, Callable[[Arguments], Rule]] = dict.fromkeys(_ROW_OPERATORS.split(), _rows) | {
@@ -157,5 +163,6 @@ RULES: dict[str, Callable[[Arguments], Rule]] = dict.fromkeys(_ROW_OPERATORS.spl
     "append_kv": _kv_write,
     "scatter_kv": _kv_write,
     "rope": _rope,
+    "rope_append_kv": _rope_and_write,
 }
 """Any other operator runs on whole tensors, in every rank."""

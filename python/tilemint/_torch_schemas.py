@@ -181,6 +181,17 @@ OPERATORS = [
         out_like="x",
         out_cols="x",
     ),
+    Declaration(
+        "rope_append_kv",
+        "rope_append_kv(Tensor q, Tensor k, Tensor v, Tensor cos, Tensor sin, Tensor(a!) k_cache, Tensor(b!) "
+        "v_cache, Tensor key_lengths, *, Tensor? positions=None, bool interleaved=False, Tensor? q_weight=None, "
+        "Tensor? k_weight=None, float eps=1e-06, bool zero_centered=False, Tensor? offsets=None, Tensor? "
+        "page_table=None, Tensor? cache_rows=None, Tensor? k_scale=None, Tensor? v_scale=None) -> (Tensor)",
+        _operations.rope_append_kv,
+        ("q", "k", "v", "cos", "sin", "k_cache", "v_cache", "key_lengths"),
+        out_like="q",
+        out_cols="q",
+    ),
     Declaration("softmax", "softmax(Tensor x, *, ScalarType? out_dtype=None) -> (Tensor)", _operations.softmax, ("x",)),
     Declaration(
         "rms_norm",

@@ -60,11 +60,13 @@ def _track(operator: Any, keys: Any, arguments: tuple[Any, ...], options: dict[s
     declared = zip(arguments, operator._schema.arguments, strict=False)
     written = [(tensor, parameter.name) for tensor, parameter in declared if parameter.is_write and tensor is not None]
     sources = _autograd.to_track(name, _tensors_among(*arguments, *options.values()), written)
-    if operator._schema.returns:  # what such an operator writes is a counter, which has no gradient
-        return _WithoutBackward.apply(name, run, *sources)
-    with torch.no_grad():
-        run()
-    return _autograd.after_call(name, sources, written)
+    if operator._schema.returns:
+        results = _WithoutBackward.apply(name, run, *sources)
+    else:
+        with torch.no_grad():
+            results = run()
+    _autograd.after_call(name, sources, written)
+    return results
 
 
 def _at_autograd(operator: Any, function: Function) -> Function:
@@ -101,7 +103,7 @@ def _define(declaration: Declaration) -> None:
 
 for _declaration in OPERATORS:
     _define(_declaration)
-_traced_append.register(_library)
+_traced_append.register(_library, OPERATORS)
 if torch.distributed.is_available():
     from . import _dtensor
 

@@ -21,7 +21,7 @@ _HINTS = {
     "Expression": "Expression | str",
     "Operator": "Operator | str",
 }
-OPTIONS_OFFSET = 80  # in the frame of src/python/operation.cpp, after the parameters
+OPTIONS_OFFSET = 96  # in the frame of src/python/operation.cpp, after the parameters
 
 
 def default(field: Field) -> str | None:

@@ -74,11 +74,6 @@ std::vector<LinkInput> read_link_inputs(const tilemint_link_input* inputs, std::
   return result;
 }
 
-void prepare(const Problem& problem, StreamRef stream, std::size_t* scratch_bytes) {
-  problem.prepare(stream);
-  if (scratch_bytes != nullptr) *scratch_bytes = problem.scratch_bytes(stream.target());
-}
-
 Target read_target(const char* name) { return name == nullptr ? Device(0).target() : Target::named(name); }
 
 tilemint_binary view_of(const Binary& binary) {

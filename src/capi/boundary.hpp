@@ -125,7 +125,7 @@ struct ArgumentReader {
   std::string_view call;
 };
 
-/// Compiles and loads. `scratch_bytes` may be null.
+/// Compiles and loads, unless the thread collects problem lines. `scratch_bytes` may be null.
 void prepare(const Problem& problem, StreamRef stream, std::size_t* scratch_bytes);
 
 std::vector<std::string> read_strings(const char* const* strings, std::size_t count, std::string_view name);

@@ -559,6 +559,62 @@ tilemint_status tilemint_rope_prepare(tilemint_stream stream, const tilemint_ten
 }
 
 template <class F>
+static tilemint_status with_rope_append_kv_arguments(tilemint_stream stream, const tilemint_tensor* q,
+                                                     const tilemint_tensor* k, const tilemint_tensor* v,
+                                                     const tilemint_tensor* cos, const tilemint_tensor* sin,
+                                                     const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                                     const tilemint_tensor* key_lengths, const tilemint_tensor* out,
+                                                     const tilemint_rope_append_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "rope_append_kv");
+    const auto given = read_options(options, "tilemint_rope_append_options");
+    const auto& read_q = read(q, "q");
+    const auto& read_k = read(k, "k");
+    const auto& read_v = read(v, "v");
+    const auto& read_cos = read(cos, "cos");
+    const auto& read_sin = read(sin, "sin");
+    const auto& read_k_cache = read(k_cache, "k_cache");
+    const auto& read_v_cache = read(v_cache, "v_cache");
+    const auto& read_key_lengths = read(key_lengths, "key_lengths");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_q, read_k, read_v, read_cos, read_sin, read_k_cache, read_v_cache, read_key_lengths, read_out,
+      RopeAppendOptions{.positions = read.if_given(given.positions, "positions"),
+                        .interleaved = given.interleaved != 0,
+                        .q_weight = read.if_given(given.q_weight, "q_weight"),
+                        .k_weight = read.if_given(given.k_weight, "k_weight"),
+                        .eps = given.eps == nullptr ? 1e-06 : *given.eps,
+                        .zero_centered = given.zero_centered != 0,
+                        .offsets = read.if_given(given.offsets, "offsets"),
+                        .page_table = read.if_given(given.page_table, "page_table"),
+                        .cache_rows = read.if_given(given.cache_rows, "cache_rows"),
+                        .k_scale = read.if_given(given.k_scale, "k_scale"),
+                        .v_scale = read.if_given(given.v_scale, "v_scale"),
+                        .k_scale_value = given.k_scale_value == nullptr ? 1.0 : *given.k_scale_value,
+                        .v_scale_value = given.v_scale_value == nullptr ? 1.0 : *given.v_scale_value});
+  });
+}
+
+tilemint_status tilemint_rope_append_kv(tilemint_stream stream, const tilemint_tensor* q, const tilemint_tensor* k,
+                                        const tilemint_tensor* v, const tilemint_tensor* cos,
+                                        const tilemint_tensor* sin, const tilemint_tensor* k_cache,
+                                        const tilemint_tensor* v_cache, const tilemint_tensor* key_lengths,
+                                        const tilemint_tensor* out, const tilemint_rope_append_options* options) {
+  return with_rope_append_kv_arguments(stream, q, k, v, cos, sin, k_cache, v_cache, key_lengths, out, options,
+                                       [](const auto&... all) { tilemint::rope_append_kv(all...); });
+}
+
+tilemint_status tilemint_rope_append_kv_prepare(tilemint_stream stream, const tilemint_tensor* q,
+                                                const tilemint_tensor* k, const tilemint_tensor* v,
+                                                const tilemint_tensor* cos, const tilemint_tensor* sin,
+                                                const tilemint_tensor* k_cache, const tilemint_tensor* v_cache,
+                                                const tilemint_tensor* key_lengths, const tilemint_tensor* out,
+                                                const tilemint_rope_append_options* options, size_t* scratch_bytes) {
+  return with_rope_append_kv_arguments(
+      stream, q, k, v, cos, sin, k_cache, v_cache, key_lengths, out, options,
+      [&](StreamRef on, const auto&... all) { prepare(rope_append_kv_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
 static tilemint_status with_softmax_arguments(tilemint_stream stream, const tilemint_tensor* x,
                                               const tilemint_tensor* out, F f) {
   return guarded([&] {

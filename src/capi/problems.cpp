@@ -11,7 +11,27 @@ namespace {
 /// The exit waits for a compile, and by then the interpreter that a callback belongs to may be gone.
 bool may_call(auto* callback) { return callback != nullptr && !ExitGate::is_exiting(); }
 
+struct LineCollector {
+  tilemint_line_callback each = nullptr;
+  void* user = nullptr;
+};
+
+thread_local LineCollector collector;
+
 }  // namespace
+
+void capi::prepare(const Problem& problem, StreamRef stream, std::size_t* scratch_bytes) {
+  if (collector.each == nullptr) {
+    problem.prepare(stream);
+  } else if (may_call(collector.each)) {
+    collector.each(problem.line().c_str(), collector.user);
+  }
+  if (scratch_bytes != nullptr) *scratch_bytes = problem.scratch_bytes(stream.target());
+}
+
+tilemint_status tilemint_problems_collect(tilemint_line_callback each, void* user) {
+  return guarded([&] { collector = {each, user}; });
+}
 
 tilemint_status tilemint_problems_read(const char* path, const char** lines) {
   return guarded([&] {
@@ -27,10 +47,17 @@ tilemint_status tilemint_problems_read(const char* path, const char** lines) {
 }
 
 tilemint_status tilemint_prepare(tilemint_stream stream, const char* lines, size_t* scratch_bytes) {
+  return tilemint_prepare_with_progress(stream, lines, scratch_bytes, nullptr, nullptr);
+}
+
+tilemint_status tilemint_prepare_with_progress(tilemint_stream stream, const char* lines, size_t* scratch_bytes,
+                                               tilemint_progress_callback progress, void* user) {
   return guarded([&] {
     const StreamRef& on = required(stream, "stream").stream;
     const std::vector<Problem> problems = Problem::parse(text_of(lines, "lines"), Ranges::compact);
-    prepare(on, problems);
+    prepare(on, problems, [&](std::size_t done, std::size_t total) {
+      if (may_call(progress)) progress(done, total, user);
+    });
     std::size_t most = 0;
     for (const Problem& problem : problems) {
       check_interrupt_in_loop();

@@ -35,13 +35,13 @@ struct Slot {
 constexpr std::size_t max_slots = 64;
 constexpr std::size_t max_tensors = 32;
 constexpr std::size_t max_extras = 8;
-constexpr std::size_t parameter_words = 10;
+constexpr std::size_t parameter_words = 12;
 constexpr std::size_t option_words = 128;
 
 /// Every parameter of these functions is a pointer or an integer. On the ABIs of Linux, such a function can be given
 /// more words than it takes.
 using Word = std::uintptr_t;
-using Function = tilemint_status (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+using Function = tilemint_status (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 struct Operation {
   Function queue;
@@ -80,7 +80,7 @@ class Frame {
     auto& w = words_;
     w[operation_.parameters + (operation_.option_bytes > 0 ? 1 : 0)] = reinterpret_cast<Word>(scratch_bytes);
     const Function function = scratch_bytes == nullptr ? operation_.queue : operation_.prepare;
-    return function(reinterpret_cast<Word>(stream), w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]);
+    return function(reinterpret_cast<Word>(stream), w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11]);
   }
 
  private:

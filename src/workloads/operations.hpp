@@ -42,6 +42,7 @@ inline constexpr std::array operations{
     Operation{"quantize", ops::parse_quantize},
     Operation{"reduce", ops::parse_reduce},
     Operation{"rope", ops::parse_rope},
+    Operation{"rope_append_kv", ops::parse_rope_append_kv},
     Operation{"softmax", ops::parse_softmax},
     Operation{"rms_norm", ops::parse_rms_norm},
     Operation{"layer_norm", ops::parse_layer_norm},

@@ -79,15 +79,19 @@ std::vector<Binary> compile(const std::vector<Problem>& problems, const Target& 
   return binaries;
 }
 
-void prepare(StreamRef stream, const std::vector<Problem>& problems) {
+void prepare(StreamRef stream, const std::vector<Problem>& problems,
+             const std::function<void(std::size_t, std::size_t)>& progress) {
   const std::vector<workloads::Needed> all = workloads::needed_kernels(problems, stream.target());
-  in_parallel(all.size(), [&](std::size_t i) {
+  const auto work = [&](std::size_t i) {
     const runtime::ProblemScope problem_scope(all[i].line, stream.target());
     try {
       all[i].kernel.prepare(stream.device());
     } catch (const Error& error) {  // it comes again below, unless this GPU does without the kernel
       rethrow_if_interrupt(error);
     }
+  };
+  in_parallel(all.size(), work, [&](std::size_t i) {
+    if (progress) progress(i + 1, all.size());
   });
   for (const Problem& problem : problems) {
     check_interrupt_in_loop();

@@ -28,6 +28,7 @@ const std::vector<std::string> sample_lines{
     "append_kv kv_heads=2 tokens=1 dim=64 dtype=f16 page=16",
     "scatter_kv kv_heads=2 tokens=1 dim=64 dtype=f16 page=16",
     "rope tokens=9 heads=3 dim=64 dtype=f16",
+    "rope_append_kv heads=4 kv_heads=2 tokens=3 dim=64 dtype=f16 page=16 qk_norm=1",
     "sample rows=3 vocab=1000 dtype=f32",
     "map rows=40 cols=100 dtype=f32 expression=a*t extras=a:f32,t:f32:scalar",
     "softmax rows=4 cols=256 dtype=f32",

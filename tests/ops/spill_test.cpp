@@ -140,6 +140,7 @@ void check_target(std::string_view name) {
       "gemm m=1 n=8192 k=8192 dtype=bf16 weights=int4 group=128 zeros=1 epilogue=swiglu\n"
       "rms_norm rows=9 cols=7168 dtype=bf16 scales=1x128 residual=1\n"
       "rope tokens=9 heads=8 dim=128 dtype=bf16\n"
+      "rope_append_kv heads=32 kv_heads=8 tokens=9 dim=128 dtype=bf16 qk_norm=1\n"
       "sample vocab=128256 dtype=f32");
   sample.add_lines(
       fmt::format("moe tokens=4096 hidden=7168 intermediate=2048 experts=256 local=32 top_k=8 dtype=bf16 fp8={:d}",

@@ -65,6 +65,14 @@ def appending(append_kv):
     return call
 
 
+def rotating(rope_append_kv):
+    def call(q, k, v, table, weight, caches, lengths):
+        out = rope_append_kv(q, k, v, table, table, caches[0], caches[1], lengths, q_weight=weight, k_weight=weight)
+        return out, caches
+
+    return call
+
+
 HALF = "// A line break ends this comment.\r\n__device__ inline float half_of(float x) {\n  return x / 2;\n}"
 ALIBI, NEAR = "score + slopes[head] * (key - query)", "query - key < reach"
 
@@ -136,6 +144,11 @@ CASES = {
         appending(tilemint.scatter_kv),
     ),
     "rope": plain("rope", lambda make, n: [heads(make, n)[0], make(n, 16), make(n, 16)], interleaved=True),
+    "rope_append_kv": Case(
+        lambda make, n: [*heads(make, n), make(n, 32), make(64), make(2, 2, 2, 80, 64), make.ints(n, n + 3)],
+        rotating(ops.rope_append_kv),
+        rotating(tilemint.rope_append_kv),
+    ),
     "sample": Case(
         lambda make, n: [make(n, 72), make.ints(7).long(), make.ints(0).long()],
         lambda logits, seed, counter: ops.sample(logits, counter.clone(), seed=seed, top_k=seed),

@@ -4,6 +4,7 @@ They take only the options that the tests use.
 """
 
 import contextlib
+import functools
 
 import torch
 
@@ -38,14 +39,48 @@ def scaled(x, scales):
     return x * scales
 
 
+ACTIVATIONS = {
+    "relu": torch.relu,
+    "silu": torch.nn.functional.silu,
+    "gelu": torch.nn.functional.gelu,
+    "gelu_tanh": functools.partial(torch.nn.functional.gelu, approximate="tanh"),
+}
+
+
+class Packed:
+    """Stands in for PackedWeights. The data has the bytes of the floats, and the layout counts the columns."""
+
+    def __init__(self, data, layout):
+        self.data, self.layout = data, layout
+
+    @classmethod
+    def quantized(cls, w, **_):
+        """The floats get 4 bits of mantissa."""
+        mantissa, exponent = w.float().frexp()
+        return cls(
+            ((mantissa * 16).round() / 16).ldexp(exponent).contiguous().flatten(-2).view(torch.uint8), w.shape[-1]
+        )
+
+    def dequantize(self, dtype=torch.float32):
+        return self.data.view(torch.float32).unflatten(-1, (-1, self.layout)).to(dtype)
+
+
+def unpacked(w, layout):
+    return w if w is None or layout is None else Packed(w, layout).dequantize()
+
+
 @on_cpu
-def gemm(a, b, *, beta=0, c=0, bias=0, activation=None, gate=None, residual=0, scale_a=None, scale_b=None, epilogue=""):
-    value = scaled(a, scale_a) @ scaled(b, scale_b) + beta * c + bias
+def gemm(a, b, *, beta=0, c=0, bias=0, activation=None, gate=None, gate_bias=0, residual=0, epilogue="", **options):
+    if layout := options.pop("weights", None):
+        b, gate = (one if one is None else unpacked(one, layout).mT for one in (b, gate))
+    value = scaled(a, options.pop("scale_a", None)) @ scaled(b, options.pop("scale_b", None)) + beta * c + bias
     if gate is not None:
-        value = value * torch.relu(a @ gate)
+        value = value * ACTIVATIONS[activation](a @ gate + gate_bias)
     elif activation:
-        value = torch.relu(value)
-    return value + residual + (torch.arange(b.shape[-1]) if epilogue == "value + col" else 0)
+        value = ACTIVATIONS[activation](value)
+    value = value + residual + (torch.arange(b.shape[-1]) if epilogue == "value + col" else 0)
+    assert options.keys() <= {"out_dtype"}
+    return value.to(options.get("out_dtype", a.dtype)).contiguous()
 
 
 @on_cpu
@@ -54,11 +89,33 @@ def grouped_gemm(a, b, offsets, *, bias=None):
     return (a[:, None] @ b[groups] + (0 if bias is None else bias[groups]))[:, 0]
 
 
+def routed(logits, top_k, scoring="softmax", renormalize=True, router_bias=0, groups=1, top_groups=1, routed_scale=1):
+    scores = logits.softmax(-1) if scoring == "softmax" else logits.sigmoid()
+    grouped = (scores + router_bias).unflatten(-1, (groups, -1))
+    losers = grouped.topk(2).values.sum(-1).argsort(descending=True)[:, top_groups:, None]
+    ids = grouped.scatter(1, losers.expand(-1, -1, grouped.shape[-1]), -torch.inf).flatten(1).topk(top_k).indices
+    weights = scores.gather(1, ids)
+    return ids, routed_scale * weights / (weights.sum(-1, keepdim=True) if renormalize else 1)
+
+
 @on_cpu
-def moe(x, weights, up, down, *, expert_ids, down_bias=None, residual=0, experts=None, first_expert=None):
-    assert first_expert is None or experts is not None
+def moe(x, weights, up, down, *, expert_ids=None, gate=None, residual=0, experts=None, first_expert=None, **options):
+    def product(inputs, matrices, layout, bias=None):
+        return inputs @ unpacked(matrices, layout).mT + (0 if bias is None else bias[:, None])
+
+    assert first_expert is None or experts is not None or expert_ids is None
+    layout, activate = options.pop("up_weights", None), ACTIVATIONS[options.pop("activation", "silu")]
+    hidden = product(x, up, layout, options.pop("up_bias", None))
+    if options.pop("interleaved", False):
+        limit, alpha, offset = (options.pop(name) for name in ("gate_limit", "gate_alpha", "up_offset"))
+        gates = hidden[..., ::2].clamp(max=limit)
+        hidden = (hidden[..., 1::2].clamp(-limit, limit) + offset) * gates * (alpha * gates).sigmoid()
+    else:
+        hidden = activate(hidden) if gate is None else hidden * activate(product(x, gate, layout))
+    results = product(hidden, down, options.pop("down_weights", None), options.pop("down_bias", None))
+    if expert_ids is None:
+        expert_ids, weights = routed(weights, **options)
     shares = (weights[..., None] * (expert_ids[..., None] == torch.arange(len(up)) + (first_expert or 0))).sum(1)
-    results = torch.relu(x @ up.mT) @ down.mT + (0 if down_bias is None else down_bias[:, None])
     return torch.einsum("te,eth->th", shares, results) + residual
 
 
@@ -72,11 +129,13 @@ def attention_with_lse(q, k, v, causal=False, scale=None, *, attn_mask=None, sin
         scores = soft_cap * (scores / soft_cap).tanh()
     if attn_mask is not None:
         scores += torch.where(attn_mask, 0, -torch.inf) if attn_mask.dtype == torch.bool else attn_mask
-    keys, first = torch.arange(k.shape[2]), 0 if options.pop("alignment", "") == "top_left" else k.shape[2] - q.shape[2]
-    if causal:
-        scores.masked_fill_(keys > first + torch.arange(q.shape[2])[:, None], -torch.inf)
-    if (lengths := options.pop("key_lengths", None)) is not None:
-        scores.masked_fill_(keys >= lengths[:, None, None, None], -torch.inf)
+    keys, ends = torch.arange(k.shape[2]), options.pop("key_lengths", torch.tensor([k.shape[2]]))[:, None, None, None]
+    positions = torch.arange(q.shape[2])[:, None] + (
+        0 if options.pop("alignment", "") == "top_left" else ends - q.shape[2]
+    )
+    is_own = (keys < ends) & (keys >= options.pop("left_padding", torch.tensor([0]))[:, None, None, None])
+    is_near = (keys <= positions if causal else True) & ((positions - keys).abs() < options.pop("window", 2**30))
+    scores, v = scores.masked_fill(~(is_own & is_near), -torch.inf), v.masked_fill(~is_own.mT, 0)
     assert not options
     sink = torch.tensor(-torch.inf) if sinks is None else sinks[:, None, None]
     scores = torch.cat([scores, sink.expand(*scores.shape[:-1], 1)], -1)
@@ -102,21 +161,34 @@ def append_kv(k, v, k_cache, v_cache, key_lengths):
 
 
 @on_cpu
-def _append_to_bases(k, v, k_base, v_base, _k_view, _v_view, _scatters, key_lengths, *_):
-    append_kv(k, v, k_base, v_base, key_lengths)
-
-
-@on_cpu
 def rope(x, cos, sin, *, positions=None):
     cos, sin = ((table if positions is None else table[positions]).unsqueeze(-3) for table in (cos, sin))
     first, second = x.chunk(2, -1)
-    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+    return torch.empty_like(x).copy_(torch.cat([first * cos - second * sin, second * cos + first * sin], -1))
 
 
 @on_cpu
-def add_rms_norm(x, residual, weight):
-    total = x + residual
-    return total * total.square().mean(-1, keepdim=True).rsqrt() * weight, total
+def rope_append_kv(q, k, v, cos, sin, k_cache, v_cache, key_lengths, *, q_weight=None, k_weight=None, **norm):
+    out = torch.empty_like(q)
+    if q_weight is not None:
+        q, k = rms_norm(q, q_weight, **norm), rms_norm(k, k_weight, **norm)
+    append_kv(rope(k, cos, sin), v, k_cache, v_cache, key_lengths)
+    return out.copy_(rope(q, cos, sin))
+
+
+@on_cpu
+def rms_norm(x, weight, eps=1e-6, *, zero_centered=False):
+    return torch.nn.functional.rms_norm(x, x.shape[-1:], weight + zero_centered, eps).contiguous()
+
+
+@on_cpu
+def add_rms_norm(x, residual, *arguments, **options):
+    return rms_norm(x + residual, *arguments, **options), x + residual
+
+
+@on_cpu
+def layer_norm(x, weight, bias, eps=1e-5):
+    return torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
 
 
 @on_cpu
@@ -125,9 +197,10 @@ def reduce(x, *, offsets=None):
 
 
 @on_cpu
-def map(expression, _names, tensors):
-    product = tensors[0] * tensors[1]
-    return product + (torch.arange(product.numel()).view(product.shape) if "index" in expression else 0)
+def map(expression, names, tensors, numbers=(), *, out_dtype=None):
+    shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    known = {"cosf": torch.cos, "sinf": torch.sin, "index": torch.arange(shape.numel()).view(shape)}
+    return eval(expression, known | dict(zip(names, (*tensors, *numbers), strict=True))).to(out_dtype)
 
 
 @on_cpu

@@ -71,6 +71,26 @@ def calls(n):
         yield lambda a, b, text=expression: ops.map(text, ["a", "b"], [a, b]), [normal(n, 1, 4), normal(8, 4)]
 
 
+def check_rope_append_kv_keeps_the_shards_of_its_caches(mesh):
+    def call(q, k, table, weight, k_cache, v_cache, lengths):
+        norm = {"q_weight": weight, "k_weight": weight}
+        return ops.rope_append_kv(q, k, k, table, table, k_cache, v_cache, lengths, **norm), k_cache, v_cache
+
+    tensors = [
+        normal(4, 8, 3, 4),
+        normal(4, 4, 3, 4),
+        normal(4, 3, 2),
+        normal(4),
+        *normal(2, 4, 4, 9, 4),
+        3 + ints(6, 4),
+    ]
+    wanted = call(*(tensor.clone() for tensor in tensors))
+    for d in (0, 1):
+        caches = [distribute_tensor(cache.clone(), mesh, [Shard(d)], src_data_rank=None) for cache in tensors[4:6]]
+        for got, whole in zip(call(*tensors[:4], *caches, tensors[6]), wanted, strict=True):
+            assert got.placements == (Shard(d),) and torch.allclose(got.full_tensor(), whole)
+
+
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
@@ -156,6 +176,7 @@ def main(rank, rendezvous):
         check_any_placements_give_the_whole_calls_result([line, square])
         check_a_tensor_parallel_layer_reduces_once_inside(line)
         check_no_write_is_lost(line)
+        check_rope_append_kv_keeps_the_shards_of_its_caches(line)
         check_backward_is_refused(line)
     dist.barrier()
     dist.destroy_process_group()

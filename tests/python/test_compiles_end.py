@@ -57,6 +57,7 @@ SWEEPS = {
         "moe tokens={} hidden={} intermediate=64 experts={} top_k=1 dtype=bf16", EXTENTS, EXTENTS, (1, 33, 1024)
     ),
     "rope": lines("rope tokens={} heads=3 dim={} dtype=bf16 interleaved={}", EXTENTS, (2, 64, 71, 4096), (0, 1)),
+    "rope_append_kv": lines("rope_append_kv heads=4 kv_heads=2 tokens={} dim={} dtype=bf16", EXTENTS, (2, 71, 576)),
     "sample": lines("sample rows={} vocab={} dtype=bf16", EXTENTS, LENGTHS),
     "gemm": lines("gemm m={} n={} k={} dtype={} epilogue=bias", EXTENTS, EXTENTS, EXTENTS, FLOATS),
 }

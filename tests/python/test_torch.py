@@ -116,7 +116,9 @@ def test_a_meta_tensor_among_real_ones_is_refused(torch, ops):
 def test_only_writes_to_a_kv_cache_or_a_counter_are_declared_and_autograd_sees_them(cases, ops):
     schemas = {name: getattr(ops, name).default._schema for name in operator_names()}
     written = {(name, each.name) for name, schema in schemas.items() for each in schema.arguments if each.alias_info}
-    caches = {(name, cache) for name in ("append_kv", "scatter_kv") for cache in ("k_cache", "v_cache")}
+    caches = {
+        (name, cache) for name in ("append_kv", "scatter_kv", "rope_append_kv") for cache in ("k_cache", "v_cache")
+    }
     assert written == caches | {("sample", "counter"), ("sample_with_logprobs", "counter")}
     inputs = cases.CASES["append_kv"].inputs(cases.Maker("meta"), 4)
     before = [tensor._version for tensor in inputs]

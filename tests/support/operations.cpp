@@ -83,6 +83,15 @@ void Operations::add_attention() {
   const Tensor keys = zeros(DType::f16, {1, 1, 8, 64}), values = zeros(DType::f16, {1, 1, 8, 64});
   calls_.push_back({"append_kv", [=](StreamRef on) { append_kv(on, fresh, fresh, keys, values, length); }, keys});
 
+  const Tensor table = random(DType::f32, {2, 32}), rotated = zeros(DType::f16, {1, 1, 2, 64});
+  const Tensor rotated_keys = zeros(DType::f16, {1, 1, 8, 64}), their_values = zeros(DType::f16, {1, 1, 8, 64});
+  calls_.push_back({"rope_append_kv",
+                    [=](StreamRef on) {
+                      rope_append_kv(on, fresh, fresh, fresh, table, table, rotated_keys, their_values, length,
+                                     rotated);
+                    },
+                    rotated_keys});
+
   const Tensor token = random(DType::f16, {1, 1, 64}), pages = zeros(DType::f16, {2, 1, 4, 64});
   const Tensor value_pages = zeros(DType::f16, {2, 1, 4, 64});
   calls_.push_back(
