@@ -1,4 +1,4 @@
-"""The Llama of examples/llama.py beside the stock one: a prefill, and then one token of decoding."""
+"""The Llama of examples/llama.py, accelerated and stock: a prefill, and then one token of decoding."""
 
 import copy
 import functools
@@ -25,8 +25,13 @@ class _StockCache:
     So no step needs a mask, but a graph holds for one position only.
     """
 
-    def __init__(self, keys: list[Tensor], values: list[Tensor], start: int) -> None:
-        self.keys, self.values, self.start = keys, values, start
+    def __init__(self, model: Any, room: int) -> None:
+        config = model.config
+        shape = (2, config.num_hidden_layers, 1, config.num_key_value_heads, room, config.head_dim)
+        self.keys, self.values = (
+            [layer.clone() for layer in half] for half in torch.empty(shape, dtype=model.dtype, device=model.device)
+        )
+        self.start = 0
 
     def get_seq_length(self, *_: object) -> int:
         return self.start
@@ -47,9 +52,9 @@ def _drop_masks(model: Any) -> None:
     model.set_attn_implementation("unmasked")
 
 
-def _ours(model: Any, tokens: Tensor, cache: Any, start: int) -> Tensor:
-    cache.lengths.fill_(start)
-    return model(tokens, kv_cache=cache, logits_to_keep=1).logits
+def _ours(model: Any, tokens: Tensor, cache: Any) -> Tensor:
+    """Without a cache it makes a new one. A given one grows with each call, to some twenty keys more than stock's."""
+    return model(tokens, past_key_values=cache, logits_to_keep=1).logits
 
 
 def _stock(model: Any, tokens: Tensor, cache: _StockCache, backend: str) -> Tensor:
@@ -77,22 +82,23 @@ def _row(name: str, ours: Call, stock: Any, tokens: Tensor, cache: _StockCache, 
 
 
 def _rows(compiled: bool) -> list[Row]:
+    from tilemint.transformers import accelerate
+
     llama = runpy.run_path(str(ROOT / "examples/llama.py"))
     tilemint.torch.use_caching_allocator()
     torch.manual_seed(0)
     stock = llama["random_model"]()
     tokens = torch.randint(stock.config.vocab_size, (1, PROMPT + 1), device=stock.device)
     exact = copy.deepcopy(stock).float()(tokens, use_cache=False, logits_to_keep=2).logits
-    swapped = llama["swap"](copy.deepcopy(stock))
+    swapped = accelerate(copy.deepcopy(stock))
     _drop_masks(stock)
-    own, other = (llama["Cache"](stock, 1, PROMPT + 1) for _ in range(2))
+    filled, other = swapped(tokens[:, :PROMPT], logits_to_keep=1).past_key_values, _StockCache(stock, PROMPT + 1)
 
     measured = []
-    steps = ((f"prefill of {PROMPT}", 0, PROMPT), (f"decode after {PROMPT}", PROMPT, PROMPT + 1))
-    for (name, start, end), wanted in zip(steps, exact.split(1, dim=1), strict=True):
-        new = tokens[:, start:end]
-        ours = functools.partial(_ours, swapped, new, own, start)
-        measured.append(_row(name, ours, stock, new, _StockCache(other.keys, other.values, start), wanted, compiled))
+    steps = ((f"prefill of {PROMPT}", 0, PROMPT, None), (f"decode after {PROMPT}", PROMPT, PROMPT + 1, filled))
+    for (name, start, end, own), wanted in zip(steps, exact.split(1, dim=1), strict=True):
+        new, other.start = tokens[:, start:end], start
+        measured.append(_row(name, functools.partial(_ours, swapped, new, own), stock, new, other, wanted, compiled))
     return measured
 
 

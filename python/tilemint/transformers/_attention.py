@@ -1,4 +1,4 @@
-"""Importing this module registers attn_implementation="tilemint" with transformers 5. See docs/transformers.md."""
+"""Registers attn_implementation="tilemint"."""
 
 import sys
 from typing import Any
@@ -7,13 +7,10 @@ import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import eager_mask, sdpa_mask
 
-from . import torch as _operators  # noqa: F401
-from ._errors import InvalidArgumentError
-from ._frameworks import Tensor
+from .._errors import InvalidArgumentError
+from .._frameworks import Tensor
 
-__all__: list[str] = []
-
-_NAME = "tilemint"
+NAME = "tilemint"
 _REFUSED = {"indices": "sparse attention", "block_indices": "sparse attention", "sinks": "sinks for each token"}
 
 
@@ -41,6 +38,11 @@ def _with_bias(mask: Tensor | None, bias: Tensor | None) -> Tensor | None:
     return torch.where(mask, bias, -torch.inf) if mask.dtype == torch.bool else mask + bias
 
 
+def mask_options(mask: Tensor | None, is_causal: bool, queries: int) -> dict[str, Any]:
+    """A mask holds the causality and the window too. Without one, keys beyond the queries are a static cache's room."""
+    return {"causal": bool(is_causal and mask is None and queries > 1), "alignment": "top_left", "attn_mask": mask}
+
+
 def _attention(
     module: Any,
     query: Tensor,
@@ -56,27 +58,19 @@ def _attention(
         raise InvalidArgumentError(f"attention has no dropout, but the model asks for {dropout}; call model.eval()")
     for name, meaning in _REFUSED.items():
         if options.get(name) is not None:
-            raise InvalidArgumentError(f'the model has {meaning}, which attn_implementation="{_NAME}" does not')
+            raise InvalidArgumentError(f'the model has {meaning}, which attn_implementation="{NAME}" does not')
     if torch.is_autocast_enabled(query.device.type):
         dtype = torch.get_autocast_dtype(query.device.type)
         query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
     if is_causal is None:
         is_causal = _takes_sdpa_masks(getattr(module, "config", None)) and getattr(module, "is_causal", True)
-    # A mask holds the causality and the window too. Without one, any keys beyond the queries are a static cache's room.
-    causal = bool(is_causal and attention_mask is None and query.shape[2] > 1)
+    masks = mask_options(attention_mask, is_causal, query.shape[2])
+    masks["attn_mask"] = _with_bias(attention_mask, options.get("position_bias"))
     out = torch.ops.tilemint.attention(
-        query,
-        key,
-        value,
-        causal,
-        scaling,
-        alignment="top_left",
-        attn_mask=_with_bias(attention_mask, options.get("position_bias")),
-        soft_cap=options.get("softcap"),
-        sinks=options.get("s_aux"),
+        query, key, value, scale=scaling, soft_cap=options.get("softcap"), sinks=options.get("s_aux"), **masks
     )
     return out.transpose(1, 2).contiguous(), None
 
 
-AttentionInterface.register(_NAME, _attention)
-AttentionMaskInterface.register(_NAME, _mask)
+AttentionInterface.register(NAME, _attention)
+AttentionMaskInterface.register(NAME, _mask)

@@ -1,0 +1,205 @@
+"""A layer of each family, as calls of the operators on the stock module's parameters.
+
+Between the blocks, a hidden state is [batch * tokens, hidden]. Heads are [batch, tokens, heads, dim].
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .._frameworks import Tensor
+from ._families import Family, activation_of
+from ._linear import linear, projections
+from ._packed import PackedExperts
+from ._shards import all_reduced, local, rank_in, sharded_dimension
+
+ops = torch.ops.tilemint
+
+_MOST_ABSORBED_TOKENS = 16
+_SHARED_BYTES_FOR_WIDE_HEADS = 100 * 1024
+
+
+@dataclass
+class Step:
+    """What a layer's attention needs of one forward pass."""
+
+    masks: dict[str, Any]
+    """Options of the attention operator."""
+    cos: Tensor = None
+    sin: Tensor = None
+    """[batch or 1, tokens, pairs]"""
+    cache: Any = None
+    """Any cache of transformers, which is given the new keys and values."""
+    reserve: Callable[..., tuple[Tensor, Tensor]] | None = None
+    """Or else: reserve(k, v) gives the caches to append them to, by the `key_lengths` among the masks."""
+
+
+def _eps(norm: Any) -> float:
+    return float(norm.eps if hasattr(norm, "eps") else norm.variance_epsilon)
+
+
+def rms_norm(x: Tensor, norm: Any, family: Family) -> Tensor:
+    return ops.rms_norm(x, local(norm.weight), _eps(norm), zero_centered=family.zero_centered)
+
+
+def _heads(x: Tensor, batch: int, dim: int) -> Tensor:
+    return x.unflatten(0, (batch, -1)).unflatten(2, (-1, dim))
+
+
+def _rope(x: Tensor, step: Step) -> Tensor:
+    return ops.rope(x.transpose(1, 2), step.cos, step.sin).transpose(1, 2)
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, attention: Any, step: Step, sinks: Tensor = None) -> Tensor:
+    """k and v are [batch, heads, keys, dim], as in a cache."""
+    return ops.attention(q.transpose(1, 2), k, v, scale=attention.scaling, sinks=sinks, **step.masks).transpose(1, 2)
+
+
+def _rows(heads: Tensor) -> Tensor:
+    return heads.flatten(2).flatten(0, 1)
+
+
+def _self_attention(x: Tensor, batch: int, attention: Any, family: Family, step: Step) -> Tensor:
+    modules = attention.q_proj, attention.k_proj, attention.v_proj
+    q, k, v = (_heads(one, batch, attention.head_dim) for one in projections(x, modules))
+    if step.reserve is None:
+        if family.qk_norm:
+            q, k = rms_norm(q, attention.q_norm, family), rms_norm(k, attention.k_norm, family)
+        q, keys, values = _rope(q, step), _rope(k, step).transpose(1, 2), v.transpose(1, 2)
+        if step.cache is not None:
+            keys, values = step.cache.update(keys, values, attention.layer_idx)
+    else:
+        norm: dict[str, Any] = {}
+        if family.qk_norm:
+            norm = {"q_weight": local(attention.q_norm.weight), "k_weight": local(attention.k_norm.weight)}
+            norm |= {"eps": _eps(attention.q_norm), "zero_centered": family.zero_centered}
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+        keys, values = step.reserve(k, v)
+        lengths = step.masks["key_lengths"]
+        q = ops.rope_append_kv(q, k, v, step.cos, step.sin, keys, values, lengths, **norm).transpose(1, 2)
+    return _rows(_attend(q, keys, values, attention, step, local(attention.sinks) if family.sinks else None))
+
+
+def _takes_wide_heads(x: Tensor) -> bool:
+    if not x.is_cuda:
+        return True
+    return bool(torch.cuda.get_device_properties(x.device).shared_memory_per_block_optin > _SHARED_BYTES_FOR_WIDE_HEADS)
+
+
+def _absorbed_attention(q_pass: Tensor, q_rot: Tensor, latents: Tensor, attention: Any, step: Step) -> Tensor:
+    """The up projection goes into the queries and the results, so that all heads read the cache once, as it is."""
+    up = local(attention.kv_b_proj.weight).unflatten(0, (attention.num_heads, -1))
+    of_keys, of_values = up.split([attention.qk_nope_head_dim, attention.v_head_dim], 1)
+
+    def by_head(x: Tensor, weights: Tensor) -> Tensor:
+        return ops.gemm(x.flatten(0, 1).transpose(0, 1), weights).transpose(0, 1).unflatten(0, x.shape[:2])
+
+    q = torch.cat([by_head(q_pass, of_keys), q_rot], -1)
+    with_rotary = latents.as_strided((*latents.shape[:-1], q.shape[-1]), latents.stride())
+    return _rows(by_head(_attend(q, with_rotary, latents, attention, step), of_values.mT))
+
+
+def _latent_attention(x: Tensor, batch: int, attention: Any, family: Family, step: Step) -> Tensor:
+    """MLA. As in the stock model, the cache has the latents as its keys, and their rotary parts as its values."""
+    if attention.q_lora_rank is None:
+        q = linear(x, attention.q_proj)
+    else:
+        q = linear(rms_norm(linear(x, attention.q_a_proj), attention.q_a_layernorm, family), attention.q_b_proj)
+    nope, rotary, rank = attention.qk_nope_head_dim, attention.qk_rope_head_dim, attention.kv_lora_rank
+    q_pass, q_rot = _heads(q, batch, nope + rotary).split([nope, rotary], -1)
+    latents, k_rot = _heads(linear(x, attention.kv_a_proj_with_mqa), batch, rank + rotary).split([rank, rotary], -1)
+    if attention.config.rope_interleave:  # the stock cache has the pairs taken apart
+        q_rot, k_rot = (torch.cat([one[..., ::2], one[..., 1::2]], -1) for one in (q_rot, k_rot))
+    q_rot, k_rot = _rope(q_rot, step), _rope(k_rot, step).transpose(1, 2)
+    latents = rms_norm(latents, attention.kv_a_layernorm, family).transpose(1, 2)
+    if step.reserve is not None:
+        caches = step.reserve(latents, k_rot, side_by_side=True)
+        ops.append_kv(latents, k_rot, *caches, step.masks["key_lengths"])
+        latents, k_rot = caches
+        if q_rot.shape[1] <= _MOST_ABSORBED_TOKENS and _takes_wide_heads(x):
+            return _absorbed_attention(q_pass, q_rot, latents, attention, step)
+    elif step.cache is not None:
+        latents, k_rot = step.cache.update(latents, k_rot, attention.layer_idx)
+    expanded = _heads(linear(latents.flatten(0, 2), attention.kv_b_proj), batch, nope + attention.v_head_dim)
+    k_pass, v = expanded.split([nope, attention.v_head_dim], -1)
+    k = torch.cat([k_pass, k_rot.transpose(1, 2).expand(-1, -1, k_pass.shape[2], -1)], -1)
+    return _rows(_attend(torch.cat([q_pass, q_rot], -1), k.transpose(1, 2), v.transpose(1, 2), attention, step))
+
+
+def _gated_mlp(x: Tensor, mlp: Any, residual: Tensor | None) -> Tensor:
+    hidden = linear(x, mlp.up_proj, gate=mlp.gate_proj, activation=activation_of(mlp.act_fn))
+    return linear(hidden, mlp.down_proj, residual=residual)
+
+
+def expert_arguments(experts: Any, family: Family) -> dict[str, Any]:
+    """Those of moe."""
+    if isinstance(experts, PackedExperts):
+        return experts.arguments()
+    gate_up, down = local(experts.gate_up_proj), local(experts.down_proj)
+    if not family.clamped_experts:
+        gate, up = gate_up.chunk(2, 1)
+        return {"gate": gate, "up": up, "down": down, "activation": activation_of(experts.act_fn)}
+    biases = {"up_bias": local(experts.gate_up_proj_bias), "down_bias": local(experts.down_proj_bias)}
+    clamp = {"gate_limit": experts.limit, "gate_alpha": experts.alpha, "up_offset": 1.0}
+    return {"up": gate_up.mT, "down": down.mT, "interleaved": True, **biases, **clamp}
+
+
+def _mlp(x: Tensor, mlp: Any, family: Family, residual: Tensor | None) -> Tensor:
+    if not hasattr(mlp, "experts"):
+        return _gated_mlp(x, mlp, residual)
+    if hasattr(mlp, "shared_experts"):
+        residual = _gated_mlp(x, mlp.shared_experts, residual)
+    router = getattr(mlp, family.router)
+    logits = ops.gemm(x, local(router.weight).T, bias=local(getattr(router, "bias", None)), out_dtype=torch.float32)
+    arguments = {"top_k": router.top_k, **family.routing(router), **expert_arguments(mlp.experts, family)}
+    down = getattr(mlp.experts, "down_proj", None)
+    if sharded_dimension(down) is None:
+        return ops.moe(x, logits, residual=residual, **arguments)
+    if sharded_dimension(down) == 0:
+        arguments["first_expert"] = rank_in(down) * len(arguments["down"])
+    return all_reduced(ops.moe(x, logits, **arguments), down, residual)
+
+
+def decoder_layer(hidden: Tensor, layer: Any, family: Family, step: Step) -> Tensor:
+    x, attention = hidden.flatten(0, 1), layer.self_attn
+    attend = _latent_attention if family.mla else _self_attention
+    attended = attend(rms_norm(x, layer.input_layernorm, family), len(hidden), attention, family, step)
+    if not family.sandwich_norms:
+        x = linear(attended, attention.o_proj, residual=x)
+        return _mlp(rms_norm(x, layer.post_attention_layernorm, family), layer.mlp, family, x).view(hidden.shape)
+    update = rms_norm(linear(attended, attention.o_proj), layer.post_attention_layernorm, family)
+    norm = layer.pre_feedforward_layernorm
+    normed, x = ops.add_rms_norm(update, x, local(norm.weight), _eps(norm), zero_centered=family.zero_centered)
+    update = rms_norm(_mlp(normed, layer.mlp, family, None), layer.post_feedforward_layernorm, family)
+    return ops.map("a + b", ["a", "b"], [x, update]).view(hidden.shape)
+
+
+def _add_and_norm(x: Tensor, output: Any, residual: Tensor) -> Tensor:
+    norm = output.LayerNorm
+    return ops.layer_norm(linear(x, output.dense, residual=residual), local(norm.weight), local(norm.bias), norm.eps)
+
+
+def encoder_layer(hidden: Tensor, layer: Any, step: Step) -> Tensor:
+    x, attention = hidden.flatten(0, 1), layer.attention.self
+    modules = attention.query, attention.key, attention.value
+    q, k, v = (_heads(one, len(hidden), attention.attention_head_size) for one in projections(x, modules))
+    attended = _rows(_attend(q, k.transpose(1, 2), v.transpose(1, 2), attention, step))
+    x = _add_and_norm(attended, layer.attention.output, x)
+    wide = linear(x, layer.intermediate.dense, activation=activation_of(layer.intermediate.intermediate_act_fn))
+    return _add_and_norm(wide, layer.output, x).view(hidden.shape)
+
+
+def linear_groups(layer: Any, family: Family) -> list[tuple[Any, tuple[str, ...]]]:
+    """The linear layers of each product, by their owner and names. MLA's up projection is none: it may be absorbed."""
+    if family.is_encoder:
+        others = layer.attention.output, layer.intermediate, layer.output
+        return [(layer.attention.self, ("query", "key", "value")), *((owner, ("dense",)) for owner in others)]
+    attention, mlp = layer.self_attn, getattr(layer.mlp, "shared_experts", layer.mlp)
+    groups: list[tuple[Any, tuple[str, ...]]] = [(attention, ("q_proj", "k_proj", "v_proj"))]
+    if family.mla:
+        names = "q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa"
+        groups = [(attention, (name,)) for name in names if getattr(attention, name) is not None]
+    groups.append((attention, ("o_proj",)))
+    return groups + [(mlp, (name,)) for name in ("gate_proj", "up_proj", "down_proj") if hasattr(mlp, name)]

@@ -1,0 +1,75 @@
+"""What stands in for the `forward` of a layer and of the output head. The modules and their parameters stay."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._frameworks import Tensor
+from . import _obstacles
+from ._attention import NAME, mask_options
+from ._families import Family
+from ._layers import Step, decoder_layer, encoder_layer
+from ._linear import linear
+
+MASKS_LIKE_OURS = ("sdpa", "eager", NAME)
+"""The attention implementations for which a model makes 4D masks."""
+
+
+def swap(module: Any, forward: Callable[..., Any], *arguments: Any) -> None:
+    """Unlike a new class, this survives pickling, and transformers still knows the module by its type."""
+    module.forward = functools.partial(forward, module, *arguments)
+
+
+def is_swapped(module: Any) -> bool:
+    return getattr(getattr(module.forward, "func", None), "__module__", "").startswith(__package__)
+
+
+def asks_for(names: tuple[str, ...], config: Any, options: dict[str, Any]) -> bool:
+    return any(options.get(name, getattr(config, name, False)) for name in names)
+
+
+def _runs_as_stock(layer: Any, family: Family, x: Tensor, attention: Any, options: dict[str, Any]) -> bool:
+    config = attention.config
+    if asks_for(("output_attentions", "output_router_logits"), config, options) or x.numel() == 0:
+        return True
+    reason = _obstacles.in_input(x, layer) or _obstacles.in_layer(layer, family, x.dtype)
+    if reason is None and config._attn_implementation not in MASKS_LIKE_OURS:
+        reason = f"its attention implementation is {config._attn_implementation}"
+    if reason is not None and not torch.compiler.is_compiling():
+        warnings.warn(f"tilemint runs a {type(layer).__name__} as stock, since {reason}", stacklevel=2)
+    return reason is not None
+
+
+def _masks(mask: Tensor | None, attention: Any, x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    is_causal = options.get("is_causal")
+    return mask_options(mask, attention.is_causal if is_causal is None else is_causal, x.shape[1])
+
+
+def decoder_layer_forward(layer: Any, family: Family, hidden_states: Tensor, *more: Any, **options: Any) -> Tensor:
+    """The families differ in the order of the other parameters, so their models name them."""
+    attention = layer.self_attn
+    if more or _runs_as_stock(layer, family, hidden_states, attention, options):
+        return type(layer).forward(layer, hidden_states, *more, **options)
+    pairs = (attention.qk_rope_head_dim if family.mla else attention.head_dim) // 2
+    cos, sin = (table[..., :pairs] for table in options["position_embeddings"])
+    masks = _masks(options.get("attention_mask"), attention, hidden_states, options)
+    return decoder_layer(hidden_states, layer, family, Step(masks, cos, sin, options.get("past_key_values")))
+
+
+def encoder_layer_forward(
+    layer: Any, family: Family, hidden_states: Tensor, attention_mask: Tensor | None = None, *more: Any, **options: Any
+) -> Tensor:
+    attention = layer.attention.self
+    if options.get("past_key_values") is not None or _runs_as_stock(layer, family, hidden_states, attention, options):
+        return type(layer).forward(layer, hidden_states, attention_mask, *more, **options)
+    return encoder_layer(hidden_states, layer, Step(_masks(attention_mask, attention, hidden_states, options)))
+
+
+def head_forward(head: Any, x: Tensor) -> Tensor:
+    weight = head.weight
+    if _obstacles.in_input(x, head) or type(weight) is not torch.nn.Parameter or weight.dtype != x.dtype:
+        return type(head).forward(head, x)
+    return linear(x.reshape(-1, x.shape[-1]), head).view(*x.shape[:-1], len(weight))
