@@ -33,6 +33,19 @@ def own_cache() -> Iterator[None]:
             tilemint.configure(cache_dir=None, tune="off")
 
 
+@contextlib.contextmanager
+def as_in_a_model() -> Iterator[None]:
+    """No gradients, and scratch from PyTorch's allocator, so that a graph has no nodes for it."""
+    import tilemint.torch
+
+    tilemint.torch.use_caching_allocator()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        tilemint.reset_allocator()
+
+
 def normal(*shape: int, dtype: Any = torch.bfloat16) -> Tensor:
     return torch.randn(*shape, device=DEVICE, dtype=dtype)
 

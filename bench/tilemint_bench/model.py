@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-import tilemint.torch
-
 from . import ROOT
-from .method import Call, Tensor, time_in_turn
+from .method import Call, Tensor, as_in_a_model, time_in_turn
 from .row import Row
 
 PROMPT = 4096
@@ -43,7 +41,7 @@ class _StockCache:
         return keys, values
 
 
-def _drop_masks(model: Any) -> None:
+def drop_masks(model: Any) -> None:
     """Under capture, transformers makes a mask that keeps SDPA off its fastest kernels. A new name gets none."""
     from transformers import AttentionInterface
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -85,13 +83,12 @@ def _rows(compiled: bool) -> list[Row]:
     from tilemint.transformers import accelerate
 
     llama = runpy.run_path(str(ROOT / "examples/llama.py"))
-    tilemint.torch.use_caching_allocator()
     torch.manual_seed(0)
     stock = llama["random_model"]()
     tokens = torch.randint(stock.config.vocab_size, (1, PROMPT + 1), device=stock.device)
     exact = copy.deepcopy(stock).float()(tokens, use_cache=False, logits_to_keep=2).logits
     swapped = accelerate(copy.deepcopy(stock))
-    _drop_masks(stock)
+    drop_masks(stock)
     filled, other = swapped(tokens[:, :PROMPT], logits_to_keep=1).past_key_values, _StockCache(stock, PROMPT + 1)
 
     measured = []
@@ -103,9 +100,5 @@ def _rows(compiled: bool) -> list[Row]:
 
 
 def rows(compiled: bool = False) -> Iterator[Row]:
-    try:
-        with torch.no_grad():
-            measured = _rows(compiled)
-    finally:
-        tilemint.reset_allocator()
-    yield from measured
+    with as_in_a_model():
+        yield from _rows(compiled)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from conftest import require
 from tilemint_bench import drawn, fixed
 from tilemint_bench.models import MOE_LAYERS
 from tilemint_bench.peers import MissingError
@@ -354,6 +355,7 @@ def test_a_group_says_whether_its_peers_need_compiling(on_cpu, group):
 
 
 def test_every_fixed_group_names_a_function_and_its_parameters(torch):
+    require("transformers")
     for group, (task, arguments) in fixed.groups(0).items():
         module, function = task.split(".")
         assert inspect.signature(getattr(bench(module), function)).bind(**arguments).arguments == arguments, group

@@ -65,8 +65,9 @@ def _flashinfer(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as data:
         for part in ("cccl", "include"):
             wheels.extract(wheels.download(FLASHINFER), f"flashinfer/data/{part}/", Path(data, part))
-        command = [*flashinfer_nvcc(Path(data)), "-shared", "-o", str(folder / "top_k.so")]
-        subprocess.run([*command, _HERE / "flashinfer_top_k.cu"], check=True)
+        for name in ("top_k", "top_p"):
+            command = [*flashinfer_nvcc(Path(data)), "-shared", "-o", str(folder / f"{name}.so")]
+            subprocess.run([*command, _HERE / f"flashinfer_{name}.cu"], check=True)
 
 
 def _tvm_ffi(folder: Path) -> None:

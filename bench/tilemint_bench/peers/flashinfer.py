@@ -1,8 +1,9 @@
-"""FlashInfer's top-k, through packing/flashinfer_top_k.cu."""
+"""FlashInfer's top-k and top-p sampling, through packing/flashinfer_top_k.cu and flashinfer_top_p.cu."""
 
 import ctypes
 import functools
-from ctypes import c_uint32, c_void_p
+from collections.abc import Callable
+from ctypes import c_float, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 import torch
@@ -37,3 +38,20 @@ def top_k(x: Tensor, values: Tensor, indices: Tensor) -> Ways:
         return values, indices.copy_(narrow)
 
     return {"top_k": run}
+
+
+def top_p_sampler(like: Tensor, p: float) -> Callable[[Tensor, int], Tensor]:
+    """Gives a function of f32 logits of that shape, and of a seed."""
+    function = ctypes.CDLL(str(archive.find("flashinfer") / "top_p.so")).top_p
+    function.argtypes = [*[c_void_p] * 5, c_size_t, c_uint32, c_uint32, c_float, c_uint64, c_void_p]
+    tokens, valid = (like.new_empty(len(like), dtype=dtype) for dtype in (torch.int32, torch.bool))
+    probabilities, workspace = torch.empty_like(like), like.new_empty(1 << 20, dtype=torch.uint8)
+
+    def run(logits: Tensor, seed: int) -> Tensor:
+        addresses = [tensor.data_ptr() for tensor in (logits, probabilities, tokens, valid, workspace)]
+        stream = torch.cuda.current_stream().cuda_stream
+        if status := function(*addresses, len(workspace), *logits.shape, p, seed, stream):
+            raise MissingError(f"it gave the CUDA error {status}")
+        return tokens
+
+    return run
