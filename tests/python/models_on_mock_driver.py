@@ -4,7 +4,7 @@ import random
 import warnings
 
 import torch
-from transformers import DynamicCache, StaticCache
+from transformers import AutoModelForSequenceClassification, DynamicCache, StaticCache
 
 import small_models
 import tilemint
@@ -48,6 +48,9 @@ def check_that_nothing_compiles_after_a_warm_up():
     for _ in range(40):
         padding = choose.choice(["none", "left", "gaps"])
         serve(model, choose.randint(1, 4), choose.randint(1, 197), padding, DynamicCache(config=model.config))
+    classifier = AutoModelForSequenceClassification.from_config(model.config).bfloat16().eval()
+    classifier.config.pad_token_id = None  # so it refuses a batch
+    warm_up(accelerate(classifier), max_batch=4, max_length=200)
     assert tilemint.counters() == before, (before, tilemint.counters())
 
 

@@ -181,6 +181,14 @@ def wrap(torch, layer):
     layer.self_attn.k_proj = torch.nn.Sequential(layer.self_attn.k_proj, torch.nn.Tanh())
 
 
+def replace_norm(torch, layer):
+    layer.input_layernorm = torch.nn.LayerNorm(128)
+
+
+def replace_mlp(torch, layer):
+    layer.mlp = layer.self_attn.o_proj
+
+
 def replace_weight(torch, layer):
     layer.self_attn.k_proj.weight = torch.nn.Parameter(layer.self_attn.k_proj.weight.flip(0))
 
@@ -189,7 +197,7 @@ def write_weight(torch, layer):
     layer.self_attn.v_proj.weight.mul_(2)
 
 
-@pytest.mark.parametrize("change", [add_hook, wrap, replace_weight, write_weight])
+@pytest.mark.parametrize("change", [add_hook, wrap, replace_norm, replace_mlp, replace_weight, write_weight])
 def test_a_change_to_the_model_between_two_replays_takes_effect(torch, transformers, small, change):
     def run(model):
         (tokens, _), cache = small.tokens_and_mask("none"), transformers.DynamicCache()
@@ -198,13 +206,64 @@ def test_a_change_to_the_model_between_two_replays_takes_effect(torch, transform
         return decode(model, cache, tokens[:, 4:8])
 
     stock = small.made("llama")
-    is_left = change in (add_hook, wrap)
-    with (
-        pytest.warns(match=r"LlamaDecoderLayer as stock, since its \w+\.\w+_proj")
-        if is_left
-        else contextlib.nullcontext()
-    ):
+    is_left = change not in (replace_weight, write_weight)
+    with pytest.warns(match=r"LlamaDecoderLayer as stock, since its ") if is_left else contextlib.nullcontext():
         assert_close(run(accelerated(stock)), run(stock))
+
+
+@pytest.mark.parametrize("change", ["global hook", "patch"])
+def test_a_change_to_all_models_between_two_replays_takes_effect(torch, transformers, small, monkeypatch, change):
+    def run(model):
+        (tokens, _), cache, kind = (
+            small.tokens_and_mask("none"),
+            transformers.DynamicCache(),
+            type(stock.model.layers[0].mlp),
+        )
+        decode(model, cache, tokens[:, :4])
+        with monkeypatch.context() as patches, contextlib.ExitStack() as hooks:
+            if change == "patch":
+                patches.setattr(kind, "forward", lambda _, x: x)
+            else:
+                double = torch.nn.modules.module.register_module_forward_hook
+                hooks.enter_context(double(lambda module, _, out: 2 * out if type(module) is kind else out))
+            return decode(model, cache, tokens[:, 4:8])
+
+    stock = small.made("llama")
+    with pytest.warns(match="as stock, since (all modules have a hook|the forward of LlamaMLP has been patched)"):
+        assert_close(run(accelerated(stock)), run(stock))
+
+
+def test_dropout_alone_in_training_mode_and_a_changed_window_take_effect(torch, small):
+    def run(model):
+        torch.manual_seed(1)
+        model.config.sliding_window = 3
+        for part in model.modules():
+            part.training = isinstance(part, torch.nn.Dropout)
+        return model(small.tokens_and_mask("none")[0], use_cache=False).logits
+
+    bert, qwen = small.made("bert"), small.made("qwen2")
+    assert_close(run(accelerated(qwen)), run(qwen))
+    with pytest.warns(match="dropout is in training mode"):
+        assert_close(run(accelerated(bert)), run(bert))
+
+
+@pytest.mark.parametrize("has_image", [False, True])
+def test_gemma_with_a_vision_tower_decodes_from_graphs(torch, transformers, small, has_image):
+    vision = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
+    text = small.SMALL | small.FAMILIES["gemma3_text"]
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=95
+    )
+    stock, (tokens, mask) = transformers.Gemma3ForConditionalGeneration(config).eval(), small.tokens_and_mask("left")
+    stock.model.multi_modal_projector.mm_input_projection_weight.normal_()
+    options = {"attention_mask": mask, "max_new_tokens": 9, "return_dict_in_generate": True, "output_logits": True}
+    if has_image:
+        tokens[:, 6:10], options["pixel_values"] = 95, torch.randn(3, 3, 16, 16)
+    options["token_type_ids"] = (tokens == 95).long()
+    with pytest.warns(match="leaves SiglipEncoderLayer"):
+        ours, theirs = (model.generate(tokens, **options) for model in (accelerated(stock), stock))
+    assert_close(torch.stack(ours.logits), torch.stack(theirs.logits))
+    assert small.Recording.replays == 7
 
 
 def test_a_dense_layer_is_eight_calls_and_its_graph_goes_with_its_cache(torch, transformers, small):
@@ -221,9 +280,12 @@ def test_a_dense_layer_is_eight_calls_and_its_graph_goes_with_its_cache(torch, t
     del cache
     gc.collect()
     assert memory() is None and weight() is not None
-    del model
-    gc.collect()
-    assert weight() is None
+    gc.disable()
+    try:
+        del model
+        assert weight() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gpt_oss", "bert"])
@@ -258,7 +320,9 @@ def test_a_model_compiles_to_one_graph_of_the_operators(torch, small, family):
 
 def test_training_runs_as_stock_and_another_backward_pass_is_refused(torch, small):
     stock, (tokens, _) = small.made("llama"), small.tokens_and_mask("none")
-    ours = accelerated(stock)
+    ours = copy.deepcopy(stock)
+    ours.set_attn_implementation("flex_attention")
+    ours = accelerated(ours)
     with torch.enable_grad():
         with pytest.raises(NotImplementedError, match="no backward pass"):
             ours(tokens, labels=tokens).loss.backward()
@@ -269,6 +333,21 @@ def test_training_runs_as_stock_and_another_backward_pass_is_refused(torch, smal
         assert_close(own.grad, other.grad)
 
 
+def test_a_head_trains_on_frozen_layers(torch, small):
+    def gradient(model):
+        model.model.requires_grad_(False)
+        with torch.enable_grad():
+            model(tokens, labels=tokens).loss.backward()
+        return model.lm_head.weight.grad
+
+    stock, (tokens, _) = small.made("llama"), small.tokens_and_mask("none")
+    assert_close(gradient(accelerated(stock)), gradient(stock))
+
+
+def classes_of(model):
+    return list(map(type, model.modules()))
+
+
 def test_what_cannot_be_swapped_is_left_and_named(torch, small):
     for model, words in (
         (small.made("gemma2", **small.GQA), "Gemma2DecoderLayer as it is, in 2 of 2 layers, since it is of no family"),
@@ -277,7 +356,7 @@ def test_what_cannot_be_swapped_is_left_and_named(torch, small):
         (torch.nn.Linear(2, 2), "Linear as it is, since it knows none of its layers"),
     ):
         with pytest.warns(match=words):
-            assert not any("forward" in vars(part) for part in accelerated(model).modules())
+            assert classes_of(accelerated(model)) == classes_of(model)
 
 
 def test_mistakes_are_refused_and_change_nothing(small):
@@ -288,13 +367,16 @@ def test_mistakes_are_refused_and_change_nothing(small):
         'give weights="int4" too': lambda: module.accelerate(model, group=64),
         "quantised already": lambda: module.accelerate(accelerated(model, weights="int4"), weights="int4"),
         r"call accelerate\(model\) first": lambda: module.warm_up(model),
+        "no layer can be quantised, since.*float64": lambda: accelerated(small.made("llama").double(), weights="int4"),
+        "warm_up takes a model": lambda: module.warm_up("gpt2"),
+        "in training mode": lambda: module.warm_up(accelerated(model).train()),
         "max_batch is 0": lambda: module.warm_up(accelerated(model), max_batch=0),
     }.items():
         with pytest.raises(tilemint.InvalidArgumentError, match=words):
             call()
     with tilemint.dry_run(), pytest.raises(tilemint.InvalidArgumentError, match="would lose the weights"):
         module.accelerate(model, weights="int4")
-    assert not any("forward" in vars(part) for part in model.modules())
+    assert classes_of(model) == classes_of(small.made("llama"))
     with pytest.raises(RuntimeError, match=r"q_proj\.weight is quantised, and cannot be loaded"):
         accelerated(model, weights="int4").load_state_dict(model.state_dict(), strict=False)
 

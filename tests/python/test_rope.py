@@ -89,6 +89,7 @@ def test_wrong_arguments_of_the_fused_step_are_named():
         "needs both q_weight and k_weight": {"k_weight": made(64)},
         "one element for each of a head's 64 columns": {"q_weight": made(256), "k_weight": made(256)},
         "k_weight is f32": {"q_weight": made(64), "k_weight": made(64, dtype="f32")},
+        "there is no q_weight": {"zero_centered": True},
         "eps is -1": {"eps": -1.0},
         "give one half": {"cos": made(7, 64), "sin": made(7, 64)},
         "key_lengths is": {"key_lengths": made(3, dtype="i32")},

@@ -14,8 +14,8 @@ from .._errors import InvalidArgumentError
 from .._packed import FORMATS, Format
 from .._weights import quantize_weights
 from . import _obstacles, _swaps
-from ._attention import NAME
-from ._decoder import decoder_forward
+from ._classes import is_swapped, swap
+from ._decoder import decoder_forward, multimodal_forward
 from ._families import Family, family_of
 from ._layers import expert_arguments, linear_groups
 from ._linear import joined
@@ -28,7 +28,7 @@ Model = TypeVar("Model")
 def _why_not(layer: Any) -> str | None:
     if (family := family_of(layer)) is None:
         return "it is of no family that tilemint knows"
-    if "forward" in vars(layer) and not _swaps.is_swapped(layer):
+    if "forward" in vars(layer):
         return "its forward has been replaced, as a device_map over several devices does"
     return _obstacles.in_layer(layer, family)
 
@@ -63,17 +63,19 @@ def _join_projections(layer: Any, family: Family) -> None:
 
 def _swap_around_layers(model: Any) -> None:
     """A decoder's own forward, and its output head."""
-    if not any(map(_swaps.is_swapped, model.modules())):
+    if not any(map(is_swapped, model.modules())):
         return
     if model.config._attn_implementation not in _swaps.MASKS_LIKE_OURS:
-        model.set_attn_implementation(NAME)
+        model.set_attn_implementation("sdpa" if model._supports_sdpa else "eager")
     layers: Any = getattr(model, "layers", None)
     is_stock_decoder = layers and type(model).__module__ == type(layers[0]).__module__
     if is_stock_decoder and "forward" not in vars(model) and (family := family_of(layers[0])):
-        _swaps.swap(model, decoder_forward, family)
+        swap(model, decoder_forward, family)
+    if type(model).__name__ == "Gemma3Model" and type(model).__module__.startswith("transformers.models."):
+        swap(model, multimodal_forward)
     head = getattr(model, "lm_head", None)
     if head is not None and type(head) is torch.nn.Linear and "forward" not in vars(head):
-        _swaps.swap(head, _swaps.head_forward)
+        swap(head, _swaps.head_forward)
 
 
 def accelerate(
@@ -93,6 +95,9 @@ def accelerate(
     reasons = {layer: _why_not(layer) for layer in root.modules() if isinstance(layer, GradientCheckpointingLayer)}
     swapped = {layer: family for layer, why in reasons.items() if why is None and (family := family_of(layer))}
     if weights is not None:
+        if not swapped:
+            why = next(iter(reasons.values()), "tilemint knows none of them")
+            raise InvalidArgumentError(f"accelerate: no layer can be quantised, since {why}")
         _check_can_quantize(list(swapped), device)
 
     for layer, family in swapped.items():
@@ -101,7 +106,7 @@ def accelerate(
         if weights is not None:
             _pack(layer, family, functools.partial(quantize_weights, format=weights, group=group, zeros=zeros))
         _join_projections(layer, family)
-        _swaps.swap(layer, _swaps.encoder_layer_forward if family.is_encoder else _swaps.decoder_layer_forward, family)
+        swap(layer, _swaps.encoder_layer_forward if family.is_encoder else _swaps.decoder_layer_forward, family)
     if device is not None:
         root.to(device)
     for part in root.modules():

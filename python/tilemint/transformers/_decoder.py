@@ -16,11 +16,12 @@ from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutpu
 from .._dispatch import is_dry_run
 from .._frameworks import Tensor
 from . import _graphs, _obstacles
+from ._classes import is_swapped, stock_class
 from ._families import Family
 from ._kv_storage import KvStorage, Padding, can_serve
 from ._layers import Step, decoder_layer, rms_norm
 from ._shards import is_dtensor
-from ._swaps import asks_for, is_swapped
+from ._swaps import asks_for
 
 ops = torch.ops.tilemint
 
@@ -77,13 +78,13 @@ def _can_run(decoder: Any, family: Family, x: Tensor) -> bool:
     home = type(decoder).__module__
     return (
         all(
-            type(part).__module__ == home and not _obstacles.is_hooked(part)
+            type(part).__module__ == home and not _obstacles.is_hooked(part) and not _obstacles.is_patched(part)
             for part in (decoder.norm, decoder.rotary_emb)
         )
         and not is_dtensor(decoder.norm.weight)
         and all(
             is_swapped(layer)
-            and not _obstacles.is_hooked(layer, forward=False)
+            and not _obstacles.is_hooked(layer)
             and not _obstacles.in_input(x, layer)
             and not _obstacles.in_layer(layer, family, x.dtype)
             and layer.self_attn.is_causal
@@ -169,6 +170,24 @@ def _serve(decoder: Any, family: Family, x: Tensor, mask: Any, positions: Any, c
     return _run(decoder, family, None, padding, x, positions) if _can_run(decoder, family, x) else None
 
 
+class _PaddingOnly(dict[str, Any]):
+    """A multimodal model takes a dict for masks that are made already, and hands it to its decoder."""
+
+
+def multimodal_forward(model: Any, *given: Any, **options: Any) -> Any:
+    """That of Gemma3Model. For text alone, it leaves the masks to the decoder."""
+    decoder, mask, kinds = model.language_model, options.get("attention_mask"), options.get("token_type_ids")
+    may_be_packed = options.get("past_key_values") is None and options.get("position_ids") is not None
+    if (
+        not (torch.compiler.is_compiling() or len(given) > 1 or may_be_packed or isinstance(mask, dict))
+        and is_swapped(decoder)
+        and not (_obstacles.is_hooked(decoder) or decoder.config.use_bidirectional_attention)
+        and (kinds is None or not (_graphs.is_capturing(kinds) or kinds.any()))
+    ):
+        options["attention_mask"] = _PaddingOnly(mask=mask)
+    return stock_class(model).forward(model, *given, **options)
+
+
 def decoder_forward(
     decoder: Any,
     family: Family,
@@ -181,14 +200,16 @@ def decoder_forward(
     **options: Any,
 ) -> Any:
     config, cache = decoder.config, past_key_values
-    if _is_plain(config, options) and (input_ids is None) != (inputs_embeds is None) and not decoder.training:
+    attention_mask = attention_mask["mask"] if isinstance(attention_mask, _PaddingOnly) else attention_mask
+    is_stock = decoder.training or _obstacles.is_patched(decoder)
+    if _is_plain(config, options) and (input_ids is None) != (inputs_embeds is None) and not is_stock:
         input_ids, inputs_embeds = None, decoder.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
         if cache is None and (config.use_cache if use_cache is None else use_cache):
             cache = DynamicCache(config=config)
         if (hidden := _serve(decoder, family, inputs_embeds, attention_mask, position_ids, cache)) is not None:
             output = MoeModelOutputWithPast if hasattr(config, "output_router_logits") else BaseModelOutputWithPast
             return output(last_hidden_state=hidden, past_key_values=cache)
-    return type(decoder).forward(
+    return stock_class(decoder).forward(
         decoder,
         input_ids=input_ids,
         attention_mask=attention_mask,

@@ -20,7 +20,7 @@ def _no_window(_: Any) -> None:
 
 
 def _own_window(attention: Any) -> Any:
-    return attention.sliding_window
+    return attention.sliding_window and attention.config.sliding_window  # the masks follow the configuration
 
 
 def _models_window(attention: Any) -> Any:

@@ -10,6 +10,8 @@ import torch
 from .._frameworks import Tensor
 from .._graphs import capture
 from .._streams import Stream
+from ._classes import stock_class
+from ._obstacles import global_hooks
 
 _one_capture = threading.Lock()
 
@@ -36,11 +38,11 @@ def record(run: Callable[[], Tensor], device: Any) -> tuple[Callable[[], None], 
 
 
 def _state_of(modules: Sequence[Any]) -> list[Any]:
-    state: list[Any] = []
+    state = global_hooks()
     for module in modules:
         own = module.__dict__
         state += own["training"], len(own["_forward_hooks"]), len(own["_forward_pre_hooks"]), own.get("forward")
-        state += own["_modules"].values()
+        state += stock_class(module).forward, *own["_modules"].values()
         for tensors in (own["_parameters"], own["_buffers"]):
             state += [tensor.data_ptr() for tensor in tensors.values() if tensor is not None]
     return state

@@ -124,14 +124,14 @@ class KvStorage:
         return self.spans[self.firsts[index]].options(padding)
 
     def reserve(self, index: int, k: Tensor, v: Tensor, side_by_side: bool = False) -> tuple[Tensor, Tensor]:
-        """A layer's memory, for tokens like k and v."""
+        """A layer's memory, for tokens like k and v. It is cleared, since a pickled cache holds all of it."""
         if index not in self.memory:
             layer, widths = self.layers[index], [k.shape[3], v.shape[3]]
             rows = (*k.shape[:2], self.end - self.firsts[index])
             if side_by_side:
-                keys, values = k.new_empty((*rows, sum(widths))).split(widths, -1)
+                keys, values = k.new_zeros((*rows, sum(widths))).split(widths, -1)
             else:
-                keys, values = (k.new_empty((*rows, width)) for width in widths)
+                keys, values = (k.new_zeros((*rows, width)) for width in widths)
             if held := _held(layer):
                 keys[:, :, :held], values[:, :, :held] = layer.keys, layer.values
             else:

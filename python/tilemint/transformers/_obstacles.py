@@ -9,12 +9,13 @@ import torch
 from torch import nn
 
 from .._frameworks import Tensor
+from ._classes import stock_class
 from ._families import ACTIVATIONS, Family
 from ._packed import Matrix, PackedExperts, PackedLinear
 from ._shards import is_column_then_row_parallel, is_dtensor, sharded_dimension
 
 DTYPES = (torch.bfloat16, torch.float16)
-_KNOWN = (nn.Linear, nn.LayerNorm, nn.Dropout, nn.ModuleDict, Matrix, PackedLinear, PackedExperts)
+_LINEARS = "_proj", "_proj_with_mqa", "query", "key", "value", "dense"  # how their names end
 _OUTPUT_HOOKS = "transformers.utils.output_capturing"  # idle unless a call asks for those outputs
 _PARALLEL_HOOKS = "torch.distributed.tensor.", "transformers.distributed.tensor_parallel"
 
@@ -23,12 +24,33 @@ def is_on_gpu(tensor: Tensor) -> bool:
     return bool(tensor.is_cuda)
 
 
-def is_hooked(module: Any, *, passed_over: tuple[str, ...] = (), forward: bool = True) -> bool:
+def global_hooks() -> list[Any]:
+    return [*nn.modules.module._global_forward_pre_hooks.values(), *nn.modules.module._global_forward_hooks.values()]
+
+
+def is_hooked(module: Any, *, passed_over: tuple[str, ...] = ()) -> bool:
     """`passed_over` has the modules whose hooks do not count."""
     hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-    if forward and "forward" in module.__dict__:
+    if "forward" in module.__dict__:
         hooks.append(module.forward)
     return any(not getattr(hook, "__module__", "").startswith((_OUTPUT_HOOKS, *passed_over)) for hook in hooks)
+
+
+def is_patched(module: Any) -> bool:
+    """Whether its class has been given another `forward`."""
+    return not getattr(stock_class(module).forward, "__module__", "").startswith(
+        ("torch.", "transformers.", "tilemint.")
+    )
+
+
+def _is_expected(path: str, kind: type, home: str) -> bool:
+    """`home` is the module of the layer's class."""
+    if path.endswith(_LINEARS):
+        return kind in (nn.Linear, PackedLinear)
+    if path.endswith("act_fn"):
+        return kind.__name__ in ACTIVATIONS and kind.__module__.startswith(("torch.", "transformers."))
+    others = {"LayerNorm": nn.LayerNorm, "dropout": nn.Dropout, "experts": PackedExperts, "matrices": nn.ModuleDict}
+    return kind.__module__ == home or kind in (Matrix, others.get(path.rpartition(".")[2]))
 
 
 def _in_sharding(layer: Any, family: Family) -> str | None:
@@ -64,15 +86,20 @@ def _in_parameter(name: str, parameter: Tensor, dtype: Any) -> str | None:
 
 
 def in_layer(layer: Any, family: Family, dtype: Any = None) -> str | None:
-    """`dtype` is that of its input, if that is known."""
+    """`dtype` is that of its input, in a call."""
     if family.is_encoder and layer.is_decoder:
         return "it is a decoder"
+    if dtype is not None and global_hooks():
+        return "all modules have a hook"
     is_sharded, home = False, type(layer).__module__
-    for path, part in layer.named_modules():
+    for path, part in layer.named_modules(remove_duplicate=False):
         kind = type(part)
-        is_activation = kind.__name__ in ACTIVATIONS and kind.__module__.startswith(("torch.", "transformers."))
-        if kind.__module__ != home and kind not in _KNOWN and not is_activation:
+        if not _is_expected(path, kind, home):
             return f"its {path} is a {kind.__module__}.{kind.__name__}"
+        if is_patched(part):
+            return f"the forward of {kind.__name__} has been patched"
+        if dtype is not None and part.training and (kind is nn.Dropout or kind.__name__.endswith("Attention")):
+            return f"its {path} is in training mode"
         may_be_parallel = kind is nn.Linear or kind.__name__.endswith(("Experts", "Router"))
         if path and is_hooked(part, passed_over=_PARALLEL_HOOKS if may_be_parallel else ()):
             return f"its {path} has a hook"

@@ -1,8 +1,6 @@
 """What stands in for the `forward` of a layer and of the output head. The modules and their parameters stay."""
 
-import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,21 +8,13 @@ import torch
 from .._frameworks import Tensor
 from . import _obstacles
 from ._attention import NAME, mask_options
+from ._classes import stock_class
 from ._families import Family
 from ._layers import Step, decoder_layer, encoder_layer
 from ._linear import linear
 
 MASKS_LIKE_OURS = ("sdpa", "eager", NAME)
 """The attention implementations for which a model makes 4D masks."""
-
-
-def swap(module: Any, forward: Callable[..., Any], *arguments: Any) -> None:
-    """Unlike a new class, this survives pickling, and transformers still knows the module by its type."""
-    module.forward = functools.partial(forward, module, *arguments)
-
-
-def is_swapped(module: Any) -> bool:
-    return getattr(getattr(module.forward, "func", None), "__module__", "").startswith(__package__)
 
 
 def asks_for(names: tuple[str, ...], config: Any, options: dict[str, Any]) -> bool:
@@ -52,7 +42,7 @@ def decoder_layer_forward(layer: Any, family: Family, hidden_states: Tensor, *mo
     """The families differ in the order of the other parameters, so their models name them."""
     attention = layer.self_attn
     if more or _runs_as_stock(layer, family, hidden_states, attention, options):
-        return type(layer).forward(layer, hidden_states, *more, **options)
+        return stock_class(layer).forward(layer, hidden_states, *more, **options)
     pairs = (attention.qk_rope_head_dim if family.mla else attention.head_dim) // 2
     cos, sin = (table[..., :pairs] for table in options["position_embeddings"])
     masks = _masks(options.get("attention_mask"), attention, hidden_states, options)
@@ -64,12 +54,13 @@ def encoder_layer_forward(
 ) -> Tensor:
     attention = layer.attention.self
     if options.get("past_key_values") is not None or _runs_as_stock(layer, family, hidden_states, attention, options):
-        return type(layer).forward(layer, hidden_states, attention_mask, *more, **options)
+        return stock_class(layer).forward(layer, hidden_states, attention_mask, *more, **options)
     return encoder_layer(hidden_states, layer, Step(_masks(attention_mask, attention, hidden_states, options)))
 
 
 def head_forward(head: Any, x: Tensor) -> Tensor:
     weight = head.weight
-    if _obstacles.in_input(x, head) or type(weight) is not torch.nn.Parameter or weight.dtype != x.dtype:
-        return type(head).forward(head, x)
+    is_plain = type(weight) is torch.nn.Parameter and weight.dtype == x.dtype
+    if _obstacles.in_input(x, head) or not is_plain or (weight.requires_grad and torch.is_grad_enabled()):
+        return stock_class(head).forward(head, x)
     return linear(x.reshape(-1, x.shape[-1]), head).view(*x.shape[:-1], len(weight))

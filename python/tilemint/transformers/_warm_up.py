@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 from transformers.cache_utils import DynamicCache
 from transformers.utils import logging
 
 from .._errors import InvalidArgumentError
 from .._problems import dry_run, prepare
+from ._classes import is_swapped
 from ._families import family_of
-from ._swaps import is_swapped
 
 _PROMPT = 24  # longer than what MLA absorbs
 _PROBES = ((1, 1), (2, 1), (2, 2), (2, _PROMPT))
@@ -74,21 +75,31 @@ def _generalized(line: str, probed: int, batch: int, length: int, tokens: int) -
                 yield from (changed(batch=sequences, q=queries, kv=keys) for keys in lengths)
 
 
+def _accelerated_part(model: Any) -> Any:
+    """It has no task's head, which may refuse the probes, unless that is swapped too."""
+    if not isinstance(model, torch.nn.Module):
+        raise InvalidArgumentError(f"warm_up takes a model of transformers, but got a {type(model).__name__}")
+    for part in model.modules():
+        if isinstance(part, PreTrainedModel) and any(map(is_swapped, part.modules())):
+            if part.training:
+                raise InvalidArgumentError("warm_up: the model is in training mode; call model.eval()")
+            return part if is_swapped(getattr(part, "lm_head", None)) else part.base_model
+    raise InvalidArgumentError("warm_up: no layer of this model is accelerated; call accelerate(model) first")
+
+
 def warm_up(
     model: Any, *, max_batch: int = 256, max_length: int | None = None, max_tokens: int = 32768, progress: bool = True
 ) -> None:
     """Compiles and loads the kernels of an accelerated model for all batch sizes and lengths, on all the cores.
 
     `max_length` is of a sequence, by default the model's limit. `max_tokens` counts the new tokens of a call."""
-    families = [family_of(layer) for layer in model.modules() if is_swapped(layer) and family_of(layer)]
-    if not families:
-        raise InvalidArgumentError("warm_up: no layer of this model is accelerated; call accelerate(model) first")
+    model = _accelerated_part(model)
     length = model.config.get_text_config().max_position_embeddings if max_length is None else max_length
     limits = ("max_batch", max_batch, 2**16), ("max_length", length, 2**24), ("max_tokens", max_tokens, 2**20)
     for name, value, most in limits:
         if type(value) is not int or not 1 <= value <= most:
             raise InvalidArgumentError(f"warm_up: {name} is {value!r}, but must be a whole number from 1 to {most}")
-    is_decoder = not any(family.is_encoder for family in families if family)
+    is_decoder = not any(family.is_encoder for family in map(family_of, model.modules()) if family)
     tokens, lines = max(min(max_tokens, max_batch * length), max_batch), dict[str, None]()
     for batch, count in _PROBES:
         with torch.no_grad(), dry_run() as probed:

@@ -61,6 +61,7 @@ struct RopeAppend {
     Refusals wrong(call);
     wrong.unless(options.q_weight.has_value() == options.k_weight.has_value(),
                  "QK-norm needs both q_weight and k_weight, but only one is given");
+    wrong.unless(options.q_weight || !options.zero_centered, "zero_centered is for QK-norm, but there is no q_weight");
     wrong.unless(options.eps >= 0, "eps is {}, but must not be negative", options.eps);
     wrong.check([&] { check_f32(call, "eps", options.eps); });
     if (options.q_weight && options.k_weight) {
