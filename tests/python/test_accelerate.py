@@ -326,6 +326,7 @@ def test_training_runs_as_stock_and_another_backward_pass_is_refused(torch, smal
     with torch.enable_grad():
         with pytest.raises(NotImplementedError, match="no backward pass"):
             ours(tokens, labels=tokens).loss.backward()
+        ours.zero_grad()  # it got as far as the head
         with pytest.warns(match="training mode"):
             for model in (ours, stock):
                 model.train()(tokens, labels=tokens).loss.backward()

@@ -56,7 +56,7 @@ def test_the_structs_have_the_layouts_that_a_c_compiler_gives_them():
 
 
 def test_each_option_goes_where_a_c_compiler_has_its_member():
-    layouts, options_offset = c_layouts(), 80
+    layouts, options_offset = c_layouts(), 96
     assert len(operations()) >= 16
     for operation in filter(options_of, operations()):
         members = layouts[options_of(operation)][1]
