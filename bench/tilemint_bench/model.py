@@ -10,7 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import ROOT
-from .method import Call, Tensor, as_in_a_model, time_in_turn
+from .method import Call, Tensor, as_in_a_model, relative_error, time_in_turn
 from .row import Row
 
 PROMPT = 4096
@@ -25,10 +25,9 @@ class _StockCache:
 
     def __init__(self, model: Any, room: int) -> None:
         config = model.config
-        shape = (2, config.num_hidden_layers, 1, config.num_key_value_heads, room, config.head_dim)
-        self.keys, self.values = (
-            [layer.clone() for layer in half] for half in torch.empty(shape, dtype=model.dtype, device=model.device)
-        )
+        shape = (1, config.num_key_value_heads, room, config.head_dim)
+        self.keys = [torch.empty(shape, dtype=model.dtype, device=model.device) for _ in model.model.layers]
+        self.values = [torch.empty_like(keys) for keys in self.keys]
         self.start = 0
 
     def get_seq_length(self, *_: object) -> int:
@@ -60,14 +59,19 @@ def _stock(model: Any, tokens: Tensor, cache: _StockCache, backend: str) -> Tens
         return model(tokens, None, None, cache, logits_to_keep=1).logits  # versions differ in the cache's name
 
 
+def check_beside_stock(name: str, own_error: float, stock_error: float) -> None:
+    """The errors are against a run in f32."""
+    if not own_error <= 1.5 * stock_error < 0.5:
+        raise SystemExit(f"{name}: the error is {own_error:.2e}, and the stock model's {stock_error:.2e}")
+
+
 def _row(name: str, ours: Call, stock: Any, tokens: Tensor, cache: _StockCache, exact: Tensor, compiled: bool) -> Row:
     def error(call: Call) -> float:
-        return float((call() - exact).norm() / exact.norm())
+        return relative_error(call(), exact)
 
     peers = {backend: functools.partial(_stock, stock, tokens, cache, backend) for backend in BACKENDS}
     own_error, stock_error = error(ours), min(map(error, peers.values()))
-    if not own_error <= 1.5 * stock_error < 0.5:
-        raise SystemExit(f"{name}: the logits' error is {own_error:.2e}, and the stock model's {stock_error:.2e}")
+    check_beside_stock(name, own_error, stock_error)
     count = 2 if tokens.shape[1] > 1 else 10
     own, *others = time_in_turn([ours, *peers.values()], [()], count)
     theirs, backend = min(zip(others, peers, strict=True))

@@ -13,7 +13,7 @@ from tilemint.transformers import accelerate
 
 from . import probe
 from .method import DEVICE, Call, Tensor, as_in_a_model, normal, relative_error, time_in_turn
-from .model import BACKENDS, drop_masks
+from .model import BACKENDS, check_beside_stock, drop_masks
 from .row import Row
 
 PROMPT = 4096
@@ -47,8 +47,7 @@ def _made(kind: Any, family: str, sizes: dict[str, Any]) -> Any:
 def _checked_error(name: str, run: Call, ours: Any, stock: Any) -> float:
     exact = run(copy.deepcopy(stock).float())
     own, theirs = (relative_error(run(model), exact) for model in (ours, stock))
-    if not own <= 1.5 * theirs < 0.5:
-        raise SystemExit(f"{name}: the error is {own:.2e}, and the stock model's {theirs:.2e}")
+    check_beside_stock(name, own, theirs)
     return own
 
 
