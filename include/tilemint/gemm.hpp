@@ -20,6 +20,7 @@ enum class Activation : std::uint8_t {
 
 /// The kernel computes, in f32 (or f64, for such inputs) and in this order, leaving out whatever is not given:
 ///
+///     a     = rms_norm(a, norm_weight)
 ///     value = alpha * (a * b) + beta * c + bias
 ///     value = activation(value), or with a gate: activation(alpha * (a * gate) + gate_bias) * value
 ///     value = value + residual
@@ -64,6 +65,13 @@ struct GemmOptions {
   std::int64_t weights = 0;
   /// With an out of fp8, it gets an f32 scale for each 1x128.
   std::optional<Tensor> out_scales{};
+  /// [k]. Then the rows of a go through rms_norm first, with this weight.
+  std::optional<Tensor> norm_weight{};
+  double norm_eps = 1e-06;
+  /// The factor is 1 + norm_weight, as in Gemma.
+  bool norm_zero_centered = false;
+  /// No unfinished kernel writes b, the gate or norm_weight, so they may be loaded before those have ended.
+  bool constant_weights = false;
 };
 
 /// Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions

@@ -22,12 +22,16 @@ TILE_INLINE void report(auto block, const FaultWord& word, Fault fault) {
   if (fault.kind != Fault::none) store(word.at(0), full<1, 1>(block, fault.word()));
 }
 
-/// A fault of that kind unless the offsets rise from 0 or more to `rows` or less.
+/// Offsets rise from 0 or more to `rows` or less.
+TILE_INLINE bool is_bad_offset(const IndexArray& offsets, int i, int rows) {
+  const int offset = entry_of(offsets, i);
+  return (offset < tile::max(entry_of(offsets, tile::max(i - 1, 0)), 0)) | (offset > rows);
+}
+
+/// A fault of that kind unless they do.
 TILE_INLINE Fault check_offsets(auto block, const IndexArray& offsets, int rows, Fault::Kind kind) {
-  const int bad = range_max(block, 0, static_cast<int>(offsets.cols()), -1, [&](int i) {
-    const int offset = entry_of(offsets, i);
-    return (offset < tile::max(entry_of(offsets, tile::max(i - 1, 0)), 0)) | (offset > rows) ? i : -1;
-  });
+  const int bad = range_max(block, 0, static_cast<int>(offsets.cols()), -1,
+                            [&](int i) { return is_bad_offset(offsets, i, rows) ? i : -1; });
   if (bad >= 0) return {kind, static_cast<u32>(bad), entry_of(offsets, bad)};
   return {};
 }

@@ -97,6 +97,12 @@ struct Sequences {
 
   template <KvLayout layout>
   TILE_INLINE Sequence at(u32 i) const {
+    return at<layout>(i, [](const IndexArray& array, u32 j) { return entry_of(array, j); });
+  }
+
+  /// The same with read(array, i) for the numbers of its keys.
+  template <KvLayout layout>
+  TILE_INLINE Sequence at(u32 i, auto read) const {
     Sequence one{i, {i, 0, query_rows}, {i, 0, key_rows}, 0, 0, window};
     if constexpr (layout != KvLayout::dense) {
       one.queries = token_range(query_offsets, i, query_rows);
@@ -106,14 +112,14 @@ struct Sequences {
         return kept;
       };
       if (layout == KvLayout::varlen && key_offsets.cols() > 0) {
-        const int first = cut(entry_of(key_offsets, i), key_rows);
-        const int end = cut(entry_of(key_offsets, i + 1), key_rows);
+        const int first = cut(read(key_offsets, i), key_rows);
+        const int end = cut(read(key_offsets, i + 1), key_rows);
         one.keys = {0, first, cut(end - first, key_rows)};
       }
-      if (key_lengths.cols() > 0) one.keys.count = cut(entry_of(key_lengths, i), one.keys.count);
-      if (cache_rows.cols() > 0) one.keys.batch = entry_of(cache_rows, i);
+      if (key_lengths.cols() > 0) one.keys.count = cut(read(key_lengths, i), one.keys.count);
+      if (cache_rows.cols() > 0) one.keys.batch = read(cache_rows, i);
       if (cache_rows.cols() > 0 && one.keys.batch >= cache_entries) one.keys = {}, one.was_cut = 1;
-      if (left_padding.cols() > 0) one.padding = cut(entry_of(left_padding, i), one.keys.count);
+      if (left_padding.cols() > 0) one.padding = cut(read(left_padding, i), one.keys.count);
     }
     one.first_position = window.top_left ? one.padding : one.keys.count - one.queries.count;
     return one;

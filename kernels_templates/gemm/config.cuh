@@ -40,6 +40,12 @@ enum class Schedule : unsigned char {
   routed,  ///< The same with rows that are gathered in the load. It also takes each row's token, and the next weights.
 };
 
+/// The RMSNorm of the rows of a, if the kernel applies it.
+enum class Norm : unsigned char { none, plain, zero_centered };
+
+/// Which of the kernel's operands are weights that the caller has declared constant.
+enum class Constants : unsigned char { none, left, right };
+
 /// What the call dictates: the operand layouts, and the variant of the main loop.
 struct Layout {
   tile::Order a = tile::row_major;
@@ -53,6 +59,8 @@ struct Layout {
   bool swapped = false;  ///< Swap-AB: the kernel's columns are the caller's rows. Only scales and groups depend on it.
   bool long_sums = false;    ///< Products of i8 may overflow an accumulator of 32 bits.
   bool interleaved = false;  ///< One operand holds the gate in its even columns, and b in its odd ones.
+  Norm norm = Norm::none;
+  Constants constants = Constants::none;
 
   bool operator==(const Layout&) const = default;
 };

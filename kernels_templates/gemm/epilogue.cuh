@@ -10,7 +10,9 @@ namespace tilemint::kernels {
 
 using namespace tile;
 
-struct NoEpilogue {};
+struct NoEpilogue {
+  static constexpr bool swapped = false;
+};
 
 /// An `element` is a tensor with one value for each matrix.
 enum class Spread { scalar, element, row, column, matrix };
@@ -68,13 +70,17 @@ TILE_INLINE auto load_extra(Block block, const Extra& extra, Position at) {
   }
 }
 
-/// Brings the tile's part of each vector into L1, so that the epilogue does not begin with a wait for memory.
-template <class Epilogue, class Block, class... Extras>
+/// Brings the tile's part of each vector into L1, so that the epilogue does not begin with a wait for memory. If
+/// the caller's output `is_one_row`, a matrix is a vector too.
+template <class Epilogue, bool is_one_row = false, class Block, class... Extras>
 TILE_INLINE void prefetch_extras(Block block, [[maybe_unused]] Position at, const Extras&... extras) {
   [[maybe_unused]] const auto prefetch = [&]<Spread spread>(const auto& extra) {
     if constexpr (spread != Spread::scalar && spread != Spread::matrix) {
       prefetch_vector<(spread == Spread::column ? Block::shape.rows : 1),
                       (spread == Spread::row ? Block::shape.cols : 1)>(block, extra.at(at));
+    } else if constexpr (spread == Spread::matrix && is_one_row) {
+      prefetch_vector<(Epilogue::swapped ? Block::shape.rows : 1), (Epilogue::swapped ? 1 : Block::shape.cols)>(
+          block, extra.at(at));
     }
   };
   if constexpr (sizeof...(Extras) > 0) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gemm/epilogue.cuh"
-#include "gemm/operands.cuh"
+#include "gemm/norm.cuh"
 #include "gemm/schedule.cuh"
 
 namespace tilemint::kernels {
@@ -23,30 +23,34 @@ TILE_INLINE void accumulate_in_i64(Tile<Block, i64, rows, cols>& acc, auto& ring
   acc += map([](i32 high, i32 low) { return i64{high} * 0x10000 + low; }, highs, lows);
 }
 
-/// The body of `gemm` and `gated_gemm`. Its last five arguments are Lists of parameter types.
+/// The body of `gemm` and `gated_gemm`. Its last six arguments are Lists of parameter types.
 template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class Bs, class Extras, class BlockScales,
-          class OutScales = OutScaleTensors<Out, layout>, class ScheduleArguments = ArgumentsOf<layout.schedule>>
+          class OutScales = OutScaleTensors<Out, layout>, class ScheduleArguments = ArgumentsOf<layout.schedule>,
+          class Norms = NormsOf<T, tiling, layout>>
 struct Gemm;
 
 template <class T, class Out, Tiling tiling, Layout layout, class Epilogue, class... Bs, class... Extras,
-          class... BlockScales, class... OutScales, class... ScheduleArguments>
+          class... BlockScales, class... OutScales, class... ScheduleArguments, class... Norms>
 struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List<BlockScales...>, List<OutScales...>,
-            List<ScheduleArguments...>> : GemmTraits<tiling, layout> {
+            List<ScheduleArguments...>, List<Norms...>> : GemmTraits<tiling, layout> {
   using A = OperandA<T, tiling, layout>;
   static constexpr int spacing = layout.interleaved ? 2 : 1;
 
-  static void run(auto block, Ring<A, Bs...> ring,
+  static void run(auto block, Ring<A, Bs..., typename Norms::Gains...> ring,
                   A a,                              // [batch, m, k]
                   Bs... bs,                         // [batch, k, n]: b, and perhaps a gate
                   OutputC<Out, tiling, layout> c,   // [batch, m, n]
                   Extras... extras,                 // the epilogue's numbers and tensors
                   BlockScales... scales,            // none, or a tensor for each operand
                   OutScales... out_scales,          // [batch, m, n / 128], if c is of fp8
+                  Norms... norm,                    // if there is one
                   ScheduleArguments... schedule) {  // see Schedule
     const auto main_loop = [&](Position at, int rows, bool is_idle) {
       const auto a_at = row_tiles(a, at.batch, at.row, rows, schedule...);
       const Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
-      const auto loads = [&](Index k) { return Loads{a_at(k), bs.at(Position{at.batch, k, spacing * at.col})...}; };
+      const auto loads = [&](Index k) {
+        return Loads{a_at(k), bs.at(Position{at.batch, k, spacing * at.col})..., norm.gains.at(0, k)...};
+      };
       auto acc = zeros<Accumulator<T, layout>, tiling.m, tiling.n * spacing * sizeof...(Bs)>(block);
       if (is_idle) {
         for_each(block, ring, k_steps, loads, [](Index /*k*/, const auto&... /*tiles*/) {});
@@ -54,6 +58,8 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
         accumulate_in_i64<tiling.k>(acc, ring, k_steps, loads);
       } else if constexpr (layout.scaling != Scaling::none) {
         accumulate(acc, ring, k_steps, loads, block_scales<layout>(at, scales...));
+      } else if constexpr (layout.norm != Norm::none) {
+        accumulate_normalized<layout.norm>(acc, ring, k_steps, loads, norm...);
       } else {
         accumulate<layout.summing>(acc, ring, k_steps, loads);
       }

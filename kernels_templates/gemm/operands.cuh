@@ -24,18 +24,23 @@ struct ElementTypes<Mixed<OfA, OfB>> {
 template <class AnInput, Order k_major>
 using UnpaddedIfKMajor = meta::conditional_t<AnInput::Format::order == k_major, Unpadded<AnInput>, AnInput>;
 
+/// Constant weights come with few rows of activations, so each tile of them is read about once.
+template <class AnInput, bool is_constant>
+using Weights = ReadOnce<Constant<AnInput, is_constant>, is_constant>;
+
 /// Tiles of [m, k], which the blocks across a cluster share unless they are gathered.
 template <class T, Tiling tiling, Layout layout,
-          class Rows = Input<typename ElementTypes<T>::A, tiling.m, tiling.k, layout.a, layout.rank>>
+          class Rows = Weights<Input<typename ElementTypes<T>::A, tiling.m, tiling.k, layout.a, layout.rank>,
+                               layout.constants == Constants::left>>
 using OperandA = meta::conditional_t<layout.schedule == Schedule::routed, Gathered<Rows>,
                                      Multicast<UnpaddedIfKMajor<Rows, row_major>, 1, tiling.cluster_n>>;
 
 /// Tiles of [k, n], which the blocks down a cluster share.
-template <class T, Tiling tiling, Layout layout>
-using OperandB = Multicast<UnpaddedIfKMajor<Input<typename ElementTypes<T>::B, tiling.k,
-                                                  (layout.interleaved ? 2 : 1) * tiling.n, layout.b, layout.rank>,
-                                            column_major>,
-                           tiling.cluster_m, 1>;
+template <class T, Tiling tiling, Layout layout,
+          class Columns = Weights<Input<typename ElementTypes<T>::B, tiling.k, (layout.interleaved ? 2 : 1) * tiling.n,
+                                        layout.b, layout.rank>,
+                                  layout.constants == Constants::right>>
+using OperandB = Multicast<UnpaddedIfKMajor<Columns, column_major>, tiling.cluster_m, 1>;
 
 template <class Out, Tiling tiling, Layout layout,
           class Aligned = Output<Out, tiling.m, tiling.n, layout.c, layout.rank>>
@@ -74,7 +79,9 @@ TILE_INLINE auto block_scales(Position at, const auto&... scales) {
 template <Tiling tiling, Layout layout>
 struct GemmTraits {
   static constexpr Shape shape{tiling.m, tiling.n};
-  static constexpr bool splits = tiling.cluster() == 1 && tiling.overlap != Overlap::ping_pong && !layout.long_sums;
+  static constexpr bool splits =
+      tiling.cluster() == 1 && tiling.overlap != Overlap::ping_pong && !layout.long_sums && layout.norm == Norm::none;
+  static constexpr bool whole_rows = layout.norm != Norm::none;
   static constexpr Overlap overlap = tiling.overlap;
   static constexpr bool looks_ahead = layout.schedule == Schedule::all;
   static constexpr int resident_blocks = tiling.resident;

@@ -11,10 +11,13 @@ namespace tilemint::kernels {
 /// `group` is the number of weights in a step that share a scale.
 template <class T, Coding coding, int group, Tiling tiling, Layout layout>
 struct WeightOperands {
-  using Words = Unpadded<Input<u32, tiling.m, tiling.k / coding.in_word(), row_major, layout.rank>>;
+  static constexpr bool is_constant = layout.constants != Constants::none;
+  using Words =
+      Weights<Unpadded<Input<u32, tiling.m, tiling.k / coding.in_word(), row_major, layout.rank>>, is_constant>;
   /// The entries of an interleaved gate lie between those of the other weights.
   static constexpr int spacing = layout.interleaved ? 2 : 1;
-  using Entries = Input<GroupEntry<coding>, tiling.k / group, spacing * tiling.m, row_major, layout.rank>;
+  using Entries =
+      Weights<Input<GroupEntry<coding>, tiling.k / group, spacing * tiling.m, row_major, layout.rank>, is_constant>;
   using Rows = Input<T, tiling.n, tiling.k, row_major, layout.rank>;
   using X = meta::conditional_t<layout.schedule == Schedule::routed, Gathered<Rows>,
                                 Multicast<Unpadded<Rows>, tiling.cluster_m, 1>>;

@@ -10,6 +10,15 @@ namespace tilemint::kernels {
 
 using namespace tile;
 using detail::follow_previous_kernel;
+using detail::prefetch_parameters;
+
+/// Like follow_previous_kernel(), for a kernel so short that the next one should start before it may.
+TILE_INLINE void lead_next_kernel() {
+  if constexpr (detail::has_dependent_launch) {
+    ptx::allow_next_kernel();
+    ptx::wait_for_previous_kernel();
+  }
+}
 
 /// A word that differs from call to call. The global timer alone ticks too seldom for that.
 TILE_INLINE u64 clock_entropy() { return ptx::nanoseconds() << 24 ^ static_cast<u64>(clock64()); }

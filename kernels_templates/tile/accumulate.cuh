@@ -43,7 +43,15 @@ TILE_INLINE auto with_operands(const Steps& steps, const Where& where, F f) {
   f.template operator()<Left, decltype(right_operand<Block>(loads(0)))>(loads);
 }
 
-/// Only its type is used.
+/// Only the types of these two are used. A sum that is several times as wide as the right operand has several.
+template <class Acc, class... TileRefs>
+TILE_INLINE auto right_operand_of(const Loads<TileRefs...>& loads) {
+  using Block = typename Acc::Block;
+  using One = typename remove_cvref_t<decltype(get<1>(loads))>::template Shared<Block>;
+  return [&]<int... I>(index_sequence<I...>) { return side_by_side<Block>(&get<1 + I>(loads)...); }
+  (make_index_sequence<clamp<int>(Acc::cols / One::cols, 1, sizeof...(TileRefs) - 1)>{});
+}
+
 template <class Block, class F, class Left, class Right, class... More>
 TILE_INLINE auto transformed(F f, const Loads<Left, Right, More...>& /*loads*/) {
   return [&](const auto&... tiles) { return f(Index{}, tiles...); }(typename Left::template Shared<Block>{},
@@ -119,14 +127,14 @@ TILE_INLINE auto accumulate(Acc& acc, ARing& ring, const Steps& steps, Where whe
   static_assert(ARing::tiles >= 2, "accumulate() needs a Ring of at least two Inputs: the left and the right operand");
   static_assert(detail::check_shared_memory<Block>());
   const auto loads = detail::loads_by_number<ARing>(steps, where);
-  using Right = typename detail::remove_cvref_t<decltype(detail::get<1>(loads(0)))>::template Shared<Block>;
+  using Right = decltype(detail::right_operand_of<Acc>(loads(0)));
   using Made = decltype(detail::transformed<Block>(transform.f, loads(0)));
   static_assert(!detail::is_shared_tile<Made>, "the function of TransformLeft gives a tile in registers");
   using Left = detail::SliceOf<Made>;
   constexpr int depth = detail::is_tile<Made> ? Right::rows : Left::cols;
   static_assert(Right::rows % depth == 0, "the slices of a left operand divide the right operand's rows");
   static_assert(detail::check_product<Acc, Left, decltype(slice_rows<0, depth>(Right{}))>());
-  lowering::accumulate_transformed<Right::rows / depth>(
+  lowering::accumulate_transformed<Right, Right::rows / depth>(
       acc, ring, steps.count, loads,
       [&](int number, const auto&... tiles) { return transform.f(steps[number], tiles...); });
 }

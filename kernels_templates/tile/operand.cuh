@@ -131,6 +131,9 @@ struct Operand {
     });
     expect(!Format::aligned || ref.corner.of[contiguous] * Index{sizeof(Element)} % 16 == 0,
            "a tile of an Input or Output must start at a multiple of 16 bytes along its contiguous dimension");
+    expect(!Format::has_whole_panels ||
+               (ref.corner.of[contiguous] | tensor.extents[contiguous]) * Index{sizeof(Element)} % 128 == 0,
+           "the lines and the tiles of an InOneCopy input start and end at multiples of 128 bytes");
     static_for<0, rank>([&](int d) {
       expect(ref.corner.of[d] == static_cast<int>(ref.corner.of[d]),
              "the coordinates of a tile of an Input or Output must fit in 32 bits");
@@ -167,6 +170,22 @@ using Unaligned = detail::Operand<typename AnOutput::Format::Unaligned>;
 /// skips them, where it would otherwise fill them with zeros at a quarter of the speed of a copy.
 template <class AnInput>
 using Unpadded = detail::Operand<typename AnInput::Format::Unpadded>;
+
+/// An Input that no unfinished kernel writes. On Hopper, a kernel that looks ahead then fills a Ring's first stages
+/// with its tiles before the previous kernel has ended.
+template <class AnInput, bool holds = true>
+using Constant =
+    detail::Operand<typename AnInput::Format::template WithPromises<holds ? detail::Promise::constant : 0>>;
+
+/// An Input that will not be read again soon. On Hopper, L2 then evicts it first, and so keeps everything else.
+template <class AnInput, bool holds = true>
+using ReadOnce =
+    detail::Operand<typename AnInput::Format::template WithPromises<holds ? detail::Promise::read_once : 0>>;
+
+/// An Input whose lines, and the tiles in them, start and end at multiples of 128 bytes. Hopper then fetches a tile by
+/// one copy, and not by one for each 128 bytes of its width.
+template <class AnInput>
+using InOneCopy = detail::Operand<typename AnInput::Format::template WithPromises<detail::Promise::whole_panels>>;
 
 /// An Input whose first dimension counts pages, and whose rows are those of one page: a power of two, from 16. A tile
 /// is put together from the pages that a table lists, and is zero where the table names none that exists.

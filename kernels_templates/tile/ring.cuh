@@ -31,6 +31,7 @@ struct FixedRing {
   static constexpr bool multicasts = ((Inputs::Format::multicast_size > 1) || ...);
   static constexpr bool gathers = (Inputs::Format::gathered || ...);
   static constexpr bool widens = (Inputs::Format::widens || ...);
+  static constexpr int constant_bytes = ((Inputs::Format::is_constant ? Inputs::Format::SharedLayout::bytes : 0) + ...);
   static_assert(!widens || ((Inputs::Format::widens == Inputs::Format::gathered) && ...),
                 "in one Ring, all Gathered inputs are converted, or none is");
   /// The most pieces that one of its Paged inputs' tiles has; 0 if there is none.
@@ -84,6 +85,7 @@ struct FixedRing {
   int stage = 0;
   u32 phase = 0;         ///< The parity of the stages' mbarriers.
   bool started = false;  ///< A loader has waited for the kernel before this one, or a warpgroup has had a turn.
+  int requested = 0;     ///< So many of the next stages were asked for early.
   u32 held = 0;          ///< A bit for each stage in use, for the lowerings that check it.
 };
 

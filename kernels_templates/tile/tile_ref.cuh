@@ -25,10 +25,15 @@ struct TensorMap;
 /// How the rows of a tile lie in its tensor.
 enum class Addressing { dense, paged, gathered };
 
+/// What a kernel may promise about an Input, as bits.
+struct Promise {
+  static constexpr int constant = 1, read_once = 2, whole_panels = 4;
+};
+
 /// Everything that the type of an Input or Output fixes.
 template <class T, int Rows, int Cols, Order TensorOrder, int Rank, int MulticastDown = 1, int MulticastAcross = 1,
           bool Aligned = true, bool Padded = true, Addressing RowAddressing = Addressing::dense,
-          class InShared = remove_cvref_t<T>>
+          class InShared = remove_cvref_t<T>, int Promises = 0>
 struct Format {
   static constexpr Addressing addressing = RowAddressing;
   static constexpr bool paged = addressing == Addressing::paged;
@@ -61,6 +66,14 @@ struct Format {
   static constexpr bool writable = is_same_v<T, Element>;
   static constexpr bool aligned = Aligned;
   static constexpr bool padded = Padded;
+  static constexpr bool is_constant = (Promises & Promise::constant) != 0;
+  static constexpr bool is_read_once = (Promises & Promise::read_once) != 0;
+  static constexpr bool has_whole_panels = (Promises & Promise::whole_panels) != 0;
+  static_assert(!writable || Promises == 0, "only an Input can be Constant, ReadOnce or InOneCopy");
+  static_assert(!has_whole_panels ||
+                    (Rank == 2 && Padded && addressing == Addressing::dense && SharedLayout::outer >= 16 &&
+                     MulticastDown * MulticastAcross == 1 && SharedLayout::width == 128),
+                "InOneCopy takes a plain Input of 2 dimensions, with at least 16 lines of a multiple of 128 bytes");
   static constexpr int multicast_down = MulticastDown;
   static constexpr int multicast_across = MulticastAcross;
   static constexpr int multicast_size = MulticastDown * MulticastAcross;
@@ -70,13 +83,17 @@ struct Format {
   static constexpr bool stops_at_edge = !Padded && addressing == Addressing::dense;
 
   template <int down, int across>
-  using WithMulticast = Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, addressing, InShared>;
+  using WithMulticast =
+      Format<T, Rows, Cols, TensorOrder, Rank, down, across, true, Padded, addressing, InShared, Promises>;
   using Unaligned = Format<T, Rows, Cols, TensorOrder, Rank, 1, 1, false>;
-  using Unpadded =
-      Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing, InShared>;
+  using Unpadded = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, false, addressing,
+                          InShared, Promises>;
   template <Addressing other, class To = InShared>
   using WithAddressing =
-      Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other, To>;
+      Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded, other, To, Promises>;
+  template <int more>
+  using WithPromises = Format<T, Rows, Cols, TensorOrder, Rank, MulticastDown, MulticastAcross, true, Padded,
+                              addressing, InShared, Promises | more>;
 };
 
 /// Where one tile of an operand lies in global memory. `Clipped` marks a tile of a slice, whose edge TMA does not know.
@@ -178,7 +195,7 @@ struct PagedTileRef : TileRef<Format, true, Transposed> {
 template <class Format, bool Transposed = false>
 struct GatheredTileRef : TileRef<Format, false, Transposed> {
   static constexpr int rows_of_warp = TILE_ON_GPU ? Format::rows / 4 : Format::rows;
-  static constexpr int found = TILE_ON_GPU ? ceil_div(rows_of_warp, 32) : Format::rows;
+  static constexpr int found = TILE_ON_GPU ? ceil_div(Format::rows, 4 * 32) : Format::rows;
 
   /// Where each of this thread's rows starts; null if it is outside the tensor.
   struct Starts {

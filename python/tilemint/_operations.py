@@ -530,10 +530,15 @@ def gemm(
     moduli: Tensor | None = None,
     weights: int | None = None,
     out_scales: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    norm_eps: float = 1e-06,
+    norm_zero_centered: bool = False,
+    constant_weights: bool = False,
     return_scales: bool = False,
 ) -> Any:
     """Gives a[..., m, k] @ b[..., k, n], and then in the same kernel whichever of these are given:
 
+        a     = rms_norm(a, norm_weight, norm_eps), before the product
         value = alpha * (a @ b) + beta * c + bias, where c needs a beta
         value = activation(value), or with a gate: activation(alpha * (a @ gate) + gate_bias) * value
         value = value + residual
@@ -603,6 +608,10 @@ def gemm(
             _zero_outside,
             weights,
             out_scales,
+            norm_weight,
+            norm_eps,
+            norm_zero_centered,
+            constant_weights,
         )
     except STUMBLES as error:
         blame(gemm, error, locals())
@@ -615,7 +624,7 @@ _run_gemm = Operation(
     "gemm",
     "gemm",
     4,
-    208,
+    240,
     [
         Slot("a", Kind.INPUT, 8, 8, False, None),
         Slot("b", Kind.INPUT, 16, 8, False, None),
@@ -643,6 +652,10 @@ _run_gemm = Operation(
         Slot("zero_outside", Kind.FLAG, 280, 4, False, None),
         Slot("weights", Kind.COUNT, 288, 8, True, None),
         Slot("out_scales", Kind.OUTPUT, 296, 8, True, None),
+        Slot("norm_weight", Kind.INPUT, 304, 8, True, None),
+        Slot("norm_eps", Kind.FLOAT_POINTER, 312, 8, False, None),
+        Slot("norm_zero_centered", Kind.FLAG, 320, 8, False, None),
+        Slot("constant_weights", Kind.FLAG, 328, 8, False, None),
     ],
 ).run
 
@@ -689,6 +702,10 @@ def _grouped_gemm(
     moduli: Tensor | None = None,
     weights: int | None = None,
     out_scales: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    norm_eps: float = 1e-06,
+    norm_zero_centered: bool = False,
+    constant_weights: bool = False,
     return_scales: bool = False,
 ) -> Any:
     try:
@@ -755,6 +772,10 @@ def _grouped_gemm(
             _zero_outside,
             weights,
             out_scales,
+            norm_weight,
+            norm_eps,
+            norm_zero_centered,
+            constant_weights,
         )
     except STUMBLES as error:
         blame(_grouped_gemm, error, locals())
@@ -767,7 +788,7 @@ _run_grouped_gemm = Operation(
     "grouped_gemm",
     "grouped_gemm",
     5,
-    208,
+    240,
     [
         Slot("a", Kind.INPUT, 8, 8, False, None),
         Slot("b", Kind.INPUT, 16, 8, False, None),
@@ -796,6 +817,10 @@ _run_grouped_gemm = Operation(
         Slot("zero_outside", Kind.FLAG, 280, 4, False, None),
         Slot("weights", Kind.COUNT, 288, 8, True, None),
         Slot("out_scales", Kind.OUTPUT, 296, 8, True, None),
+        Slot("norm_weight", Kind.INPUT, 304, 8, True, None),
+        Slot("norm_eps", Kind.FLOAT_POINTER, 312, 8, False, None),
+        Slot("norm_zero_centered", Kind.FLAG, 320, 8, False, None),
+        Slot("constant_weights", Kind.FLAG, 328, 8, False, None),
     ],
 ).run
 

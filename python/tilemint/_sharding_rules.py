@@ -74,7 +74,7 @@ def _product(given: Arguments, batch: str = _LEADING, m: str = "m") -> Rule:
     of_a, of_b = [given.get("scale_a")], [given.get("scale_b"), given.get("scale_gate")]
     k, n = given["b"].shape[-2:]
     is_exact = not given["a"].is_floating_point() and "scale_a" not in given  # then k and the epilogue decide the type
-    keeps_k = is_exact or "activation" in given or "gate" in given
+    keeps_k = is_exact or any(name in given for name in ("activation", "gate", "norm_weight"))
     keeps_k = keeps_k or _cuts_scale_blocks(k, of_a, 1) or _cuts_scale_blocks(k, of_b, 2)
     return Rule(
         labels | dict.fromkeys(("b", "gate", "scale_b", "scale_gate"), right),

@@ -83,7 +83,8 @@ OPERATORS = [
         "residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, Scalar[]? numbers=None, str "
         "definitions='', bool tf32=False, bool batch_invariant=False, Tensor? scale_a=None, Tensor? scale_b=None, "
         "Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? scratch_limit=None, int? "
-        "weights=None) -> (Tensor)",
+        "weights=None, Tensor? norm_weight=None, float norm_eps=1e-06, bool norm_zero_centered=False, bool "
+        "constant_weights=False) -> (Tensor)",
         _operations.gemm,
         ("a", "b"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
@@ -95,7 +96,8 @@ OPERATORS = [
         "Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, Scalar[]? "
         "numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, Tensor? scale_a=None, "
         "Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, int? "
-        "scratch_limit=None, int? weights=None) -> (Tensor, Tensor)",
+        "scratch_limit=None, int? weights=None, Tensor? norm_weight=None, float norm_eps=1e-06, bool "
+        "norm_zero_centered=False, bool constant_weights=False) -> (Tensor, Tensor)",
         _operations.gemm,
         ("a", "b"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
@@ -108,7 +110,8 @@ OPERATORS = [
         "gate_bias=None, Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? tensors=None, "
         "Scalar[]? numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, Tensor? "
         "scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool emulate=False, "
-        "int? scratch_limit=None, int? weights=None) -> (Tensor)",
+        "int? scratch_limit=None, int? weights=None, Tensor? norm_weight=None, float norm_eps=1e-06, bool "
+        "norm_zero_centered=False, bool constant_weights=False) -> (Tensor)",
         _operations._grouped_gemm,
         ("a", "b", "offsets"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),
@@ -120,7 +123,8 @@ OPERATORS = [
         "Tensor? gate_bias=None, Tensor? residual=None, str epilogue='', str[]? names=None, Tensor[]? "
         "tensors=None, Scalar[]? numbers=None, str definitions='', bool tf32=False, bool batch_invariant=False, "
         "Tensor? scale_a=None, Tensor? scale_b=None, Tensor? scale_gate=None, bool fast_sums=False, bool "
-        "emulate=False, int? scratch_limit=None, int? weights=None) -> (Tensor, Tensor)",
+        "emulate=False, int? scratch_limit=None, int? weights=None, Tensor? norm_weight=None, float "
+        "norm_eps=1e-06, bool norm_zero_centered=False, bool constant_weights=False) -> (Tensor, Tensor)",
         _operations._grouped_gemm,
         ("a", "b", "offsets"),
         code=Code("epilogue", _code.Epilogue, {"epilogue": ""}, "extras"),

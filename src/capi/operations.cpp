@@ -268,7 +268,11 @@ static tilemint_status with_gemm_arguments(tilemint_stream stream, const tilemin
                   .moduli = read.if_given(given.moduli, "moduli"),
                   .zero_outside = given.zero_outside != 0,
                   .weights = given.weights,
-                  .out_scales = read.if_given(given.out_scales, "out_scales")});
+                  .out_scales = read.if_given(given.out_scales, "out_scales"),
+                  .norm_weight = read.if_given(given.norm_weight, "norm_weight"),
+                  .norm_eps = given.norm_eps == nullptr ? 1e-06 : *given.norm_eps,
+                  .norm_zero_centered = given.norm_zero_centered != 0,
+                  .constant_weights = given.constant_weights != 0});
   });
 }
 
@@ -322,7 +326,11 @@ static tilemint_status with_grouped_gemm_arguments(tilemint_stream stream, const
                   .moduli = read.if_given(given.moduli, "moduli"),
                   .zero_outside = given.zero_outside != 0,
                   .weights = given.weights,
-                  .out_scales = read.if_given(given.out_scales, "out_scales")});
+                  .out_scales = read.if_given(given.out_scales, "out_scales"),
+                  .norm_weight = read.if_given(given.norm_weight, "norm_weight"),
+                  .norm_eps = given.norm_eps == nullptr ? 1e-06 : *given.norm_eps,
+                  .norm_zero_centered = given.norm_zero_centered != 0,
+                  .constant_weights = given.constant_weights != 0});
   });
 }
 

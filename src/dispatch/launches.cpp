@@ -80,6 +80,8 @@ void Launches::launch(KernelRef kernel, Grid grid, std::initializer_list<Argumen
   add(*kernel.loaded,
       {.grid = {static_cast<unsigned>(grid.blocks)},
        .block = {static_cast<unsigned>(grid.threads)},
+       .shared_bytes = static_cast<unsigned>(grid.shared_bytes),
+       .cluster = {static_cast<unsigned>(grid.cluster)},
        .dependent_launch = target_.capability >= 90},
       arguments, more);
 }

@@ -32,6 +32,8 @@ struct KernelRef {
 struct Grid {
   std::int64_t blocks;
   int threads;
+  int cluster = 1;  ///< It divides the blocks.
+  int shared_bytes = 0;
 };
 
 /// For a tile kernel, which gets fewer blocks if it is persistent. With a split, each is a cluster of that many.

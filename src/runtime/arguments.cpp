@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "base/integers.hpp"
 #include "base/tensor/dtype.hpp"
@@ -111,6 +112,14 @@ std::uint32_t edge_lines(const Parameter& parameter, const Tensor& tensor) {
   return static_cast<std::uint32_t>(tensor.extent(parameter.column_major != 0 ? -1 : -2) % parameter.box_outer);
 }
 
+constexpr std::int64_t panel_bytes = 128;
+
+/// Whether its box has several panels; see InOneCopy.
+bool copies_panels(const Parameter& parameter) {
+  return parameter.box_outer >= 16 &&
+         parameter.box_inner * static_cast<std::int64_t>(size_of(dtype_of(parameter))) > panel_bytes;
+}
+
 void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::byte* block) {
   driver::TensorMapShape shape;
   shape.dtype = tensor.dtype();
@@ -126,6 +135,12 @@ void write_tensor_maps(const Parameter& parameter, const Tensor& tensor, std::by
     shape.extents[i] = static_cast<std::uint64_t>(extent);
     shape.stride_bytes[i] =
         extent == 1 ? 0 : static_cast<std::uint64_t>(tensor.stride(dimension)) * size_of(shape.dtype);
+  }
+  if (copies_panels(parameter)) {
+    const auto panel = static_cast<std::uint32_t>(panel_bytes / size_of(shape.dtype));
+    shape.box[2] = std::exchange(shape.box[0], panel) / panel;
+    if (tensor.size() > 0) shape.extents[2] = std::exchange(shape.extents[0], panel) / panel;
+    shape.stride_bytes[2] = panel_bytes;
   }
   driver::encode_tensor_map(block + parameter.map_offset, shape);
   shape.box[1] = edge_lines(parameter, tensor);
@@ -164,6 +179,12 @@ void check_arguments(const Loaded& kernel, std::span<const Argument> arguments) 
     if (std::ranges::max(tensor.extents()) > max_operand_extent) {
       refuse("{}: argument {} is {}, but an extent of an Input or Output is at most {}", kernel.name, i + 1,
              tensor.shape_text(), max_operand_extent);
+    }
+    const auto line_bytes =
+        tensor.extent(parameter.column_major != 0 ? -2 : -1) * static_cast<std::int64_t>(size_of(tensor.dtype()));
+    if (copies_panels(parameter) && line_bytes % panel_bytes != 0) {
+      refuse("{}: argument {} has lines of {} bytes, but those of an InOneCopy input are a multiple of {}", kernel.name,
+             i + 1, line_bytes, panel_bytes);
     }
   }
 }

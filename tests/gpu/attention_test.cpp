@@ -5,6 +5,7 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "ops/attention/reference.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "support/attention_case.hpp"
 #include "support/compare.hpp"
 #include "support/gpu.hpp"
@@ -171,6 +172,53 @@ TEST_CASE_METHOD(Cases, "every plan of attention is right on ragged and paged ba
   add({.batch = 6, .heads = 6, .kv_heads = 2, .queries = 2, .keys = 2500, .dim = 128, .causal = true, .page = 32});
   add({.batch = 3, .heads = 3, .kv_heads = 1, .queries = 3, .keys = 1500, .ragged_queries = true, .has_lengths = true});
   check_every_plan(cases);
+}
+
+TEST_CASE_METHOD(Cases, "a short decode is right in clusters of every size", "[attention][serving][sanitize]") {
+  add({.heads = 8, .kv_heads = 2, .keys = 1029, .dim = 128, .causal = true});
+  add({.batch = 5,
+       .heads = 7,
+       .kv_heads = 1,
+       .keys = 700,
+       .dim = 128,
+       .scale = -3,
+       .has_lengths = true,
+       .has_cache_rows = true,
+       .has_left_padding = true});
+  add({.batch = 4,
+       .heads = 6,
+       .kv_heads = 2,
+       .queries = 5,
+       .keys = 900,
+       .dtype = DType::f16,
+       .causal = true,
+       .window = 130,
+       .page = 3,
+       .sinks = DType::f32});
+  add({.batch = 3,
+       .heads = 2,
+       .queries = 7,
+       .keys = 40,
+       .dim = 256,
+       .causal = true,
+       .has_lengths = true,
+       .top_left = true,
+       .has_left_padding = true,
+       .sinks = DType::bf16});
+  add({.batch = 6, .heads = 16, .kv_heads = 1, .keys = 3000, .dim = 128, .page = 16, .has_cache_rows = true});
+  add({.batch = 2, .heads = 2, .queries = 8, .keys = 5, .dim = 128, .causal = true});
+  for (OnDevice& c : cases) {
+    const auto plans = ops::short_decode_plans(c.problem(), stream().target());
+    CHECK(plans.size() == (runtime::uses_hopper(stream().target()) ? 4 : 0));
+    for (const auto& [plan, time] : plans) {
+      CAPTURE(plan.name());
+      c.refill(random);
+      for (AnyArray* result : {&c.out, &c.lse}) std::ranges::fill(result->memory, 0xFF);
+      c.upload();
+      ops::run_plan<ops::Attention>(stream(), c.call(), plan);
+      c.check_results();
+    }
+  }
 }
 
 TEST_CASE_METHOD(Cases, "every plan is right on a server's mixed batch, with pages of any size",

@@ -88,6 +88,22 @@ TEST_CASE("an Unpadded input gives every line within the tensor, wherever a tile
                  [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(first + at[0], i) * b(i, at[1]); }); });
 }
 
+TEST_CASE("a constant input that comes in one copy is right for any number of steps, and refuses a part of a panel",
+          "[sanitize]") {
+  WITH_SEEDS(8);
+  const auto m = pick(random, 1, 200);
+  const auto n = pick(random, 1, 150);
+  const std::int64_t k = 64 * (seed < 3 ? seed : pick(random, 3, 20));
+  CAPTURE(m, n, k);
+  auto a = any_matrix<bf16>(random, m, k);
+  auto b = any_matrix<bf16>(random, k, n);
+  auto c = any_matrix<f32>(random, m, n, false);
+  KERNEL(constant_product).split_by(seed % 3 + 1)(a, b, c);
+  check_elements(c, [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(at[0], i) * b(i, at[1]); }); });
+  Array<bf16> cut(random, {k + 8, n});
+  CHECK_THROWS_WITH(KERNEL(constant_product)(a, cut, c), Catch::Contains("InOneCopy"));
+}
+
 TEST_CASE("a computed tile can be the left operand, as in attention") {
   WITH_SEEDS(2);
   const auto length = pick(random, 1, 140);

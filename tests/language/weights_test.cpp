@@ -1,5 +1,6 @@
 // The kernels of packed weights and of a mixture of experts, on the host lowering.
 #include "gemm/kernel.cuh"
+#include "gemm/skinny_weight_only.cuh"
 #include "gemm/weight_only.cuh"
 #include "language/runner.hpp"
 #include "rows/quantized.cuh"
@@ -108,6 +109,24 @@ struct LessGate {
 
 Near difference(Near value, Near gate) { return {value.value - gate.value, value.slack + gate.slack + 0x1p-20}; }
 
+/// The second expert is the gate.
+template <class T, Coding coding, int group>
+void check_skinny(std::mt19937_64& random, u32 shift) {
+  constexpr int depth = 128 * coding.in_word();
+  const std::int64_t n = pick(random, 1, 40);
+  const std::int64_t k = depth / 4 * pick(random, 1, 6);
+  CAPTURE(n, k, coding.code, group);
+  Quantized<coding> w(random, n, k, shift);
+  Array<T, 3> x(random, {1, 1, k});
+  Array<f32, 3> out({1, 1, n});
+  host::launch<skinny_weight_only_gemm<T, f32, coding, group, true, Tiling{1, 16, depth}, Layout{}, LessGate<true>>>(
+      x.view()[0], w.words.view()[0], w.by_group()[0], w.words.view()[1], w.by_group()[1], shift, w.scales_of_rows(),
+      w.scales_of_rows().slice(0, 1, 2), out.view().swapped(1, 2));
+  check_elements(out, [&](const Sizes& at) {
+    return difference(product_with<T>(x, at, w.restored, 0, at[2]), product_with<T>(x, at, w.restored, 1, at[2]));
+  });
+}
+
 }  // namespace
 
 TEST_CASE("every format of weights is rounded to nearest, and multiplied as what it stands for") {
@@ -121,6 +140,13 @@ TEST_CASE("every format of weights is rounded to nearest, and multiplied as what
   check_weight_only<f16, Coding{Code::e2m1}, 16, 64>(random, 4);
   check_weight_only<bf16, Coding{Code::e4m3}, 64, 64>(random, 7);
   check_weight_only<f16, Coding{Code::e4m3}, 64, 64>(random, 30);
+}
+
+TEST_CASE("one row is multiplied by packed weights whose groups are shorter or longer than a warp's share") {
+  WITH_SEEDS(2);
+  check_skinny<bf16, Coding{Code::u4}, 128>(random, 7);
+  check_skinny<f16, Coding{Code::u4, true}, 512>(random, 9);
+  check_skinny<bf16, Coding{Code::u8}, 512>(random, 30);
 }
 
 TEST_CASE("routed products gather their rows, and take a gate that is interleaved") {

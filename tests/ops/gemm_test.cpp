@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "support/mock_call.hpp"
 #include "support/sandbox.hpp"
 
@@ -38,6 +40,47 @@ TEST_CASE_METHOD(Product, "gemm refuses an epilogue whose parts do not fit", "[o
   CHECK_FAILS(Epilogue("value", {"row"}), "cannot be called row");
   CHECK_FAILS(Epilogue("value", {"a b"}), "identifier");
   CHECK(launches() == 0);
+}
+
+TEST_CASE_METHOD(Product, "gemm refuses a norm whose parts do not fit", "[ops]") {
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({63})}), "norm_weight is 63", "64 columns");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({1, 64})}), "norm_weight is 1x64");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({64}, DType::i32)}), "norm_weight is i32");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({64}), .norm_eps = -1}), "norm_eps is -1");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_zero_centered = true}), "no norm_weight");
+  CHECK_FAILS(gemm(stream, make({64, 64}, DType::e4m3), make({64, 64}, DType::e4m3), out, {.norm_weight = make({64})}),
+              "a is e4m3");
+  CHECK(launches() == 0);
+}
+
+TEST_CASE("weights are loaded early only if they are declared constant, and are not repacked", "[ops]") {
+  const auto loads_early = [](const std::string& fields) {
+    const auto kernels =
+        distinct_kernels(Problem::parse("gemm n=4096 k=4096 dtype=bf16 " + fields), Target::named("sm_90a"));
+    return std::ranges::any_of(kernels, [](const Kernel& one) { return test::contains(one.name(), {"Constants::"}); });
+  };
+  for (const std::string rows : {"m=1", "m=16", "m=128"}) {
+    CHECK(loads_early(rows + " constant_weights=1"));
+    CHECK(loads_early(rows + " constant_weights=1 weights=int4 group=128"));
+    CHECK_FALSE(loads_early(rows + " norm=rms"));
+    CHECK_FALSE(loads_early(rows + " constant_weights=1 unaligned=b"));
+    CHECK_FALSE(loads_early(rows + " constant_weights=1 epilogue=swiglu unaligned=g"));
+  }
+}
+
+TEST_CASE("a dense layer of a decode step has six launches", "[ops]") {
+  for (const int batch : {1, 3, 16, 40, 128}) {
+    const std::string product = fmt::format("gemm m={} dtype=bf16 constant_weights=1 ", batch);
+    for (const std::string& line :
+         {product + "n=6144 k=4096 norm=rms",
+          fmt::format("rope_append_kv batch={} heads=32 kv_heads=8 tokens=1 dim=128 dtype=bf16", batch),
+          fmt::format("attention batch={} heads=32 kv_heads=8 q=1 kv=1200 dim=128 key_lengths=1 dtype=bf16", batch),
+          product + "n=4096 k=4096 epilogue=residual", product + "n=14336 k=4096 norm=rms epilogue=swiglu",
+          product + "n=4096 k=14336 epilogue=residual"}) {
+      INFO(line);
+      CHECK(distinct_kernels(Problem::parse(line), Target::named("sm_90a")).size() == 1);
+    }
+  }
 }
 
 TEST_CASE_METHOD(Product, "gemm names the argument that is not on the stream's device", "[ops]") {

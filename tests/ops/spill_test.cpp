@@ -142,6 +142,16 @@ void check_target(std::string_view name) {
       "rope tokens=9 heads=8 dim=128 dtype=bf16\n"
       "rope_append_kv heads=32 kv_heads=8 tokens=9 dim=128 dtype=bf16 qk_norm=1\n"
       "sample vocab=128256 dtype=f32");
+  if (name == "sm_90a") {
+    sample.add_lines(
+        "gemm m=1 n=14336 k=4096 dtype=bf16 norm=rms constant_weights=1 epilogue=swiglu\n"
+        "gemm m=16 n=6144 k=4096 dtype=bf16 norm=zero_centered constant_weights=1 epilogue=bias\n"
+        "gemm m=128 n=14336 k=4096 dtype=bf16 norm=rms constant_weights=1 epilogue=swiglu\n"
+        "gemm m=256 n=28672 k=8192 dtype=bf16 constant_weights=1 epilogue=swiglu\n"
+        "attention heads=16 kv_heads=1 q=1 kv=1024 dim=64 page=16 dtype=bf16\n"
+        "attention heads=16 kv_heads=1 q=1 kv=1024 dim=128 page=16 dtype=bf16\n"
+        "attention heads=8 kv_heads=1 q=1 kv=1024 dim=256 page=16 dtype=bf16");
+  }
   sample.add_lines(
       fmt::format("moe tokens=4096 hidden=7168 intermediate=2048 experts=256 local=32 top_k=8 dtype=bf16 fp8={:d}",
                   name == "sm_90a"));

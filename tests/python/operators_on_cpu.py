@@ -73,13 +73,15 @@ def unpacked(w, layout):
 def gemm(a, b, *, beta=0, c=0, bias=0, activation=None, gate=None, gate_bias=0, residual=0, epilogue="", **options):
     if layout := options.pop("weights", None):
         b, gate = (one if one is None else unpacked(one, layout).mT for one in (b, gate))
+    if (weight := options.pop("norm_weight", None)) is not None:
+        a = rms_norm(a, weight, options.pop("norm_eps", 1e-6), zero_centered=options.pop("norm_zero_centered", False))
     value = scaled(a, options.pop("scale_a", None)) @ scaled(b, options.pop("scale_b", None)) + beta * c + bias
     if gate is not None:
         value = value * ACTIVATIONS[activation](a @ gate + gate_bias)
     elif activation:
         value = ACTIVATIONS[activation](value)
     value = value + residual + (torch.arange(b.shape[-1]) if epilogue == "value + col" else 0)
-    assert options.keys() <= {"out_dtype"}
+    assert options.keys() <= {"out_dtype", "constant_weights"}
     return value.to(options.get("out_dtype", a.dtype)).contiguous()
 
 

@@ -13,6 +13,7 @@
 #define __global__ [[maybe_unused]] static
 #define __shared__ static
 #define __launch_bounds__(...)
+#define __grid_constant__
 
 inline void __syncthreads(simt::Site site = simt::Site()) { simt::block_barrier(false, site); }
 inline int __syncthreads_or(bool holds, simt::Site site = simt::Site()) { return simt::block_barrier(holds, site); }

@@ -21,6 +21,7 @@ enum {
 
 /* The kernel computes, in f32 (or f64, for such inputs) and in this order, leaving out whatever is not given:
  *
+ *     a     = rms_norm(a, norm_weight)
  *     value = alpha * (a * b) + beta * c + bias
  *     value = activation(value), or with a gate: activation(alpha * (a * gate) + gate_bias) * value
  *     value = value + residual
@@ -71,6 +72,14 @@ typedef struct tilemint_gemm_options {
   int64_t weights;
   /* With an out of fp8, it gets an f32 scale for each 1x128. */
   const tilemint_tensor* out_scales;
+  /* [k]. Then the rows of a go through rms_norm first, with this weight. */
+  const tilemint_tensor* norm_weight;
+  /* On the host, or null. 1e-06 by default. */
+  const double* norm_eps;
+  /* The factor is 1 + norm_weight, as in Gemma. */
+  int64_t norm_zero_centered;
+  /* No unfinished kernel writes b, the gate or norm_weight, so they may be loaded before those have ended. */
+  int64_t constant_weights;
 } tilemint_gemm_options;
 
 /* Queues out[..., m, n] = a[..., m, k] * b[..., k, n]. Layouts follow from the strides, and the leading dimensions

@@ -49,7 +49,7 @@ struct Parameter {
   int writable;
   int column_major;  ///< An operand's contiguous dimension is the one before the last.
   int box_inner;     ///< Elements of the TMA box along the contiguous dimension; 0 if there is no tensor map.
-  int box_outer;
+  int box_outer;  ///< With 16 or more, a box of over 128 bytes a line is made of panels, which are one more dimension.
   int map_offset;
   int edge_map_offset;  ///< Of a second map, whose box has the lines that whole boxes leave over; 0 if there is none.
 };

@@ -28,6 +28,7 @@ struct ParameterTraits {
   Shape cluster{1, 1};
   Addressing addressing = Addressing::dense;
   bool widens = false;
+  bool is_constant = false;
 };
 
 template <class T>
@@ -43,7 +44,8 @@ inline constexpr ParameterTraits traits<Operand<Format>>{
     .shape = {Format::rows, Format::cols},
     .cluster = {Format::multicast_down, Format::multicast_across},
     .addressing = Format::addressing,
-    .widens = Format::widens};
+    .widens = Format::widens,
+    .is_constant = Format::is_constant};
 
 template <int stages, class... Inputs>
 inline constexpr ParameterTraits traits<FixedRing<stages, Inputs...>>{
@@ -80,6 +82,7 @@ struct ParameterList {
   static constexpr bool has_pages = ((traits<P>.addressing == Addressing::paged) || ...);
   static constexpr bool gathers = ((traits<P>.addressing == Addressing::gathered) || ...);
   static constexpr bool widens = (traits<P>.widens || ...);
+  static constexpr bool has_constants = (traits<P>.is_constant || ...);
   static constexpr bool has_counter = (is_same_v<P, Tensor<u32, 1>> || ...);
   static constexpr int rings = (0 + ... + int{traits<P>.kind == ParameterKind::ring});
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);

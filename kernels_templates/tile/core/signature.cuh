@@ -118,6 +118,7 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
   static constexpr bool has_loader_warps = List::gathers || List::has_pages || find_scans_ranges();
   /// No element of a Tensor is read before the first load, so the loader may find its way before its inputs are ready.
   static constexpr bool looks_ahead = find_looks_ahead() && !has_loader_warps;
+  static constexpr bool loads_early = looks_ahead && List::has_constants;
   static constexpr int resident_blocks = find_resident_blocks();
   static constexpr Overlap overlap = find_overlap();
   /// Each warp keeps whole rows, which a left operand in registers needs and which slows mma.sync for a plain GEMM.

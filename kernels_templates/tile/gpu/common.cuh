@@ -22,6 +22,17 @@ TILE_INLINE void follow_previous_kernel() {
   }
 }
 
+/// Each line of 64 bytes of the parameters misses the constant cache once, which takes about 0.3 us. A kernel that has
+/// many therefore reads them all together, while the one before it ends. `first` is a __grid_constant__.
+template <int lines>
+TILE_INLINE void prefetch_parameters(const void* first) {
+  // With an address that is not uniform the reads do not wait for one another, and with a use they are kept.
+  const u32* const words = static_cast<const u32*>(first) + threadIdx.x / 32 % 16;
+  u32 all = 0;
+  static_for<0, lines>([&](int line) { all ^= words[16 * line]; });
+  if (all == 0x9E3779B9) __nanosleep(0);
+}
+
 /// Where a debug kernel keeps the address of the word through which it reports a deadlock.
 TILE_INLINE volatile u32*& fault_word() { return *reinterpret_cast<volatile u32**>(shared_memory); }
 

@@ -78,18 +78,10 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     Plan::start(*this);
   }
 
-  /// Each line of the parameters misses the constant cache once, which takes about 0.3 us. A kernel that has many
-  /// therefore reads them all together, while the one before it ends.
   TILE_INLINE void prefetch_parameters() const {
     constexpr int lines =
         description.parameters[max(sum_of_first(List::count, int{is_argument<P>}...) - 1, 0)].offset / 64;
-    if constexpr (lines >= 6) {
-      // With an address that is not uniform the reads do not wait for one another, and with a use they are kept.
-      const u32* const words = reinterpret_cast<const u32*>(bytes) + threadIdx.x / 32 % 16;
-      u32 all = 0;
-      static_for<0, lines + 1>([&](int line) { all ^= words[16 * line]; });
-      if (all == 0x9E3779B9) __nanosleep(0);
-    }
+    if constexpr (lines >= 6) detail::prefetch_parameters<lines + 1>(bytes);
   }
 
   template <Role role>

@@ -39,6 +39,15 @@ TILE_INLINE void pack_fragment(u32 (&fragment)[4], const ATile& tile, int block,
   }
 }
 
+/// The reverse.
+template <class ATile>
+TILE_INLINE void unpack_fragment(ATile& tile, int block, int step, const u32 (&fragment)[4]) {
+  static_for<0, 8>([&](int n) {
+    tile.registers.at[2 * block + n / 2 % 2][4 * step + n / 4 * 2 + n % 2] =
+        bit_cast<typename ATile::Element>(static_cast<u16>(fragment[n / 2] >> n % 2 * 16));
+  });
+}
+
 /// Tensor cores transpose only 16-bit elements, so a left operand of tf32 that is not K-major goes through registers.
 template <class Left>
 inline constexpr bool is_transposed_tf32 = false;
@@ -84,10 +93,7 @@ TILE_INLINE ATile load_fragments(const Shared& shared) {
   each_fragment<ATile>(shared, [&](u32 address, int down, int across) {
     u32 words[4];
     Shared::order == row_major ? ptx::ldmatrix(words, address) : ptx::ldmatrix_trans(words, address);
-    static_for<0, 8>([&](int n) {
-      tile.registers.at[2 * down + n / 2 % 2][4 * across + n / 4 * 2 + n % 2] =
-          bit_cast<typename ATile::Element>(static_cast<u16>(words[n / 2] >> n % 2 * 16));
-    });
+    unpack_fragment(tile, down, across, words);
   });
   return tile;
 }

@@ -250,14 +250,14 @@ void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& firsts, Secon
   chain.free_left();
 }
 
-template <int slices, class Acc, class ARing, class LoadsOf, class Transform>
+template <class Right, int slices, class Acc, class ARing, class LoadsOf, class Transform>
 void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
   for_each<typename Acc::Block>(
       ring, count, loads_of,
       [&]([[maybe_unused]] int number, [[maybe_unused]] const auto& left, [[maybe_unused]] const auto& right,
           [[maybe_unused]] const auto&... more) {
         if constexpr (Acc::Block::computes)
-          each_slice(transform(number, left, more...), right,
+          each_slice(transform(number, left, more...), Right{right.address},
                      [&](bool /*is_first*/, const auto& a, const auto& b) { multiply<true>(acc, a, b); });
       });
 }

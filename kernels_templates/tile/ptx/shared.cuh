@@ -5,6 +5,13 @@
 
 namespace tile::ptx {
 
+/// A cache policy for L2, for the copies that take one.
+TILE_INLINE u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
 /// Copies the first `bytes` of 16 and fills the rest with zeros. With 0 bytes, `from` is not touched.
 TILE_INLINE void copy_async(u32 to, const void* from, u32 bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
@@ -16,6 +23,13 @@ TILE_INLINE void copy_async_or_zero(u32 to, const void* from, bool exists) {
   asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p;}" ::"r"(to),
                "l"(from), "r"(u32{exists})
                : "memory");
+}
+TILE_INLINE void copy_async_or_zero(u32 to, const void* from, bool exists, u64 policy) {
+  asm volatile(
+      "{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, p, "
+      "%3;}" ::"r"(to),
+      "l"(from), "r"(u32{exists}), "l"(policy)
+      : "memory");
 }
 TILE_INLINE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int pending>
@@ -68,6 +82,12 @@ TILE_INLINE void stmatrix_trans(u32 row, const u32 (&from)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
                "r"(from[1]), "r"(from[2]), "r"(from[3])
                : "memory");
+}
+
+/// The transpose of such a matrix, of which each lane has a word.
+TILE_INLINE u32 movmatrix(u32 word) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(word));
+  return word;
 }
 
 /// Writes 16 bytes to distributed shared memory, and counts them on an mbarrier of the block that gets them.

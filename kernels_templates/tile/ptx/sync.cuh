@@ -54,6 +54,11 @@ TILE_INLINE u32 map_to_rank(u32 address, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
 }
+template <class T>
+TILE_INLINE T* in_rank(T* shared, u32 rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
+  return shared;
+}
 TILE_INLINE void mbarrier_arrive_in_cluster(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
 }

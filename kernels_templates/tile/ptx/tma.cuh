@@ -39,6 +39,20 @@ TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barri
       "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");
 }
+TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[3], u32 barrier, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%4, %5, %6}], [%2], %3;" ::"r"(to),
+      "l"(map), "r"(barrier), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2])
+      : "memory");
+}
+TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barrier, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
+      "l"(map), "r"(barrier), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
 
 TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[3], u32 barrier, u16 mask) {
   asm volatile(
@@ -52,6 +66,20 @@ TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[5], u32 
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
       "l"(map), "r"(barrier), "h"(mask), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[3], u32 barrier, u16 mask, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+      " [%0], [%1, {%5, %6, %7}], [%2], %3, %4;" ::"r"(to),
+      "l"(map), "r"(barrier), "h"(mask), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2])
+      : "memory");
+}
+TILE_INLINE void tma_multicast(u32 to, const void* map, const int (&at)[5], u32 barrier, u16 mask, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+      " [%0], [%1, {%5, %6, %7, %8, %9}], [%2], %3, %4;" ::"r"(to),
+      "l"(map), "r"(barrier), "h"(mask), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");
 }
 

@@ -35,6 +35,12 @@ class Step:
     reserve: Callable[..., tuple[Tensor, Tensor]] | None = None
     """Or else: reserve(k, v) gives the caches to append them to, by the `key_lengths` among the masks."""
 
+    @property
+    def products(self) -> dict[str, Any]:
+        """Options of gemm. Where a step has a `reserve`, PyTorch has just set its lengths, with a kernel that waited
+        for all earlier writes."""
+        return {} if self.reserve is None else {"constant_weights": True}
+
 
 def _eps(norm: Any) -> float:
     return float(norm.eps if hasattr(norm, "eps") else norm.variance_epsilon)
@@ -42,6 +48,11 @@ def _eps(norm: Any) -> float:
 
 def rms_norm(x: Tensor, norm: Any, family: Family) -> Tensor:
     return ops.rms_norm(x, local(norm.weight), _eps(norm), zero_centered=family.zero_centered)
+
+
+def _after(norm: Any, family: Family) -> dict[str, Any]:
+    """The options with which a product applies that norm first."""
+    return {"norm_weight": local(norm.weight), "norm_eps": _eps(norm), "norm_zero_centered": family.zero_centered}
 
 
 def _heads(x: Tensor, batch: int, dim: int) -> Tensor:
@@ -61,9 +72,10 @@ def _rows(heads: Tensor) -> Tensor:
     return heads.flatten(2).flatten(0, 1)
 
 
-def _self_attention(x: Tensor, batch: int, attention: Any, family: Family, step: Step) -> Tensor:
+def _self_attention(x: Tensor, batch: int, layer: Any, family: Family, step: Step) -> Tensor:
+    attention, options = layer.self_attn, _after(layer.input_layernorm, family) | step.products
     modules = attention.q_proj, attention.k_proj, attention.v_proj
-    q, k, v = (_heads(one, batch, attention.head_dim) for one in projections(x, modules))
+    q, k, v = (_heads(one, batch, attention.head_dim) for one in projections(x, modules, **options))
     if step.reserve is None:
         if family.qk_norm:
             q, k = rms_norm(q, attention.q_norm, family), rms_norm(k, attention.k_norm, family)
@@ -101,15 +113,18 @@ def _absorbed_attention(q_pass: Tensor, q_rot: Tensor, latents: Tensor, attentio
     return _rows(by_head(_attend(q, with_rotary, latents, attention, step), of_values.mT))
 
 
-def _latent_attention(x: Tensor, batch: int, attention: Any, family: Family, step: Step) -> Tensor:
+def _latent_attention(x: Tensor, batch: int, layer: Any, family: Family, step: Step) -> Tensor:
     """MLA. As in the stock model, the cache has the latents as its keys, and their rotary parts as its values."""
+    attention, x = layer.self_attn, rms_norm(x, layer.input_layernorm, family)
     if attention.q_lora_rank is None:
-        q = linear(x, attention.q_proj)
+        q = linear(x, attention.q_proj, **step.products)
     else:
-        q = linear(rms_norm(linear(x, attention.q_a_proj), attention.q_a_layernorm, family), attention.q_b_proj)
+        q = linear(x, attention.q_a_proj, **step.products)
+        q = linear(q, attention.q_b_proj, **_after(attention.q_a_layernorm, family), **step.products)
     nope, rotary, rank = attention.qk_nope_head_dim, attention.qk_rope_head_dim, attention.kv_lora_rank
     q_pass, q_rot = _heads(q, batch, nope + rotary).split([nope, rotary], -1)
-    latents, k_rot = _heads(linear(x, attention.kv_a_proj_with_mqa), batch, rank + rotary).split([rank, rotary], -1)
+    compressed = linear(x, attention.kv_a_proj_with_mqa, **step.products)
+    latents, k_rot = _heads(compressed, batch, rank + rotary).split([rank, rotary], -1)
     if attention.config.rope_interleave:  # the stock cache has the pairs taken apart
         q_rot, k_rot = (torch.cat([one[..., ::2], one[..., 1::2]], -1) for one in (q_rot, k_rot))
     q_rot, k_rot = _rope(q_rot, step), _rope(k_rot, step).transpose(1, 2)
@@ -128,9 +143,9 @@ def _latent_attention(x: Tensor, batch: int, attention: Any, family: Family, ste
     return _rows(_attend(torch.cat([q_pass, q_rot], -1), k.transpose(1, 2), v.transpose(1, 2), attention, step))
 
 
-def _gated_mlp(x: Tensor, mlp: Any, residual: Tensor | None) -> Tensor:
-    hidden = linear(x, mlp.up_proj, gate=mlp.gate_proj, activation=activation_of(mlp.act_fn))
-    return linear(hidden, mlp.down_proj, residual=residual)
+def _gated_mlp(x: Tensor, mlp: Any, residual: Tensor | None, step: Step, **norm: Any) -> Tensor:
+    hidden = linear(x, mlp.up_proj, gate=mlp.gate_proj, activation=activation_of(mlp.act_fn), **norm, **step.products)
+    return linear(hidden, mlp.down_proj, residual=residual, **step.products)
 
 
 def expert_arguments(experts: Any, family: Family) -> dict[str, Any]:
@@ -146,11 +161,9 @@ def expert_arguments(experts: Any, family: Family) -> dict[str, Any]:
     return {"up": gate_up.mT, "down": down.mT, "interleaved": True, **biases, **clamp}
 
 
-def _mlp(x: Tensor, mlp: Any, family: Family, residual: Tensor | None) -> Tensor:
-    if not hasattr(mlp, "experts"):
-        return _gated_mlp(x, mlp, residual)
+def _experts(x: Tensor, mlp: Any, family: Family, residual: Tensor, step: Step) -> Tensor:
     if hasattr(mlp, "shared_experts"):
-        residual = _gated_mlp(x, mlp.shared_experts, residual)
+        residual = _gated_mlp(x, mlp.shared_experts, residual, step)
     router = getattr(mlp, family.router)
     logits = ops.gemm(x, local(router.weight).T, bias=local(getattr(router, "bias", None)), out_dtype=torch.float32)
     arguments = {"top_k": router.top_k, **family.routing(router), **expert_arguments(mlp.experts, family)}
@@ -163,16 +176,17 @@ def _mlp(x: Tensor, mlp: Any, family: Family, residual: Tensor | None) -> Tensor
 
 
 def decoder_layer(hidden: Tensor, layer: Any, family: Family, step: Step) -> Tensor:
-    x, attention = hidden.flatten(0, 1), layer.self_attn
-    attend = _latent_attention if family.mla else _self_attention
-    attended = attend(rms_norm(x, layer.input_layernorm, family), len(hidden), attention, family, step)
+    x, norm = hidden.flatten(0, 1), layer.post_attention_layernorm
+    attended = (_latent_attention if family.mla else _self_attention)(x, len(hidden), layer, family, step)
     if not family.sandwich_norms:
-        x = linear(attended, attention.o_proj, residual=x)
-        return _mlp(rms_norm(x, layer.post_attention_layernorm, family), layer.mlp, family, x).view(hidden.shape)
-    update = rms_norm(linear(attended, attention.o_proj), layer.post_attention_layernorm, family)
+        x = linear(attended, layer.self_attn.o_proj, residual=x, **step.products)
+        if hasattr(layer.mlp, "experts"):
+            return _experts(rms_norm(x, norm, family), layer.mlp, family, x, step).view(hidden.shape)
+        return _gated_mlp(x, layer.mlp, x, step, **_after(norm, family)).view(hidden.shape)
+    update = rms_norm(linear(attended, layer.self_attn.o_proj, **step.products), norm, family)
     norm = layer.pre_feedforward_layernorm
     normed, x = ops.add_rms_norm(update, x, local(norm.weight), _eps(norm), zero_centered=family.zero_centered)
-    update = rms_norm(_mlp(normed, layer.mlp, family, None), layer.post_feedforward_layernorm, family)
+    update = rms_norm(_gated_mlp(normed, layer.mlp, None, step), layer.post_feedforward_layernorm, family)
     return ops.map("a + b", ["a", "b"], [x, update]).view(hidden.shape)
 
 

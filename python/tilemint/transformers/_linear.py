@@ -26,7 +26,7 @@ def linear(x: Tensor, module: Any, *, gate: Any = None, residual: Tensor | None 
         options.update(gate=_operand(gate), gate_bias=local(gate.bias))
     if sharded_dimension(getattr(module, "weight", None)) == 1:
         bias = local(module.bias) if rank_in(module.weight) == 0 else None
-        return all_reduced(ops.gemm(x, _operand(module), bias=bias), module.weight, residual)
+        return all_reduced(ops.gemm(x, _operand(module), bias=bias, **options), module.weight, residual)
     return ops.gemm(x, _operand(module), weights=_layout(module), bias=local(module.bias), residual=residual, **options)
 
 
@@ -57,21 +57,27 @@ def joined(parameters: Sequence[Tensor]) -> Tensor | None:
         with torch.inference_mode(parts[0].is_inference()), torch.no_grad():
             for part, view in zip(parts, torch.cat(parts).split([len(part) for part in parts]), strict=True):
                 part.data = view
+        if parts[0].is_cuda:
+            torch.cuda.current_stream(parts[0].device).synchronize()  # the next product may load them early
     first = local(parameters[0])
     return first.as_strided((sum(len(part) for part in parts), *first.shape[1:]), first.stride())
 
 
-def projections(x: Tensor, modules: Sequence[Any]) -> Sequence[Tensor]:
-    """The results of several linear layers, from one product where that can be had."""
+def projections(x: Tensor, modules: Sequence[Any], **options: Any) -> Sequence[Tensor]:
+    """The results of several linear layers, from one product where that can be had. It takes the options."""
     first, biases = modules[0], [module.bias for module in modules if module.bias is not None]
     is_traced = torch.compiler.is_compiling()  # a traced graph cannot know where its inputs will lie
     if isinstance(first, PackedLinear):
         bias = None if not biases or is_traced else joined(biases)
         bias = torch.cat(biases) if biases and bias is None else bias
-        whole = ops.gemm(x, first.matrix.data, weights=first.matrix.layout, bias=bias)
+        whole = ops.gemm(x, first.matrix.data, weights=first.matrix.layout, bias=bias, **options)
         return list(whole.split([module.out_features for module in modules], -1))
     if not is_traced and len(biases) in (0, len(modules)):
         weight, bias = joined([module.weight for module in modules]), joined(biases) if biases else None
         if weight is not None and (bias is not None or not biases):
-            return list(ops.gemm(x, weight.T, bias=bias).split([len(local(one.weight)) for one in modules], -1))
+            return list(
+                ops.gemm(x, weight.T, bias=bias, **options).split([len(local(one.weight)) for one in modules], -1)
+            )
+    if "norm_weight" in options:
+        x = ops.rms_norm(x, options["norm_weight"], options["norm_eps"], zero_centered=options["norm_zero_centered"])
     return [linear(x, module) for module in modules]

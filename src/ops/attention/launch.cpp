@@ -90,6 +90,10 @@ class AttentionLaunches {
         v_(p_.widened_bytes() > 0 ? widened_values() : input(Role::v, p_.key_rows() > 0)),
         out_(call.view(Role::o)),
         lse_(options_.lse ? by_head(unsqueezed(*options_.lse, options_.lse->rank())) : absent(4)) {
+    if (plan.main.cluster > 0) {
+      enqueue_short_decode(plan.main);
+      return;
+    }
     if (p_.mask != Addend::none || p_.has_mask_rule()) classify_cells();
     // A merge has ended before the next pass begins.
     partials_ = to.scratch(std::max(partial_bytes(plan.main), plan.decode ? partial_bytes(*plan.decode) : 0));
@@ -129,10 +133,13 @@ class AttentionLaunches {
     }
   }
 
+  [[nodiscard]] std::int64_t cache_entries() const {
+    return (options_.page_table ? *options_.page_table : k_).extent(0);
+  }
+
   void add_sequences(ArgumentList& list) const {
-    const std::int64_t entries = options_.page_table ? options_.page_table->extent(0) : k_.extent(0);
     add_all(list,
-            {p_.batch, p_.queries, p_.keys, entries, or_absent(options_.query_offsets, 1),
+            {p_.batch, p_.queries, p_.keys, cache_entries(), or_absent(options_.query_offsets, 1),
              or_absent(options_.key_offsets, 1), or_absent(options_.key_lengths, 1),
              or_absent(options_.left_padding, 1), or_absent(options_.cache_rows, 1), or_absent(options_.page_table, 2),
              p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
@@ -242,6 +249,40 @@ class AttentionLaunches {
     for (const Argument& extra : options_.extras) list.add(extra);
     to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);
     if (pass.splits()) merge(pass, split);
+  }
+
+  void enqueue_short_decode(const AttentionPass& pass) const {
+    const auto dim = static_cast<int>(p_.dim);
+    const KernelRef kernel =
+        to_.kernel("attention/short_decode.cuh", "attention_short_decode<{}, {}, {}, {}, {}>", device_name_of(p_.dtype),
+                   device_name_of(dtype_of(p_.sinks)), dim, pass.tiling.queries, p_.page > 0);
+    const Target& target = to_.target();
+    const std::int64_t blocks = p_.batch * p_.kv_heads * pass.cluster;
+    // A multiprocessor takes in only so much, so blocks must not share one while another is free.
+    const int shared_bytes = blocks <= target.sm_count ? target.shared_bytes / 2 + 1024
+                                                       : kernels::short_decode_shared_bytes(dim, pass.tiling.queries);
+    const Grid grid{blocks, 32 * kernels::short_decode_warps(dim, pass.tiling.queries), pass.cluster, shared_bytes};
+    to_.launch(kernel, grid,
+               {q_,
+                k_,
+                v_,
+                out_,
+                lse_,
+                or_absent(options_.sinks, 1),
+                or_absent(options_.key_lengths, 1),
+                or_absent(options_.left_padding, 1),
+                or_absent(options_.cache_rows, 1),
+                or_absent(options_.page_table, 2),
+                p_.is_uniform() ? absent(1) : to_.fault_word(),
+                p_.kv_heads,
+                p_.group(),
+                p_.keys,
+                cache_entries(),
+                p_.before(),
+                p_.after(),
+                p_.top_left,
+                call_.scale,
+                2 * target.sm_count});
   }
 
   void merge(const AttentionPass& pass, const SplitKv& split) const {

@@ -324,6 +324,7 @@ Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& t
     };
     if (!may_mix || std::ranges::none_of(plans, has_its_name)) plans.push_back({{pass}, time + handicap});
   }
+  for (const auto& plan : short_decode_plans(p, target)) plans.push_back(plan);
   return plans;
 }
 
@@ -332,6 +333,7 @@ std::int64_t AttentionPass::partial_bytes(const AttentionProblem& p) const {
 }
 
 std::string AttentionPass::name() const {
+  if (cluster > 0) return fmt::format("tile={}x{} cluster={}", tiling.queries, tiling.keys, cluster);
   return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys,
                      tiling.resident, tiling.pack_gqa, tiling.query_stages, parts,
                      names_lanes ? fmt::format(" lanes={}", lanes) : "");

@@ -23,6 +23,7 @@ inline std::int64_t packing_of(const AttentionProblem& p, const AttentionTiling&
 struct AttentionPass {
   AttentionTiling tiling;  ///< Without what follows from the problem alone, which completed() adds.
   int parts = 1;           ///< The most slices for each round. With 1, no work tile is split.
+  int cluster = 0;         ///< Unless it is 0, the kernel is that of short_decode.cuh, with clusters of so many.
   int lanes = 1;
   int slices = 1;
   int most_splits = 0;  ///< In one lane.
@@ -52,6 +53,10 @@ struct AttentionPlan {
 
   [[nodiscard]] std::string name() const { return decode ? main.name() + " and " + decode->name() : main.name(); }
 };
+
+/// Those of the kernel for a short decode, if it serves the problem. The estimates are on the scale of the other
+/// plans'.
+Plans<AttentionPlan> short_decode_plans(const AttentionProblem& problem, const Target& target);
 
 /// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six. The last
 /// serves any size.

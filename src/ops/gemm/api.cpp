@@ -91,6 +91,7 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   problem.tf32 = options.tf32 && a.dtype() == DType::f32;
   problem.batch_invariant = options.batch_invariant;
   problem.fast_sums = options.fast_sums;
+  problem.constant_weights = options.constant_weights;
   problem.b_dtype = problem.packing ? a.dtype() : b.dtype();
   if (options.emulate) problem.scratch_limit = limit_or_usual(options.scratch_limit);
   if (options.scratch_limit != 0 && !options.emulate) wrong("scratch_limit needs emulate");
@@ -100,6 +101,7 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
     if (tensors_[operand] != nullptr) add(operand, *tensors_[operand]);
   }
   read_out_scales();
+  read_norm();
   read_epilogue();
   if (options.scale_a || options.scale_b || options.scale_gate) read_scales();
   std::array batched_tensors = tensors_;

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit.
-// schema 30fddb8c9ba8c9f1
+// schema 13070cc5b8546646
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -10,8 +10,8 @@ namespace tilemint::ops {
 
 struct GemmArguments {
   static constexpr const char* name = "gemm";
-  static constexpr std::size_t tensor_count = 13;
-  static constexpr std::size_t value_count = 13;
+  static constexpr std::size_t tensor_count = 14;
+  static constexpr std::size_t value_count = 16;
 
   const Tensor& a;
   const Tensor& b;
@@ -45,13 +45,17 @@ struct GemmArguments {
     to.value(options.zero_outside);
     to.value(options.weights);
     to.tensor("out_scales", options.out_scales, dispatch::Use::write);
+    to.tensor("norm_weight", options.norm_weight, dispatch::Use::read);
+    to.value(options.norm_eps);
+    to.value(options.norm_zero_centered);
+    to.value(options.constant_weights);
   }
 };
 
 struct GroupedGemmArguments {
   static constexpr const char* name = "grouped_gemm";
-  static constexpr std::size_t tensor_count = 14;
-  static constexpr std::size_t value_count = 13;
+  static constexpr std::size_t tensor_count = 15;
+  static constexpr std::size_t value_count = 16;
 
   const Tensor& a;
   const Tensor& b;
@@ -87,6 +91,10 @@ struct GroupedGemmArguments {
     to.value(options.zero_outside);
     to.value(options.weights);
     to.tensor("out_scales", options.out_scales, dispatch::Use::write);
+    to.tensor("norm_weight", options.norm_weight, dispatch::Use::read);
+    to.value(options.norm_eps);
+    to.value(options.norm_zero_centered);
+    to.value(options.constant_weights);
   }
 };
 

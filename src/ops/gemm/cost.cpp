@@ -43,14 +43,15 @@ double promotion_cost(const GemmProblem& problem, const GemmPlan& plan, double e
                                                        : 0);
 }
 
-/// The time of the kernels that copy operands into scratch.
+/// The time of the kernels that copy or normalise operands into scratch.
 double repacking_cost(const GemmProblem& problem, const GemmPlan& plan, double a_bytes, double b_bytes,
                       const Target& target, const Rates& rates) {
   const auto copy = [&](OperandLayout layout, bool is_right, double bytes) {
     if (!route_of(problem, plan, layout, is_right).repacked) return 0.0;
     return rates.second_kernel + 2 * bytes / (rates.memory * target.sm_count);
   };
-  return copy(problem.a, false, a_bytes) + copy(problem.b, true, b_bytes);
+  const double norm = problem.has_norm() && !plan.fuses_norm ? 2.5 + 2 * a_bytes / (rates.memory * target.sm_count) : 0;
+  return norm + copy(problem.a, false, a_bytes) + copy(problem.b, true, b_bytes);
 }
 
 /// Of one multiprocessor in a microsecond. The rate is stated for 16-bit operands on wgmma.
@@ -98,12 +99,6 @@ double operand_traffic(const GemmProblem& problem, const GemmPlan& plan, const T
 
 }  // namespace
 
-std::int64_t usable_multiprocessors(const Target& target, int cluster) {
-  constexpr std::array of_132{0, 132, 132, 117, 120, 110, 102, 105, 120};  // as the driver reports for an H200
-  const int usable = target.sm_count * of_132.at(static_cast<std::size_t>(cluster)) / 132;
-  return std::max(usable / cluster, 1) * std::int64_t{cluster};
-}
-
 double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
                              const Rates& rates) {
   const Tiling& tiling = plan.tiling;
@@ -120,7 +115,7 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
 
   const int cluster = tiling.cluster() * plan.split;
   const std::int64_t blocks = grid.tiles * plan.split;
-  const std::int64_t usable = usable_multiprocessors(target, cluster);
+  const std::int64_t usable = runtime::usable_multiprocessors(target, cluster);
   const double waves = real(ceil_div(blocks, usable));
   const double rounds = real(ceil_div(blocks, usable * tiling.resident));
   // The blocks of the busiest multiprocessor.

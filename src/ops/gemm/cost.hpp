@@ -54,7 +54,4 @@ struct Rates {
 double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, const Target& target,
                              const Rates& rates);
 
-/// A cluster lies within one group of multiprocessors, and the groups differ in size, so wide clusters leave some idle.
-std::int64_t usable_multiprocessors(const Target& target, int cluster);
-
 }  // namespace tilemint::ops

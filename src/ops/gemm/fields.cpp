@@ -23,6 +23,7 @@ std::string unaligned_letters(const GemmProblem& p, bool if_dense) {
   if (cuts_columns || !(if_dense ? dense_is_aligned(p.c, p.m, p.n, 2, p.out) : p.c.aligned)) letters += 'o';
   if (p.epilogue.gated && !(if_dense ? b : p.gate_aligned)) letters += 'g';
   if (p.scaling == Scaling::mx && !(p.scales_along_k() % 4 == 0 && (if_dense || p.scales_aligned))) letters += 's';
+  if (p.has_norm() && !if_dense && !p.norm_aligned) letters += 'w';
   return letters.empty() ? "none" : letters;
 }
 
@@ -30,13 +31,14 @@ void alignment_field(Fields& line, GemmProblem& p) {
   std::string letters = unaligned_letters(p, false);
   line.optional("unaligned", letters, unaligned_letters(p, true));
   letters = lower_case(letters);
-  if (letters != "none" && letters.find_first_not_of("abogs") != std::string_view::npos)
-    refuse("unaligned is '{}', but it must be none, or some of the letters a, b, o, g and s", letters);
+  if (letters != "none" && letters.find_first_not_of("abogsw") != std::string_view::npos)
+    refuse("unaligned is '{}', but it must be none, or some of the letters a, b, o, g, s and w", letters);
   const auto aligned = [&](char letter) { return letters == "none" || letters.find(letter) == std::string_view::npos; };
   p.a.aligned = aligned('a');
   p.b.aligned = aligned('b') || p.packing;
   p.c.aligned = aligned('o') && !(p.is_grouped() && p.c.column_major);
   p.gate_aligned = aligned('g') || !p.epilogue.gated || p.packing;
+  p.norm_aligned = aligned('w') || !p.has_norm();
   p.scales_aligned = p.scaling != Scaling::mx || (aligned('s') && p.scales_along_k() % 4 == 0);
 }
 
@@ -140,6 +142,10 @@ void GemmProblem::fields(Fields& line) {
   line.choice("out_layout", c.column_major, {"n", "t"});
   line.reserve("unaligned");
   option_fields(line);
+  line.optional("constant_weights", constant_weights, false);
+  line.choice("norm", norm, {"none", "rms", "zero_centered"});
+  line.optional("norm_weight", norm_dtype, has_norm() ? dtype : DType{});
+  if (!has_norm() && norm_dtype != DType{}) refuse("norm_weight needs a norm");
   if (!is_grouped()) emulation_fields(line, *this);
   scale_fields(line, *this);
   epilogue.fields(line, is_float(out) ? out : DType::f32);

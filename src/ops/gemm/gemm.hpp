@@ -21,6 +21,11 @@ struct Routing {
   const Tensor* next = &absent(2);      ///< The bytes of each matrix of the product that follows.
 };
 
+/// An operand of a plan's kernel. The skinny ones take a batch of one as a matrix.
+inline Tensor as_operand(const GemmPlan& plan, const Tensor& batch) {
+  return plan.skinny ? Tensor(batch.data(), batch.dtype(), batch.extents().last(2), batch.strides().last(2)) : batch;
+}
+
 class Gemm {
  public:
   class Reference;
@@ -71,6 +76,7 @@ class Gemm {
   void stand_in_for_weights();
   void read_packed_weights();
   void read_out_scales();
+  void read_norm();
   void check_groups() const;
   void check_shapes() const;
   /// Refuses numbers that the epilogue's type cannot hold, and totals that the output's may not.
@@ -90,10 +96,13 @@ class Gemm {
   /// a, b or the gate as the kernel reads it, through scratch if need be.
   [[nodiscard]] Tensor input(const GemmPlan& plan, std::size_t operand, OperandLayout layout, std::int64_t slice,
                              Launches& to) const;
+  /// a after a norm that has a kernel of its own.
+  [[nodiscard]] Tensor normalized(const Tensor& a, Launches& to) const;
+  /// The arguments of a norm within the product.
+  void add_norm(ArgumentList& arguments) const;
   /// Adds a, the weights and their gate to the arguments of a weight-only kernel.
   void add_packed_operands(ArgumentList& arguments, const GemmPlan& plan, std::int64_t slice, Launches& to) const;
-  [[nodiscard]] Tensor permuted(const Tensor& order, const Tensor& order_of_gate, std::int64_t slice,
-                                Launches& to) const;
+  [[nodiscard]] Tensor permuted(const Tensor& x, const Tensor& order, const Tensor& order_of_gate, Launches& to) const;
   void enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const;
 
   const GemmOptions* options_;

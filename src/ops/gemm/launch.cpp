@@ -1,5 +1,5 @@
-#include "ops/gemm/cost.hpp"
 #include "ops/gemm/emulation.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -27,6 +27,16 @@ std::string input_types(const GemmProblem& p, const GemmPlan& plan) {
                      device_name_of(plan.swapped ? p.dtype : p.b_dtype));
 }
 
+/// Its last members. Weights that are repacked lie in scratch, which the kernel before has just written.
+std::string norm_and_constants(const GemmProblem& p, const GemmPlan& plan) {
+  std::string members;
+  if (plan.fuses_norm) members = p.norm == Norm::plain ? ", .norm=Norm::plain" : ", .norm=Norm::zero_centered";
+  const bool is_repacked = route_of(p, plan, {p.b.column_major, p.b.aligned && p.gate_aligned}, true).repacked;
+  if (p.constant_weights && plan.hopper && !is_repacked)
+    members += plan.swapped ? ", .constants=Constants::left" : ", .constants=Constants::right";
+  return members;
+}
+
 /// Arguments by position, in the order that all the templates share.
 std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& t = plan.tiling;
@@ -34,14 +44,15 @@ std::string tiling_and_layout(const GemmProblem& problem, const GemmPlan& plan) 
   const bool b = route_of(problem, plan, problem.b, true).column_major;
   return fmt::format(
       "Tiling{{.m={}, .n={}, .k={}, .cluster_m={}, .cluster_n={}, .resident={}{}}}, "
-      "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}}}",
+      "Layout{{.a={}, .b={}, .c={}, .c_aligned={}, .rank={}{}{}{}}}",
       t.m, t.n, t.k, t.cluster_m, t.cluster_n, t.resident,
       t.overlap == Overlap::none ? "" : fmt::format(", .overlap=Overlap::{}", name_of(t.overlap)),
       order(plan.swapped ? !b : a), order(plan.swapped ? !a : b), order(problem.c.column_major != plan.swapped),
       problem.c.aligned || plan.parts > 1, problem.rank, variant(problem, plan),
       problem.has_long_sums() && plan.parts == 1 ? ", .long_sums=true"
       : problem.interleaved                      ? ", .interleaved=true"
-                                                 : "");
+                                                 : "",
+      norm_and_constants(problem, plan));
 }
 
 const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
@@ -50,12 +61,19 @@ const Kernel& mainloop_kernel(const GemmProblem& p, const GemmPlan& plan) {
   if (plan.parts > 1)
     return built_in_kernel(gemm_header, fmt::format("gemm_split_k<{}, {}>", types, arguments),
                            {.portable = p.is_portable()});
+  if (plan.skinny && !p.packing) {
+    return p.epilogue.kernel(
+        {"gemm/skinny.cuh",
+         fmt::format("skinny_gemm<{}, {}, {}, {}", types, device_name_of(p.out), p.epilogue.gated, arguments), p.rank,
+         false, 16});
+  }
   if (p.packing) {
     return p.epilogue.kernel(
-        {"gemm/weight_only.cuh",
-         fmt::format("weight_only_gemm<{}, {}, {}, {}, {}, {}", types, device_name_of(p.out), p.packing.coding_text(),
+        {plan.skinny ? "gemm/skinny_weight_only.cuh" : "gemm/weight_only.cuh",
+         fmt::format("{}weight_only_gemm<{}, {}, {}, {}, {}, {}", plan.skinny ? "skinny_" : "", types,
+                     device_name_of(p.out), p.packing.coding_text(),
                      std::min<std::int64_t>(p.packing.group(), plan.tiling.k), p.epilogue.gated, arguments),
-         p.rank, true, columns_at_once(p, plan)});
+         p.rank, plan.swapped, plan.skinny ? 16 : columns_at_once(p, plan)});
   }
   return p.epilogue.kernel({gemm_header,
                             fmt::format("{}<{}, {}, {}", p.epilogue.gated && !p.interleaved ? "gated_gemm" : "gemm",
@@ -139,6 +157,7 @@ Tensor Gemm::input(const GemmPlan& plan, std::size_t operand, OperandLayout layo
                    Launches& to) const {
   const Tensor given =
       operand == slot::gate && problem.interleaved ? with_odd_columns(view(operand, slice)) : view(operand, slice);
+  if (operand == slot::a && problem.has_norm() && !plan.fuses_norm) return normalized(given, to);
   const Route route = route_of(problem, plan, layout, operand != slot::a);
   if (!route.repacked) return given;
   if (problem.dequantized) {
@@ -177,10 +196,10 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   } else {
     const Tensor a = input(plan, slot::a, p.a, slice, to);
     const Tensor b = input(plan, p.interleaved ? slot::gate : slot::b, p.b, slice, to);
-    arguments.add(swapped ? b : a, swapped);
-    arguments.add(swapped ? a : b, swapped);
-    if (p.epilogue.gated && !p.interleaved)
-      arguments.add(input(plan, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
+    const auto add = [&](const Tensor& operand) { arguments.add(as_operand(plan, operand), swapped); };
+    add(swapped ? b : a);
+    add(swapped ? a : b);
+    if (p.epilogue.gated && !p.interleaved) add(input(plan, slot::gate, {p.b.column_major, p.gate_aligned}, slice, to));
   }
 
   // The parts lie in scratch as the output does, so that adding them needs no transposition.
@@ -192,6 +211,7 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   plan.parts == 1 ? add_terms(arguments, slice, swapped) : arguments.add(plan.parts);
   add_block_scales(*this, swapped, slice, arguments, to);
   if (p.has_out_scales()) arguments.add(view(slot::out_scales, slice));
+  if (plan.fuses_norm) add_norm(arguments);
   if (p.schedule != Schedule::all) arguments.add(*tensors_[slot::offsets]);
   if (p.is_grouped()) p.is_listed() ? arguments.add(*routing_.matrices) : arguments.add(options_->zero_outside);
   if (p.gathers()) {
@@ -202,7 +222,9 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   std::int64_t tiles = grid_of(p, plan).tiles * (p.is_grouped() && plan.split == 1 ? 2 : 1);
   // Each tile of a split gets a cluster, but most listed groups may be empty.
   if (p.is_listed() && plan.split > 1)
-    tiles = std::min(tiles, usable_multiprocessors(to.target(), plan.split) / plan.split * plan.tiling.resident);
+    tiles =
+        std::min(tiles, runtime::usable_multiprocessors(to.target(), plan.split) / plan.split * plan.tiling.resident);
+  if (plan.skinny) tiles = skinny_blocks(p, plan, to.target());
   // The native product of an emulation is not its main kernel.
   const auto name = [&] { return mainloop_kernel(p, plan); };
   to.launch(p.schedule == Schedule::counted ? to.kernel(name) : to.main_kernel(name),

@@ -26,7 +26,9 @@ int register_limit(const GemmProblem& problem, const Tiling& tiling) {
   const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + (problem.gathers() ? 4 : 1);
   if (tiling.resident > 1)
     return std::min(512 / static_cast<int>(ceil_div(std::int64_t{tiling.resident} * warps, 4)) / 8 * 8, 232);
-  return tiling.m == 192 ? 152 : problem.gathers() || (problem.packing && problem.epilogue.gated) ? 224 : 232;
+  return tiling.m == 192                                                                                ? 152
+         : problem.gathers() || problem.constant_weights || (problem.packing && problem.epilogue.gated) ? 224
+                                                                                                        : 232;
 }
 
 /// Whether a thread has room for one promotion interval's product and two steps' scales beside its accumulator. The
@@ -110,6 +112,16 @@ bool adapt(const GemmProblem& problem, const Target& target, GemmPlan& plan) {
   if (!right_along_k && width > 32 && width * element_bytes % 128 != 0) return false;
   if (right_along_k && tiling.n % (8 * tiling.cluster_m) != 0) return false;
   return columns_at_once(problem, plan) > 0;
+}
+
+/// Whether the threads have room for two steps of a beside the accumulator. With many rows, the norm's own kernel costs
+/// less than the slower main loop.
+bool fits_norm(const GemmProblem& problem, const GemmPlan& plan) {
+  const Tiling& tiling = plan.tiling;
+  const int accumulators = tiling.n / 2 * (problem.epilogue.gated ? 2 : 1);
+  return can_fuse_norm(problem) && problem.batch * problem.m <= 256 && plan.hopper && !plan.swapped &&
+         tiling.overlap == Overlap::none && tiling.m <= 128 && tiling.k <= 128 &&
+         accumulators + tiling.k / 2 + 64 <= register_limit(problem, tiling);
 }
 
 /// Calls `visit` with each split-K that could shorten the product.
@@ -219,6 +231,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
 }
 
 Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right) {
+  if (problem.has_norm() && !plan.fuses_norm && !is_right) layout = {};  // as the norm's kernel leaves it
   // The tensor cores can transpose only 16-bit elements, though a kernel's left operand of tf32 can go through
   // registers. TMA cannot start a group within a column.
   const bool can_use_registers = is_right == plan.swapped && layout.aligned && !fills_registers(problem, plan);
@@ -257,6 +270,8 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
       const auto is_same = [&](const Estimated<GemmPlan>& one) { return one.plan.tiling == plan.tiling; };
       // Short groups cut the steps of several configurations to one depth.
       if (!problem.packing || std::ranges::none_of(plans, is_same)) each_split_k(problem, target, plan, visit);
+      plan.fuses_norm = true;
+      if (fits_norm(problem, plan)) visit(plan);
     }
   }
   return plans;
@@ -269,6 +284,7 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
   Plans<GemmPlan> plans =
       gemm_plans(problem, target, (search.kind == Search::usual ? tile_configs : wide_tile_configs)(problem, target));
   if (plans.empty()) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());
+  for (const auto& skinny : skinny_plans(problem, target)) plans.push_back(skinny);
   if (const auto pieces = split(search.name, "=x"); pieces.size() > 2)  // naming them all would take a millisecond
     std::erase_if(plans, [cols = parse_integer(pieces[2])](const auto& one) { return one.plan.tiling.n != cols; });
   return plans;
@@ -276,9 +292,10 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
 
 std::string GemmPlan::name() const {
   const Tiling& t = tiling;
-  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}", t.m, t.n, t.k,
+  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}{}", t.m, t.n, t.k,
                      t.cluster_m, t.cluster_n, t.resident, swapped, split, parts,
-                     t.overlap == Overlap::none ? "" : fmt::format(" overlap={}", name_of(t.overlap)));
+                     t.overlap == Overlap::none ? "" : fmt::format(" overlap={}", name_of(t.overlap)),
+                     fuses_norm ? " norm=fused" : "");
 }
 
 std::string_view name_of(Overlap overlap) {

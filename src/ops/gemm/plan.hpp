@@ -16,10 +16,12 @@ struct GemmPlan {
   Tiling tiling;        ///< Of the output. A gated kernel's products are twice as wide.
   bool hopper = false;  ///< The kernel uses the sm_90a lowering.
   bool swapped =
-      false;      ///< Swap-AB: it computes the transposed product, since tiles come in finer widths than heights.
-  int split = 1;  ///< Split-K within a cluster: the blocks that share a tile.
-  int parts = 1;  ///< Split-K through scratch: the parts that a second kernel adds.
-  float step_factor = 1;  ///< These two are the tile configuration's, for the cost model.
+      false;            ///< Swap-AB: it computes the transposed product, since tiles come in finer widths than heights.
+  int split = 1;        ///< Split-K within a cluster: the blocks that share a tile.
+  int parts = 1;        ///< Split-K through scratch: the parts that a second kernel adds.
+  bool skinny = false;  ///< The kernel is the one for at most 16 rows.
+  bool fuses_norm = false;  ///< If not, a norm has a kernel of its own.
+  float step_factor = 1;    ///< These two are the tile configuration's, for the cost model.
   float extra_time = 0;
 
   [[nodiscard]] std::string name() const;
@@ -43,6 +45,18 @@ std::span<const TileConfig> wide_tile_configs(const GemmProblem& problem, const 
 
 /// Every valid plan that these configurations give. The usual ones give at least one.
 Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std::span<const TileConfig> configs);
+
+/// Those of the kernels for a decode step: for few rows with a norm or constant weights, and for one with packed
+/// weights.
+Plans<GemmPlan> skinny_plans(const GemmProblem& problem, const Target& target);
+/// So many that each has the same number of tiles, or nearly.
+std::int64_t skinny_blocks(const GemmProblem& problem, const GemmPlan& plan, const Target& target);
+
+/// Whether a kernel can apply the problem's norm. In f16, a times the norm's weight could overflow, or lose its digits.
+inline bool can_fuse_norm(const GemmProblem& p) {
+  return p.has_norm() && p.dtype == DType::bf16 && p.norm_dtype == p.dtype && p.norm_aligned && p.a.aligned &&
+         !p.packing && !p.is_grouped() && !p.batch_invariant && !p.has_out_scales() && p.k > 0;
+}
 
 /// How one input reaches the kernel.
 struct Route {

@@ -81,6 +81,10 @@ std::int64_t filled_groups(const GemmProblem& problem) {
 void GemmProblem::check() const {
   check_types(*this);
   check_sizes(*this);
+  if (has_norm() && (!is_float(dtype) || !is_float(norm_dtype) || is_emulated())) {
+    refuse("{}: a is {} and norm_weight is {}, but a norm takes bf16, f16, f32 or f64, and no emulate", name(),
+           name_of(dtype), name_of(norm_dtype));
+  }
   if (is_emulated()) check_emulation(*this);
 }
 

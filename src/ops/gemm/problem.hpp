@@ -13,11 +13,16 @@ struct OperandLayout {
   bool aligned = true;  ///< It can be an Input or Output of that order as it is.
 };
 
+using kernels::Norm;
 using kernels::Scaling;
 using kernels::Schedule;
 
 /// The most products of i8, each up to 2^14, whose sum an i32 is sure to hold.
 inline constexpr std::int64_t max_k_in_i32 = (1 << 17) - 1;
+
+/// With more, a product is too long to gain from loading its weights early, and reads them too often to evict them
+/// first.
+inline constexpr std::int64_t max_rows_of_early_loads = 256;
 
 struct GemmProblem;
 bool pays_to_dequantize(const GemmProblem& p);
@@ -50,7 +55,11 @@ struct GemmProblem {
   bool dequantized = false;    ///< MXFP8 is multiplied by its scales in scratch first.
   Packing packing{};           ///< Of b and the gate, in a weight-only product.
   bool interleaved = false;    ///< One tensor has the gate in its even columns, and b in its odd ones.
-  std::uint8_t padding = 0;
+  bool constant_weights = false;
+  Norm norm = Norm::none;
+  DType norm_dtype{};        ///< Of its weight.
+  bool norm_aligned = true;  ///< That weight is dense, and starts at a multiple of 16 bytes.
+  std::array<std::uint8_t, 5> padding{};
 
   void fields(Fields& line);
   /// The fields that are just a member each.
@@ -63,6 +72,7 @@ struct GemmProblem {
   /// Sets the members that follow from the others.
   void finish() {
     fast_sums &= is_fp8(dtype) && scaling == Scaling::none;
+    constant_weights &= m <= max_rows_of_early_loads && schedule == Schedule::all && !is_emulated();
     dequantized = pays_to_dequantize(*this);
   }
   [[nodiscard]] double tolerance() const;
@@ -77,6 +87,7 @@ struct GemmProblem {
   [[nodiscard]] bool gathers() const { return is_routed() && !packing.permuted; }
   [[nodiscard]] bool has_out_scales() const { return is_fp8(out); }
   [[nodiscard]] WeightLayout weight_layout() const { return packing.with_extents(interleaved ? 2 * n : n, k); }
+  [[nodiscard]] bool has_norm() const { return norm != Norm::none; }
   [[nodiscard]] bool is_emulated() const { return scratch_limit > 0; }
   [[nodiscard]] std::string_view name() const { return is_grouped() ? "grouped_gemm" : "gemm"; }
   [[nodiscard]] std::int64_t out_batch() const { return is_grouped() ? 1 : batch; }

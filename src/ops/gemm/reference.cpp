@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <random>
 
 namespace tilemint::ops {
@@ -84,7 +85,9 @@ Gemm::Reference::Reference(const GemmProblem& problem, StreamRef stream) : Sampl
               .emulate = p.is_emulated(),
               .scratch_limit = static_cast<std::size_t>(p.scratch_limit),
               .weights = p.packing ? p.weight_layout().code() : 0,
-              .out_scales = tensors_[slot::out_scales]};
+              .out_scales = tensors_[slot::out_scales],
+              .constant_weights = p.constant_weights};
+  if (p.has_norm()) add_norm();
   if (epilogue.extras.code == nullptr) return;
   for (std::size_t index = term::first_extra; index < term::count && epilogue[index]; ++index) {
     const Operand& term = epilogue[index];
@@ -127,6 +130,15 @@ void Gemm::Reference::add_scales() {
     const std::size_t rank = groups > 1 ? 3 : is_one ? 0 : 2;
     tensors_[slot].emplace(all.data(), all.dtype(), matrices.extents().last(rank), matrices.strides().last(rank));
   }
+}
+
+void Gemm::Reference::add_norm() {
+  const GemmProblem& p = problem_;
+  Sample& sample = norm_weight_.emplace(stream, p.norm_dtype, p.k + 1);
+  sample.assign([](std::int64_t i) { return static_cast<double>((i * i + 3 * i) % 17 - 5) / 8; }, p.k + 1);
+  options_.norm_weight = Tensor(sample.data() + (p.norm_aligned ? 0 : size_of(p.norm_dtype)), p.norm_dtype, {p.k});
+  options_.norm_eps = 0.5;  // or else rows of unit variance would hardly be scaled
+  options_.norm_zero_centered = p.norm == Norm::zero_centered;
 }
 
 void Gemm::Reference::add_offsets() {
@@ -191,6 +203,17 @@ double Gemm::Reference::scale_at(std::size_t right, std::int64_t batch, std::int
          (tensors_[own] ? at(own, batch, step, problem_.scaling == Scaling::blocks ? col / 128 : col) : 1);
 }
 
+std::vector<double> Gemm::Reference::row_of_a(std::int64_t batch, std::int64_t row) const {
+  std::vector<double> values(static_cast<std::size_t>(problem_.k));
+  for (std::int64_t i = 0; i < problem_.k; ++i) values[i] = at(slot::a, batch, row, i);
+  if (!problem_.has_norm()) return values;
+  const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+  const double scale = 1 / std::sqrt(squares / static_cast<double>(problem_.k) + options_.norm_eps);
+  for (std::int64_t i = 0; i < problem_.k; ++i)
+    values[i] *= scale * (norm_weight_->at(options_.norm_weight->data(), i) + (options_.norm_zero_centered ? 1 : 0));
+  return values;
+}
+
 double Gemm::Reference::error_at(std::int64_t batch, std::int64_t row, std::int64_t col) const {
   struct Value {
     double exact = 0;
@@ -199,6 +222,7 @@ double Gemm::Reference::error_at(std::int64_t batch, std::int64_t row, std::int6
   if (problem_.is_grouped()) batch = std::ranges::upper_bound(offsets_, row) - offsets_.begin() - 1;
   const auto term_at = [&](std::size_t index) { return at(slot::first_term + index, batch, row, col); };
   const double unit = 4 * rounding_of(problem_.epilogue.number);
+  const std::vector<double> a = row_of_a(batch, row);
   const auto product = [&](std::size_t right, double added) {
     long double sum = 0;
     double sizes = 0;
@@ -206,18 +230,17 @@ double Gemm::Reference::error_at(std::int64_t batch, std::int64_t row, std::int6
     const auto& packed = packed_.at(right == slot::b ? 0 : 1);
     const std::vector<double> weights = packed ? packed->row(batch % problem_.b_batch, col) : std::vector<double>{};
     for (std::int64_t i = 0; i < problem_.k; ++i) {
-      const long double term = static_cast<long double>(options_.alpha * scale_at(right, batch, row, col, i)) *
-                               at(slot::a, batch, row, i) * (packed ? weights[i] : at(right, batch, i, col));
+      const long double term = static_cast<long double>(options_.alpha * scale_at(right, batch, row, col, i)) * a[i] *
+                               (packed ? weights[i] : at(right, batch, i, col));
       sum += term;
       sizes += std::abs(static_cast<double>(term));
       squares += static_cast<double>(term * term);
     }
     const auto exact = static_cast<double>(sum + added);
     // These are about seven deviations. A packed weight is rounded after its scale is.
-    const double rounded_inputs = 4 * std::sqrt(squares) *
-                                  (packed          ? 1.5 * rounding_of(problem_.dtype)
-                                   : problem_.tf32 ? 0x1p-11
-                                                   : 0);
+    const double roundings = (packed ? 1.5 : 0) + (problem_.has_norm() ? 1 : 0);
+    const double rounded_inputs =
+        4 * std::sqrt(squares) * (roundings * rounding_of(problem_.dtype) + (problem_.tf32 ? 0x1p-11 : 0));
     const double scaling = size_of(problem_.dtype) == 1 ? unit * std::abs(static_cast<double>(sum)) : 0;
     return Value{exact, sizes * summing_error(problem_) + rounded_inputs + scaling + unit * (1 + std::abs(added))};
   };

@@ -32,15 +32,19 @@ class Gemm::Reference : public SampleCall {
   void add_weights(std::size_t slot, OperandLayout layout);
   void add_scales();
   void add_offsets();
+  void add_norm();
   [[nodiscard]] double scale_at(std::size_t right, std::int64_t batch, std::int64_t row, std::int64_t col,
                                 std::int64_t k) const;
   [[nodiscard]] double at(std::size_t slot, std::int64_t batch, std::int64_t row, std::int64_t col) const;
+  /// After its norm, if there is one.
+  [[nodiscard]] std::vector<double> row_of_a(std::int64_t batch, std::int64_t row) const;
   [[nodiscard]] double error_at(std::int64_t batch, std::int64_t row, std::int64_t col) const;
 
   GemmProblem problem_;
   std::array<std::optional<Sample>, slot::count> samples_;
   std::array<std::optional<Tensor>, slot::count> tensors_;
   std::array<std::optional<PackedSample>, 2> packed_;  ///< b and the gate
+  std::optional<Sample> norm_weight_;
   std::vector<std::int64_t> offsets_;
   GemmOptions options_;
 };

@@ -47,9 +47,8 @@ void Gemm::stand_in_for_weights() {
   }
 }
 
-Tensor Gemm::permuted(const Tensor& order, const Tensor& order_of_gate, std::int64_t slice, Launches& to) const {
+Tensor Gemm::permuted(const Tensor& x, const Tensor& order, const Tensor& order_of_gate, Launches& to) const {
   const GemmProblem& p = problem;
-  const Tensor x = view(slot::a, slice);
   // Each matrix of a batch has an order of its own, but groups share their rows.
   std::vector extents(x.extents().begin(), x.extents().end());
   std::vector<std::int64_t> strides(extents.size(), 1);
@@ -75,11 +74,11 @@ void Gemm::add_packed_operands(ArgumentList& arguments, const GemmPlan& plan, st
   const GemmProblem& p = problem;
   const Sections weights = sections_of(p, view(slot::b, slice));
   const Sections gate = p.epilogue.gated ? sections_of(p, view(slot::gate, slice)) : weights;
-  arguments.add(p.packing.permuted ? permuted(weights.permutation(), gate.permutation(), slice, to)
-                                   : input(plan, slot::a, p.a, slice, to));
+  const Tensor x = p.packing.permuted && !p.has_norm() ? view(slot::a, slice) : input(plan, slot::a, p.a, slice, to);
+  arguments.add(as_operand(plan, p.packing.permuted ? permuted(x, weights.permutation(), gate.permutation(), to) : x));
   const auto add_sections = [&](const Sections& sections, std::int64_t first) {
-    arguments.add(p.interleaved ? every_other(sections.words(), -2, first) : sections.words());
-    arguments.add(sections.entries());
+    arguments.add(p.interleaved ? every_other(sections.words(), -2, first) : as_operand(plan, sections.words()));
+    arguments.add(as_operand(plan, sections.entries()));
   };
   add_sections(weights, 1);
   if (p.epilogue.gated) add_sections(gate, 0);

@@ -1,9 +1,12 @@
 // rope_append_kv: QK-norm, RoPE and the write to a KV cache.
+#include <bit>
 #include <cmath>
 
 #include "ops/append_kv/reference.hpp"
 #include "ops/rope/arguments.hpp"
 #include "ops/rope/rotation.hpp"
+#include "rope/config.cuh"
+#include "runtime/repack.hpp"
 
 namespace tilemint {
 namespace ops {
@@ -108,9 +111,9 @@ struct RopeAppend {
     const AppendProblem& a = problem.append;
     const Rotation& r = problem.rotation;
     const KernelRef kernel =
-        to.kernel("rope/append.cuh", "rope_append_kv<{}, {}, {}, {}, {}, {}, {}, {}>", device_name_of(a.dtype),
+        to.kernel("rope/append.cuh", "rope_append_kv<{}, {}, {}, {}, {}, {}, {}>", device_name_of(a.dtype),
                   device_name_of(a.cache), device_name_of(r.tables), device_name_of(r.positions),
-                  device_name_of(problem.weights), problem.has_norm, r.interleaved, r.width());
+                  device_name_of(problem.weights), problem.has_norm, r.interleaved);
     if (to.is_dry()) return;
     const RopeAppendOptions& options = given->options;
     ArgumentList arguments;
@@ -120,9 +123,24 @@ struct RopeAppend {
     arguments.add(Argument(options.eps));
     arguments.add(Argument(options.zero_centered ? 1.0 : 0.0));
     append.add_arguments(arguments, to);
-    const auto tiles_of = [&](std::int64_t heads) { return ceil_div(a.batch * heads * a.tokens, kernel.tile_rows()); };
-    const std::int64_t passes = 1 + ceil_div(a.value_dim, kernel.tile_cols());
-    to.launch(kernel, Tiles{tiles_of(problem.heads) + passes * tiles_of(a.kv_heads)}, {}, arguments);
+    const bool is_aligned = has_aligned_runs();
+    const std::int64_t units = ceil_div(std::max(a.dim, a.value_dim), is_aligned ? 2 * kernels::rope_append_run : 2);
+    const std::int64_t threads = std::min<std::int64_t>(next_power_of_two(units), 32);
+    arguments.add(Argument(std::countr_zero(static_cast<unsigned>(threads))));
+    arguments.add(Argument(is_aligned));
+    const std::int64_t all = a.batch * a.tokens * (problem.heads + 2 * a.kv_heads) * threads;
+    to.launch(kernel, Grid{ceil_div(all, kernels::rope_append_threads), kernels::rope_append_threads}, {}, arguments);
+  }
+
+  [[nodiscard]] bool has_aligned_runs() const {
+    const auto has_them = [](const Tensor& tensor) {
+      return tensor.extent(-1) % kernels::rope_append_run == 0 && runtime::is_aligned_operand(tensor, false);
+    };
+    const RopeAppendOptions& options = given->options;
+    return std::ranges::all_of(
+        std::array{given->q, given->k, given->v, given->cos, given->sin, given->k_cache, given->v_cache, given->out,
+                   options.q_weight.value_or(given->q), options.k_weight.value_or(given->q)},
+        has_them);
   }
 };
 
@@ -176,7 +194,8 @@ class RopeAppend::Reference : public SampleCall {
         col, [&](std::int64_t i) { return x(0, row * a_.dim + i) * (p_.has_norm ? scale * weight(0, i) : 1); },
         [&](std::int64_t pair) { return cos_(0, angles + pair); },
         [&](std::int64_t pair) { return sin_(0, angles + pair); });
-    return error_of(got, wanted, (p_.has_norm ? 0x1p-20 : 0x1p-23) * terms, dtype);
+    const double slack = (p_.has_norm ? 0x1p-20 : 0x1p-23) * terms;
+    return is_fp8(dtype) ? quantized_error(got, 1, wanted, slack, dtype) : error_of(got, wanted, slack, dtype);
   }
 
   [[nodiscard]] std::int64_t elements(std::int64_t heads, std::int64_t dim) const {

@@ -26,6 +26,25 @@ struct from_transposes {
   }
 };
 
+/// c = a * b, for a constant b whose columns are whole multiples of 128 bytes.
+struct constant_product {
+  static constexpr bool splits = true;
+  using A = Input<bf16, 64, 128>;
+  using B = InOneCopy<ReadOnce<Constant<Input<bf16, 128, 48, column_major>>>>;
+  using C = Output<f32, 64, 48>;
+
+  static void run(auto block, FixedRing<3, A, B> ring, A a, B b, C c) {
+    for (const Position at : tiles(block, c)) {
+      auto sum = zeros(block);
+      accumulate(sum, ring, part_of(block, steps(a.cols(), 128)), [&](Index k) {
+        return Loads{a.at(at.row, k), b.at(k, at.col)};
+      });
+      combine(sum, ring);
+      store(c.at(at), sum);
+    }
+  }
+};
+
 /// Softmax attention over the first `length` keys, for tensors of [batch, head, token, 64].
 struct attend {
   using Rows = Input<f16, 64, 64, row_major, 4>;

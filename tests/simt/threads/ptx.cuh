@@ -37,6 +37,10 @@ namespace tilemint::kernels {
 using namespace tile;
 
 inline void follow_previous_kernel() {}
+inline void lead_next_kernel() {}
+
+template <int lines>
+void prefetch_parameters(const void* /*first*/) {}
 
 inline u64 clock_entropy() {
   static u64 ticks = 0;

@@ -17,6 +17,10 @@ struct BoxCorner {
     of[0] = static_cast<int>(ref.corner.of[rank - (rows_first ? 1 : 2)]) + inner;
     of[1] = static_cast<int>(ref.corner.of[rank - (rows_first ? 2 : 1)]) + outer;
     static_for<2, rank>([&](int d) { of[d] = static_cast<int>(ref.corner.of[rank - 1 - d]); });
+    if constexpr (Format::has_whole_panels && Format::SharedLayout::panels > 1) {
+      of[2] = of[0] >> (bit_width(u32{Format::SharedLayout::panel_elements}) - 1);
+      of[0] = 0;
+    }
     // A tensor map cannot be empty, so that of an empty tensor has one element, which this misses.
     if (ref.is_empty) of[2] = 1;
   }
@@ -49,7 +53,7 @@ TILE_INLINE void each_box(const TileRef& ref, F f) {
   const int lines = Format::stops_at_edge ? copied_lines(ref) - skip : share;
   if (lines <= 0) return;
   const void* const map = lines < share ? edge_map(ref.map) : ref.map;
-  static_for<0, SharedLayout::panels>([&](int panel) {
+  static_for<0, (Format::has_whole_panels ? 1 : SharedLayout::panels)>([&](int panel) {
     f(map, BoxCorner<TileRef>(ref, skip, panel * SharedLayout::panel_elements),
       panel * SharedLayout::panel_bytes + skip * SharedLayout::width);
   });
@@ -69,10 +73,18 @@ TILE_INLINE u16 multicast_mask() {
 template <class Plan, class TileRef>
 TILE_INLINE void fetch(const TileRef& ref, u32 to, u32 barrier) {
   each_box<Plan>(ref, [&](const void* map, const auto& corner, u32 offset) {
-    if constexpr (TileRef::Format::multicast_size == 1) {
-      ptx::tma_load(to + offset, map, corner.of, barrier);
+    const auto copy = [&](auto... policy) {
+      if constexpr (TileRef::Format::multicast_size == 1) {
+        ptx::tma_load(to + offset, map, corner.of, barrier, policy...);
+      } else {
+        ptx::tma_multicast(to + offset, map, corner.of, barrier, multicast_mask<Plan, typename TileRef::Format>(),
+                           policy...);
+      }
+    };
+    if constexpr (TileRef::Format::is_read_once) {
+      copy(ptx::evict_first());
     } else {
-      ptx::tma_multicast(to + offset, map, corner.of, barrier, multicast_mask<Plan, typename TileRef::Format>());
+      copy();
     }
   });
 }

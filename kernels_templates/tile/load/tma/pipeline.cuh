@@ -48,19 +48,28 @@ TILE_INLINE bool peek(const ARing& ring) {
   return ptx::mbarrier_test(full_barrier(ring.barriers, ring.stage), ring.phase);
 }
 
-/// Tells the next stage's barrier how much TMA will bring, and starts the loads that are not by pages.
+/// Tells a stage's barrier how much TMA will bring.
+template <class ARing, class TheLoads>
+TILE_INLINE void expect_tiles(const ARing& ring, int stage, const TheLoads& loads) {
+  u32 bytes = 0;
+  ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 /*address*/) {
+    if constexpr (!TileRef::Format::gathered) bytes += copied_bytes(ref);
+  });
+  ptx::mbarrier_arrive_expect_tx(full_barrier(ring.barriers, stage), bytes);
+}
+
+/// Does that for the next stage, and starts the loads that are not by pages.
 template <class Plan, class ARing, class TheLoads>
 TILE_INLINE void issue_tma(const ARing& ring, const TheLoads& loads) {
   const u32 full = full_barrier(ring.barriers, ring.stage);
-  u32 bytes = 0;
-  ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 /*address*/) {
-    if constexpr (!TileRef::Format::gathered) bytes += copied_bytes(ref);
-  });
-  ptx::mbarrier_arrive_expect_tx(full, bytes);
+  expect_tiles(ring, ring.stage, loads);
   ring.each_tile(ring.stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
     if constexpr (TileRef::Format::addressing == Addressing::dense) fetch<Plan>(ref, address, full);
   });
 }
+
+template <class Block, class ARing>
+inline constexpr bool loads_early = !Block::computes && Block::Signature::loads_early && ARing::constant_bytes > 0;
 
 /// A loader of whole warps fills the next stage. A warp with no share must not wait for it, since it could be lapped.
 template <class Plan, class ARing, class TheLoads>
@@ -101,7 +110,10 @@ TILE_INLINE int next_stage(ARing& ring, const Loads<TileRefs...>& loads, bool kn
     if constexpr (ARing::gathers && !ARing::widens) ptx::fence_proxy_async();  // cp.async writes in the generic proxy
   } else if constexpr (Plan::has_loader_warps) {
     fill_by_warps<Plan>(ring, loads);
+  } else if (loads_early<Block, ARing> && ring.requested > 0) {
+    --ring.requested;
   } else {
+    if constexpr (loads_early<Block, ARing>) ring.started = true;
     Plan::in_issuer([&] {
       if (wait(empty_barrier(ring.barriers, stage), ring.phase ^ 1)) issue_tma<Plan>(ring, loads);
     });
@@ -133,9 +145,42 @@ TILE_INLINE void look_ahead_by(ARing& ring, int count, PrefetchStep prefetch_ste
   }
 }
 
+/// Asks for a ring's first stages: for their Constant tiles at once, and for the others when the previous kernel has
+/// ended.
+template <class Block, class ARing, class LoadsOf>
+TILE_INLINE void load_early(ARing& ring, int count, LoadsOf loads_of) {
+  using Plan = typename Block::Plan;
+  if (ring.started) return;
+  ring.started = true;
+  ring.requested = detail::min(count, ARing::template stages<Block>);
+  const auto request = [&]<bool constant>(int stage, const auto& loads) {
+    ring.each_tile(stage, loads, [&]<class TileRef>(const TileRef& ref, u32 address) {
+      if constexpr (TileRef::Format::is_constant == constant)
+        fetch<Plan>(ref, address, full_barrier(ring.barriers, stage));
+    });
+  };
+  // After the first 32 KiB they keep to the pace of memory, about 40 bytes a nanosecond for each multiprocessor. A
+  // burst would hold up the loads that the previous kernel waits for.
+  constexpr int at_once = ceil_div(32 * 1024, ARing::constant_bytes);
+  TILE_NO_UNROLL
+  for (int stage = 0; stage < ring.requested; ++stage) {
+    if (stage >= at_once && !ptx::mbarrier_test(start_barrier(), 0)) __nanosleep(ARing::constant_bytes / 40);
+    const auto loads = loads_of(stage);
+    expect_tiles(ring, stage, loads);
+    request.template operator()<true>(stage, loads);
+  }
+  Plan::wait_for_start();
+  TILE_NO_UNROLL
+  for (int stage = 0; stage < ring.requested; ++stage) request.template operator()<false>(stage, loads_of(stage));
+}
+
 template <class Block, class ARing, class LoadsOf>
 TILE_INLINE void look_ahead(ARing& ring, int count, LoadsOf loads_of) {
-  look_ahead_by<Block>(ring, count, [&](int number) { prefetch_stage<Block>(ring, loads_of(number)); });
+  if constexpr (loads_early<Block, ARing>) {
+    load_early<Block>(ring, count, loads_of);
+  } else {
+    look_ahead_by<Block>(ring, count, [&](int number) { prefetch_stage<Block>(ring, loads_of(number)); });
+  }
 }
 
 template <class Block, class ARing, class TheLoads>

@@ -39,9 +39,10 @@ struct Plan : GpuPlan<1024, 2048> {
   // Only a whole warpgroup can give its registers away. One math warpgroup has enough without; so must small blocks.
   static constexpr bool uses_setmaxnreg = warpgroups > 1 && resident_blocks == 1;
   static constexpr int find_math_registers() {
-    // A loader needs more if it finds the work, looks up pages or rows or fetches many tiles in a step, and beside
-    // three warpgroups if it fetches a product's operands together.
-    constexpr bool is_busy = has_loader_warps || Signature::queues_work || Signature::has_long_stage;
+    // A loader needs more if it finds the work, looks up pages or rows or fetches many tiles in a step or some early,
+    // and beside three warpgroups if it fetches a product's operands together.
+    constexpr bool is_busy =
+        has_loader_warps || Signature::queues_work || Signature::has_long_stage || Signature::loads_early;
     if (warpgroups != 2)
       return Signature::has_operand_ring || gathers || Signature::has_pages || Signature::queues_work ? 152 : 160;
     // The math warps can spare more if their work is in shared memory.
@@ -130,7 +131,7 @@ struct Plan : GpuPlan<1024, 2048> {
     static_assert(Format::multicast_size == 1 || Format::SharedLayout::outer % (8 * Format::multicast_size) == 0,
                   "a Multicast tile must divide among its blocks into multiples of 8 lines");
     using Box = conditional_t<Format::writable, PanelOf<Format>, typename Format::SharedLayout>;
-    parameter.box_inner = Box::panel_elements;
+    parameter.box_inner = Format::has_whole_panels ? Box::inner : Box::panel_elements;
     parameter.box_outer = Format::writable ? Box::outer : Format::piece_lines / Format::multicast_size;
     parameter.edge_map_offset = Format::stops_at_edge ? 1 : 0;  // until the maps are laid out
   }
@@ -145,7 +146,11 @@ struct Plan : GpuPlan<1024, 2048> {
     if constexpr (TILE_DEBUG || loader_warps > 1 || (Signature::queues_work && Signature::looks_ahead)) __syncthreads();
 
     if (warp_index >= math_warps) {
-      if (!clustered()) ptx::named_barrier_arrive(set_up_barrier, threads);
+      if constexpr (Signature::loads_early) {
+        wait_for_set_up();
+      } else if (!clustered()) {
+        ptx::named_barrier_arrive(set_up_barrier, threads);
+      }
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_dec<loader_registers>();
       if (warp_index < math_warps + loader_warps && (has_loader_warps || ptx::elect_one())) {
         if constexpr (!Signature::looks_ahead) wait_for_start();
@@ -155,10 +160,9 @@ struct Plan : GpuPlan<1024, 2048> {
         if constexpr (gathers) ptx::copy_wait_all();
       }
       __syncwarp();
-      if (clustered()) ptx::cluster_wait();
+      if (!Signature::loads_early && clustered()) ptx::cluster_wait();
     } else {
-      if (clustered()) ptx::cluster_wait();
-      if (!clustered()) ptx::named_barrier(set_up_barrier, threads);
+      wait_for_set_up();
       ptx::wait_for_previous_kernel();
       if (threadIdx.x == 0) ptx::mbarrier_arrive(start_barrier());
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_inc<math_registers>();
@@ -178,6 +182,11 @@ struct Plan : GpuPlan<1024, 2048> {
 
  private:
   TILE_INLINE static bool clustered() { return cluster_size > 1 || parts() > 1; }
+
+  TILE_INLINE static void wait_for_set_up() {
+    if (clustered()) ptx::cluster_wait();
+    if (!clustered()) ptx::named_barrier(set_up_barrier, threads);
+  }
 
   template <class Block, class Make>
   TILE_INLINE static u32 broadcast(u32 round, Make make) {

@@ -29,12 +29,12 @@ TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, Loa
   });
 }
 
-template <int slices, class Acc, class ARing, class LoadsOf, class Transform>
+template <class Right, int slices, class Acc, class ARing, class LoadsOf, class Transform>
 TILE_INLINE void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
   for_each<typename Acc::Block>(
       ring, count, loads_of, [&](int number, const auto& left, const auto& right, const auto&... more) {
         if constexpr (Acc::Block::computes)
-          each_slice(transform(number, left, more...), right,
+          each_slice(transform(number, left, more...), Right{right.address},
                      [&](bool /*is_first*/, const auto& a, const auto& b) { multiply<true>(acc, a, b); });
       });
 }

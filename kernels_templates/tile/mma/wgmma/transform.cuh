@@ -6,13 +6,13 @@
 
 namespace tile::lowering {
 
-template <int slices, class Acc, class ARing, class LoadsOf, class Transform>
+template <class Right, int slices, class Acc, class ARing, class LoadsOf, class Transform>
 TILE_INLINE void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsOf loads_of, Transform transform) {
   using Block = typename Acc::Block;
   if constexpr (!Block::computes || ARing::template stages<Block> == 1) {
     for_each<Block>(ring, count, loads_of, [&](int number, const auto& left, const auto& right, const auto&... more) {
       if constexpr (Block::computes)
-        each_slice(transform(number, left, more...), right,
+        each_slice(transform(number, left, more...), Right{right.address},
                    [&](bool /*is_first*/, const auto& a, const auto& b) { multiply<true>(acc, a, b); });
     });
   } else {
@@ -23,14 +23,15 @@ TILE_INLINE void accumulate_transformed(Acc& acc, ARing& ring, int count, LoadsO
       const int stage = next_stage<Block>(ring, loads);
       ring.template with_tiles<Block>(stage, loads, [&](const auto& left, const auto& right, const auto&... more) {
         int done = 0;
-        each_slice(transform(number, left, more...), right, [&](bool is_first, const auto& a, const auto& b) {
-          const Fragments fragments(a);
-          if (++done == slices) ptx::fence_proxy_async();
-          issue_wgmma<true>(acc, fragments, b, warpgroup);
-          ptx::wgmma_wait<1>();
-          if (is_first && number > 0) release_after_wgmma<Block>(ring, previous);
-          if (!is_first && done < slices) ptx::end_basic_block(ring.data);
-        });
+        each_slice(transform(number, left, more...), Right{right.address},
+                   [&](bool is_first, const auto& a, const auto& b) {
+                     const Fragments fragments(a);
+                     if (++done == slices) ptx::fence_proxy_async();
+                     issue_wgmma<true>(acc, fragments, b, warpgroup);
+                     ptx::wgmma_wait<1>();
+                     if (is_first && number > 0) release_after_wgmma<Block>(ring, previous);
+                     if (!is_first && done < slices) ptx::end_basic_block(ring.data);
+                   });
       });
       previous = stage;
     };
