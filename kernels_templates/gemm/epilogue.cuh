@@ -41,7 +41,17 @@ TILE_INLINE float scaled(float x, float factor) {
 
 TILE_INLINE float relu(float x) { return x < 0.0F ? 0.0F : x; }
 TILE_INLINE float silu(float x) { return scaled(x, fast_sigmoid(x)); }
-TILE_INLINE float gelu(float x) { return scaled(0.5F * x, 1.0F + ::erff(0.70710678F * x)); }
+/// x Phi(x) is relu(x) - |x| Phi(-|x|). The polynomial is a minimax fit of that Phi's logarithm, which makes it right
+/// to 6e-8, as erff would, in a third of the instructions.
+TILE_INLINE float gelu(float x) {
+  const float size = ::fminf(::fabsf(x), 16);
+  float power = -1.10964288e-06F;
+  const float terms[] = {1.92567295e-05F, -9.55476789e-05F, -0.000338714453F, 0.0072986749F,
+                         -0.0526357442F,  -0.459170938F,    -1.15110838F,     -1.0F};
+  TILE_UNROLL
+  for (const float term : terms) power = ::fmaf(power, size, term);
+  return ::fmaf(-size, approximate::exp2(power), relu(x));
+}
 /// (1 + tanh(y)) / 2 is sigmoid(2y).
 TILE_INLINE float gelu_tanh(float x) { return scaled(x, fast_sigmoid(x * ::fmaf(0.07135481F * x, x, 1.59576912F))); }
 

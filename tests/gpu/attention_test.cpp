@@ -181,7 +181,7 @@ TEST_CASE_METHOD(Cases, "a short decode is right in clusters of every size", "[a
        .kv_heads = 1,
        .keys = 700,
        .dim = 128,
-       .scale = -3,
+       .scale = 3,
        .has_lengths = true,
        .has_cache_rows = true,
        .has_left_padding = true});

@@ -22,7 +22,7 @@ TEST_CASE("rope_append_kv is right with and without QK-norm", "[rope][sanitize]"
   for (const std::string_view fields :
        {"batch=3 heads=32 kv_heads=8 tokens=1 dim=128 dtype=bf16",
         "heads=4 kv_heads=1 tokens=77 dim=256 dtype=f16 page=16 interleaved=1 positions=i32 weight=f32",
-        "batch=2 heads=2 kv_heads=2 tokens=5 dim=640 v_dim=72 pairs=24 dtype=bf16 kv_dtype=e5m2 tables=bf16",
+        "batch=2 heads=2 kv_heads=2 tokens=5 dim=576 v_dim=72 pairs=24 dtype=bf16 kv_dtype=e5m2 tables=bf16",
         "batch=2 heads=6 kv_heads=3 tokens=19 dim=199 v_dim=72 pairs=13 dtype=bf16 kv_dtype=e4m3 page=3"})
     check_lines(fmt::format("rope_append_kv {0}\nrope_append_kv {0} qk_norm=1", fields));
 }

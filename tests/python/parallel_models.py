@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -64,6 +65,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     dist.init_process_group("gloo")
     if DEVICE == "cuda":
+        os.environ["LOCAL_RANK"] = "0"  # by which transformers chooses the GPU
         torch.cuda.set_device(0)
     two = init_device_mesh(DEVICE, (2,), mesh_dim_names=("tp",))
     with torch.no_grad(), small_models.on_cpu() if DEVICE == "cpu" else contextlib.nullcontext():

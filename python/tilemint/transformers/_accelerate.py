@@ -62,7 +62,7 @@ def _join_projections(layer: Any, family: Family) -> None:
 
 
 def _swap_around_layers(model: Any) -> None:
-    """A decoder's own forward, and its output head."""
+    """A decoder's own forward, an encoder's masks, and the output head."""
     if not any(map(is_swapped, model.modules())):
         return
     if model.config._attn_implementation not in _swaps.MASKS_LIKE_OURS:
@@ -73,6 +73,8 @@ def _swap_around_layers(model: Any) -> None:
         swap(model, decoder_forward, family)
     if type(model).__name__ == "Gemma3Model" and type(model).__module__.startswith("transformers.models."):
         swap(model, multimodal_forward)
+    if type(model).__name__ == "BertModel" and type(model).__module__.startswith("transformers.models."):
+        swap(model, _swaps.encoder_masks, name="_create_attention_masks")
     head = getattr(model, "lm_head", None)
     if head is not None and type(head) is torch.nn.Linear and "forward" not in vars(head):
         swap(head, _swaps.head_forward)

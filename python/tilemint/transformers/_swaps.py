@@ -58,6 +58,17 @@ def encoder_layer_forward(
     return encoder_layer(hidden_states, layer, Step(_masks(attention_mask, attention, hidden_states, options)))
 
 
+def encoder_masks(model: Any, **options: Any) -> tuple[Tensor | None, Tensor | None]:
+    """Those of a BertModel. Stock's has a row for each query, and under capture there is one even without padding."""
+    mask, config = options["attention_mask"], model.config
+    is_of_keys = mask is None or (mask.dim() == 2 and mask.shape == options["embedding_output"].shape[:2])
+    takes_booleans = config._attn_implementation in ("sdpa", NAME)
+    if is_of_keys and takes_booleans and not config.is_decoder and options["encoder_attention_mask"] is None:
+        return None if mask is None else mask.to(options["embedding_output"].device, torch.bool)[:, None, None], None
+    masks: tuple[Tensor, Tensor] = stock_class(model)._create_attention_masks(model, **options)
+    return masks
+
+
 def head_forward(head: Any, x: Tensor) -> Tensor:
     weight = head.weight
     is_plain = type(weight) is torch.nn.Parameter and weight.dtype == x.dtype
