@@ -186,9 +186,9 @@ TEST_CASE_METHOD(Cases, "a short decode is right in clusters of every size", "[a
        .has_cache_rows = true,
        .has_left_padding = true});
   add({.batch = 4,
-       .heads = 6,
+       .heads = 8,
        .kv_heads = 2,
-       .queries = 5,
+       .queries = 2,
        .keys = 900,
        .dtype = DType::f16,
        .causal = true,
@@ -206,6 +206,7 @@ TEST_CASE_METHOD(Cases, "a short decode is right in clusters of every size", "[a
        .has_left_padding = true,
        .sinks = DType::bf16});
   add({.batch = 6, .heads = 16, .kv_heads = 1, .keys = 3000, .dim = 128, .page = 16, .has_cache_rows = true});
+  add({.batch = 2, .heads = 22, .kv_heads = 2, .keys = 333, .has_lengths = true});
   add({.batch = 2, .heads = 2, .queries = 8, .keys = 5, .dim = 128, .causal = true});
   for (OnDevice& c : cases) {
     const auto plans = ops::short_decode_plans(c.problem(), stream().target());

@@ -210,8 +210,8 @@ TEST_CASE("a plan divides the keys when there are too few tiles for the SMs", "[
         ops::read_problem<ops::Attention>("attention heads=32 kv_heads=8 dim=128 dtype=bf16 " + fields), target);
   };
   const auto blocks = [](const ops::AttentionPlan& one) { return one.main.lanes * one.main.slices; };
-  CHECK(blocks(plan("q=1 kv=32768")) >= 128);
-  CHECK(blocks(plan("q=1 kv=32768", 8)) <= 16);
+  CHECK(blocks(plan("q=1 kv=262144")) >= 128);
+  CHECK(blocks(plan("q=1 kv=262144", 8)) <= 16);
   CHECK_FALSE(plan("q=1 kv=4096 batch=32").main.splits());
   CHECK(plan("q=1 kv=800 batch=2 page=16 kv_dtype=e4m3").main.splits());
   CHECK(plan("q=1 kv=4096 batch=32 page=16").main.splits());  // its lengths may differ

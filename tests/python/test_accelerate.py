@@ -266,12 +266,12 @@ def test_gemma_with_a_vision_tower_decodes_from_graphs(torch, transformers, smal
     assert small.Recording.replays == 7
 
 
-def test_a_dense_layer_is_eight_calls_and_its_graph_goes_with_its_cache(torch, transformers, small):
+def test_a_dense_layer_is_six_calls_and_its_graph_goes_with_its_cache(torch, transformers, small):
     model, cache = accelerated(small.made("qwen3", num_hidden_layers=1)), transformers.DynamicCache()
     with small.Recording() as recording:
         model.model(torch.ones(1, 1, dtype=torch.long), past_key_values=cache)
     names = [call[0].overloadpacket.__name__ for call in recording.calls if call[0].namespace == "tilemint"]
-    assert " ".join(names[2:-1]) == "rms_norm gemm rope_append_kv attention gemm rms_norm gemm gemm"
+    assert " ".join(names[2:-1]) == "gemm rope_append_kv attention gemm gemm gemm"
     del recording
     decode(model, cache, torch.ones(1, 3, dtype=torch.long))
     memory, weight = weakref.ref(cache.layers[0].keys._base), weakref.ref(model.model.norm.weight)

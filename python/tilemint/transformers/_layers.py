@@ -94,6 +94,19 @@ def _self_attention(x: Tensor, batch: int, layer: Any, family: Family, step: Ste
     return _rows(_attend(q, keys, values, attention, step, local(attention.sinks) if family.sinks else None))
 
 
+def _joined_heads(first: Tensor, second: Tensor) -> Tensor:
+    """torch.cat moves strided rows an element at a time, so it is given wider ones where it can be."""
+    parts = first, second
+    if torch.compiler.is_compiling() or any(
+        one.requires_grad
+        or one.stride(-1) != 1
+        or any(size % 4 for size in (one.shape[-1], one.storage_offset(), *one.stride()[:-1]))
+        for one in parts
+    ):
+        return torch.cat(parts, -1)
+    return torch.cat([one.view(torch.int64) for one in parts], -1).view(first.dtype)
+
+
 def _takes_wide_heads(x: Tensor) -> bool:
     if not x.is_cuda:
         return True
@@ -139,8 +152,8 @@ def _latent_attention(x: Tensor, batch: int, layer: Any, family: Family, step: S
         latents, k_rot = step.cache.update(latents, k_rot, attention.layer_idx)
     expanded = _heads(linear(latents.flatten(0, 2), attention.kv_b_proj), batch, nope + attention.v_head_dim)
     k_pass, v = expanded.split([nope, attention.v_head_dim], -1)
-    k = torch.cat([k_pass, k_rot.transpose(1, 2).expand(-1, -1, k_pass.shape[2], -1)], -1)
-    return _rows(_attend(torch.cat([q_pass, q_rot], -1), k.transpose(1, 2), v.transpose(1, 2), attention, step))
+    k = _joined_heads(k_pass, k_rot.transpose(1, 2).expand(-1, -1, k_pass.shape[2], -1))
+    return _rows(_attend(_joined_heads(q_pass, q_rot), k.transpose(1, 2), v.transpose(1, 2), attention, step))
 
 
 def _gated_mlp(x: Tensor, mlp: Any, residual: Tensor | None, step: Step, **norm: Any) -> Tensor:

@@ -54,7 +54,9 @@ struct AttentionPlan {
   [[nodiscard]] std::string name() const { return decode ? main.name() + " and " + decode->name() : main.name(); }
 };
 
-/// Those of the kernel for a short decode, if it serves the problem. The estimates are on the scale of the other
+/// Whether the kernel for a short decode takes such heads and options, if there are few enough queries.
+bool has_short_decode(const AttentionProblem& problem, const Target& target);
+/// Those of that kernel, if it serves the problem. The estimates are on the scale of the other
 /// plans'.
 Plans<AttentionPlan> short_decode_plans(const AttentionProblem& problem, const Target& target);
 

@@ -165,6 +165,15 @@ AttentionTiling side_by_side(const AttentionProblem& p, const Target& target) {
          target.name(), target.shared_bytes);
 }
 
+std::vector<AttentionTiling> candidate_configs(const AttentionProblem& p, const Target& target) {
+  if (p.has_wide_heads()) return {side_by_side(p, target)};
+  std::vector<AttentionTiling> configs =
+      runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
+  // Only without GQA packing do the tensor cores multiply fp8, and they round its sums differently.
+  if (p.batch_invariant && is_fp8(p.dtype)) configs.erase(configs.begin(), configs.end() - 1);
+  return configs;
+}
+
 }  // namespace
 
 AttentionTiling completed(const AttentionProblem& p, AttentionTiling tiling) {
@@ -182,16 +191,15 @@ AttentionTiling completed(const AttentionProblem& p, AttentionTiling tiling) {
 }
 
 std::vector<AttentionTiling> tile_configs(const AttentionProblem& p, const Target& target) {
-  if (p.has_wide_heads()) return {side_by_side(p, target)};
-  std::vector<AttentionTiling> configs =
-      runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
-  // Only without GQA packing do the tensor cores multiply fp8, and they round its sums differently.
-  if (p.batch_invariant && is_fp8(p.dtype)) configs.erase(configs.begin(), configs.end() - 1);
+  std::vector<AttentionTiling> configs = candidate_configs(p, target);
+  // With even lengths, the kernel for a short decode serves a large batch too.
+  if (p.is_uniform() && has_short_decode(p, target))
+    std::erase_if(configs, [](const AttentionTiling& one) { return is_for_decode(one) && one.resident > 1; });
   return configs;
 }
 
 std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const Target& target) {
-  std::vector<AttentionTiling> configs = tile_configs(p, target);
+  std::vector<AttentionTiling> configs = candidate_configs(p, target);
   if (!runtime::uses_hopper(target) || p.has_wide_heads() || p.batch_invariant) return configs;
   const auto add = [&](const AttentionTiling& tiling) {
     if (std::ranges::count(configs, tiling) == 0) configs.push_back(tiling);
