@@ -22,26 +22,35 @@ __global__ void __launch_bounds__(combining_threads)
   const auto across = static_cast<u32>(ceil_div(out.cols(), 8 * combining_threads));
   const Index token = blockIdx.x / across;
   const Index col = 8 * (blockIdx.x % across * combining_threads + threadIdx.x);
-  follow_previous_kernel();
-  if (col >= out.cols()) return;
+  lead_next_kernel();
   float sums[8] = {};
-  for (int first = 0; first < top_k; first += at_once) {
-    int places[at_once];
-    float factors[at_once];
-    Vector<T, 8> loaded[at_once] = {};
-    TILE_UNROLL
-    for (int j = 0; j < at_once; ++j) {
-      places[j] = first + j < top_k ? rows[token * top_k + first + j] : -1;
-      factors[j] = first + j < top_k ? weights[token * top_k + first + j] : 0;
+  // Each lane reads one choice. Under expert parallelism most are elsewhere, and then cost nothing more.
+  for (int first = 0; first < top_k; first += 32) {
+    const bool is_choice = first + lane_index() < top_k;
+    const int place = is_choice ? rows[token * top_k + first + lane_index()] : -1;
+    const float weight = is_choice ? weights[token * top_k + first + lane_index()] : 0;
+    for (u32 left = __ballot_sync(~0U, place >= 0); left != 0;) {
+      const int count = __popc(left);
+      float factors[at_once];
+      Vector<T, 8> loaded[at_once];
+      TILE_UNROLL
+      for (int j = 0; j < at_once; ++j) {
+        if (j >= count) break;
+        const int lane = __ffs(static_cast<int>(left)) - 1;
+        left &= left - 1;
+        factors[j] = shuffle(weight, lane);
+        const T* const row = results.data + shuffle(place, lane) * results.strides[0];
+        loaded[j] = *reinterpret_cast<const Vector<T, 8>*>(row + (col < out.cols() ? col : 0));
+      }
+      TILE_UNROLL
+      for (int j = 0; j < at_once; ++j) {
+        if (j >= count) break;
+        TILE_UNROLL
+        for (int i = 0; i < 8; ++i) sums[i] += factors[j] * loaded[j].at[i];
+      }
     }
-    TILE_UNROLL
-    for (int j = 0; j < at_once; ++j) {
-      if (places[j] >= 0)
-        loaded[j] = *reinterpret_cast<const Vector<T, 8>*>(results.data + places[j] * results.strides[0] + col);
-    }
-    TILE_UNROLL
-    for (int i = 0; i < 8 * at_once; ++i) sums[i % 8] += factors[i / 8] * loaded[i / 8].at[i % 8];
   }
+  if (col >= out.cols()) return;
 
   constexpr int run = 16 / sizeof(Out);
   const Out* const added =

@@ -75,7 +75,7 @@ TILE_INLINE void count_choices(const Choices& choices, int first_expert, bool so
   __shared__ int counts[routing_threads];
   counts[threadIdx.x] = 0;
   __syncthreads();
-  follow_previous_kernel();
+  lead_next_kernel();
   const int end = choices.first_token(blockIdx.x + 1);
   for (int token = choices.first_token(blockIdx.x) + warp_index(); token < end; token += routing_threads / 32) {
     const auto [expert, weight] = choose(token);
@@ -211,7 +211,7 @@ TILE_INLINE void sort_choices(const Choices& choices) {
   __shared__ int before[routing_threads];
   in_all[threadIdx.x] = before[threadIdx.x] = 0;
   __syncthreads();
-  follow_previous_kernel();
+  lead_next_kernel();
   const u32 experts = choices.local_experts;
   const u32 expert = threadIdx.x % experts;
   const u32 at_once = routing_threads / experts;

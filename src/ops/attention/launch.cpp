@@ -1,5 +1,6 @@
 #include "ops/attention/attention.hpp"
 #include "ops/attention/sequences.hpp"
+#include "runtime/kernel_cache.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -259,8 +260,9 @@ class AttentionLaunches {
     const Target& target = to_.target();
     const std::int64_t blocks = p_.batch * p_.kv_heads * pass.cluster;
     // A multiprocessor takes in only so much, so blocks must not share one while another is free.
-    const int shared_bytes = blocks <= target.sm_count ? target.shared_bytes / 2 + 1024
-                                                       : kernels::short_decode_shared_bytes(dim, pass.tiling.queries);
+    const int shared_bytes = blocks <= runtime::usable_multiprocessors(target, pass.cluster)
+                                 ? target.shared_bytes / 2 + 1024
+                                 : kernels::short_decode_shared_bytes(dim, pass.tiling.queries);
     const Grid grid{blocks, 32 * kernels::short_decode_warps(dim, pass.tiling.queries), pass.cluster, shared_bytes};
     to_.launch(kernel, grid,
                {q_,

@@ -1,5 +1,6 @@
 // The plans of the kernel for a short decode; see kernels_templates/attention/short_decode.cuh.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/attention/plan.hpp"
 #include "runtime/kernel_cache.hpp"
@@ -29,11 +30,15 @@ Plans<AttentionPlan> short_decode_plans(const AttentionProblem& p, const Target&
   const double bytes = 4 * keys * static_cast<double>(p.dim);
   const auto heads = static_cast<double>(p.batch * p.kv_heads);
   for (int cluster = 1; cluster <= runtime::max_cluster_size(target); cluster *= 2) {
+    // The rates are in bytes a microsecond: of one multiprocessor, and of memory. A last round of few blocks is slow.
     const double longest = bytes / cluster / 6e4;
-    const double waves = heads * cluster / (2 * target.sm_count);
-    double time = std::max(longest, heads * bytes / 4.3e6) + 0.05 * longest + std::max(waves - 0.5, 0.0) * 1.5;
-    // The other sequences could have next to no keys.
-    if (p.batch > 1 && !p.is_uniform() && (longest > 16 || (cluster > 1 && waves > 2))) time += 1e6;
+    const double rounds = heads * cluster / static_cast<double>(runtime::usable_multiprocessors(target, cluster));
+    const double of_round = heads * bytes / 4.3e6 / rounds;
+    double time = std::floor(rounds) * std::max(of_round, longest) + 0.05 * longest + 0.75 * std::max(rounds - 1, 0.0);
+    if (const double rest = rounds - std::floor(rounds); rest > 0) time += std::max(rest * of_round, longest);
+    // The other sequences could have next to no keys. And beyond a short call, even slices are faster than clusters.
+    const bool is_short = heads * bytes <= 8e7 || cluster == 1;
+    if (p.batch > 1 && !p.is_uniform() && (longest > 10.5 || !is_short)) time += 1e6;
     const AttentionTiling tiling{.queries = most_rows(p), .keys = 16, .pack_gqa = true, .resident = 2};
     plans.push_back({{{.tiling = tiling, .cluster = cluster}}, time});
   }
