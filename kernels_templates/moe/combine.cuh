@@ -1,6 +1,7 @@
 // The end of a mixture of experts: each token's rows, weighted, and added in the order of its choices.
 #pragma once
 
+#include "fault.cuh"
 #include "moe/config.cuh"
 #include "threads/collectives.cuh"
 #include "tile/tile.cuh"
@@ -29,6 +30,11 @@ __global__ void __launch_bounds__(combining_threads)
     const bool is_choice = first + lane_index() < top_k;
     const int place = is_choice ? rows[token * top_k + first + lane_index()] : -1;
     const float weight = is_choice ? weights[token * top_k + first + lane_index()] : 0;
+    // The routing marks an expert that does not exist by its weight, and gives it no row.
+    if (__ballot_sync(~0U, weight != weight) != 0) {  // NOLINT(misc-redundant-expression)
+      TILE_UNROLL
+      for (float& sum : sums) sum = not_a_number;
+    }
     for (u32 left = __ballot_sync(~0U, place >= 0); left != 0;) {
       const int count = __popc(left);
       float factors[at_once];

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import faulthandler
 import os
 import sys
 import warnings
@@ -60,13 +61,22 @@ def check_the_plans_of_pytorch(mesh):
         check(parallelize_module(copy.deepcopy(whole).to(DTYPE), mesh, gathering), whole)
 
 
+def all_gathered(shard, ranks, _group):
+    """In place of DTensor's all-gather, with which PyTorch's gloo reads CUDA tensors as host memory and crashes."""
+    shards = [torch.empty_like(shard) for _ in range(ranks)]
+    dist.all_gather(shards, shard)
+    return torch.cat(shards)
+
+
 if __name__ == "__main__":
+    faulthandler.enable()
     warnings.filterwarnings("error", "tilemint")
     torch.manual_seed(0)
     dist.init_process_group("gloo")
     if DEVICE == "cuda":
         os.environ["LOCAL_RANK"] = "0"  # by which transformers chooses the GPU
         torch.cuda.set_device(0)
+        torch.library.register_kernel("_c10d_functional::all_gather_into_tensor", "cuda", all_gathered)
     two = init_device_mesh(DEVICE, (2,), mesh_dim_names=("tp",))
     with torch.no_grad(), small_models.on_cpu() if DEVICE == "cpu" else contextlib.nullcontext():
         check_the_plans_of_transformers(two)

@@ -147,17 +147,18 @@ TEST_CASE("a token's rows are weighted and added to its residual, without those 
   SEEDED(2);
   const bool is_dense = seed == 0;
   const int hidden = is_dense ? 1040 : 1037;
-  const std::vector<i32> rows{2, -1, 0, -1, 1, 3};
-  const std::vector<f32> weights{0.5F, 9, 2, 9, 1, -1};
+  const std::vector<i32> rows{2, -1, 0, -1, 1, 3, 0, -1, 1};
+  const std::vector<f32> weights{0.5F, 9, 2, 9, 1, -1, 1, not_a_number, 1};
   Matrix<bf16> results(4, 1040, Strides::aligned);
-  Matrix<f32> out(2, hidden, is_dense ? Strides::aligned : any_strides(random));
+  Matrix<f32> out(3, hidden, is_dense ? Strides::aligned : any_strides(random));
   results.fill([&](Index /*col*/) { return bf16(static_cast<float>(random() % 16)); });
   out.fill([](Index col) { return static_cast<float>(col); });
-  simt::launch(random, {4, combining_threads}, [&] {
+  simt::launch(random, {6, combining_threads}, [&] {
     combine_experts<bf16, f32, 2>(results.view(), rows.data(), weights.data(), 3, out.view(), out.view(), is_dense);
   });
   for (int col = 0; col < hidden; ++col) {
     REQUIRE(out(0, col) == static_cast<float>(col) + 0.5F * results(2, col) + 2 * results(0, col));
     REQUIRE(out(1, col) == static_cast<float>(col) + results(1, col) - results(3, col));
+    REQUIRE(std::isnan(out(2, col)));
   }
 }
