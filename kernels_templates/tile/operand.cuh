@@ -142,6 +142,17 @@ struct Operand {
   }
 };
 
+template <class AnOperand>
+TILE_INLINE auto* format_of() {
+  constexpr bool is_operand = requires { typename AnOperand::Format; };
+  static_assert(is_operand, "Constant, Multicast and their like take an Input or Output, and not a Tensor");
+  return static_cast<
+      typename conditional_t<is_operand, AnOperand, Operand<Format<const f32, 64, 64, row_major, 2>>>::Format*>(
+      nullptr);
+}
+template <class AnOperand>
+using FormatOf = remove_cvref_t<decltype(*format_of<AnOperand>())>;
+
 }  // namespace detail
 
 /// The Tensor of an Input or Output, for loads and stores that do not go through shared memory.
@@ -164,42 +175,44 @@ using Output = detail::Operand<detail::Format<T, Rows, Cols, order, Rank>>;
 
 /// An Output that is written in place whatever its alignment and strides, a little more slowly.
 template <class AnOutput>
-using Unaligned = detail::Operand<typename AnOutput::Format::Unaligned>;
+using Unaligned = detail::Operand<typename detail::FormatOf<AnOutput>::Unaligned>;
 
 /// An Input whose lines beyond the tensor's edge may hold anything: rows if it is row_major, else columns. Hopper then
 /// skips them, where it would otherwise fill them with zeros at a quarter of the speed of a copy.
 template <class AnInput>
-using Unpadded = detail::Operand<typename AnInput::Format::Unpadded>;
+using Unpadded = detail::Operand<typename detail::FormatOf<AnInput>::Unpadded>;
 
 /// An Input that no unfinished kernel writes. On Hopper, a kernel that looks ahead then fills a Ring's first stages
 /// with its tiles before the previous kernel has ended.
 template <class AnInput, bool holds = true>
 using Constant =
-    detail::Operand<typename AnInput::Format::template WithPromises<holds ? detail::Promise::constant : 0>>;
+    detail::Operand<typename detail::FormatOf<AnInput>::template WithPromises<holds ? detail::Promise::constant : 0>>;
 
 /// An Input that will not be read again soon. On Hopper, L2 then evicts it first, and so keeps everything else.
 template <class AnInput, bool holds = true>
 using ReadOnce =
-    detail::Operand<typename AnInput::Format::template WithPromises<holds ? detail::Promise::read_once : 0>>;
+    detail::Operand<typename detail::FormatOf<AnInput>::template WithPromises<holds ? detail::Promise::read_once : 0>>;
 
 /// An Input whose lines, and the tiles in them, start and end at multiples of 128 bytes. Hopper then fetches a tile by
 /// one copy, and not by one for each 128 bytes of its width.
 template <class AnInput>
-using InOneCopy = detail::Operand<typename AnInput::Format::template WithPromises<detail::Promise::whole_panels>>;
+using InOneCopy =
+    detail::Operand<typename detail::FormatOf<AnInput>::template WithPromises<detail::Promise::whole_panels>>;
 
 /// An Input whose first dimension counts pages, and whose rows are those of one page: a power of two, from 16. A tile
 /// is put together from the pages that a table lists, and is zero where the table names none that exists.
 template <class AnInput>
-using Paged = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::paged>>;
+using Paged = detail::Operand<typename detail::FormatOf<AnInput>::template WithAddressing<detail::Addressing::paged>>;
 
 /// An Input each of whose tiles' rows may come from anywhere. On Hopper, the loader is then a warpgroup, which copies
 /// them by cp.async, or through its registers if it is to convert them from fp8 to a 16-bit type.
 template <class AnInput, class To = typename AnInput::Element>
-using Gathered = detail::Operand<typename AnInput::Format::template WithAddressing<detail::Addressing::gathered, To>>;
+using Gathered =
+    detail::Operand<typename detail::FormatOf<AnInput>::template WithAddressing<detail::Addressing::gathered, To>>;
 
 /// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
 /// it once for all of them; other lowerings ignore the hint.
 template <class AnInput, int Down, int Across = 1>
-using Multicast = detail::Operand<typename AnInput::Format::template WithMulticast<Down, Across>>;
+using Multicast = detail::Operand<typename detail::FormatOf<AnInput>::template WithMulticast<Down, Across>>;
 
 }  // namespace tile

@@ -73,7 +73,8 @@ struct Format {
   static_assert(!has_whole_panels ||
                     (Rank == 2 && Padded && addressing == Addressing::dense && SharedLayout::outer >= 16 &&
                      MulticastDown * MulticastAcross == 1 && SharedLayout::width == 128),
-                "InOneCopy takes a plain Input of 2 dimensions, with at least 16 lines of a multiple of 128 bytes");
+                "InOneCopy takes an Input of 2 dimensions, with at least 16 lines of a multiple of 128 bytes, that is "
+                "not Multicast, Unpadded, Paged or Gathered");
   static constexpr int multicast_down = MulticastDown;
   static constexpr int multicast_across = MulticastAcross;
   static constexpr int multicast_size = MulticastDown * MulticastAcross;

@@ -43,11 +43,12 @@ TEST_CASE_METHOD(Product, "gemm refuses an epilogue whose parts do not fit", "[o
 }
 
 TEST_CASE_METHOD(Product, "gemm refuses a norm whose parts do not fit", "[ops]") {
-  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({63})}), "norm_weight is 63", "64 columns");
-  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({1, 64})}), "norm_weight is 1x64");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({63})}), "shape is 63", "64 columns");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({1, 64})}), "shape is 1x64", "must be a vector");
   CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({64}, DType::i32)}), "norm_weight is i32");
   CHECK_FAILS(gemm(stream, a, b, out, {.norm_weight = make({64}), .norm_eps = -1}), "norm_eps is -1");
   CHECK_FAILS(gemm(stream, a, b, out, {.norm_zero_centered = true}), "no norm_weight");
+  CHECK_FAILS(gemm(stream, a, b, out, {.norm_eps = 1e-5}), "norm_eps", "no norm_weight");
   CHECK_FAILS(gemm(stream, make({64, 64}, DType::e4m3), make({64, 64}, DType::e4m3), out, {.norm_weight = make({64})}),
               "a is e4m3");
   CHECK(launches() == 0);

@@ -55,6 +55,13 @@ def test_a_broken_rule_is_reported_once_at_the_users_line(statement, words, targ
     assert [word for word in words if word not in message] == []
 
 
+@pytest.mark.parametrize("wrapped", ["Constant<%s>", "ReadOnce<%s>", "Multicast<%s, 2>", "Unpadded<%s>"])
+def test_a_wrapper_of_inputs_refuses_a_tensor(wrapped):
+    message = error_of(members=f"using W = {wrapped % 'Tensor<const bf16>'};")
+    assert message.count("error:") == 1, message
+    assert "not a Tensor" in message
+
+
 def test_too_much_shared_memory_is_reported_with_the_bytes():
     message = error_of(side=256)
     assert message.count("error:") == 1, message

@@ -9,13 +9,15 @@ namespace tilemint::ops {
 void Gemm::read_norm() {
   const std::optional<Tensor>& weight = options_->norm_weight;
   if (!weight && options_->norm_zero_centered) wrong("norm_zero_centered is for a norm, but there is no norm_weight");
+  if (!weight && options_->norm_eps != GemmOptions{}.norm_eps)
+    wrong("norm_eps is for a norm, but there is no norm_weight; for a norm without one, give ones");
   if (!weight) return;
   if (weight->rank() != 1 || weight->extent(0) != problem.k) {
-    wrong("norm_weight is {}, but must have one element for each of the {} columns of a", weight->shape_text(),
-          problem.k);
+    wrong("norm_weight's shape is {}, but it must be a vector, with an element for each of the {} columns of a",
+          weight->shape_text(), problem.k);
   }
   const double eps = options_->norm_eps;
-  if (!(eps >= 0) || std::isinf(eps)) wrong("norm_eps is {}, but must be a number from 0", eps);
+  if (!(eps >= 0) || std::isinf(eps)) wrong("norm_eps is {}, but must be finite and at least 0", eps);
   if (problem.dtype != DType::f64) check_f32(problem.name(), "norm_eps", eps);
   problem.norm = options_->norm_zero_centered ? Norm::zero_centered : Norm::plain;
   problem.norm_dtype = weight->dtype();

@@ -81,10 +81,11 @@ std::int64_t filled_groups(const GemmProblem& problem) {
 void GemmProblem::check() const {
   check_types(*this);
   check_sizes(*this);
-  if (has_norm() && (!is_float(dtype) || !is_float(norm_dtype) || is_emulated())) {
-    refuse("{}: a is {} and norm_weight is {}, but a norm takes bf16, f16, f32 or f64, and no emulate", name(),
-           name_of(dtype), name_of(norm_dtype));
-  }
+  if (has_norm() && !is_float(dtype))
+    refuse("{}: a is {}, but a norm takes bf16, f16, f32 or f64", name(), name_of(dtype));
+  if (has_norm() && !is_float(norm_dtype))
+    refuse("{}: norm_weight is {}, but must be bf16, f16, f32 or f64", name(), name_of(norm_dtype));
+  if (has_norm() && is_emulated()) refuse("{}: emulate takes no norm_weight; call rms_norm first", name());
   if (is_emulated()) check_emulation(*this);
 }
 
