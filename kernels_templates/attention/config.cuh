@@ -37,7 +37,7 @@ struct AttentionTiling {
   bool operator==(const AttentionTiling&) const = default;
 };
 
-/// In short_decode.cuh, each warp has two stages of 16 keys and their values, whose rows are padded so that they meet
+/// In the short decode, each warp has two stages of 16 keys and their values, whose rows are padded so that they meet
 /// in no bank. Two blocks fit in a multiprocessor's shared memory, and with more `rows` of queries in its registers.
 constexpr int short_decode_warps(int dim, int rows) { return (rows > 8 ? 512 : 768) / dim; }
 constexpr int short_decode_pitch(int dim) { return 2 * dim + 16; }

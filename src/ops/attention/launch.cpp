@@ -255,7 +255,7 @@ class AttentionLaunches {
   void enqueue_short_decode(const AttentionPass& pass) const {
     const auto dim = static_cast<int>(p_.dim);
     const KernelRef kernel =
-        to_.kernel("attention/short_decode.cuh", "attention_short_decode<{}, {}, {}, {}, {}>", device_name_of(p_.dtype),
+        to_.kernel("short_decode/kernel.cuh", "attention_short_decode<{}, {}, {}, {}, {}>", device_name_of(p_.dtype),
                    device_name_of(dtype_of(p_.sinks)), dim, pass.tiling.queries, p_.page > 0);
     const Target& target = to_.target();
     const std::int64_t blocks = p_.batch * p_.kv_heads * pass.cluster;

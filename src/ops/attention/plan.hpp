@@ -23,7 +23,7 @@ inline std::int64_t packing_of(const AttentionProblem& p, const AttentionTiling&
 struct AttentionPass {
   AttentionTiling tiling;  ///< Without what follows from the problem alone, which completed() adds.
   int parts = 1;           ///< The most slices for each round. With 1, no work tile is split.
-  int cluster = 0;         ///< Unless it is 0, the kernel is that of short_decode.cuh, with clusters of so many.
+  int cluster = 0;         ///< Unless it is 0, the kernel is the short decode, with clusters of so many.
   int lanes = 1;
   int slices = 1;
   int most_splits = 0;  ///< In one lane.

@@ -1,4 +1,4 @@
-// The plans of the kernel for a short decode; see kernels_templates/attention/short_decode.cuh.
+// The plans of the kernel for a short decode; see kernels_templates/short_decode/kernel.cuh.
 #include <algorithm>
 #include <cmath>
 
