@@ -56,8 +56,7 @@ struct AttentionPlan {
 
 /// Whether the kernel for a short decode takes such heads and options, if there are few enough queries.
 bool has_short_decode(const AttentionProblem& problem, const Target& target);
-/// Those of that kernel, if it serves the problem. The estimates are on the scale of the other
-/// plans'.
+/// Those of that kernel, if it serves the problem. The estimates are on the scale of the other plans'.
 Plans<AttentionPlan> short_decode_plans(const AttentionProblem& problem, const Target& target);
 
 /// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six. The last

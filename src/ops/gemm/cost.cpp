@@ -50,7 +50,8 @@ double repacking_cost(const GemmProblem& problem, const GemmPlan& plan, double a
     if (!route_of(problem, plan, layout, is_right).repacked) return 0.0;
     return rates.second_kernel + 2 * bytes / (rates.memory * target.sm_count);
   };
-  const double norm = problem.has_norm() && !plan.fuses_norm ? 2.5 + 2 * a_bytes / (rates.memory * target.sm_count) : 0;
+  const double norm =
+      has_separate_norm(problem, plan) ? norm_launch_microseconds + 2 * a_bytes / (rates.memory * target.sm_count) : 0;
   return norm + copy(problem.a, false, a_bytes) + copy(problem.b, true, b_bytes);
 }
 

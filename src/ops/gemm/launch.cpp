@@ -157,7 +157,7 @@ Tensor Gemm::input(const GemmPlan& plan, std::size_t operand, OperandLayout layo
                    Launches& to) const {
   const Tensor given =
       operand == slot::gate && problem.interleaved ? with_odd_columns(view(operand, slice)) : view(operand, slice);
-  if (operand == slot::a && problem.has_norm() && !plan.fuses_norm) return normalized(given, to);
+  if (operand == slot::a && has_separate_norm(problem, plan)) return normalized(given, to);
   const Route route = route_of(problem, plan, layout, operand != slot::a);
   if (!route.repacked) return given;
   if (problem.dequantized) {

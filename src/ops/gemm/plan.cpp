@@ -26,9 +26,10 @@ int register_limit(const GemmProblem& problem, const Tiling& tiling) {
   const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + (problem.gathers() ? 4 : 1);
   if (tiling.resident > 1)
     return std::min(512 / static_cast<int>(ceil_div(std::int64_t{tiling.resident} * warps, 4)) / 8 * 8, 232);
-  return tiling.m == 192                                                                                ? 152
-         : problem.gathers() || problem.constant_weights || (problem.packing && problem.epilogue.gated) ? 224
-                                                                                                        : 232;
+  if (tiling.m == 192) return 152;
+  const bool has_busy_loader =
+      problem.gathers() || problem.constant_weights || (problem.packing && problem.epilogue.gated);
+  return has_busy_loader ? 224 : 232;
 }
 
 /// Whether a thread has room for one promotion interval's product and two steps' scales beside its accumulator. The
@@ -231,7 +232,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
 }
 
 Route route_of(const GemmProblem& problem, const GemmPlan& plan, OperandLayout layout, bool is_right) {
-  if (problem.has_norm() && !plan.fuses_norm && !is_right) layout = {};  // as the norm's kernel leaves it
+  if (has_separate_norm(problem, plan) && !is_right) layout = {};  // as the norm's kernel leaves it
   // The tensor cores can transpose only 16-bit elements, though a kernel's left operand of tf32 can go through
   // registers. TMA cannot start a group within a column.
   const bool can_use_registers = is_right == plan.swapped && layout.aligned && !fills_registers(problem, plan);

@@ -58,6 +58,11 @@ inline bool can_fuse_norm(const GemmProblem& p) {
          !p.packing && !p.is_grouped() && !p.batch_invariant && !p.has_out_scales() && p.k > 0;
 }
 
+inline bool has_separate_norm(const GemmProblem& p, const GemmPlan& plan) { return p.has_norm() && !plan.fuses_norm; }
+
+/// What a norm's own kernel adds to a plan's time, beside its traffic.
+inline constexpr double norm_launch_microseconds = 2.5;
+
 /// How one input reaches the kernel.
 struct Route {
   bool column_major;  ///< As the kernel reads it, before any swap.

@@ -49,7 +49,7 @@ Plans<GemmPlan> skinny_plans(const GemmProblem& p, const Target& target) {
   const double of_all = row * static_cast<double>(p.n) / (3.3e4 * target.sm_count);
   const auto rows = static_cast<double>(ceil_div(p.n, skinny_blocks(p, *plan, target)));
   const double of_block = row * std::max<double>(rows, plan->tiling.n) / (p.packing ? 2.5e4 : 4.5e4);
-  return {{*plan, std::max(of_all, of_block) + (p.has_norm() && !plan->fuses_norm ? 2.5 : 0)}};
+  return {{*plan, std::max(of_all, of_block) + (has_separate_norm(p, *plan) ? norm_launch_microseconds : 0)}};
 }
 
 }  // namespace tilemint::ops
