@@ -28,7 +28,8 @@ struct Fault {
     logits,
     temperature,
     top_p,
-    min_p
+    min_p,
+    target
   };
 
   Kind kind;

@@ -81,6 +81,41 @@ struct AttentionOptions {
   std::optional<Tensor> schedule{};
   /// Gets that: i64, with at least 2048 elements.
   std::optional<Tensor> save_schedule{};
+  /// The share of the softmax's weights that become zero. The others are divided by 1 - dropout.
+  double dropout = 0;
+  /// One i64, which chooses those. Dropout needs it, or seed_value, or both, which are added.
+  std::optional<Tensor> seed{};
+  std::optional<std::int64_t> seed_value{};
+};
+
+/// Those that attention() has too must be as they were in that call.
+struct AttentionBackwardOptions {
+  std::optional<double> scale{};
+  bool causal = false;
+  std::int64_t window = 0;
+  std::int64_t window_left = 0;
+  std::int64_t window_right = 0;
+  std::int64_t chunk = 0;
+  QueryAlignment alignment = QueryAlignment::bottom_right;
+  double soft_cap = 0;
+  std::optional<Tensor> query_offsets{};
+  std::optional<Tensor> key_offsets{};
+  std::optional<Tensor> key_lengths{};
+  std::optional<Tensor> left_padding{};
+  std::optional<Tensor> mask{};
+  std::optional<Tensor> block_mask{};
+  std::int64_t mask_block = 0;
+  std::optional<Tensor> sinks{};
+  std::optional<Tensor> alibi_slopes{};
+  double dropout = 0;
+  std::optional<Tensor> seed{};
+  std::optional<std::int64_t> seed_value{};
+  /// The gradient of lse, if that was used too.
+  std::optional<Tensor> grad_lse{};
+  std::optional<Tensor> grad_sinks{};
+  /// Adds the parts of grad_q as they come. That is a little faster, but its low bits vary from run to run.
+  bool any_order = false;
+  Scratch scratch{};
 };
 
 /// Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are
@@ -91,5 +126,17 @@ TILEMINT_API void attention(StreamRef stream, const Tensor& q, const Tensor& k, 
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
 TILEMINT_API Problem attention_problem(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                                        const AttentionOptions& options = {});
+
+/// Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has
+/// the extents and the type of its tensor. See docs/training.md.
+TILEMINT_API void attention_backward(StreamRef stream, const Tensor& grad_out, const Tensor& q, const Tensor& k,
+                                     const Tensor& v, const Tensor& out, const Tensor& lse, const Tensor& grad_q,
+                                     const Tensor& grad_k, const Tensor& grad_v,
+                                     const AttentionBackwardOptions& options = {});
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem attention_backward_problem(const Tensor& grad_out, const Tensor& q, const Tensor& k,
+                                                const Tensor& v, const Tensor& out, const Tensor& lse,
+                                                const Tensor& grad_q, const Tensor& grad_k, const Tensor& grad_v,
+                                                const AttentionBackwardOptions& options = {});
 
 }  // namespace tilemint

@@ -71,6 +71,41 @@ struct MoeOptions {
   Scratch scratch{};
 };
 
+/// Those that MoeOptions has too must be as they were in the forward pass. A gradient is computed if it is given, and
+/// has the extents and the type of its tensor. Packed weights have none.
+struct MoeBackwardOptions {
+  std::optional<Tensor> gate{};
+  std::int64_t top_k = 0;
+  RouterScoring scoring = RouterScoring::softmax;
+  bool renormalize = true;
+  std::optional<Tensor> router_bias{};
+  std::int64_t groups = 0;
+  std::int64_t top_groups = 0;
+  double routed_scale = 1.0;
+  std::optional<Tensor> expert_ids{};
+  std::int64_t experts = 0;
+  std::optional<std::int64_t> first_expert{};
+  ExpertActivation activation = ExpertActivation::silu;
+  bool interleaved = false;
+  std::optional<Tensor> up_bias{};
+  std::optional<Tensor> gate_bias{};
+  std::optional<Tensor> down_bias{};
+  double gate_limit = 0;
+  double gate_alpha = 1.0;
+  double up_offset = 0;
+  std::int64_t up_weights = 0;
+  std::int64_t down_weights = 0;
+  std::optional<Tensor> grad_x{};
+  std::optional<Tensor> grad_router_logits{};
+  std::optional<Tensor> grad_up{};
+  std::optional<Tensor> grad_down{};
+  std::optional<Tensor> grad_gate{};
+  std::optional<Tensor> grad_up_bias{};
+  std::optional<Tensor> grad_gate_bias{};
+  std::optional<Tensor> grad_down_bias{};
+  Scratch scratch{};
+};
+
 /// Queues out[token] = the weighted sum of its experts' results for x[token]. x and out are [tokens, hidden],
 /// router_logits is [tokens, experts], up [local experts, intermediate, hidden], and down [local experts, hidden,
 /// intermediate].
@@ -79,5 +114,12 @@ TILEMINT_API void moe(StreamRef stream, const Tensor& x, const Tensor& router_lo
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
 TILEMINT_API Problem moe_problem(const Tensor& x, const Tensor& router_logits, const Tensor& up, const Tensor& down,
                                  const Tensor& out, const MoeOptions& options = {});
+
+/// Queues the gradients of moe(), from that of its result. It routes the tokens again. See docs/training.md.
+TILEMINT_API void moe_backward(StreamRef stream, const Tensor& grad_out, const Tensor& x, const Tensor& router_logits,
+                               const Tensor& up, const Tensor& down, const MoeBackwardOptions& options = {});
+/// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.
+TILEMINT_API Problem moe_backward_problem(const Tensor& grad_out, const Tensor& x, const Tensor& router_logits,
+                                          const Tensor& up, const Tensor& down, const MoeBackwardOptions& options = {});
 
 }  // namespace tilemint

@@ -15,6 +15,8 @@ struct RopeOptions {
   std::optional<Tensor> positions{};
   /// Pair i is columns 2 i and 2 i + 1, as in GPT-J, and not i and i + pairs, as in Llama.
   bool interleaved = false;
+  /// Turns the other way, which is also the backward pass.
+  bool inverse = false;
 };
 
 struct RopeAppendOptions {

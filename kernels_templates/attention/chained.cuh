@@ -75,7 +75,9 @@ struct attention {
         };
         const auto p_from_s = [&](Index step, auto s) {  // both [tiling.queries, tiling.keys]
           modify(s, run.key(step), run.is_partial(step));
-          return softmax.weigh(s);
+          auto p = softmax.weigh(s);
+          mod.dropout.apply(p.weights, work, run.key(step));
+          return p;
         };
         chain(o, static_cast<Queries&&>(queries), k_ring, v_ring, run.numbers(), kv_tiles, p_from_s,
               has_rows(block, work.rows()));
@@ -87,7 +89,7 @@ struct attention {
         attend(load_queries(block, q_buffer, q, work), EveryStep{work.key_steps(block)});
       }
       check(softmax, Moment::after_loop);
-      results.write(block, work, o, softmax.normaliser() * scales.of_values<Types>(work), softmax.log_sum());
+      results.write(block, work, o, softmax.normaliser() * (scales.of_values<Types>(work) * mod.dropout.gain()), softmax.log_sum());
     });
   }
 };

@@ -63,6 +63,40 @@ struct ScoreOptions {
   bool has_block_mask = false;
   bool skips_tiles = false;
   bool mask_of_keys = false;  ///< The mask is the same for all queries and heads.
+  bool drops = false;         ///< Dropout of the weights.
+};
+
+/// Dropout keeps a weight if its hash is at least a threshold. The hash depends only on the seed, the sequence, the
+/// head, the query and the key, and costs the same whether a thread holds a row of weights or a column. Philox, which
+/// makes four neighbours at once, would take the backward pass four times as long as its matmuls.
+struct DropoutHash {
+  unsigned long long of_head;
+
+  /// The finaliser of SplitMix64.
+  static constexpr unsigned long long mixed(unsigned long long x) {
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+    x = (x ^ x >> 27) * 0x94D049BB133111EB;
+    return x ^ x >> 31;
+  }
+  static constexpr DropoutHash of(unsigned long long seed, unsigned long long sequence, unsigned head) {
+    constexpr unsigned long long step = 0x9E3779B97F4A7C15;
+    return {mixed(mixed(seed + step) + ((sequence << 32 | head) + 1) * step)};
+  }
+
+  [[nodiscard]] constexpr unsigned of_query(unsigned query) const { return folded(query + static_cast<unsigned>(of_head)); }
+  [[nodiscard]] constexpr unsigned of_key(unsigned key) const { return folded(key + static_cast<unsigned>(of_head >> 32)); }
+  /// An odd factor on one side keeps it from being symmetric.
+  static constexpr unsigned of_weight(unsigned of_query, unsigned of_key) { return scrambled(of_query * 0x9E3779B9 + of_key); }
+
+ private:
+  static constexpr unsigned scrambled(unsigned x) {
+    x *= 0x7FEB352D;
+    return (x ^ x >> 15) * 0x846CA68B;
+  }
+  static constexpr unsigned folded(unsigned x) {
+    x = scrambled(x ^ x >> 16);
+    return x ^ x >> 16;
+  }
 };
 
 /// The fields that each block of split-KV leaves for the merge.

@@ -1,6 +1,7 @@
 // What happens to S = Q K^T before the softmax: the soft cap, ALiBi, a user's score_mod and mask_mod, and the masks.
 #pragma once
 
+#include "attention/dropout.cuh"
 #include "attention/masks.cuh"
 
 namespace tilemint::kernels {
@@ -13,6 +14,7 @@ struct ScoreMod {
   f32 soft_cap;
   Tensor<const f32, 3> slopes;  ///< [batch, heads, 1]
   Masks<options, Mask> masks;
+  DropoutIf<options.drops> dropout;
 
   /// The same for operands that stand for `factor` times their values.
   template <class Types>

@@ -71,10 +71,23 @@ struct Sequence {
     return position_of(query) < padding ? 0 : tile::min<int>(end, chunk_start(query) + window.chunk);
   }
 
- private:
-  TILE_INLINE int chunk_start(int query) const {
-    return padding + static_cast<int>(tile::max(position_of(query) - padding, 0) / window.chunk * window.chunk);
+  /// The reverse, for one of its own keys: those that see it are [first_query_for(key), query_end_for(key)).
+  TILE_INLINE int first_query_for(int key) const {
+    return query_at(window.chunk == 0 ? key - window.right : tile::max(key - window.right, chunk_of(key)));
   }
+  TILE_INLINE int query_end_for(int key) const {
+    const int end = key + window.left + 1;
+    return query_at(window.chunk == 0 ? end : tile::min<int>(end, chunk_of(key) + window.chunk));
+  }
+
+ private:
+  TILE_INLINE int query_at(int position) const {
+    return meta::clamp(position, first_position, first_position + queries.count) - first_position;
+  }
+  TILE_INLINE int chunk_of(int position) const {
+    return padding + static_cast<int>(tile::max(position - padding, 0) / window.chunk * window.chunk);
+  }
+  TILE_INLINE int chunk_start(int query) const { return chunk_of(position_of(query)); }
 };
 
 struct Sequences {

@@ -10,7 +10,7 @@
 
 namespace tilemint::kernels {
 
-/// What the kernels pass on. Each choice has a local expert or -1, a weight, and a row of the products or -1.
+/// What the kernels pass on. Each choice has a local expert, or else -2 less its number; a weight; and a row of the products or -1.
 struct Choices {
   i32* experts;  ///< [tokens, top_k]
   f32* weights;  ///< The same
@@ -83,7 +83,7 @@ TILE_INLINE void count_choices(const Choices& choices, int first_expert, bool so
     const int own = expert - first_expert;
     const bool is_local = expert >= 0 && own >= 0 && own < choices.local_experts;
     const int i = token * choices.top_k + lane_index();
-    choices.experts[i] = is_local ? own : -1;
+    choices.experts[i] = is_local ? own : -2 - expert;
     choices.weights[i] = weight;
     choices.rows[i] = is_local ? atomicAdd(&counts[own], 1) : -1;
   }

@@ -38,7 +38,7 @@ TILE_INLINE auto head_rows(auto block, const auto& x, Index first) {
 /// Turns `width` pairs from the tile's column `col` on. get(begin, end, col) loads the tile at `col` among those
 /// columns of the heads, and put(begin, end, col, tile) stores it.
 template <bool interleaved, int width>
-TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto& position, Index col, auto get,
+TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto& position, Index col, f32 direction, auto get,
                               auto put) {
   const Index pairs = tables.cosines.cols();
   const auto angles = [&](const auto& table, const auto& half) {
@@ -48,7 +48,7 @@ TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto&
   };
   const auto rotate = [&](const auto& first, const auto& second, auto finish) {
     const auto cosine = angles(tables.cosines, first);
-    const auto sine = angles(tables.sines, first);
+    const auto sine = angles(tables.sines, first) * direction;
     finish(first * cosine - second * sine, second * cosine + first * sine);
   };
   if constexpr (interleaved) {
@@ -62,14 +62,14 @@ TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto&
   }
 }
 
-/// x and out are [batch, heads, tokens, dim], and may be one tensor. A tile has `width` pairs.
+/// x and out are [batch, heads, tokens, dim], and may be one tensor. A tile has `width` pairs. `direction` is 1 or -1.
 template <class T, class Table, class Id, bool interleaved, int width>
 struct rope {
   static constexpr Shape shape{1024 / width, interleaved ? 2 * width : width};
   static constexpr int warps = 4;
 
   static void run(auto block, Tensor<T, 4> out, Tensor<const T, 4> x, RotaryTables<Table, Id> tables,
-                  Tensor<u64> faults) {
+                  Tensor<u64> faults, f32 direction) {
     const Index pairs = tables.cosines.cols();
     for (const Position at : tiles(block, x.batches() * x.rows(), interleaved ? 2 * pairs : pairs)) {
       const auto rows = head_rows(block, x, at.row);
@@ -78,7 +78,7 @@ struct rope {
       const auto put = [&](Index begin, Index end, Index col, const auto& values) {
         store(rows.at(out, begin, end, col), values);
       };
-      rotate_pairs<interleaved, width>(tables, rows.entry, position, at.col, get, put);
+      rotate_pairs<interleaved, width>(tables, rows.entry, position, at.col, direction, get, put);
       if (at.col > 0) continue;
       for (Index col = 2 * pairs; col < x.cols() && out.data != x.data; col += shape.cols)
         put(0, x.cols(), col, get(0, x.cols(), col));

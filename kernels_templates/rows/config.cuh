@@ -3,6 +3,8 @@
 
 namespace tilemint::kernels {
 
+enum class RowKind : unsigned char { softmax, rms_norm, layer_norm };
+
 /// The tile configuration, which a plan chooses.
 struct RowTiling {
   int rows = 1;

@@ -100,4 +100,23 @@ struct Scratch {
   detail::SharedAddress address;
 };
 
+namespace detail {
+
+/// A SumBuffer takes the room of so many stages' barriers.
+inline constexpr int sum_buffer_slots = 4;
+
+/// Where a tile of OrderedSums waits for TMA. The other lowerings add it straight from registers.
+template <int elements>
+struct SumBuffer {
+  static constexpr int bytes = TILE_HAS_TMA ? 4 * elements : 0;
+
+  TILE_INLINE SumBuffer(SharedAddress address, SharedAddress post) : address(address), post(post) {}
+  SumBuffer(const SumBuffer&) = delete;  // a copy would lose count: pass OrderedSums by reference
+
+  SharedAddress address;
+  SharedAddress post;
+  u32 rounds = 0;
+};
+
+}  // namespace detail
 }  // namespace tile

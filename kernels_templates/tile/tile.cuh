@@ -6,6 +6,7 @@
 // The rest needs a lowering.
 #include "tile/accumulate.cuh"
 #include "tile/argument_names.cuh"
+#include "tile/async_product.cuh"
 #include "tile/atomics.cuh"
 #include "tile/batched.cuh"
 #include "tile/chain.cuh"
@@ -16,6 +17,7 @@
 #include "tile/indexed.cuh"
 #include "tile/math.cuh"
 #include "tile/meta.cuh"
+#include "tile/ordered_sums.cuh"
 #include "tile/packed.cuh"
 #include "tile/pairs.cuh"
 #include "tile/product.cuh"

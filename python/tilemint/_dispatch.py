@@ -25,7 +25,7 @@ from ._option_types import check_argument
 from ._streams import general_path, general_path_holders, this_thread
 
 Kind = enum.IntEnum(
-    "Kind", "INPUT OUTPUT FLAG NEGATED_FLAG COUNT POSITION FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH", start=0
+    "Kind", "INPUT OUTPUT FLAG NEGATED_FLAG COUNT POSITION INTEGER FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH", start=0
 )
 
 
@@ -148,6 +148,8 @@ class Operation:
             return bool(value)
         if value is None:
             return None
+        if slot.kind is Kind.INTEGER:
+            return max(min(operator.index(value), 2**63 - 1), -(2**63))
         if slot.kind in (Kind.COUNT, Kind.POSITION):
             if value < (least := int(slot.kind is Kind.COUNT)):
                 raise InvalidArgumentError(

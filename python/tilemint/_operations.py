@@ -1,7 +1,7 @@
 # Written by scripts/generate from the schemas in src/ops. Do not edit.
 """The operations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ._code import Epilogue, Expression, Operator, Scoring, bind
@@ -15,10 +15,14 @@ from ._results import (
     attention_type,
     broadcast_shape,
     c_without_beta,
+    differentiated,
+    drawn_seed,
     eight_bit_result,
     first_tensor,
     is_eight_bit,
+    loss_shape,
     packed_operands,
+    picked,
     product_shape,
     row_scales_shape,
     scales_shape,
@@ -33,44 +37,66 @@ from ._results import (
 __all__ = [
     "append_kv",
     "attention",
+    "attention_backward",
+    "cross_entropy",
+    "cross_entropy_backward",
     "find_if",
     "gemm",
+    "gemm_backward",
     "grouped_gemm",
+    "grouped_gemm_backward",
     "layer_norm",
+    "layer_norm_backward",
+    "linear_cross_entropy",
+    "linear_cross_entropy_backward",
     "lower_bound",
     "map",
     "merge_attention",
     "moe",
+    "moe_backward",
     "prepare_append_kv",
     "prepare_attention",
+    "prepare_attention_backward",
+    "prepare_cross_entropy",
+    "prepare_cross_entropy_backward",
     "prepare_find_if",
     "prepare_gemm",
+    "prepare_gemm_backward",
     "prepare_grouped_gemm",
+    "prepare_grouped_gemm_backward",
     "prepare_layer_norm",
+    "prepare_layer_norm_backward",
+    "prepare_linear_cross_entropy",
+    "prepare_linear_cross_entropy_backward",
     "prepare_lower_bound",
     "prepare_map",
     "prepare_merge_attention",
     "prepare_moe",
+    "prepare_moe_backward",
     "prepare_quantize",
     "prepare_reduce",
     "prepare_rms_norm",
+    "prepare_rms_norm_backward",
     "prepare_rope",
     "prepare_rope_append_kv",
     "prepare_sample",
     "prepare_scan",
     "prepare_scatter_kv",
     "prepare_softmax",
+    "prepare_softmax_backward",
     "prepare_top_k",
     "prepare_upper_bound",
     "quantize",
     "reduce",
     "rms_norm",
+    "rms_norm_backward",
     "rope",
     "rope_append_kv",
     "sample",
     "scan",
     "scatter_kv",
     "softmax",
+    "softmax_backward",
     "top_k",
     "upper_bound",
 ]
@@ -242,6 +268,8 @@ def attention(
     batch_invariant: bool = False,
     schedule: Tensor | None = None,
     save_schedule: Tensor | None = None,
+    dropout: float = 0.0,
+    seed: Tensor | int | None = None,
     return_lse: bool = False,
     zero_outside: bool = False,
 ) -> Any:
@@ -258,12 +286,17 @@ def attention(
         q_scale, q_value = tensor_or_number(q_scale)
         k_scale, k_value = tensor_or_number(k_scale)
         v_scale, v_value = tensor_or_number(v_scale)
+        seed, seed_value = (
+            (None, None) if seed is None and not dropout else tensor_or_seed(drawn_seed(q, seed, dropout))
+        )
         if q_scale is not None and not hasattr(q_scale, "__dlpack__"):
             check_argument(attention, "q_scale", q_scale)
         if k_scale is not None and not hasattr(k_scale, "__dlpack__"):
             check_argument(attention, "k_scale", k_scale)
         if v_scale is not None and not hasattr(v_scale, "__dlpack__"):
             check_argument(attention, "v_scale", v_scale)
+        if seed is not None and not hasattr(seed, "__dlpack__"):
+            check_argument(attention, "seed", seed)
         code, values = (
             (None, ()) if scoring is None and not extras else bind(scoring, Scoring, extras, "attention: the scoring")
         )
@@ -272,6 +305,7 @@ def attention(
         _q_scale_value = q_value
         _k_scale_value = k_value
         _v_scale_value = v_value
+        _seed_value = seed_value
         made = 0
         if out is None:
             out = new(q, "q", attention_shape(q, v), out_dtype if out_dtype is not None else attention_type(q))
@@ -281,47 +315,53 @@ def attention(
         if lse is None and return_lse:
             lse = new(out, "out", out.shape[:-1], "float32")
             made |= 1024
-        _run_attention(
-            made,
-            q,
-            k,
-            v,
-            out,
-            scale,
-            causal,
-            window,
-            soft_cap,
-            code,
-            values,
-            lse,
-            query_offsets,
-            key_offsets,
-            key_lengths,
-            page_table,
-            scratch,
-            _zero_outside,
-            _clear_lse_outside,
-            window_left,
-            window_right,
-            chunk,
-            alignment,
-            mask,
-            block_mask,
-            mask_block,
-            sinks,
-            alibi_slopes,
-            q_scale,
-            k_scale,
-            v_scale,
-            _q_scale_value,
-            _k_scale_value,
-            _v_scale_value,
-            cache_rows,
-            left_padding,
-            batch_invariant,
-            schedule,
-            save_schedule,
-        )
+        if (
+            recorded := _run_attention(
+                made,
+                q,
+                k,
+                v,
+                out,
+                scale,
+                causal,
+                window,
+                soft_cap,
+                code,
+                values,
+                lse,
+                query_offsets,
+                key_offsets,
+                key_lengths,
+                page_table,
+                scratch,
+                _zero_outside,
+                _clear_lse_outside,
+                window_left,
+                window_right,
+                chunk,
+                alignment,
+                mask,
+                block_mask,
+                mask_block,
+                sinks,
+                alibi_slopes,
+                q_scale,
+                k_scale,
+                v_scale,
+                _q_scale_value,
+                _k_scale_value,
+                _v_scale_value,
+                cache_rows,
+                left_padding,
+                batch_invariant,
+                schedule,
+                save_schedule,
+                dropout,
+                seed,
+                _seed_value,
+            )
+        ) is not None:
+            return recorded
     except STUMBLES as error:
         blame(attention, error, locals())
         raise
@@ -333,7 +373,7 @@ _run_attention = Operation(
     "attention",
     "attention",
     5,
-    288,
+    312,
     [
         Slot("q", Kind.INPUT, 8, 8, False, None),
         Slot("k", Kind.INPUT, 16, 8, False, None),
@@ -373,6 +413,9 @@ _run_attention = Operation(
         Slot("batch_invariant", Kind.FLAG, 360, 8, False, None),
         Slot("schedule", Kind.INPUT, 368, 8, True, None),
         Slot("save_schedule", Kind.OUTPUT, 376, 8, True, None),
+        Slot("dropout", Kind.FLOAT, 384, 8, False, None),
+        Slot("seed", Kind.INPUT, 392, 8, True, None),
+        Slot("seed_value", Kind.POSITION, 400, 8, True, None),
     ],
 ).run
 
@@ -391,6 +434,165 @@ def prepare_attention(
 ) -> int:
     """Compiles and loads what attention() with these arguments needs, and gives its bytes of scratch."""
     return prepared(attention, q, k, v, causal, scale, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
+
+
+def attention_backward(
+    grad_out: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    lse: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    *,
+    grad_q: Tensor | None = None,
+    grad_k: Tensor | None = None,
+    grad_v: Tensor | None = None,
+    window: int | None = None,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    chunk: int | None = None,
+    alignment: Literal["bottom_right", "top_left"] = "bottom_right",
+    soft_cap: float | None = None,
+    query_offsets: Tensor | None = None,
+    key_offsets: Tensor | None = None,
+    key_lengths: Tensor | None = None,
+    left_padding: Tensor | None = None,
+    mask: Tensor | None = None,
+    block_mask: Tensor | None = None,
+    mask_block: int | None = None,
+    sinks: Tensor | None = None,
+    alibi_slopes: Tensor | None = None,
+    dropout: float = 0.0,
+    seed: Tensor | int | None = None,
+    grad_lse: Tensor | None = None,
+    grad_sinks: Tensor | None = None,
+    any_order: bool = False,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has the
+    extents and the type of its tensor. See docs/training.md.
+    """
+    try:
+        seed, seed_value = tensor_or_seed(seed)
+        if seed is not None and not hasattr(seed, "__dlpack__"):
+            check_argument(attention_backward, "seed", seed)
+        _seed_value = seed_value
+        wrt = differentiated("attention_backward", wrt, {"q": q, "k": k, "v": v, "sinks": sinks})
+        made = 0
+        if grad_q is None:
+            grad_q = new(q, "q", None, None)
+            made |= 64
+        if grad_k is None:
+            grad_k = new(k, "k", None, None)
+            made |= 128
+        if grad_v is None:
+            grad_v = new(v, "v", None, None)
+            made |= 256
+        if grad_sinks is None and "sinks" in wrt:
+            grad_sinks = new(sinks, "sinks", None, None)
+            made |= 1073741824
+        _run_attention_backward(
+            made,
+            grad_out,
+            q,
+            k,
+            v,
+            out,
+            lse,
+            grad_q,
+            grad_k,
+            grad_v,
+            scale,
+            causal,
+            window,
+            window_left,
+            window_right,
+            chunk,
+            alignment,
+            soft_cap,
+            query_offsets,
+            key_offsets,
+            key_lengths,
+            left_padding,
+            mask,
+            block_mask,
+            mask_block,
+            sinks,
+            alibi_slopes,
+            dropout,
+            seed,
+            _seed_value,
+            grad_lse,
+            grad_sinks,
+            any_order,
+            scratch,
+        )
+    except STUMBLES as error:
+        blame(attention_backward, error, locals())
+        raise
+    return picked(wrt, {"q": grad_q, "k": grad_k, "v": grad_v, "sinks": grad_sinks})
+
+
+_run_attention_backward = Operation(
+    attention_backward,
+    "attention_backward",
+    "attention_backward",
+    10,
+    208,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("q", Kind.INPUT, 16, 8, False, None),
+        Slot("k", Kind.INPUT, 24, 8, False, None),
+        Slot("v", Kind.INPUT, 32, 8, False, None),
+        Slot("out", Kind.INPUT, 40, 8, False, None),
+        Slot("lse", Kind.INPUT, 48, 8, False, None),
+        Slot("grad_q", Kind.OUTPUT, 56, 8, False, None),
+        Slot("grad_k", Kind.OUTPUT, 64, 8, False, None),
+        Slot("grad_v", Kind.OUTPUT, 72, 8, False, None),
+        Slot("scale", Kind.FLOAT_POINTER, 104, 8, True, None),
+        Slot("causal", Kind.FLAG, 112, 8, False, None),
+        Slot("window", Kind.COUNT, 120, 8, True, None),
+        Slot("window_left", Kind.COUNT, 128, 8, True, None),
+        Slot("window_right", Kind.COUNT, 136, 8, True, None),
+        Slot("chunk", Kind.COUNT, 144, 8, True, None),
+        Slot("alignment", Kind.CHOICE, 152, 8, False, {"bottom_right": 0, "top_left": 1}),
+        Slot("soft_cap", Kind.FLOAT, 160, 8, True, None),
+        Slot("query_offsets", Kind.INPUT, 168, 8, True, None),
+        Slot("key_offsets", Kind.INPUT, 176, 8, True, None),
+        Slot("key_lengths", Kind.INPUT, 184, 8, True, None),
+        Slot("left_padding", Kind.INPUT, 192, 8, True, None),
+        Slot("mask", Kind.INPUT, 200, 8, True, None),
+        Slot("block_mask", Kind.INPUT, 208, 8, True, None),
+        Slot("mask_block", Kind.COUNT, 216, 8, True, None),
+        Slot("sinks", Kind.INPUT, 224, 8, True, None),
+        Slot("alibi_slopes", Kind.INPUT, 232, 8, True, None),
+        Slot("dropout", Kind.FLOAT, 240, 8, False, None),
+        Slot("seed", Kind.INPUT, 248, 8, True, None),
+        Slot("seed_value", Kind.POSITION, 256, 8, True, None),
+        Slot("grad_lse", Kind.INPUT, 264, 8, True, None),
+        Slot("grad_sinks", Kind.OUTPUT, 272, 8, True, None),
+        Slot("any_order", Kind.FLAG, 280, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 288, 8, True, None),
+    ],
+).run
+
+
+def prepare_attention_backward(
+    grad_out: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    lse: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    **options: Any,
+) -> int:
+    """Compiles and loads what attention_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(attention_backward, grad_out, q, k, v, out, lse, causal, scale, **options)
 
 
 def lower_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, scratch: Tensor | None = None) -> Tensor:
@@ -461,6 +663,263 @@ _run_upper_bound = Operation(
 def prepare_upper_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
     """Compiles and loads what upper_bound() with these arguments needs, and gives its bytes of scratch."""
     return prepared(upper_bound, sorted, values, out=out, **options)
+
+
+def cross_entropy(
+    logits: Tensor,
+    targets: Tensor,
+    *,
+    out: Tensor | None = None,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    ignore_index: int = -100,
+    soft_cap: float | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of i32 or i64. out has
+    one element, or without a reduction the extents of targets.
+    """
+    try:
+        made = 0
+        if out is None:
+            out = new(logits, "logits", loss_shape(targets, reduction), "float32")
+            made |= 4
+        if (
+            recorded := _run_cross_entropy(made, logits, targets, out, reduction, ignore_index, soft_cap, scratch)
+        ) is not None:
+            return recorded
+    except STUMBLES as error:
+        blame(cross_entropy, error, locals())
+        raise
+    return out
+
+
+_run_cross_entropy = Operation(
+    cross_entropy,
+    "cross_entropy",
+    "cross_entropy",
+    4,
+    48,
+    [
+        Slot("logits", Kind.INPUT, 8, 8, False, None),
+        Slot("targets", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("reduction", Kind.CHOICE, 104, 8, False, {"mean": 0, "sum": 1, "none": 2}),
+        Slot("ignore_index", Kind.INTEGER, 112, 8, False, None),
+        Slot("soft_cap", Kind.FLOAT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+    ],
+).run
+
+
+def prepare_cross_entropy(logits: Tensor, targets: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what cross_entropy() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(cross_entropy, logits, targets, out=out, **options)
+
+
+def cross_entropy_backward(
+    grad_out: Tensor,
+    logits: Tensor,
+    targets: Tensor,
+    *,
+    grad_logits: Tensor | None = None,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    ignore_index: int = -100,
+    soft_cap: float | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues its gradient, which may be written in the place of the logits. grad_out is like out."""
+    try:
+        wrt = differentiated("cross_entropy_backward", wrt, {"logits": logits})
+        made = 0
+        if grad_logits is None:
+            grad_logits = new(logits, "logits", None, None)
+            made |= 8
+        _run_cross_entropy_backward(
+            made, grad_out, logits, targets, grad_logits, reduction, ignore_index, soft_cap, scratch
+        )
+    except STUMBLES as error:
+        blame(cross_entropy_backward, error, locals())
+        raise
+    return picked(wrt, {"logits": grad_logits})
+
+
+_run_cross_entropy_backward = Operation(
+    cross_entropy_backward,
+    "cross_entropy_backward",
+    "cross_entropy_backward",
+    5,
+    48,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("logits", Kind.INPUT, 16, 8, False, None),
+        Slot("targets", Kind.INPUT, 24, 8, False, None),
+        Slot("grad_logits", Kind.OUTPUT, 32, 8, False, None),
+        Slot("reduction", Kind.CHOICE, 104, 8, False, {"mean": 0, "sum": 1, "none": 2}),
+        Slot("ignore_index", Kind.INTEGER, 112, 8, False, None),
+        Slot("soft_cap", Kind.FLOAT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+    ],
+).run
+
+
+def prepare_cross_entropy_backward(grad_out: Tensor, logits: Tensor, targets: Tensor, **options: Any) -> int:
+    """Compiles and loads what cross_entropy_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(cross_entropy_backward, grad_out, logits, targets, **options)
+
+
+def linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    *,
+    out: Tensor | None = None,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    ignore_index: int = -100,
+    soft_cap: float | None = None,
+    grad_x: Tensor | None = None,
+    grad_weight: Tensor | None = None,
+    scratch: Tensor | None = None,
+    return_grad_x: bool = False,
+    return_grad_weight: bool = False,
+) -> Any:
+    """Queues cross_entropy() of x * weight^T, of which it holds only a part at a time. x is [..., hidden], and weight
+    [classes, hidden].
+    """
+    try:
+        if type(return_grad_x) is not bool:
+            check_argument(linear_cross_entropy, "return_grad_x", return_grad_x)
+        if type(return_grad_weight) is not bool:
+            check_argument(linear_cross_entropy, "return_grad_weight", return_grad_weight)
+        made = 0
+        if out is None:
+            out = new(x, "x", loss_shape(targets, reduction), "float32")
+            made |= 8
+        if grad_x is None and return_grad_x:
+            grad_x = new(x, "x", None, None)
+            made |= 128
+        if grad_weight is None and return_grad_weight:
+            grad_weight = new(weight, "weight", None, None)
+            made |= 256
+        if (
+            recorded := _run_linear_cross_entropy(
+                made, x, weight, targets, out, reduction, ignore_index, soft_cap, grad_x, grad_weight, scratch
+            )
+        ) is not None:
+            return recorded
+    except STUMBLES as error:
+        blame(linear_cross_entropy, error, locals())
+        raise
+    return (
+        ((out, grad_x, grad_weight) if return_grad_weight else (out, grad_x))
+        if return_grad_x
+        else ((out, grad_weight) if return_grad_weight else (out))
+    )
+
+
+_run_linear_cross_entropy = Operation(
+    linear_cross_entropy,
+    "linear_cross_entropy",
+    "linear_cross_entropy",
+    5,
+    64,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("weight", Kind.INPUT, 16, 8, False, None),
+        Slot("targets", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("reduction", Kind.CHOICE, 104, 8, False, {"mean": 0, "sum": 1, "none": 2}),
+        Slot("ignore_index", Kind.INTEGER, 112, 8, False, None),
+        Slot("soft_cap", Kind.FLOAT, 120, 8, True, None),
+        Slot("grad_x", Kind.OUTPUT, 128, 8, True, None),
+        Slot("grad_weight", Kind.OUTPUT, 136, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 144, 8, True, None),
+    ],
+).run
+
+
+def prepare_linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    *,
+    out: Tensor | None = None,
+    return_grad_x: bool = False,
+    return_grad_weight: bool = False,
+    **options: Any,
+) -> int:
+    """Compiles and loads what linear_cross_entropy() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(
+        linear_cross_entropy,
+        x,
+        weight,
+        targets,
+        out=out,
+        return_grad_x=return_grad_x,
+        return_grad_weight=return_grad_weight,
+        **options,
+    )
+
+
+def linear_cross_entropy_backward(
+    grad_out: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    *,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    ignore_index: int = -100,
+    soft_cap: float | None = None,
+    grad_x: Tensor | None = None,
+    grad_weight: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues its gradients, for which it computes the logits again. grad_out is like out."""
+    try:
+        wrt = differentiated("linear_cross_entropy_backward", wrt, {"x": x, "weight": weight})
+        made = 0
+        if grad_x is None and "x" in wrt:
+            grad_x = new(x, "x", None, None)
+            made |= 128
+        if grad_weight is None and "weight" in wrt:
+            grad_weight = new(weight, "weight", None, None)
+            made |= 256
+        _run_linear_cross_entropy_backward(
+            made, grad_out, x, weight, targets, reduction, ignore_index, soft_cap, grad_x, grad_weight, scratch
+        )
+    except STUMBLES as error:
+        blame(linear_cross_entropy_backward, error, locals())
+        raise
+    return picked(wrt, {"x": grad_x, "weight": grad_weight})
+
+
+_run_linear_cross_entropy_backward = Operation(
+    linear_cross_entropy_backward,
+    "linear_cross_entropy_backward",
+    "linear_cross_entropy_backward",
+    5,
+    64,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("x", Kind.INPUT, 16, 8, False, None),
+        Slot("weight", Kind.INPUT, 24, 8, False, None),
+        Slot("targets", Kind.INPUT, 32, 8, False, None),
+        Slot("reduction", Kind.CHOICE, 104, 8, False, {"mean": 0, "sum": 1, "none": 2}),
+        Slot("ignore_index", Kind.INTEGER, 112, 8, False, None),
+        Slot("soft_cap", Kind.FLOAT, 120, 8, True, None),
+        Slot("grad_x", Kind.OUTPUT, 128, 8, True, None),
+        Slot("grad_weight", Kind.OUTPUT, 136, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 144, 8, True, None),
+    ],
+).run
+
+
+def prepare_linear_cross_entropy_backward(
+    grad_out: Tensor, x: Tensor, weight: Tensor, targets: Tensor, **options: Any
+) -> int:
+    """Compiles and loads what linear_cross_entropy_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(linear_cross_entropy_backward, grad_out, x, weight, targets, **options)
 
 
 def find_if(
@@ -580,39 +1039,42 @@ def gemm(
         if out_scales is None and return_scales:
             out_scales = new(out, "out", scales_shape(out, "1x128"), "float32")
             made |= 33554432
-        _run_gemm(
-            made,
-            a,
-            b,
-            out,
-            alpha,
-            beta,
-            c,
-            bias,
-            activation,
-            gate,
-            gate_bias,
-            residual,
-            code,
-            values,
-            tf32,
-            batch_invariant,
-            scratch,
-            scale_a,
-            scale_b,
-            scale_gate,
-            fast_sums,
-            emulate,
-            scratch_limit,
-            moduli,
-            _zero_outside,
-            weights,
-            out_scales,
-            norm_weight,
-            norm_eps,
-            norm_zero_centered,
-            constant_weights,
-        )
+        if (
+            recorded := _run_gemm(
+                made,
+                a,
+                b,
+                out,
+                alpha,
+                beta,
+                c,
+                bias,
+                activation,
+                gate,
+                gate_bias,
+                residual,
+                code,
+                values,
+                tf32,
+                batch_invariant,
+                scratch,
+                scale_a,
+                scale_b,
+                scale_gate,
+                fast_sums,
+                emulate,
+                scratch_limit,
+                moduli,
+                _zero_outside,
+                weights,
+                out_scales,
+                norm_weight,
+                norm_eps,
+                norm_zero_centered,
+                constant_weights,
+            )
+        ) is not None:
+            return recorded
     except STUMBLES as error:
         blame(gemm, error, locals())
         raise
@@ -743,40 +1205,43 @@ def _grouped_gemm(
         if out_scales is None and return_scales:
             out_scales = new(out, "out", scales_shape(out, "1x128"), "float32")
             made |= 67108864
-        _run_grouped_gemm(
-            made,
-            a,
-            b,
-            offsets,
-            out,
-            alpha,
-            beta,
-            c,
-            bias,
-            activation,
-            gate,
-            gate_bias,
-            residual,
-            code,
-            values,
-            tf32,
-            batch_invariant,
-            scratch,
-            scale_a,
-            scale_b,
-            scale_gate,
-            fast_sums,
-            emulate,
-            scratch_limit,
-            moduli,
-            _zero_outside,
-            weights,
-            out_scales,
-            norm_weight,
-            norm_eps,
-            norm_zero_centered,
-            constant_weights,
-        )
+        if (
+            recorded := _run_grouped_gemm(
+                made,
+                a,
+                b,
+                offsets,
+                out,
+                alpha,
+                beta,
+                c,
+                bias,
+                activation,
+                gate,
+                gate_bias,
+                residual,
+                code,
+                values,
+                tf32,
+                batch_invariant,
+                scratch,
+                scale_a,
+                scale_b,
+                scale_gate,
+                fast_sums,
+                emulate,
+                scratch_limit,
+                moduli,
+                _zero_outside,
+                weights,
+                out_scales,
+                norm_weight,
+                norm_eps,
+                norm_zero_centered,
+                constant_weights,
+            )
+        ) is not None:
+            return recorded
     except STUMBLES as error:
         blame(_grouped_gemm, error, locals())
         raise
@@ -855,6 +1320,345 @@ def prepare_grouped_gemm(
 ) -> int:
     """Compiles and loads what grouped_gemm() with these arguments needs, and gives its bytes of scratch."""
     return prepared(_grouped_gemm, a, b, offsets, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
+
+
+def gemm_backward(
+    grad_out: Tensor,
+    a: Tensor,
+    b: Tensor | Packed,
+    *,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
+    gate: Tensor | Packed | None = None,
+    gate_bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    tf32: bool = False,
+    weights: int | None = None,
+    norm_weight: Tensor | None = None,
+    norm_eps: float = 1e-06,
+    norm_zero_centered: bool = False,
+    value_before: Tensor | None = None,
+    gate_before: Tensor | None = None,
+    grad_a: Tensor | None = None,
+    grad_b: Tensor | None = None,
+    grad_c: Tensor | None = None,
+    grad_bias: Tensor | None = None,
+    grad_gate: Tensor | None = None,
+    grad_gate_bias: Tensor | None = None,
+    grad_residual: Tensor | None = None,
+    grad_norm_weight: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues the gradients of gemm(), from that of its result."""
+    try:
+        if c is not None and beta is None:
+            raise c_without_beta()
+        if any_packed(b, gate):
+            b, gate, weights = packed_operands(b, gate, weights, True)
+        wrt = differentiated(
+            "gemm_backward",
+            wrt,
+            {
+                "a": a,
+                "b": b,
+                "c": c,
+                "bias": bias,
+                "gate": gate,
+                "gate_bias": gate_bias,
+                "residual": residual,
+                "norm_weight": norm_weight,
+            },
+        )
+        made = 0
+        if grad_a is None and "a" in wrt:
+            grad_a = new(a, "a", None, None)
+            made |= 262144
+        if grad_b is None and "b" in wrt:
+            grad_b = new(b, "b", None, None)
+            made |= 524288
+        if grad_c is None and "c" in wrt:
+            grad_c = new(c, "c", None, None)
+            made |= 1048576
+        if grad_bias is None and "bias" in wrt:
+            grad_bias = new(bias, "bias", None, None)
+            made |= 2097152
+        if grad_gate is None and "gate" in wrt:
+            grad_gate = new(gate, "gate", None, None)
+            made |= 4194304
+        if grad_gate_bias is None and "gate_bias" in wrt:
+            grad_gate_bias = new(gate_bias, "gate_bias", None, None)
+            made |= 8388608
+        if grad_residual is None and "residual" in wrt:
+            grad_residual = new(residual, "residual", None, None)
+            made |= 16777216
+        if grad_norm_weight is None and "norm_weight" in wrt:
+            grad_norm_weight = new(norm_weight, "norm_weight", None, None)
+            made |= 33554432
+        _run_gemm_backward(
+            made,
+            grad_out,
+            a,
+            b,
+            alpha,
+            beta,
+            c,
+            bias,
+            activation,
+            gate,
+            gate_bias,
+            residual,
+            tf32,
+            weights,
+            norm_weight,
+            norm_eps,
+            norm_zero_centered,
+            value_before,
+            gate_before,
+            grad_a,
+            grad_b,
+            grad_c,
+            grad_bias,
+            grad_gate,
+            grad_gate_bias,
+            grad_residual,
+            grad_norm_weight,
+            scratch,
+        )
+    except STUMBLES as error:
+        blame(gemm_backward, error, locals())
+        raise
+    return picked(
+        wrt,
+        {
+            "a": grad_a,
+            "b": grad_b,
+            "c": grad_c,
+            "bias": grad_bias,
+            "gate": grad_gate,
+            "gate_bias": grad_gate_bias,
+            "residual": grad_residual,
+            "norm_weight": grad_norm_weight,
+        },
+    )
+
+
+_run_gemm_backward = Operation(
+    gemm_backward,
+    "gemm_backward",
+    "gemm_backward",
+    4,
+    208,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("a", Kind.INPUT, 16, 8, False, None),
+        Slot("b", Kind.INPUT, 24, 8, False, None),
+        Slot("alpha", Kind.FLOAT_POINTER, 104, 8, False, None),
+        Slot("beta", Kind.FLOAT, 112, 8, True, None),
+        Slot("c", Kind.INPUT, 120, 8, True, None),
+        Slot("bias", Kind.INPUT, 128, 8, True, None),
+        Slot("activation", Kind.CHOICE, 136, 8, True, {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}),
+        Slot("gate", Kind.INPUT, 144, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 152, 8, True, None),
+        Slot("residual", Kind.INPUT, 160, 8, True, None),
+        Slot("tf32", Kind.FLAG, 168, 8, False, None),
+        Slot("weights", Kind.COUNT, 176, 8, True, None),
+        Slot("norm_weight", Kind.INPUT, 184, 8, True, None),
+        Slot("norm_eps", Kind.FLOAT_POINTER, 192, 8, False, None),
+        Slot("norm_zero_centered", Kind.FLAG, 200, 8, False, None),
+        Slot("value_before", Kind.INPUT, 208, 8, True, None),
+        Slot("gate_before", Kind.INPUT, 216, 8, True, None),
+        Slot("grad_a", Kind.OUTPUT, 224, 8, True, None),
+        Slot("grad_b", Kind.OUTPUT, 232, 8, True, None),
+        Slot("grad_c", Kind.OUTPUT, 240, 8, True, None),
+        Slot("grad_bias", Kind.OUTPUT, 248, 8, True, None),
+        Slot("grad_gate", Kind.OUTPUT, 256, 8, True, None),
+        Slot("grad_gate_bias", Kind.OUTPUT, 264, 8, True, None),
+        Slot("grad_residual", Kind.OUTPUT, 272, 8, True, None),
+        Slot("grad_norm_weight", Kind.OUTPUT, 280, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 288, 8, True, None),
+    ],
+).run
+
+
+def prepare_gemm_backward(grad_out: Tensor, a: Tensor, b: Tensor | Packed, **options: Any) -> int:
+    """Compiles and loads what gemm_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(gemm_backward, grad_out, a, b, **options)
+
+
+def grouped_gemm_backward(
+    grad_out: Tensor,
+    a: Tensor,
+    b: Tensor | Packed,
+    offsets: Tensor,
+    *,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None,
+    gate: Tensor | Packed | None = None,
+    gate_bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    tf32: bool = False,
+    weights: int | None = None,
+    norm_weight: Tensor | None = None,
+    norm_eps: float = 1e-06,
+    norm_zero_centered: bool = False,
+    value_before: Tensor | None = None,
+    gate_before: Tensor | None = None,
+    grad_a: Tensor | None = None,
+    grad_b: Tensor | None = None,
+    grad_c: Tensor | None = None,
+    grad_bias: Tensor | None = None,
+    grad_gate: Tensor | None = None,
+    grad_gate_bias: Tensor | None = None,
+    grad_residual: Tensor | None = None,
+    grad_norm_weight: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """The same for grouped_gemm(). The rows that are in no group have no effect, and get zeros."""
+    try:
+        if c is not None and beta is None:
+            raise c_without_beta()
+        if any_packed(b, gate):
+            b, gate, weights = packed_operands(b, gate, weights, True)
+        wrt = differentiated(
+            "grouped_gemm_backward",
+            wrt,
+            {
+                "a": a,
+                "b": b,
+                "c": c,
+                "bias": bias,
+                "gate": gate,
+                "gate_bias": gate_bias,
+                "residual": residual,
+                "norm_weight": norm_weight,
+            },
+        )
+        made = 0
+        if grad_a is None and "a" in wrt:
+            grad_a = new(a, "a", None, None)
+            made |= 524288
+        if grad_b is None and "b" in wrt:
+            grad_b = new(b, "b", None, None)
+            made |= 1048576
+        if grad_c is None and "c" in wrt:
+            grad_c = new(c, "c", None, None)
+            made |= 2097152
+        if grad_bias is None and "bias" in wrt:
+            grad_bias = new(bias, "bias", None, None)
+            made |= 4194304
+        if grad_gate is None and "gate" in wrt:
+            grad_gate = new(gate, "gate", None, None)
+            made |= 8388608
+        if grad_gate_bias is None and "gate_bias" in wrt:
+            grad_gate_bias = new(gate_bias, "gate_bias", None, None)
+            made |= 16777216
+        if grad_residual is None and "residual" in wrt:
+            grad_residual = new(residual, "residual", None, None)
+            made |= 33554432
+        if grad_norm_weight is None and "norm_weight" in wrt:
+            grad_norm_weight = new(norm_weight, "norm_weight", None, None)
+            made |= 67108864
+        _run_grouped_gemm_backward(
+            made,
+            grad_out,
+            a,
+            b,
+            offsets,
+            alpha,
+            beta,
+            c,
+            bias,
+            activation,
+            gate,
+            gate_bias,
+            residual,
+            tf32,
+            weights,
+            norm_weight,
+            norm_eps,
+            norm_zero_centered,
+            value_before,
+            gate_before,
+            grad_a,
+            grad_b,
+            grad_c,
+            grad_bias,
+            grad_gate,
+            grad_gate_bias,
+            grad_residual,
+            grad_norm_weight,
+            scratch,
+        )
+    except STUMBLES as error:
+        blame(grouped_gemm_backward, error, locals())
+        raise
+    return picked(
+        wrt,
+        {
+            "a": grad_a,
+            "b": grad_b,
+            "c": grad_c,
+            "bias": grad_bias,
+            "gate": grad_gate,
+            "gate_bias": grad_gate_bias,
+            "residual": grad_residual,
+            "norm_weight": grad_norm_weight,
+        },
+    )
+
+
+_run_grouped_gemm_backward = Operation(
+    grouped_gemm_backward,
+    "grouped_gemm_backward",
+    "grouped_gemm_backward",
+    5,
+    208,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("a", Kind.INPUT, 16, 8, False, None),
+        Slot("b", Kind.INPUT, 24, 8, False, None),
+        Slot("offsets", Kind.INPUT, 32, 8, False, None),
+        Slot("alpha", Kind.FLOAT_POINTER, 104, 8, False, None),
+        Slot("beta", Kind.FLOAT, 112, 8, True, None),
+        Slot("c", Kind.INPUT, 120, 8, True, None),
+        Slot("bias", Kind.INPUT, 128, 8, True, None),
+        Slot("activation", Kind.CHOICE, 136, 8, True, {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}),
+        Slot("gate", Kind.INPUT, 144, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 152, 8, True, None),
+        Slot("residual", Kind.INPUT, 160, 8, True, None),
+        Slot("tf32", Kind.FLAG, 168, 8, False, None),
+        Slot("weights", Kind.COUNT, 176, 8, True, None),
+        Slot("norm_weight", Kind.INPUT, 184, 8, True, None),
+        Slot("norm_eps", Kind.FLOAT_POINTER, 192, 8, False, None),
+        Slot("norm_zero_centered", Kind.FLAG, 200, 8, False, None),
+        Slot("value_before", Kind.INPUT, 208, 8, True, None),
+        Slot("gate_before", Kind.INPUT, 216, 8, True, None),
+        Slot("grad_a", Kind.OUTPUT, 224, 8, True, None),
+        Slot("grad_b", Kind.OUTPUT, 232, 8, True, None),
+        Slot("grad_c", Kind.OUTPUT, 240, 8, True, None),
+        Slot("grad_bias", Kind.OUTPUT, 248, 8, True, None),
+        Slot("grad_gate", Kind.OUTPUT, 256, 8, True, None),
+        Slot("grad_gate_bias", Kind.OUTPUT, 264, 8, True, None),
+        Slot("grad_residual", Kind.OUTPUT, 272, 8, True, None),
+        Slot("grad_norm_weight", Kind.OUTPUT, 280, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 288, 8, True, None),
+    ],
+).run
+
+
+def prepare_grouped_gemm_backward(
+    grad_out: Tensor, a: Tensor, b: Tensor | Packed, offsets: Tensor, **options: Any
+) -> int:
+    """Compiles and loads what grouped_gemm_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(grouped_gemm_backward, grad_out, a, b, offsets, **options)
 
 
 def _map(
@@ -1018,40 +1822,43 @@ def moe(
             made |= 16
         elif out_dtype is not None:
             check_out_dtype("moe", out, out_dtype)
-        _run_moe(
-            made,
-            x,
-            router_logits,
-            up,
-            down,
-            out,
-            gate,
-            top_k,
-            scoring,
-            renormalize,
-            router_bias,
-            groups,
-            top_groups,
-            routed_scale,
-            expert_ids,
-            experts,
-            first_expert,
-            activation,
-            interleaved,
-            up_bias,
-            gate_bias,
-            down_bias,
-            gate_limit,
-            gate_alpha,
-            up_offset,
-            up_scale,
-            gate_scale,
-            down_scale,
-            up_weights,
-            down_weights,
-            residual,
-            scratch,
-        )
+        if (
+            recorded := _run_moe(
+                made,
+                x,
+                router_logits,
+                up,
+                down,
+                out,
+                gate,
+                top_k,
+                scoring,
+                renormalize,
+                router_bias,
+                groups,
+                top_groups,
+                routed_scale,
+                expert_ids,
+                experts,
+                first_expert,
+                activation,
+                interleaved,
+                up_bias,
+                gate_bias,
+                down_bias,
+                gate_limit,
+                gate_alpha,
+                up_offset,
+                up_scale,
+                gate_scale,
+                down_scale,
+                up_weights,
+                down_weights,
+                residual,
+                scratch,
+            )
+        ) is not None:
+            return recorded
     except STUMBLES as error:
         blame(moe, error, locals())
         raise
@@ -1112,6 +1919,199 @@ def prepare_moe(
 ) -> int:
     """Compiles and loads what moe() with these arguments needs, and gives its bytes of scratch."""
     return prepared(moe, x, router_logits, up, down, out=out, out_dtype=out_dtype, **options)
+
+
+def moe_backward(
+    grad_out: Tensor,
+    x: Tensor,
+    router_logits: Tensor,
+    up: Tensor | Packed,
+    down: Tensor | Packed,
+    *,
+    gate: Tensor | Packed | None = None,
+    top_k: int | None = None,
+    scoring: Literal["softmax", "sigmoid"] = "softmax",
+    renormalize: bool = True,
+    router_bias: Tensor | None = None,
+    groups: int | None = None,
+    top_groups: int | None = None,
+    routed_scale: float = 1.0,
+    expert_ids: Tensor | None = None,
+    experts: int | None = None,
+    first_expert: int | None = None,
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu",
+    interleaved: bool = False,
+    up_bias: Tensor | None = None,
+    gate_bias: Tensor | None = None,
+    down_bias: Tensor | None = None,
+    gate_limit: float | None = None,
+    gate_alpha: float = 1.0,
+    up_offset: float = 0.0,
+    up_weights: int | None = None,
+    down_weights: int | None = None,
+    grad_x: Tensor | None = None,
+    grad_router_logits: Tensor | None = None,
+    grad_up: Tensor | None = None,
+    grad_down: Tensor | None = None,
+    grad_gate: Tensor | None = None,
+    grad_up_bias: Tensor | None = None,
+    grad_gate_bias: Tensor | None = None,
+    grad_down_bias: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues the gradients of moe(), from that of its result. It routes the tokens again. See docs/training.md."""
+    try:
+        if any_packed(up, gate):
+            up, gate, up_weights = packed_operands(up, gate, up_weights, False)
+        if any_packed(down, None):
+            down, _, down_weights = packed_operands(down, None, down_weights, False)
+        wrt = differentiated(
+            "moe_backward",
+            wrt,
+            {
+                "x": x,
+                "router_logits": router_logits,
+                "up": up,
+                "down": down,
+                "gate": gate,
+                "up_bias": up_bias,
+                "gate_bias": gate_bias,
+                "down_bias": down_bias,
+            },
+        )
+        made = 0
+        if grad_x is None and "x" in wrt:
+            grad_x = new(x, "x", None, None)
+            made |= 67108864
+        if grad_router_logits is None and "router_logits" in wrt:
+            grad_router_logits = new(router_logits, "router_logits", None, None)
+            made |= 134217728
+        if grad_up is None and "up" in wrt:
+            grad_up = new(up, "up", None, None)
+            made |= 268435456
+        if grad_down is None and "down" in wrt:
+            grad_down = new(down, "down", None, None)
+            made |= 536870912
+        if grad_gate is None and "gate" in wrt:
+            grad_gate = new(gate, "gate", None, None)
+            made |= 1073741824
+        if grad_up_bias is None and "up_bias" in wrt:
+            grad_up_bias = new(up_bias, "up_bias", None, None)
+            made |= 2147483648
+        if grad_gate_bias is None and "gate_bias" in wrt:
+            grad_gate_bias = new(gate_bias, "gate_bias", None, None)
+            made |= 4294967296
+        if grad_down_bias is None and "down_bias" in wrt:
+            grad_down_bias = new(down_bias, "down_bias", None, None)
+            made |= 8589934592
+        _run_moe_backward(
+            made,
+            grad_out,
+            x,
+            router_logits,
+            up,
+            down,
+            gate,
+            top_k,
+            scoring,
+            renormalize,
+            router_bias,
+            groups,
+            top_groups,
+            routed_scale,
+            expert_ids,
+            experts,
+            first_expert,
+            activation,
+            interleaved,
+            up_bias,
+            gate_bias,
+            down_bias,
+            gate_limit,
+            gate_alpha,
+            up_offset,
+            up_weights,
+            down_weights,
+            grad_x,
+            grad_router_logits,
+            grad_up,
+            grad_down,
+            grad_gate,
+            grad_up_bias,
+            grad_gate_bias,
+            grad_down_bias,
+            scratch,
+        )
+    except STUMBLES as error:
+        blame(moe_backward, error, locals())
+        raise
+    return picked(
+        wrt,
+        {
+            "x": grad_x,
+            "router_logits": grad_router_logits,
+            "up": grad_up,
+            "down": grad_down,
+            "gate": grad_gate,
+            "up_bias": grad_up_bias,
+            "gate_bias": grad_gate_bias,
+            "down_bias": grad_down_bias,
+        },
+    )
+
+
+_run_moe_backward = Operation(
+    moe_backward,
+    "moe_backward",
+    "moe_backward",
+    6,
+    256,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("x", Kind.INPUT, 16, 8, False, None),
+        Slot("router_logits", Kind.INPUT, 24, 8, False, None),
+        Slot("up", Kind.INPUT, 32, 8, False, None),
+        Slot("down", Kind.INPUT, 40, 8, False, None),
+        Slot("gate", Kind.INPUT, 104, 8, True, None),
+        Slot("top_k", Kind.COUNT, 112, 8, True, None),
+        Slot("scoring", Kind.CHOICE, 120, 8, False, {"softmax": 0, "sigmoid": 1}),
+        Slot("renormalize", Kind.NEGATED_FLAG, 128, 8, False, None),
+        Slot("router_bias", Kind.INPUT, 136, 8, True, None),
+        Slot("groups", Kind.COUNT, 144, 8, True, None),
+        Slot("top_groups", Kind.COUNT, 152, 8, True, None),
+        Slot("routed_scale", Kind.FLOAT_POINTER, 160, 8, False, None),
+        Slot("expert_ids", Kind.INPUT, 168, 8, True, None),
+        Slot("experts", Kind.COUNT, 176, 8, True, None),
+        Slot("first_expert", Kind.POSITION, 184, 8, True, None),
+        Slot("activation", Kind.CHOICE, 192, 8, False, {"silu": 0, "gelu": 1, "gelu_tanh": 2, "relu": 3}),
+        Slot("interleaved", Kind.FLAG, 200, 8, False, None),
+        Slot("up_bias", Kind.INPUT, 208, 8, True, None),
+        Slot("gate_bias", Kind.INPUT, 216, 8, True, None),
+        Slot("down_bias", Kind.INPUT, 224, 8, True, None),
+        Slot("gate_limit", Kind.FLOAT, 232, 8, True, None),
+        Slot("gate_alpha", Kind.FLOAT_POINTER, 240, 8, False, None),
+        Slot("up_offset", Kind.FLOAT, 248, 8, False, None),
+        Slot("up_weights", Kind.COUNT, 256, 8, True, None),
+        Slot("down_weights", Kind.COUNT, 264, 8, True, None),
+        Slot("grad_x", Kind.OUTPUT, 272, 8, True, None),
+        Slot("grad_router_logits", Kind.OUTPUT, 280, 8, True, None),
+        Slot("grad_up", Kind.OUTPUT, 288, 8, True, None),
+        Slot("grad_down", Kind.OUTPUT, 296, 8, True, None),
+        Slot("grad_gate", Kind.OUTPUT, 304, 8, True, None),
+        Slot("grad_up_bias", Kind.OUTPUT, 312, 8, True, None),
+        Slot("grad_gate_bias", Kind.OUTPUT, 320, 8, True, None),
+        Slot("grad_down_bias", Kind.OUTPUT, 328, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 336, 8, True, None),
+    ],
+).run
+
+
+def prepare_moe_backward(
+    grad_out: Tensor, x: Tensor, router_logits: Tensor, up: Tensor | Packed, down: Tensor | Packed, **options: Any
+) -> int:
+    """Compiles and loads what moe_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(moe_backward, grad_out, x, router_logits, up, down, **options)
 
 
 def quantize(
@@ -1237,6 +2237,7 @@ def rope(
     out: Tensor | None = None,
     positions: Tensor | None = None,
     interleaved: bool = False,
+    inverse: bool = False,
 ) -> Tensor:
     """Rotates the first 2 * pairs columns of each head of x, and copies the rest. out may be x.
     x is [batch, heads, tokens, dim] or [tokens, heads, dim]. cos and sin are [rows, pairs]; or without positions,
@@ -1247,7 +2248,8 @@ def rope(
         if out is None:
             out = new(x, "x", None, None)
             made |= 8
-        _run_rope(made, x, cos, sin, out, positions, interleaved)
+        if (recorded := _run_rope(made, x, cos, sin, out, positions, interleaved, inverse)) is not None:
+            return recorded
     except STUMBLES as error:
         blame(rope, error, locals())
         raise
@@ -1259,7 +2261,7 @@ _run_rope = Operation(
     "rope",
     "rope",
     5,
-    24,
+    32,
     [
         Slot("x", Kind.INPUT, 8, 8, False, None),
         Slot("cos", Kind.INPUT, 16, 8, False, None),
@@ -1267,6 +2269,7 @@ _run_rope = Operation(
         Slot("out", Kind.OUTPUT, 32, 8, False, None),
         Slot("positions", Kind.INPUT, 104, 8, True, None),
         Slot("interleaved", Kind.FLAG, 112, 8, False, None),
+        Slot("inverse", Kind.FLAG, 120, 8, False, None),
     ],
 ).run
 
@@ -1405,7 +2408,8 @@ def softmax(x: Tensor, *, out: Tensor | None = None, out_dtype: Any = None) -> T
             made |= 2
         elif out_dtype is not None:
             check_out_dtype("softmax", out, out_dtype)
-        _run_softmax(made, x, out)
+        if (recorded := _run_softmax(made, x, out)) is not None:
+            return recorded
     except STUMBLES as error:
         blame(softmax, error, locals())
         raise
@@ -1462,7 +2466,10 @@ def rms_norm(
         if scales is None and quantize is not None:
             scales = new(x, "x", row_scales_shape(x, quantize), "float32")
             made |= 128
-        _run_rms_norm(made, x, out, weight, eps, residual, sum, quantize, scales, zero_centered)
+        if (
+            recorded := _run_rms_norm(made, x, out, weight, eps, residual, sum, quantize, scales, zero_centered)
+        ) is not None:
+            return recorded
     except STUMBLES as error:
         blame(rms_norm, error, locals())
         raise
@@ -1523,7 +2530,8 @@ def layer_norm(
             made |= 2
         elif out_dtype is not None:
             check_out_dtype("layer_norm", out, out_dtype)
-        _run_layer_norm(made, x, out, weight, bias, eps)
+        if (recorded := _run_layer_norm(made, x, out, weight, bias, eps)) is not None:
+            return recorded
     except STUMBLES as error:
         blame(layer_norm, error, locals())
         raise
@@ -1558,6 +2566,170 @@ def prepare_layer_norm(
 ) -> int:
     """Compiles and loads what layer_norm() with these arguments needs, and gives its bytes of scratch."""
     return prepared(layer_norm, x, weight, bias, eps, out=out, out_dtype=out_dtype, **options)
+
+
+def softmax_backward(
+    grad_out: Tensor,
+    out: Tensor,
+    *,
+    grad_x: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """grad_x = out * (grad_out - sum(out * grad_out)), where out is the result of softmax()."""
+    try:
+        wrt = differentiated("softmax_backward", wrt, {"x": out})
+        made = 0
+        if grad_x is None:
+            grad_x = new(out, "out", None, None)
+            made |= 4
+        _run_softmax_backward(made, grad_out, out, grad_x, scratch)
+    except STUMBLES as error:
+        blame(softmax_backward, error, locals())
+        raise
+    return picked(wrt, {"x": grad_x})
+
+
+_run_softmax_backward = Operation(
+    softmax_backward,
+    "softmax_backward",
+    "softmax_backward",
+    4,
+    24,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.INPUT, 16, 8, False, None),
+        Slot("grad_x", Kind.OUTPUT, 24, 8, False, None),
+        Slot("scratch", Kind.SCRATCH, 104, 8, True, None),
+    ],
+).run
+
+
+def prepare_softmax_backward(grad_out: Tensor, out: Tensor, **options: Any) -> int:
+    """Compiles and loads what softmax_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(softmax_backward, grad_out, out, **options)
+
+
+def rms_norm_backward(
+    grad_out: Tensor,
+    x: Tensor,
+    weight: Tensor | None = None,
+    eps: float = 1e-06,
+    *,
+    grad_x: Tensor | None = None,
+    zero_centered: bool = False,
+    grad_sum: Tensor | None = None,
+    grad_weight: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues the gradients of rms_norm(). After a call with a residual, x is the sum, and grad_x is the gradient of both terms."""
+    try:
+        wrt = differentiated("rms_norm_backward", wrt, {"x": x, "weight": weight})
+        made = 0
+        if grad_x is None:
+            grad_x = new(x, "x", None, None)
+            made |= 4
+        if grad_weight is None and "weight" in wrt:
+            grad_weight = new(weight, "weight", None, None)
+            made |= 128
+        _run_rms_norm_backward(made, grad_out, x, grad_x, weight, eps, zero_centered, grad_sum, grad_weight, scratch)
+    except STUMBLES as error:
+        blame(rms_norm_backward, error, locals())
+        raise
+    return picked(wrt, {"x": grad_x, "weight": grad_weight})
+
+
+_run_rms_norm_backward = Operation(
+    rms_norm_backward,
+    "rms_norm_backward",
+    "rms_norm_backward",
+    4,
+    64,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("x", Kind.INPUT, 16, 8, False, None),
+        Slot("grad_x", Kind.OUTPUT, 24, 8, False, None),
+        Slot("weight", Kind.INPUT, 104, 8, True, None),
+        Slot("eps", Kind.FLOAT_POINTER, 112, 8, False, None),
+        Slot("zero_centered", Kind.FLAG, 120, 8, False, None),
+        Slot("grad_sum", Kind.INPUT, 128, 8, True, None),
+        Slot("grad_weight", Kind.OUTPUT, 136, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 144, 8, True, None),
+    ],
+).run
+
+
+def prepare_rms_norm_backward(
+    grad_out: Tensor, x: Tensor, weight: Tensor | None = None, eps: float = 1e-06, **options: Any
+) -> int:
+    """Compiles and loads what rms_norm_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(rms_norm_backward, grad_out, x, weight, eps, **options)
+
+
+def layer_norm_backward(
+    grad_out: Tensor,
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-05,
+    *,
+    grad_x: Tensor | None = None,
+    grad_weight: Tensor | None = None,
+    grad_bias: Tensor | None = None,
+    scratch: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+) -> tuple[Tensor, ...]:
+    """Queues the gradients of layer_norm()."""
+    try:
+        wrt = differentiated("layer_norm_backward", wrt, {"x": x, "weight": weight, "bias": bias})
+        made = 0
+        if grad_x is None:
+            grad_x = new(x, "x", None, None)
+            made |= 4
+        if grad_weight is None and "weight" in wrt:
+            grad_weight = new(weight, "weight", None, None)
+            made |= 64
+        if grad_bias is None and "bias" in wrt:
+            grad_bias = new(bias, "bias", None, None)
+            made |= 128
+        _run_layer_norm_backward(made, grad_out, x, grad_x, weight, bias, eps, grad_weight, grad_bias, scratch)
+    except STUMBLES as error:
+        blame(layer_norm_backward, error, locals())
+        raise
+    return picked(wrt, {"x": grad_x, "weight": grad_weight, "bias": grad_bias})
+
+
+_run_layer_norm_backward = Operation(
+    layer_norm_backward,
+    "layer_norm_backward",
+    "layer_norm_backward",
+    4,
+    64,
+    [
+        Slot("grad_out", Kind.INPUT, 8, 8, False, None),
+        Slot("x", Kind.INPUT, 16, 8, False, None),
+        Slot("grad_x", Kind.OUTPUT, 24, 8, False, None),
+        Slot("weight", Kind.INPUT, 104, 8, True, None),
+        Slot("bias", Kind.INPUT, 112, 8, True, None),
+        Slot("eps", Kind.FLOAT_POINTER, 120, 8, False, None),
+        Slot("grad_weight", Kind.OUTPUT, 128, 8, True, None),
+        Slot("grad_bias", Kind.OUTPUT, 136, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 144, 8, True, None),
+    ],
+).run
+
+
+def prepare_layer_norm_backward(
+    grad_out: Tensor,
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-05,
+    **options: Any,
+) -> int:
+    """Compiles and loads what layer_norm_backward() with these arguments needs, and gives its bytes of scratch."""
+    return prepared(layer_norm_backward, grad_out, x, weight, bias, eps, **options)
 
 
 def sample(

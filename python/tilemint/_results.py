@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -149,3 +150,31 @@ def top_k_shape(x: Tensor, k: int, out: tuple[Tensor, Tensor] | None) -> tuple[i
         if tuple(values.shape) != shape:
             raise InvalidArgumentError(f"top_k: with k = {k}, out must be of shape {shape}, not {tuple(values.shape)}")
     return shape
+
+
+def drawn_seed(q: Tensor, seed: Any, dropout: float | None) -> Any:
+    """PyTorch's generator gives one on the device, so a graph's replay draws anew, and a checkpoint's the same."""
+    torch = sys.modules.get("torch")
+    if seed is None and dropout and torch is not None and isinstance(q, torch.Tensor):
+        return torch.randint(2**_SEED_BITS, (1,), device=q.device)
+    return seed
+
+
+def loss_shape(targets: Tensor, reduction: str) -> tuple[int, ...]:
+    return tuple(targets.shape) if reduction == "none" else ()
+
+
+def differentiated(call: str, wrt: Sequence[str] | None, inputs: Mapping[str, Tensor]) -> Sequence[str]:
+    """The names of the inputs whose gradients a backward pass gives. By default, all that are there but packed ones."""
+    known = [name for name, one in inputs.items() if one is not None and not is_packed_data(one)]
+    if wrt is not None and (isinstance(wrt, str) or not all(name in known for name in wrt)):
+        raise InvalidArgumentError(f"{call}: wrt is {wrt!r}, but must be a list of some of {known}")
+    return known if wrt is None else wrt
+
+
+def is_packed_data(tensor: Tensor) -> bool:
+    return _name_of(tensor.dtype) == "uint8"
+
+
+def picked(names: Sequence[str], gradients: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
+    return tuple(gradients[name] for name in names)

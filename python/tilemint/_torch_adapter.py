@@ -9,6 +9,7 @@ import torch
 
 from ._code import UserCode
 from ._errors import InvalidArgumentError
+from ._results import differentiated
 
 Function = Callable[..., Any]
 
@@ -57,9 +58,22 @@ class Declaration:
     out_like: str = ""
     out_cols: str = ""
     renamed: Mapping[str, str] = field(default_factory=dict)
+    gradients: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Of a backward pass: for each input, its gradient's parameter, and the tensor that it is like."""
+
+    def _backward(self, *arguments: Any, **options: Any) -> list[Any]:
+        """A gradient is laid out like its input, so that autograd can keep it without a copy."""
+        options.update(zip(self.positional, arguments))  # noqa: B905
+        options = {self.renamed.get(name, name): value for name, value in options.items()}
+        inputs = {name: options.get(like) for name, (_, like) in self.gradients.items()}
+        for name in differentiated(self.name, options.get("wrt"), inputs):
+            options[self.gradients[name][0]] = torch.empty_like(inputs[name])
+        return list(self.function(**options))
 
     def implementation(self) -> Function:
         """The dispatcher leaves out arguments that equal their defaults, which are also the function's."""
+        if self.gradients:
+            return self._backward
         function, positional, code, fixed, out_like = (
             self.function,
             self.positional,

@@ -29,7 +29,8 @@ OPERATORS = [
         "window_right=None, int? chunk=None, str alignment='bottom_right', Tensor? attn_mask=None, Tensor? "
         "block_mask=None, int? mask_block=None, Tensor? sinks=None, Tensor? alibi_slopes=None, Tensor? "
         "q_scale=None, Tensor? k_scale=None, Tensor? v_scale=None, Tensor? cache_rows=None, Tensor? "
-        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None) -> (Tensor)",
+        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None, float dropout=0.0, Tensor? "
+        "seed=None) -> (Tensor)",
         _operations.attention,
         ("q", "k", "v", "causal", "scale"),
         code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
@@ -47,7 +48,8 @@ OPERATORS = [
         "window_right=None, int? chunk=None, str alignment='bottom_right', Tensor? attn_mask=None, Tensor? "
         "block_mask=None, int? mask_block=None, Tensor? sinks=None, Tensor? alibi_slopes=None, Tensor? "
         "q_scale=None, Tensor? k_scale=None, Tensor? v_scale=None, Tensor? cache_rows=None, Tensor? "
-        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None) -> (Tensor, Tensor)",
+        "left_padding=None, bool batch_invariant=False, Tensor? schedule=None, float dropout=0.0, Tensor? "
+        "seed=None) -> (Tensor, Tensor)",
         _operations.attention,
         ("q", "k", "v", "causal", "scale"),
         code=Code("scoring", _code.Scoring, {"score": "", "mask": ""}, "extras"),
@@ -55,6 +57,19 @@ OPERATORS = [
         out_like="q",
         out_cols="v",
         renamed={"attn_mask": "mask"},
+    ),
+    Declaration(
+        "attention_backward",
+        "attention_backward(Tensor grad_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse, bool "
+        "causal=False, float? scale=None, *, int? window=None, int? window_left=None, int? window_right=None, int?"
+        " chunk=None, str alignment='bottom_right', float? soft_cap=None, Tensor? query_offsets=None, Tensor? "
+        "key_offsets=None, Tensor? key_lengths=None, Tensor? left_padding=None, Tensor? attn_mask=None, Tensor? "
+        "block_mask=None, int? mask_block=None, Tensor? sinks=None, Tensor? alibi_slopes=None, float dropout=0.0, "
+        "Tensor? seed=None, Tensor? grad_lse=None, bool any_order=False, str[]? wrt=None) -> Tensor[]",
+        _operations.attention_backward,
+        ("grad_out", "q", "k", "v", "out", "lse", "causal", "scale"),
+        renamed={"attn_mask": "mask"},
+        gradients={"q": ("grad_q", "q"), "k": ("grad_k", "k"), "v": ("grad_v", "v"), "sinks": ("grad_sinks", "sinks")},
     ),
     Declaration(
         "lower_bound",
@@ -67,6 +82,52 @@ OPERATORS = [
         "upper_bound(Tensor sorted, Tensor values) -> (Tensor)",
         _operations.upper_bound,
         ("sorted", "values"),
+    ),
+    Declaration(
+        "cross_entropy",
+        "cross_entropy(Tensor logits, Tensor targets, *, str reduction='mean', int ignore_index=-100, float? "
+        "soft_cap=None) -> (Tensor)",
+        _operations.cross_entropy,
+        ("logits", "targets"),
+    ),
+    Declaration(
+        "cross_entropy_backward",
+        "cross_entropy_backward(Tensor grad_out, Tensor logits, Tensor targets, *, str reduction='mean', int "
+        "ignore_index=-100, float? soft_cap=None, str[]? wrt=None) -> Tensor[]",
+        _operations.cross_entropy_backward,
+        ("grad_out", "logits", "targets"),
+        gradients={"logits": ("grad_logits", "logits")},
+    ),
+    Declaration(
+        "linear_cross_entropy",
+        "linear_cross_entropy(Tensor x, Tensor weight, Tensor targets, *, str reduction='mean', int "
+        "ignore_index=-100, float? soft_cap=None) -> (Tensor)",
+        _operations.linear_cross_entropy,
+        ("x", "weight", "targets"),
+    ),
+    Declaration(
+        "linear_cross_entropy_with_grad_x",
+        "linear_cross_entropy_with_grad_x(Tensor x, Tensor weight, Tensor targets, *, str reduction='mean', int "
+        "ignore_index=-100, float? soft_cap=None) -> (Tensor, Tensor)",
+        _operations.linear_cross_entropy,
+        ("x", "weight", "targets"),
+        fixed={"return_grad_x": True},
+    ),
+    Declaration(
+        "linear_cross_entropy_with_grads",
+        "linear_cross_entropy_with_grads(Tensor x, Tensor weight, Tensor targets, *, str reduction='mean', int "
+        "ignore_index=-100, float? soft_cap=None) -> (Tensor, Tensor, Tensor)",
+        _operations.linear_cross_entropy,
+        ("x", "weight", "targets"),
+        fixed={"return_grad_x": True, "return_grad_weight": True},
+    ),
+    Declaration(
+        "linear_cross_entropy_backward",
+        "linear_cross_entropy_backward(Tensor grad_out, Tensor x, Tensor weight, Tensor targets, *, str "
+        "reduction='mean', int ignore_index=-100, float? soft_cap=None, str[]? wrt=None) -> Tensor[]",
+        _operations.linear_cross_entropy_backward,
+        ("grad_out", "x", "weight", "targets"),
+        gradients={"x": ("grad_x", "x"), "weight": ("grad_weight", "weight")},
     ),
     Declaration(
         "find_if",
@@ -131,6 +192,46 @@ OPERATORS = [
         fixed={"return_scales": True},
     ),
     Declaration(
+        "gemm_backward",
+        "gemm_backward(Tensor grad_out, Tensor a, Tensor b, *, float alpha=1.0, float? beta=None, Tensor? c=None, "
+        "Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? gate_bias=None, Tensor? "
+        "residual=None, bool tf32=False, int? weights=None, Tensor? norm_weight=None, float norm_eps=1e-06, bool "
+        "norm_zero_centered=False, Tensor? value_before=None, Tensor? gate_before=None, str[]? wrt=None) -> "
+        "Tensor[]",
+        _operations.gemm_backward,
+        ("grad_out", "a", "b"),
+        gradients={
+            "a": ("grad_a", "a"),
+            "b": ("grad_b", "b"),
+            "c": ("grad_c", "c"),
+            "bias": ("grad_bias", "bias"),
+            "gate": ("grad_gate", "gate"),
+            "gate_bias": ("grad_gate_bias", "gate_bias"),
+            "residual": ("grad_residual", "residual"),
+            "norm_weight": ("grad_norm_weight", "norm_weight"),
+        },
+    ),
+    Declaration(
+        "grouped_gemm_backward",
+        "grouped_gemm_backward(Tensor grad_out, Tensor a, Tensor b, Tensor offsets, *, float alpha=1.0, float? "
+        "beta=None, Tensor? c=None, Tensor? bias=None, str? activation=None, Tensor? gate=None, Tensor? "
+        "gate_bias=None, Tensor? residual=None, bool tf32=False, int? weights=None, Tensor? norm_weight=None, "
+        "float norm_eps=1e-06, bool norm_zero_centered=False, Tensor? value_before=None, Tensor? gate_before=None,"
+        " str[]? wrt=None) -> Tensor[]",
+        _operations.grouped_gemm_backward,
+        ("grad_out", "a", "b", "offsets"),
+        gradients={
+            "a": ("grad_a", "a"),
+            "b": ("grad_b", "b"),
+            "c": ("grad_c", "c"),
+            "bias": ("grad_bias", "bias"),
+            "gate": ("grad_gate", "gate"),
+            "gate_bias": ("grad_gate_bias", "gate_bias"),
+            "residual": ("grad_residual", "residual"),
+            "norm_weight": ("grad_norm_weight", "norm_weight"),
+        },
+    ),
+    Declaration(
         "map",
         "map(str expression, str[] names, Tensor[] tensors, Scalar[]? numbers=None, *, str definitions='', "
         "ScalarType? out_dtype=None) -> (Tensor)",
@@ -164,6 +265,27 @@ OPERATORS = [
         ("x", "router_logits", "up", "down"),
     ),
     Declaration(
+        "moe_backward",
+        "moe_backward(Tensor grad_out, Tensor x, Tensor router_logits, Tensor up, Tensor down, *, Tensor? "
+        "gate=None, int? top_k=None, str scoring='softmax', bool renormalize=True, Tensor? router_bias=None, int? "
+        "groups=None, int? top_groups=None, float routed_scale=1.0, Tensor? expert_ids=None, int? experts=None, "
+        "int? first_expert=None, str activation='silu', bool interleaved=False, Tensor? up_bias=None, Tensor? "
+        "gate_bias=None, Tensor? down_bias=None, float? gate_limit=None, float gate_alpha=1.0, float "
+        "up_offset=0.0, int? up_weights=None, int? down_weights=None, str[]? wrt=None) -> Tensor[]",
+        _operations.moe_backward,
+        ("grad_out", "x", "router_logits", "up", "down"),
+        gradients={
+            "x": ("grad_x", "x"),
+            "router_logits": ("grad_router_logits", "router_logits"),
+            "up": ("grad_up", "up"),
+            "down": ("grad_down", "down"),
+            "gate": ("grad_gate", "gate"),
+            "up_bias": ("grad_up_bias", "up_bias"),
+            "gate_bias": ("grad_gate_bias", "gate_bias"),
+            "down_bias": ("grad_down_bias", "down_bias"),
+        },
+    ),
+    Declaration(
         "quantize",
         "quantize(Tensor x, str format='tensor', *, ScalarType? out_dtype=None) -> (Tensor, Tensor)",
         _operations.quantize,
@@ -179,7 +301,8 @@ OPERATORS = [
     ),
     Declaration(
         "rope",
-        "rope(Tensor x, Tensor cos, Tensor sin, *, Tensor? positions=None, bool interleaved=False) -> (Tensor)",
+        "rope(Tensor x, Tensor cos, Tensor sin, *, Tensor? positions=None, bool interleaved=False, bool "
+        "inverse=False) -> (Tensor)",
         _operations.rope,
         ("x", "cos", "sin"),
         out_like="x",
@@ -231,6 +354,29 @@ OPERATORS = [
         "out_dtype=None) -> (Tensor)",
         _operations.layer_norm,
         ("x", "weight", "bias", "eps"),
+    ),
+    Declaration(
+        "softmax_backward",
+        "softmax_backward(Tensor grad_out, Tensor out, *, str[]? wrt=None) -> Tensor[]",
+        _operations.softmax_backward,
+        ("grad_out", "out"),
+        gradients={"x": ("grad_x", "out")},
+    ),
+    Declaration(
+        "rms_norm_backward",
+        "rms_norm_backward(Tensor grad_out, Tensor x, Tensor? weight=None, float eps=1e-06, *, bool "
+        "zero_centered=False, Tensor? grad_sum=None, str[]? wrt=None) -> Tensor[]",
+        _operations.rms_norm_backward,
+        ("grad_out", "x", "weight", "eps"),
+        gradients={"x": ("grad_x", "x"), "weight": ("grad_weight", "weight")},
+    ),
+    Declaration(
+        "layer_norm_backward",
+        "layer_norm_backward(Tensor grad_out, Tensor x, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+        "*, str[]? wrt=None) -> Tensor[]",
+        _operations.layer_norm_backward,
+        ("grad_out", "x", "weight", "bias", "eps"),
+        gradients={"x": ("grad_x", "x"), "weight": ("grad_weight", "weight"), "bias": ("grad_bias", "bias")},
     ),
     Declaration(
         "sample",

@@ -132,8 +132,9 @@ def header(schema: Schema) -> str:
     body = [*map(_enum, schema.enums), *map(_struct, schema.options), *map(_declarations, schema.functions)]
     return _comment(f"{schema.doc}\nInclude tilemint/tilemint.h.") + _guarded(
         schema.name,
-        '/* NOLINTBEGIN(modernize-*): this is C */\n#include "tilemint/c/code.h"\n\n'
-        f'#ifdef __cplusplus\nextern "C" {{\n#endif\n\n{"".join(body)}#ifdef __cplusplus\n}}\n#endif\n'
+        "/* NOLINTBEGIN(modernize-*): this is C */\n"
+        + "".join(f'#include "tilemint/c/{name}.h"\n' for name in ("code", *schema.uses))
+        + f'\n#ifdef __cplusplus\nextern "C" {{\n#endif\n\n{"".join(body)}#ifdef __cplusplus\n}}\n#endif\n'
         "/* NOLINTEND(modernize-*) */\n",
     )
 

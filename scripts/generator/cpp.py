@@ -28,7 +28,7 @@ def _member(field: Field) -> str:
         value = f" = {field.type}::{field.enum.values[0].name}"
     elif field.type == "flag":
         value = f" = {str(bool(field.default)).lower()}"
-    elif field.type in ("int", "size", "float") and not field.is_optional:
+    elif field.type in ("int", "position", "size", "float") and not field.is_optional:
         value = f" = {field.default or 0}"
     else:
         value = "{}"
@@ -75,8 +75,8 @@ def header(schema: Schema) -> str:
     body = [*map(_enum, schema.enums), *map(_options, schema.options), *map(_declarations, schema.functions)]
     return (
         f"{comment(schema.doc, '//')}#pragma once\n\n#include <optional>\n#include <span>\n\n"
-        '#include "tilemint/code.hpp"\n#include "tilemint/problem.hpp"\n\n'
-        f"namespace tilemint {{\n\n{''.join(body)}}}  // namespace tilemint\n"
+        + "".join(f'#include "tilemint/{name}.hpp"\n' for name in ("code", "problem", *schema.uses))
+        + f"\nnamespace tilemint {{\n\n{''.join(body)}}}  // namespace tilemint\n"
     )
 
 

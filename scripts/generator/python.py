@@ -18,6 +18,7 @@ _HINTS = {
     "numbers": "Mapping[str, float]",
     "pair": "tuple[Tensor, Tensor]",
     "dtype": "Any",
+    "names": "Sequence[str]",
     "Expression": "Expression | str",
     "Operator": "Operator | str",
 }
@@ -30,7 +31,7 @@ def default(field: Field) -> str | None:
         return repr(field.enum.values[0].spelling)
     if field.type == "flag":
         return repr(bool(field.default))
-    if field.is_option or field.new is not None or field.type in ("pair", "dtype"):
+    if field.is_option or field.new is not None or field.type in ("pair", "dtype", "names"):
         return repr(None if field.zero_is_none else field.default)
     return None
 
@@ -55,6 +56,7 @@ def signature(function: Function) -> tuple[list[Field], list[Field]]:
     """The positional parameters, and the keywords."""
     fields = [field for field in function.fields if not field.python] + function.python.parameters
     fields += [Field("out_dtype", "dtype") for field in function.fields if _takes_out_dtype(field)]
+    fields += [Field("wrt", "names")] if function.gradients else []
     by_name = {field.name: field for field in fields}
     names = function.python.positional or [field.name for field in function.parameters if field.new is None]
     keywords = [field for field in fields if field.name not in names]
@@ -72,6 +74,9 @@ def _declared(fields: list[Field]) -> list[str]:
 
 def _returned(function: Function) -> tuple[str, str]:
     """The type and the expression."""
+    if function.gradients:
+        listed = ", ".join(f"{name!r}: {field.name}" for name, field in function.gradients.items())
+        return "tuple[Tensor, ...]", f"picked(wrt, {{{listed}}})"
     always = [field.name for field in results(function) if field.new and not field.new.when]
     optional = {
         field.name: _asked(function, field.new.when) for field in results(function) if field.new and field.new.when
@@ -97,6 +102,8 @@ def _make(function: Function, field: Field, bit: int) -> str:
     assert field.new is not None
     like, dtype = field.new.like or function.parameters[0].name, " ".join(field.new.dtype.split())
     asked = f" and {_asked(function, field.new.when)}" if field.new.when else ""
+    if field.new.gradient_of and field.is_option:
+        asked = f" and {field.new.gradient_of!r} in wrt"
     shown = repr(like) if any(one.name == like for one in function.fields) else f"{like}_name"
     check = ""
     if _takes_out_dtype(field):
@@ -129,10 +136,14 @@ def _body(function: Function) -> str:
             unbound = f"(None, ()) if {code.name} is None and not {field.name} else " if code.is_optional else ""
             lines.append(f"code, values = {unbound}{bound}\n")
         passed.append(variable)
+    if function.gradients:
+        inputs = ", ".join(f"{name!r}: {field.new.like}" for name, field in function.gradients.items() if field.new)
+        lines.append(f"wrt = differentiated({function.name!r}, wrt, {{{inputs}}})\n")
     lines.append("made = 0\n")
     lines += [_make(function, field, 1 << bit) for bit, field in enumerate(function.fields) if field.new is not None]
-    lines.append(f"_run_{function.name}(made, {', '.join(passed)})\n")
-    result = _returned(function)[1]
+    run, result = f"_run_{function.name}(made, {', '.join(passed)})", _returned(function)[1]
+    is_recorded = function.python.is_differentiable
+    lines.append(f"if (recorded := {run}) is not None:\n    return recorded\n" if is_recorded else f"{run}\n")
     return (
         f"try:\n{textwrap.indent(''.join(lines), '    ')}"
         f"except STUMBLES as error:\n    blame({name}, error, locals())\n    raise\n"
@@ -154,7 +165,7 @@ def _kind(field: Field) -> str:
     if field.type == "float":
         return "FLOAT_POINTER" if c.is_pointer(field) else "FLOAT"
     if field.type == "position":
-        return "POSITION"
+        return "POSITION" if field.default is None else "INTEGER"
     if field.enum is not None:
         return "CHOICE"
     return (
@@ -222,7 +233,7 @@ def module(schemas: list[Schema], helpers: set[str]) -> str:
     )
     used = sorted(name for name in helpers if f"{name}(" in body)
     return (
-        '"""The operations."""\n\nfrom collections.abc import Mapping\nfrom typing import Any, Literal\n\n'
+        '"""The operations."""\n\nfrom collections.abc import Mapping, Sequence\nfrom typing import Any, Literal\n\n'
         "from ._code import Epilogue, Expression, Operator, Scoring, bind\n"
         "from ._dispatch import Kind, Operation, Slot, check_out_dtype, new, prepared\n"
         "from ._frameworks import Tensor\n"

@@ -13,6 +13,7 @@ _TYPES = {
     "extent": "SymInt",
     "float": "float",
     "dtype": "ScalarType",
+    "names": "str[]",
 }
 
 
@@ -61,7 +62,8 @@ def _operator(function: Function, operator: Operator) -> str:
     parameters = ", ".join([declared[name] for name in names] + (["*", *rest] if rest else []))
     asked = {"", *names, *operator.fixed}
     count = sum(field.new is not None and field.new.when in asked for field in function.fields)
-    schema = f"{operator.name}({parameters}) -> ({', '.join(['Tensor'] * count)})"
+    returned = "Tensor[]" if function.gradients else f"({', '.join(['Tensor'] * count)})"
+    schema = f"{operator.name}({parameters}) -> {returned}"
 
     pieces = "\n".join(map(repr, textwrap.wrap(schema, 105, drop_whitespace=False, break_on_hyphens=False)))
     given = [repr(operator.name), pieces, f"_operations.{python.full_name(function)}", repr(tuple(names))]
@@ -74,6 +76,8 @@ def _operator(function: Function, operator: Operator) -> str:
     given += [f"out_cols={operator.out_cols!r}"] if operator.out_cols else []
     renamed = {field.operator_name: field.name for field in function.fields if field.operator_name}
     given += [f"renamed={renamed}"] if renamed else []
+    gradients = {name: (field.name, field.new.like) for name, field in function.gradients.items() if field.new}
+    given += [f"gradients={gradients}"] if gradients else []
     return f"Declaration({', '.join(given)}),\n"
 
 

@@ -17,9 +17,9 @@ from .schema import PYTHON_TYPES, TYPES, Enum, EnumValue, Field, Function, Opera
 T = TypeVar("T")
 
 # The generated code's own names, and those keywords of C and C++ that could pass for an option.
-_TAKEN = "made code new bind blame error stream options given read arguments struct_size out_dtype self"
+_TAKEN = "made code new bind blame error stream options given read arguments wrt struct_size out_dtype self"
 _TAKEN += " auto bool case char const default delete double float int long operator register short signed static switch"
-_DEFAULT_TYPES: dict[str, type] = {"flag": bool, "float": float, "Operator": str}
+_DEFAULT_TYPES: dict[str, type] = {"flag": bool, "float": float, "position": int, "Operator": str}
 
 
 class SchemaError(Exception):
@@ -95,6 +95,9 @@ def _check_function(function: Function, helpers: set[str]) -> None:
     before = "\n".join(function.python.before)
     known = {*(one.name for one in function.fields), *names, *_names_in(before, ast.Store)}
     _check_names(f"python.positional of {function.name}", function.python.positional, set(names))
+    for name, one in function.gradients.items():
+        assert one.new is not None
+        one.new.like = one.new.like or name
     for operator in function.operators:
         given = [*operator.positional, *operator.fixed, operator.out_like]
         _check_names(f"the operator {operator.name}", given, {*names, "names", "tensors", "numbers"})
@@ -132,9 +135,10 @@ def read(path: Path, helpers: set[str]) -> Schema:
         for name, table in enums.items():
             values = [_make(EnumValue, key, value) for key, value in table["values"].items()]
             schema.enums.append(_make(Enum, name, table, values=values))
+        used = [enum for name in schema.uses for enum in read(path.parents[1] / name / path.name, helpers).enums]
         for name, table in options.items():
             doc = table.pop("doc", "")
-            schema.options.append(Options(name, _fields(table, schema.enums, True), doc))
+            schema.options.append(Options(name, _fields(table, schema.enums + used, True), doc))
         schema.functions = [_function(name, table, schema) for name, table in functions.items()]
         for function in schema.functions:
             _check_function(function, helpers)

@@ -50,6 +50,8 @@ class Result:
     """Whether the caller can choose the type of one that is called `out`."""
     when: str = ""
     """The flag, tensor or choice that asks for it, if it is not always made."""
+    gradient_of: str = ""
+    """The input whose gradient it is. Python's `wrt` then asks for it, and it is like that input, unless `like` says."""
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Field:
     type: str
     """One of TYPES, or an enum's name. An int or a size has 0 for none, which is None in Python.
 
-    A position counts from 0, and is optional."""
+    A position counts from 0, and is optional; or it has a default, and may be negative."""
     doc: str = ""
     use: Literal["read", "in_place", "write"] = "read"
     """in_place is an input that may be exactly an output."""
@@ -121,6 +123,8 @@ class Python:
     """Those that only Python has, of PYTHON_TYPES."""
     before: list[str] = field(default_factory=list)
     """Statements that come first."""
+    is_differentiable: bool = False
+    """Autograd may make its results through an operator instead; see python/tilemint/_derivatives.py."""
     is_private: bool = False
     """A hand-written function stands before it."""
     gathers: str = ""
@@ -157,6 +161,11 @@ class Function:
         return self.parameters + (self.options.fields if self.options else [])
 
     @property
+    def gradients(self) -> dict[str, Field]:
+        """By the names of their inputs."""
+        return {one.new.gradient_of: one for one in self.fields if one.new and one.new.gradient_of}
+
+    @property
     def arguments(self) -> str:
         """The struct that holds a call's arguments in C++."""
         return self.name.title().replace("_", "") + "Arguments"
@@ -170,6 +179,8 @@ class Schema:
     enums: list[Enum] = field(default_factory=list)
     options: list[Options] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
+    uses: list[str] = field(default_factory=list)
+    """The schemas whose enums it has too."""
     lines: list[str] = field(default_factory=list)
     """The first words of its problem lines; by default the names of its functions."""
 

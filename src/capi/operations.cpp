@@ -128,7 +128,10 @@ static tilemint_status with_attention_arguments(tilemint_stream stream, const ti
                        .left_padding = read.if_given(given.left_padding, "left_padding"),
                        .batch_invariant = given.batch_invariant != 0,
                        .schedule = read.if_given(given.schedule, "schedule"),
-                       .save_schedule = read.if_given(given.save_schedule, "save_schedule")});
+                       .save_schedule = read.if_given(given.save_schedule, "save_schedule"),
+                       .dropout = given.dropout,
+                       .seed = read.if_given(given.seed, "seed"),
+                       .seed_value = given.seed_value == nullptr ? std::nullopt : std::optional(*given.seed_value)});
   });
 }
 
@@ -145,6 +148,76 @@ tilemint_status tilemint_attention_prepare(tilemint_stream stream, const tilemin
   return with_attention_arguments(stream, q, k, v, out, options, [&](StreamRef on, const auto&... all) {
     prepare(attention_problem(all...), on, scratch_bytes);
   });
+}
+
+template <class F>
+static tilemint_status with_attention_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                         const tilemint_tensor* q, const tilemint_tensor* k,
+                                                         const tilemint_tensor* v, const tilemint_tensor* out,
+                                                         const tilemint_tensor* lse, const tilemint_tensor* grad_q,
+                                                         const tilemint_tensor* grad_k, const tilemint_tensor* grad_v,
+                                                         const tilemint_attention_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "attention_backward");
+    const auto given = read_options(options, "tilemint_attention_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_q = read(q, "q");
+    const auto& read_k = read(k, "k");
+    const auto& read_v = read(v, "v");
+    const auto& read_out = read(out, "out");
+    const auto& read_lse = read(lse, "lse");
+    const auto& read_grad_q = read(grad_q, "grad_q");
+    const auto& read_grad_k = read(grad_k, "grad_k");
+    const auto& read_grad_v = read(grad_v, "grad_v");
+    f(read.stream, read_grad_out, read_q, read_k, read_v, read_out, read_lse, read_grad_q, read_grad_k, read_grad_v,
+      AttentionBackwardOptions{
+          .scale = given.scale == nullptr ? std::nullopt : std::optional(*given.scale),
+          .causal = given.causal != 0,
+          .window = given.window,
+          .window_left = given.window_left,
+          .window_right = given.window_right,
+          .chunk = given.chunk,
+          .alignment = read.choice<QueryAlignment>(given.alignment, TILEMINT_ALIGN_TOP_LEFT, "alignment"),
+          .soft_cap = given.soft_cap,
+          .query_offsets = read.if_given(given.query_offsets, "query_offsets"),
+          .key_offsets = read.if_given(given.key_offsets, "key_offsets"),
+          .key_lengths = read.if_given(given.key_lengths, "key_lengths"),
+          .left_padding = read.if_given(given.left_padding, "left_padding"),
+          .mask = read.if_given(given.mask, "mask"),
+          .block_mask = read.if_given(given.block_mask, "block_mask"),
+          .mask_block = given.mask_block,
+          .sinks = read.if_given(given.sinks, "sinks"),
+          .alibi_slopes = read.if_given(given.alibi_slopes, "alibi_slopes"),
+          .dropout = given.dropout,
+          .seed = read.if_given(given.seed, "seed"),
+          .seed_value = given.seed_value == nullptr ? std::nullopt : std::optional(*given.seed_value),
+          .grad_lse = read.if_given(given.grad_lse, "grad_lse"),
+          .grad_sinks = read.if_given(given.grad_sinks, "grad_sinks"),
+          .any_order = given.any_order != 0,
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_attention_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                            const tilemint_tensor* q, const tilemint_tensor* k,
+                                            const tilemint_tensor* v, const tilemint_tensor* out,
+                                            const tilemint_tensor* lse, const tilemint_tensor* grad_q,
+                                            const tilemint_tensor* grad_k, const tilemint_tensor* grad_v,
+                                            const tilemint_attention_backward_options* options) {
+  return with_attention_backward_arguments(stream, grad_out, q, k, v, out, lse, grad_q, grad_k, grad_v, options,
+                                           [](const auto&... all) { tilemint::attention_backward(all...); });
+}
+
+tilemint_status tilemint_attention_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                    const tilemint_tensor* q, const tilemint_tensor* k,
+                                                    const tilemint_tensor* v, const tilemint_tensor* out,
+                                                    const tilemint_tensor* lse, const tilemint_tensor* grad_q,
+                                                    const tilemint_tensor* grad_k, const tilemint_tensor* grad_v,
+                                                    const tilemint_attention_backward_options* options,
+                                                    size_t* scratch_bytes) {
+  return with_attention_backward_arguments(
+      stream, grad_out, q, k, v, out, lse, grad_q, grad_k, grad_v, options,
+      [&](StreamRef on, const auto&... all) { prepare(attention_backward_problem(all...), on, scratch_bytes); });
 }
 
 template <class F>
@@ -203,6 +276,160 @@ tilemint_status tilemint_upper_bound_prepare(tilemint_stream stream, const tilem
   return with_upper_bound_arguments(stream, sorted, values, out, options, [&](StreamRef on, const auto&... all) {
     prepare(upper_bound_problem(all...), on, scratch_bytes);
   });
+}
+
+template <class F>
+static tilemint_status with_cross_entropy_arguments(tilemint_stream stream, const tilemint_tensor* logits,
+                                                    const tilemint_tensor* targets, const tilemint_tensor* out,
+                                                    const tilemint_cross_entropy_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "cross_entropy");
+    const auto given = read_options(options, "tilemint_cross_entropy_options");
+    const auto& read_logits = read(logits, "logits");
+    const auto& read_targets = read(targets, "targets");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_logits, read_targets, read_out,
+      CrossEntropyOptions{.reduction = read.choice<Reduction>(given.reduction, TILEMINT_REDUCTION_NONE, "reduction"),
+                          .ignore_index = given.ignore_index == nullptr ? -100 : *given.ignore_index,
+                          .soft_cap = given.soft_cap,
+                          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_cross_entropy(tilemint_stream stream, const tilemint_tensor* logits,
+                                       const tilemint_tensor* targets, const tilemint_tensor* out,
+                                       const tilemint_cross_entropy_options* options) {
+  return with_cross_entropy_arguments(stream, logits, targets, out, options,
+                                      [](const auto&... all) { tilemint::cross_entropy(all...); });
+}
+
+tilemint_status tilemint_cross_entropy_prepare(tilemint_stream stream, const tilemint_tensor* logits,
+                                               const tilemint_tensor* targets, const tilemint_tensor* out,
+                                               const tilemint_cross_entropy_options* options, size_t* scratch_bytes) {
+  return with_cross_entropy_arguments(stream, logits, targets, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(cross_entropy_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_cross_entropy_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                             const tilemint_tensor* logits,
+                                                             const tilemint_tensor* targets,
+                                                             const tilemint_tensor* grad_logits,
+                                                             const tilemint_cross_entropy_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "cross_entropy_backward");
+    const auto given = read_options(options, "tilemint_cross_entropy_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_logits = read(logits, "logits");
+    const auto& read_targets = read(targets, "targets");
+    const auto& read_grad_logits = read(grad_logits, "grad_logits");
+    f(read.stream, read_grad_out, read_logits, read_targets, read_grad_logits,
+      CrossEntropyOptions{.reduction = read.choice<Reduction>(given.reduction, TILEMINT_REDUCTION_NONE, "reduction"),
+                          .ignore_index = given.ignore_index == nullptr ? -100 : *given.ignore_index,
+                          .soft_cap = given.soft_cap,
+                          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_cross_entropy_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                const tilemint_tensor* logits, const tilemint_tensor* targets,
+                                                const tilemint_tensor* grad_logits,
+                                                const tilemint_cross_entropy_options* options) {
+  return with_cross_entropy_backward_arguments(stream, grad_out, logits, targets, grad_logits, options,
+                                               [](const auto&... all) { tilemint::cross_entropy_backward(all...); });
+}
+
+tilemint_status tilemint_cross_entropy_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                        const tilemint_tensor* logits, const tilemint_tensor* targets,
+                                                        const tilemint_tensor* grad_logits,
+                                                        const tilemint_cross_entropy_options* options,
+                                                        size_t* scratch_bytes) {
+  return with_cross_entropy_backward_arguments(
+      stream, grad_out, logits, targets, grad_logits, options,
+      [&](StreamRef on, const auto&... all) { prepare(cross_entropy_backward_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_linear_cross_entropy_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                                           const tilemint_tensor* weight,
+                                                           const tilemint_tensor* targets, const tilemint_tensor* out,
+                                                           const tilemint_linear_cross_entropy_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "linear_cross_entropy");
+    const auto given = read_options(options, "tilemint_linear_cross_entropy_options");
+    const auto& read_x = read(x, "x");
+    const auto& read_weight = read(weight, "weight");
+    const auto& read_targets = read(targets, "targets");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_weight, read_targets, read_out,
+      LinearCrossEntropyOptions{
+          .reduction = read.choice<Reduction>(given.reduction, TILEMINT_REDUCTION_NONE, "reduction"),
+          .ignore_index = given.ignore_index == nullptr ? -100 : *given.ignore_index,
+          .soft_cap = given.soft_cap,
+          .grad_x = read.if_given(given.grad_x, "grad_x"),
+          .grad_weight = read.if_given(given.grad_weight, "grad_weight"),
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_linear_cross_entropy(tilemint_stream stream, const tilemint_tensor* x,
+                                              const tilemint_tensor* weight, const tilemint_tensor* targets,
+                                              const tilemint_tensor* out,
+                                              const tilemint_linear_cross_entropy_options* options) {
+  return with_linear_cross_entropy_arguments(stream, x, weight, targets, out, options,
+                                             [](const auto&... all) { tilemint::linear_cross_entropy(all...); });
+}
+
+tilemint_status tilemint_linear_cross_entropy_prepare(tilemint_stream stream, const tilemint_tensor* x,
+                                                      const tilemint_tensor* weight, const tilemint_tensor* targets,
+                                                      const tilemint_tensor* out,
+                                                      const tilemint_linear_cross_entropy_options* options,
+                                                      size_t* scratch_bytes) {
+  return with_linear_cross_entropy_arguments(
+      stream, x, weight, targets, out, options,
+      [&](StreamRef on, const auto&... all) { prepare(linear_cross_entropy_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_linear_cross_entropy_backward_arguments(
+    tilemint_stream stream, const tilemint_tensor* grad_out, const tilemint_tensor* x, const tilemint_tensor* weight,
+    const tilemint_tensor* targets, const tilemint_linear_cross_entropy_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "linear_cross_entropy_backward");
+    const auto given = read_options(options, "tilemint_linear_cross_entropy_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_x = read(x, "x");
+    const auto& read_weight = read(weight, "weight");
+    const auto& read_targets = read(targets, "targets");
+    f(read.stream, read_grad_out, read_x, read_weight, read_targets,
+      LinearCrossEntropyBackwardOptions{
+          .reduction = read.choice<Reduction>(given.reduction, TILEMINT_REDUCTION_NONE, "reduction"),
+          .ignore_index = given.ignore_index == nullptr ? -100 : *given.ignore_index,
+          .soft_cap = given.soft_cap,
+          .grad_x = read.if_given(given.grad_x, "grad_x"),
+          .grad_weight = read.if_given(given.grad_weight, "grad_weight"),
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_linear_cross_entropy_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                       const tilemint_tensor* x, const tilemint_tensor* weight,
+                                                       const tilemint_tensor* targets,
+                                                       const tilemint_linear_cross_entropy_backward_options* options) {
+  return with_linear_cross_entropy_backward_arguments(
+      stream, grad_out, x, weight, targets, options,
+      [](const auto&... all) { tilemint::linear_cross_entropy_backward(all...); });
+}
+
+tilemint_status tilemint_linear_cross_entropy_backward_prepare(
+    tilemint_stream stream, const tilemint_tensor* grad_out, const tilemint_tensor* x, const tilemint_tensor* weight,
+    const tilemint_tensor* targets, const tilemint_linear_cross_entropy_backward_options* options,
+    size_t* scratch_bytes) {
+  return with_linear_cross_entropy_backward_arguments(
+      stream, grad_out, x, weight, targets, options, [&](StreamRef on, const auto&... all) {
+        prepare(linear_cross_entropy_backward_problem(all...), on, scratch_bytes);
+      });
 }
 
 template <class F>
@@ -351,6 +578,119 @@ tilemint_status tilemint_grouped_gemm_prepare(tilemint_stream stream, const tile
 }
 
 template <class F>
+static tilemint_status with_gemm_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                    const tilemint_tensor* a, const tilemint_tensor* b,
+                                                    const tilemint_gemm_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "gemm_backward");
+    const auto given = read_options(options, "tilemint_gemm_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_a = read(a, "a");
+    const auto& read_b = read(b, "b");
+    f(read.stream, read_grad_out, read_a, read_b,
+      GemmBackwardOptions{
+          .alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
+          .beta = given.beta,
+          .c = read.if_given(given.c, "c"),
+          .bias = read.if_given(given.bias, "bias"),
+          .activation = read.choice<Activation>(given.activation, TILEMINT_ACTIVATION_SILU, "activation"),
+          .gate = read.if_given(given.gate, "gate"),
+          .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+          .residual = read.if_given(given.residual, "residual"),
+          .tf32 = given.tf32 != 0,
+          .weights = given.weights,
+          .norm_weight = read.if_given(given.norm_weight, "norm_weight"),
+          .norm_eps = given.norm_eps == nullptr ? 1e-06 : *given.norm_eps,
+          .norm_zero_centered = given.norm_zero_centered != 0,
+          .value_before = read.if_given(given.value_before, "value_before"),
+          .gate_before = read.if_given(given.gate_before, "gate_before"),
+          .grad_a = read.if_given(given.grad_a, "grad_a"),
+          .grad_b = read.if_given(given.grad_b, "grad_b"),
+          .grad_c = read.if_given(given.grad_c, "grad_c"),
+          .grad_bias = read.if_given(given.grad_bias, "grad_bias"),
+          .grad_gate = read.if_given(given.grad_gate, "grad_gate"),
+          .grad_gate_bias = read.if_given(given.grad_gate_bias, "grad_gate_bias"),
+          .grad_residual = read.if_given(given.grad_residual, "grad_residual"),
+          .grad_norm_weight = read.if_given(given.grad_norm_weight, "grad_norm_weight"),
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_gemm_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                       const tilemint_tensor* a, const tilemint_tensor* b,
+                                       const tilemint_gemm_backward_options* options) {
+  return with_gemm_backward_arguments(stream, grad_out, a, b, options,
+                                      [](const auto&... all) { tilemint::gemm_backward(all...); });
+}
+
+tilemint_status tilemint_gemm_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                               const tilemint_tensor* a, const tilemint_tensor* b,
+                                               const tilemint_gemm_backward_options* options, size_t* scratch_bytes) {
+  return with_gemm_backward_arguments(stream, grad_out, a, b, options, [&](StreamRef on, const auto&... all) {
+    prepare(gemm_backward_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_grouped_gemm_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                            const tilemint_tensor* a, const tilemint_tensor* b,
+                                                            const tilemint_tensor* offsets,
+                                                            const tilemint_gemm_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "grouped_gemm_backward");
+    const auto given = read_options(options, "tilemint_gemm_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_a = read(a, "a");
+    const auto& read_b = read(b, "b");
+    const auto& read_offsets = read(offsets, "offsets");
+    f(read.stream, read_grad_out, read_a, read_b, read_offsets,
+      GemmBackwardOptions{
+          .alpha = given.alpha == nullptr ? 1.0 : *given.alpha,
+          .beta = given.beta,
+          .c = read.if_given(given.c, "c"),
+          .bias = read.if_given(given.bias, "bias"),
+          .activation = read.choice<Activation>(given.activation, TILEMINT_ACTIVATION_SILU, "activation"),
+          .gate = read.if_given(given.gate, "gate"),
+          .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+          .residual = read.if_given(given.residual, "residual"),
+          .tf32 = given.tf32 != 0,
+          .weights = given.weights,
+          .norm_weight = read.if_given(given.norm_weight, "norm_weight"),
+          .norm_eps = given.norm_eps == nullptr ? 1e-06 : *given.norm_eps,
+          .norm_zero_centered = given.norm_zero_centered != 0,
+          .value_before = read.if_given(given.value_before, "value_before"),
+          .gate_before = read.if_given(given.gate_before, "gate_before"),
+          .grad_a = read.if_given(given.grad_a, "grad_a"),
+          .grad_b = read.if_given(given.grad_b, "grad_b"),
+          .grad_c = read.if_given(given.grad_c, "grad_c"),
+          .grad_bias = read.if_given(given.grad_bias, "grad_bias"),
+          .grad_gate = read.if_given(given.grad_gate, "grad_gate"),
+          .grad_gate_bias = read.if_given(given.grad_gate_bias, "grad_gate_bias"),
+          .grad_residual = read.if_given(given.grad_residual, "grad_residual"),
+          .grad_norm_weight = read.if_given(given.grad_norm_weight, "grad_norm_weight"),
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_grouped_gemm_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                               const tilemint_tensor* a, const tilemint_tensor* b,
+                                               const tilemint_tensor* offsets,
+                                               const tilemint_gemm_backward_options* options) {
+  return with_grouped_gemm_backward_arguments(stream, grad_out, a, b, offsets, options,
+                                              [](const auto&... all) { tilemint::grouped_gemm_backward(all...); });
+}
+
+tilemint_status tilemint_grouped_gemm_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                       const tilemint_tensor* a, const tilemint_tensor* b,
+                                                       const tilemint_tensor* offsets,
+                                                       const tilemint_gemm_backward_options* options,
+                                                       size_t* scratch_bytes) {
+  return with_grouped_gemm_backward_arguments(
+      stream, grad_out, a, b, offsets, options,
+      [&](StreamRef on, const auto&... all) { prepare(grouped_gemm_backward_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
 static tilemint_status with_map_arguments(tilemint_stream stream, tilemint_expression expression,
                                           const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
                                           const tilemint_map_options* options, F f) {
@@ -480,6 +820,70 @@ tilemint_status tilemint_moe_prepare(tilemint_stream stream, const tilemint_tens
 }
 
 template <class F>
+static tilemint_status with_moe_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                   const tilemint_tensor* x, const tilemint_tensor* router_logits,
+                                                   const tilemint_tensor* up, const tilemint_tensor* down,
+                                                   const tilemint_moe_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "moe_backward");
+    const auto given = read_options(options, "tilemint_moe_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_x = read(x, "x");
+    const auto& read_router_logits = read(router_logits, "router_logits");
+    const auto& read_up = read(up, "up");
+    const auto& read_down = read(down, "down");
+    f(read.stream, read_grad_out, read_x, read_router_logits, read_up, read_down,
+      MoeBackwardOptions{
+          .gate = read.if_given(given.gate, "gate"),
+          .top_k = given.top_k,
+          .scoring = read.choice<RouterScoring>(given.scoring, TILEMINT_ROUTER_SIGMOID, "scoring"),
+          .renormalize = given.keep_scores == 0,
+          .router_bias = read.if_given(given.router_bias, "router_bias"),
+          .groups = given.groups,
+          .top_groups = given.top_groups,
+          .routed_scale = given.routed_scale == nullptr ? 1.0 : *given.routed_scale,
+          .expert_ids = read.if_given(given.expert_ids, "expert_ids"),
+          .experts = given.experts,
+          .first_expert = given.first_expert == nullptr ? std::nullopt : std::optional(*given.first_expert),
+          .activation = read.choice<ExpertActivation>(given.activation, TILEMINT_EXPERT_RELU, "activation"),
+          .interleaved = given.interleaved != 0,
+          .up_bias = read.if_given(given.up_bias, "up_bias"),
+          .gate_bias = read.if_given(given.gate_bias, "gate_bias"),
+          .down_bias = read.if_given(given.down_bias, "down_bias"),
+          .gate_limit = given.gate_limit,
+          .gate_alpha = given.gate_alpha == nullptr ? 1.0 : *given.gate_alpha,
+          .up_offset = given.up_offset,
+          .up_weights = given.up_weights,
+          .down_weights = given.down_weights,
+          .grad_x = read.if_given(given.grad_x, "grad_x"),
+          .grad_router_logits = read.if_given(given.grad_router_logits, "grad_router_logits"),
+          .grad_up = read.if_given(given.grad_up, "grad_up"),
+          .grad_down = read.if_given(given.grad_down, "grad_down"),
+          .grad_gate = read.if_given(given.grad_gate, "grad_gate"),
+          .grad_up_bias = read.if_given(given.grad_up_bias, "grad_up_bias"),
+          .grad_gate_bias = read.if_given(given.grad_gate_bias, "grad_gate_bias"),
+          .grad_down_bias = read.if_given(given.grad_down_bias, "grad_down_bias"),
+          .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_moe_backward(tilemint_stream stream, const tilemint_tensor* grad_out, const tilemint_tensor* x,
+                                      const tilemint_tensor* router_logits, const tilemint_tensor* up,
+                                      const tilemint_tensor* down, const tilemint_moe_backward_options* options) {
+  return with_moe_backward_arguments(stream, grad_out, x, router_logits, up, down, options,
+                                     [](const auto&... all) { tilemint::moe_backward(all...); });
+}
+
+tilemint_status tilemint_moe_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                              const tilemint_tensor* x, const tilemint_tensor* router_logits,
+                                              const tilemint_tensor* up, const tilemint_tensor* down,
+                                              const tilemint_moe_backward_options* options, size_t* scratch_bytes) {
+  return with_moe_backward_arguments(
+      stream, grad_out, x, router_logits, up, down, options,
+      [&](StreamRef on, const auto&... all) { prepare(moe_backward_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
 static tilemint_status with_quantize_arguments(tilemint_stream stream, const tilemint_tensor* x, int32_t format,
                                                const tilemint_tensor* out, const tilemint_tensor* scales, F f) {
   return guarded([&] {
@@ -548,7 +952,9 @@ static tilemint_status with_rope_arguments(tilemint_stream stream, const tilemin
     const auto& read_sin = read(sin, "sin");
     const auto& read_out = read(out, "out");
     f(read.stream, read_x, read_cos, read_sin, read_out,
-      RopeOptions{.positions = read.if_given(given.positions, "positions"), .interleaved = given.interleaved != 0});
+      RopeOptions{.positions = read.if_given(given.positions, "positions"),
+                  .interleaved = given.interleaved != 0,
+                  .inverse = given.inverse != 0});
   });
 }
 
@@ -702,6 +1108,109 @@ tilemint_status tilemint_layer_norm_prepare(tilemint_stream stream, const tilemi
   return with_layer_norm_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
     prepare(layer_norm_problem(all...), on, scratch_bytes);
   });
+}
+
+template <class F>
+static tilemint_status with_softmax_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                       const tilemint_tensor* out, const tilemint_tensor* grad_x,
+                                                       const tilemint_softmax_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "softmax_backward");
+    const auto given = read_options(options, "tilemint_softmax_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_out = read(out, "out");
+    const auto& read_grad_x = read(grad_x, "grad_x");
+    f(read.stream, read_grad_out, read_out, read_grad_x,
+      SoftmaxBackwardOptions{.scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_softmax_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                          const tilemint_tensor* out, const tilemint_tensor* grad_x,
+                                          const tilemint_softmax_backward_options* options) {
+  return with_softmax_backward_arguments(stream, grad_out, out, grad_x, options,
+                                         [](const auto&... all) { tilemint::softmax_backward(all...); });
+}
+
+tilemint_status tilemint_softmax_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                  const tilemint_tensor* out, const tilemint_tensor* grad_x,
+                                                  const tilemint_softmax_backward_options* options,
+                                                  size_t* scratch_bytes) {
+  return with_softmax_backward_arguments(stream, grad_out, out, grad_x, options, [&](StreamRef on, const auto&... all) {
+    prepare(softmax_backward_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_rms_norm_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                        const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                                        const tilemint_rms_norm_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "rms_norm_backward");
+    const auto given = read_options(options, "tilemint_rms_norm_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_x = read(x, "x");
+    const auto& read_grad_x = read(grad_x, "grad_x");
+    f(read.stream, read_grad_out, read_x, read_grad_x,
+      RmsNormBackwardOptions{.weight = read.if_given(given.weight, "weight"),
+                             .eps = given.eps == nullptr ? 1e-06 : *given.eps,
+                             .zero_centered = given.zero_centered != 0,
+                             .grad_sum = read.if_given(given.grad_sum, "grad_sum"),
+                             .grad_weight = read.if_given(given.grad_weight, "grad_weight"),
+                             .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_rms_norm_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                           const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                           const tilemint_rms_norm_backward_options* options) {
+  return with_rms_norm_backward_arguments(stream, grad_out, x, grad_x, options,
+                                          [](const auto&... all) { tilemint::rms_norm_backward(all...); });
+}
+
+tilemint_status tilemint_rms_norm_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                   const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                                   const tilemint_rms_norm_backward_options* options,
+                                                   size_t* scratch_bytes) {
+  return with_rms_norm_backward_arguments(stream, grad_out, x, grad_x, options, [&](StreamRef on, const auto&... all) {
+    prepare(rms_norm_backward_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_layer_norm_backward_arguments(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                          const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                                          const tilemint_layer_norm_backward_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "layer_norm_backward");
+    const auto given = read_options(options, "tilemint_layer_norm_backward_options");
+    const auto& read_grad_out = read(grad_out, "grad_out");
+    const auto& read_x = read(x, "x");
+    const auto& read_grad_x = read(grad_x, "grad_x");
+    f(read.stream, read_grad_out, read_x, read_grad_x,
+      LayerNormBackwardOptions{.weight = read.if_given(given.weight, "weight"),
+                               .bias = read.if_given(given.bias, "bias"),
+                               .eps = given.eps == nullptr ? 1e-05 : *given.eps,
+                               .grad_weight = read.if_given(given.grad_weight, "grad_weight"),
+                               .grad_bias = read.if_given(given.grad_bias, "grad_bias"),
+                               .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_layer_norm_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                             const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                             const tilemint_layer_norm_backward_options* options) {
+  return with_layer_norm_backward_arguments(stream, grad_out, x, grad_x, options,
+                                            [](const auto&... all) { tilemint::layer_norm_backward(all...); });
+}
+
+tilemint_status tilemint_layer_norm_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                     const tilemint_tensor* x, const tilemint_tensor* grad_x,
+                                                     const tilemint_layer_norm_backward_options* options,
+                                                     size_t* scratch_bytes) {
+  return with_layer_norm_backward_arguments(
+      stream, grad_out, x, grad_x, options,
+      [&](StreamRef on, const auto&... all) { prepare(layer_norm_backward_problem(all...), on, scratch_bytes); });
 }
 
 template <class F>

@@ -1,6 +1,8 @@
 // Work on problem lines.
 #include "base/os/exit_gate.hpp"
 #include "base/os/interrupt.hpp"
+#include <sstream>
+
 #include "capi/boundary.hpp"
 
 using namespace tilemint;
@@ -24,7 +26,8 @@ void capi::prepare(const Problem& problem, StreamRef stream, std::size_t* scratc
   if (collector.each == nullptr) {
     problem.prepare(stream);
   } else if (may_call(collector.each)) {
-    collector.each(problem.line().c_str(), collector.user);
+    std::istringstream lines(problem.line());
+    for (std::string line; std::getline(lines, line);) collector.each(line.c_str(), collector.user);
   }
   if (scratch_bytes != nullptr) *scratch_bytes = problem.scratch_bytes(stream.target());
 }

@@ -38,6 +38,13 @@ void check_has_rows(std::string_view call, const Named& tensor) {
   if (tensor.tensor->rank() == 0) refuse("{}: {} has no dimensions, but needs at least one", call, tensor.name);
 }
 
+void check_gradient(std::string_view call, const Named& gradient, const Named& of) {
+  if (gradient.tensor == nullptr) return;
+  if (of.tensor == nullptr) refuse("{}: there is a {}, but no {}", call, gradient.name, of.name);
+  check_extents(call, gradient, of);
+  check_type(call, gradient, of.tensor->dtype());
+}
+
 void check_size(std::string_view call, std::int64_t rows, std::int64_t cols) {
   if (std::max<double>(static_cast<double>(rows), 1) * std::max<double>(static_cast<double>(cols), 1) > 0x1p40)
     refuse("{}: {} rows of {} elements are larger than any memory", call, rows, cols);

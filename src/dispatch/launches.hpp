@@ -51,6 +51,13 @@ class ArgumentList {
     list_.emplace_back(tensors_.emplace_back(transposed ? tensor.transposed() : tensor));
   }
 
+  void add_all(std::initializer_list<Argument> arguments) {
+    for (const Argument& argument : arguments) {
+      const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
+      tensor != nullptr ? add(**tensor) : add(argument);
+    }
+  }
+
   operator std::span<const Argument>() const { return list_; }
 
  private:

@@ -164,7 +164,7 @@ class ProblemOf final : public SingleProblem {
   }
   [[nodiscard]] std::unique_ptr<AnyReference> reference(StreamRef stream) const override {
     if constexpr (requires { typename Op::Reference; }) return std::make_unique<ReferenceOf<Op>>(problem_, stream);
-    fail(Status::internal, "{} has no reference", line());
+    refuse("{} has no reference, so it can be compiled and called, but not run from its line", line());
   }
   [[nodiscard]] std::unique_ptr<SingleProblem> for_tuning() const override {
     if constexpr (requires { problem_.for_tuning(); }) return std::make_unique<ProblemOf>(problem_.for_tuning());

@@ -56,6 +56,8 @@ std::string describe_fault(const Fault& fault) {
       return say("rope: the position of token {} was {}, a row that cos and sin do not have, so that token got NaN");
     case Fault::logits:
       return say("sample: row {} of the logits had a NaN, or nothing above minus infinity, so it got the token -1");
+    case Fault::target:
+      return say("cross_entropy: target {} was {}, which is neither a class nor ignore_index, so that row got NaN");
     case Fault::temperature: return setting("temperature", "finite and not negative");
     case Fault::top_p: return setting("top_p", "from 0 to 1");
     case Fault::min_p: return setting("min_p", "from 0 to 1");

@@ -16,6 +16,7 @@ enum class Kind {
   negated_flag,
   count,
   position,
+  integer,
   real,
   real_pointer,
   choice,
@@ -23,6 +24,9 @@ enum class Kind {
   extras,
   scratch
 };
+
+/// And not what a failed conversion gave.
+bool is_minus_one(PyObject* value) { return PyLong_CheckExact(value) && PyErr_Occurred() == nullptr; }
 
 struct Slot {
   Kind kind;
@@ -148,10 +152,11 @@ class Frame {
         const long long count = PyLong_CheckExact(value) ? PyLong_AsLongLong(value) : 0;
         return count > 0 && put(slot, count);
       }
-      case Kind::position: {
+      case Kind::position:
+      case Kind::integer: {
         const long long position = PyLong_CheckExact(value) ? PyLong_AsLongLong(value) : -1;
         real = std::bit_cast<double>(position);  // which is only room for it
-        return position >= 0 && put(slot, &real);
+        return (position >= 0 || (slot.kind == Kind::integer && (position != -1 || is_minus_one(value)))) && put(slot, &real);
       }
       case Kind::real:
       case Kind::real_pointer:

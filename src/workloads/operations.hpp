@@ -5,8 +5,10 @@
 #include "ops/attention/arguments.hpp"
 #include "ops/bounds/arguments.hpp"
 #include "ops/conditional/arguments.hpp"
+#include "ops/cross_entropy/arguments.hpp"
 #include "ops/find_if/arguments.hpp"
 #include "ops/gemm/arguments.hpp"
+#include "ops/gemm_backward/arguments.hpp"
 #include "ops/map/arguments.hpp"
 #include "ops/merge_attention/arguments.hpp"
 #include "ops/moe/arguments.hpp"
@@ -14,6 +16,7 @@
 #include "ops/reduce/arguments.hpp"
 #include "ops/rope/arguments.hpp"
 #include "ops/rows/arguments.hpp"
+#include "ops/rows_backward/arguments.hpp"
 #include "ops/sample/arguments.hpp"
 #include "ops/scan/arguments.hpp"
 #include "ops/top_k/arguments.hpp"
@@ -30,15 +33,21 @@ inline constexpr std::array operations{
     Operation{"append_kv", ops::parse_append_kv},
     Operation{"scatter_kv", ops::parse_scatter_kv},
     Operation{"attention", ops::parse_attention},
+    Operation{"attention_backward", ops::parse_attention_backward},
     Operation{"lower_bound", ops::parse_lower_bound},
     Operation{"upper_bound", ops::parse_upper_bound},
     Operation{"conditional", ops::parse_conditional},
+    Operation{"cross_entropy", ops::parse_cross_entropy},
     Operation{"find_if", ops::parse_find_if},
     Operation{"gemm", ops::parse_gemm},
     Operation{"grouped_gemm", ops::parse_grouped_gemm},
+    Operation{"activation_backward", ops::parse_activation_backward},
+    Operation{"sum_rows", ops::parse_sum_rows},
+    Operation{"grouped_outer", ops::parse_grouped_outer},
     Operation{"map", ops::parse_map},
     Operation{"merge_attention", ops::parse_merge_attention},
     Operation{"moe", ops::parse_moe},
+    Operation{"moe_backward", ops::parse_moe_backward},
     Operation{"quantize", ops::parse_quantize},
     Operation{"reduce", ops::parse_reduce},
     Operation{"rope", ops::parse_rope},
@@ -46,6 +55,9 @@ inline constexpr std::array operations{
     Operation{"softmax", ops::parse_softmax},
     Operation{"rms_norm", ops::parse_rms_norm},
     Operation{"layer_norm", ops::parse_layer_norm},
+    Operation{"softmax_backward", ops::parse_softmax_backward},
+    Operation{"rms_norm_backward", ops::parse_rms_norm_backward},
+    Operation{"layer_norm_backward", ops::parse_layer_norm_backward},
     Operation{"sample", ops::parse_sample},
     Operation{"scan", ops::parse_scan},
     Operation{"top_k", ops::parse_top_k},

@@ -84,7 +84,47 @@ typedef struct tilemint_attention_options {
   const tilemint_tensor* schedule;
   /* Gets that: i64, with at least 2048 elements. */
   const tilemint_tensor* save_schedule;
+  /* The share of the softmax's weights that become zero. The others are divided by 1 - dropout. */
+  double dropout;
+  /* One i64, which chooses those. Dropout needs it, or seed_value, or both, which are added. */
+  const tilemint_tensor* seed;
+  /* On the host, or null. None by default. */
+  const int64_t* seed_value;
 } tilemint_attention_options;
+
+/* Those that attention() has too must be as they were in that call. */
+typedef struct tilemint_attention_backward_options {
+  size_t struct_size;
+  /* On the host, or null. None by default. */
+  const double* scale;
+  int64_t causal;
+  int64_t window;
+  int64_t window_left;
+  int64_t window_right;
+  int64_t chunk;
+  int64_t alignment;
+  double soft_cap;
+  const tilemint_tensor* query_offsets;
+  const tilemint_tensor* key_offsets;
+  const tilemint_tensor* key_lengths;
+  const tilemint_tensor* left_padding;
+  const tilemint_tensor* mask;
+  const tilemint_tensor* block_mask;
+  int64_t mask_block;
+  const tilemint_tensor* sinks;
+  const tilemint_tensor* alibi_slopes;
+  double dropout;
+  const tilemint_tensor* seed;
+  /* On the host, or null. None by default. */
+  const int64_t* seed_value;
+  /* The gradient of lse, if that was used too. */
+  const tilemint_tensor* grad_lse;
+  const tilemint_tensor* grad_sinks;
+  /* Adds the parts of grad_q as they come. That is a little faster, but its low bits vary from run to run. */
+  int64_t any_order;
+  void* scratch;
+  size_t scratch_bytes;
+} tilemint_attention_backward_options;
 
 /* Queues out = softmax(scores) * v. q and out are [batch, heads, queries, dim], and k and v are
  * [batch, kv_heads, keys, dim], with any strides; v and out may have another last extent. A query that sees no key gets
@@ -98,6 +138,21 @@ TILEMINT_API tilemint_status tilemint_attention_prepare(tilemint_stream stream, 
                                                         const tilemint_tensor* out,
                                                         const tilemint_attention_options* options,
                                                         size_t* scratch_bytes);
+
+/* Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has
+ * the extents and the type of its tensor. See docs/training.md. */
+TILEMINT_API tilemint_status tilemint_attention_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                         const tilemint_tensor* q, const tilemint_tensor* k,
+                                                         const tilemint_tensor* v, const tilemint_tensor* out,
+                                                         const tilemint_tensor* lse, const tilemint_tensor* grad_q,
+                                                         const tilemint_tensor* grad_k, const tilemint_tensor* grad_v,
+                                                         const tilemint_attention_backward_options* options);
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
+TILEMINT_API tilemint_status tilemint_attention_backward_prepare(
+    tilemint_stream stream, const tilemint_tensor* grad_out, const tilemint_tensor* q, const tilemint_tensor* k,
+    const tilemint_tensor* v, const tilemint_tensor* out, const tilemint_tensor* lse, const tilemint_tensor* grad_q,
+    const tilemint_tensor* grad_k, const tilemint_tensor* grad_v, const tilemint_attention_backward_options* options,
+    size_t* scratch_bytes);
 
 #ifdef __cplusplus
 }

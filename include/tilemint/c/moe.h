@@ -66,6 +66,46 @@ typedef struct tilemint_moe_options {
   size_t scratch_bytes;
 } tilemint_moe_options;
 
+/* Those that MoeOptions has too must be as they were in the forward pass. A gradient is computed if it is given, and
+ * has the extents and the type of its tensor. Packed weights have none. */
+typedef struct tilemint_moe_backward_options {
+  size_t struct_size;
+  const tilemint_tensor* gate;
+  int64_t top_k;
+  int64_t scoring;
+  int64_t keep_scores;
+  const tilemint_tensor* router_bias;
+  int64_t groups;
+  int64_t top_groups;
+  /* On the host, or null. 1.0 by default. */
+  const double* routed_scale;
+  const tilemint_tensor* expert_ids;
+  int64_t experts;
+  /* On the host, or null. None by default. */
+  const int64_t* first_expert;
+  int64_t activation;
+  int64_t interleaved;
+  const tilemint_tensor* up_bias;
+  const tilemint_tensor* gate_bias;
+  const tilemint_tensor* down_bias;
+  double gate_limit;
+  /* On the host, or null. 1.0 by default. */
+  const double* gate_alpha;
+  double up_offset;
+  int64_t up_weights;
+  int64_t down_weights;
+  const tilemint_tensor* grad_x;
+  const tilemint_tensor* grad_router_logits;
+  const tilemint_tensor* grad_up;
+  const tilemint_tensor* grad_down;
+  const tilemint_tensor* grad_gate;
+  const tilemint_tensor* grad_up_bias;
+  const tilemint_tensor* grad_gate_bias;
+  const tilemint_tensor* grad_down_bias;
+  void* scratch;
+  size_t scratch_bytes;
+} tilemint_moe_backward_options;
+
 /* Queues out[token] = the weighted sum of its experts' results for x[token]. x and out are [tokens, hidden],
  * router_logits is [tokens, experts], up [local experts, intermediate, hidden], and down [local experts, hidden,
  * intermediate]. */
@@ -78,6 +118,19 @@ TILEMINT_API tilemint_status tilemint_moe_prepare(tilemint_stream stream, const 
                                                   const tilemint_tensor* router_logits, const tilemint_tensor* up,
                                                   const tilemint_tensor* down, const tilemint_tensor* out,
                                                   const tilemint_moe_options* options, size_t* scratch_bytes);
+
+/* Queues the gradients of moe(), from that of its result. It routes the tokens again. See docs/training.md. */
+TILEMINT_API tilemint_status tilemint_moe_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                   const tilemint_tensor* x, const tilemint_tensor* router_logits,
+                                                   const tilemint_tensor* up, const tilemint_tensor* down,
+                                                   const tilemint_moe_backward_options* options);
+/* Like tilemint_prepare, for that call. The tensors' pointers count only by their alignment, and may be null. */
+TILEMINT_API tilemint_status tilemint_moe_backward_prepare(tilemint_stream stream, const tilemint_tensor* grad_out,
+                                                           const tilemint_tensor* x,
+                                                           const tilemint_tensor* router_logits,
+                                                           const tilemint_tensor* up, const tilemint_tensor* down,
+                                                           const tilemint_moe_backward_options* options,
+                                                           size_t* scratch_bytes);
 
 #ifdef __cplusplus
 }

@@ -17,6 +17,8 @@ typedef struct tilemint_rope_options {
   const tilemint_tensor* positions;
   /* Pair i is columns 2 i and 2 i + 1, as in GPT-J, and not i and i + pairs, as in Llama. */
   int64_t interleaved;
+  /* Turns the other way, which is also the backward pass. */
+  int64_t inverse;
 } tilemint_rope_options;
 
 typedef struct tilemint_rope_append_options {

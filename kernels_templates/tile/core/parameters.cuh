@@ -14,7 +14,7 @@ struct Shape {
 
 namespace detail {
 
-enum class ParameterKind { invalid, scalar, tensor, input, output, ring, scratch };
+enum class ParameterKind { invalid, scalar, tensor, input, output, ring, scratch, sum_buffer };
 
 struct ParameterTraits {
   ParameterKind kind = ParameterKind::invalid;
@@ -60,8 +60,13 @@ template <class T, int rows, int cols>
 inline constexpr ParameterTraits traits<Scratch<T, rows, cols>>{
     .kind = ParameterKind::scratch, .fixed_bytes = SharedLayout<T, rows, cols>::padded_bytes};
 
+template <int elements>
+inline constexpr ParameterTraits traits<SumBuffer<elements>>{
+    .kind = ParameterKind::sum_buffer, .fixed_bytes = SumBuffer<elements>::bytes, .fixed_stages = sum_buffer_slots};
+
+/// The lowering supplies the others.
 template <class T>
-inline constexpr bool is_argument = traits<T>.kind != ParameterKind::ring&& traits<T>.kind != ParameterKind::scratch;
+inline constexpr bool is_argument = traits<T>.kind < ParameterKind::ring;
 
 template <class... P>
 struct ParameterList {
@@ -76,8 +81,7 @@ struct ParameterList {
   static constexpr bool has = ((traits<P>.kind == kind) || ...);
 
   /// A kernel with no shared tiles has one role, and lays its tiles out for memory rather than for tensor cores.
-  static constexpr bool streaming = !(has<ParameterKind::ring> || has<ParameterKind::scratch> ||
-                                      has<ParameterKind::input> || has<ParameterKind::output>);
+  static constexpr bool streaming = ((traits<P>.kind <= ParameterKind::tensor) && ...);
   static constexpr Shape cluster{max(1, traits<P>.cluster.rows...), max(1, traits<P>.cluster.cols...)};
   static constexpr bool has_pages = ((traits<P>.addressing == Addressing::paged) || ...);
   static constexpr bool gathers = ((traits<P>.addressing == Addressing::gathered) || ...);
@@ -85,6 +89,7 @@ struct ParameterList {
   static constexpr bool has_constants = (traits<P>.is_constant || ...);
   static constexpr bool has_counter = (is_same_v<P, Tensor<u32, 1>> || ...);
   static constexpr int rings = (0 + ... + int{traits<P>.kind == ParameterKind::ring});
+  static constexpr int sum_buffers = (0 + ... + int{traits<P>.kind == ParameterKind::sum_buffer});
   static constexpr bool has_operand_ring = ((traits<P>.ring_tiles > 1) || ...);
   static constexpr bool has_long_stage = ((traits<P>.ring_tiles > 4) || ...);
   static constexpr bool has_f32_operand_ring = ((traits<P>.ring_tiles > 1 && traits<P>.holds_f32) || ...);

@@ -152,6 +152,9 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
   static_assert(List::cluster.rows * List::cluster.cols <= 8, "Multicast spans at most 8 blocks");
   static_assert(!splits || List::cluster.rows * List::cluster.cols == 1, "a kernel that splits cannot also Multicast");
   static_assert(!queues_work || overlap != Overlap::ping_pong, "a ping-pong cannot have a WorkQueue");
+  static_assert(List::sum_buffers == 0 || (List::sum_buffers == 1 && !List::gathers && !List::has_pages && !splits &&
+                                           overlap != Overlap::ping_pong),
+                "a kernel has at most one OrderedSums, and then no Paged or Gathered input, splits or ping-pong");
   static_assert(resident_blocks >= 1 && resident_blocks <= 16, "resident_blocks is from 1 to 16");
   static_assert(longest_run == bit_ceil(longest_run), "longest_run is a power of two");
   static_assert(warps == 0 || (List::streaming ? warps <= 32 && warps == bit_ceil(warps)

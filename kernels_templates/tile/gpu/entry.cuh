@@ -126,9 +126,11 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   TILE_INLINE Parameter parameter([[maybe_unused]] u32 base, [[maybe_unused]] u32* combine_phase = nullptr) const {
     constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
     constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
+    constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
     if constexpr (traits<Parameter>.kind == ParameterKind::ring) {
-      constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
       return {base + shared, base + barriers, combine_phase};
+    } else if constexpr (traits<Parameter>.kind == ParameterKind::sum_buffer) {
+      return {base + shared, base + barriers};
     } else if constexpr (traits<Parameter>.kind == ParameterKind::scratch) {
       return {base + shared};
     } else if constexpr (is_operand<Parameter>) {

@@ -15,6 +15,13 @@ TILE_INLINE void store_relaxed(u64* to, u64 word) {
   asm volatile("st.relaxed.gpu.b64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
 }
 
+/// What was written before raise_count() is seen after the wait for that count.
+TILE_INLINE void raise_count(u32* count) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory"); }
+TILE_INLINE void wait_for_count(const u32* count, u32 least) {
+  for (u32 seen = 0; seen < least;)
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
+}
+
 /// Whether reduce_add() takes so many neighbouring elements.
 template <class T, int count>
 inline constexpr bool has_reduce_add = __CUDA_ARCH__ >= 900

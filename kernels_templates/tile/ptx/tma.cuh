@@ -107,6 +107,23 @@ TILE_INLINE void tma_add(const void* map, const int (&at)[5], u32 from) {
       : "memory");
 }
 
+/// These two move contiguous floats from shared memory, with no tensor map.
+TILE_INLINE void bulk_store(f32* to, u32 from, u32 bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes)
+               : "memory");
+}
+TILE_INLINE void bulk_add(f32* to, u32 from, u32 bytes) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(to), "r"(from),
+               "r"(bytes)
+               : "memory");
+}
+
+/// Waits until all of this thread's committed stores have been made.
+TILE_INLINE void tma_wait_written() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
+
+/// Orders TMA's accesses to global memory with this thread's own.
+TILE_INLINE void fence_proxy_async_global() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+
 TILE_INLINE void tma_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Waits until at most `pending` of this thread's committed stores have yet to read their shared memory.

@@ -184,6 +184,15 @@ void describe_terms(const AttentionOptions& options, AttentionProblem& p, Refusa
   check_scales({"v_scale", options.v_scale}, options.v_scale_value, p.cache);
 }
 
+void describe_dropout(const AttentionOptions& options, AttentionProblem& p, Refusals& wrong) {
+  p.drops = options.dropout != 0;
+  wrong.unless(options.dropout >= 0 && options.dropout <= 1, "dropout is {}, but must be from 0 to 1", options.dropout);
+  wrong.unless(!p.drops || options.seed || options.seed_value, "there is dropout, but no seed");
+  if (!options.seed) return;
+  wrong.check([&] { check_type(attention_call, {"seed", options.seed}, DType::i64); });
+  wrong.unless(options.seed->size() == 1, "seed is {}, but must have one element", options.seed->shape_text());
+}
+
 void check_schedule(const Named& schedule) {
   if (schedule.tensor == nullptr) return;
   check_type(attention_call, schedule, DType::i64);
@@ -230,6 +239,7 @@ Attention Attention::describe(const AttentionArguments& given) {
   describe_keys(given, p, wrong);
   describe_masks(options, p, wrong);
   describe_terms(options, p, wrong);
+  describe_dropout(options, p, wrong);
   wrong.check([&] { check_schedule({"schedule", options.schedule}); });
   wrong.check([&] { check_schedule({"save_schedule", options.save_schedule}); });
   wrong.check([&] { p.check(); });

@@ -26,10 +26,6 @@ struct MaskExtents {
   }
 };
 
-std::string_view mask_type_of(const AttentionProblem& p) {
-  return p.mask == Addend::none ? "bool" : device_name_of(dtype_of(p.mask));
-}
-
 const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling& t, bool has_bits) {
   const auto loop = static_cast<std::size_t>(t.loop);
   const std::string_view loop_name = std::array{"chained", "side_by_side", "by_warps"}.at(loop);
@@ -47,13 +43,7 @@ const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling&
   add(tiling, t.chunked, "chunked", true);
   add(tiling, t.whole_heads, "whole_heads", true);
   add(tiling, t.gathers_queries, "gathers_queries", true);
-  std::string options;
-  add(options, p.soft_cap() > 0, "capped", true);
-  add(options, p.alibi, "alibi", true);
-  add(options, p.mask != Addend::none, "has_mask", true);
-  add(options, p.mask_block > 0, "has_block_mask", true);
-  add(options, p.skips_tiles(), "skips_tiles", true);
-  add(options, p.has_mask_of_keys(), "mask_of_keys", true);
+  const std::string options = score_options_of(p, p.skips_tiles());
   const std::string name = fmt::format(
       "attention{}<AttentionTypes<{}, {}, {}, {}{}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, "
       "{}, {}>{}>",
@@ -119,31 +109,12 @@ class AttentionLaunches {
     return wide;
   }
 
-  [[nodiscard]] Tensor mask() const {
-    return options_.mask ? broadcast_to(*options_.mask, {p_.batch, p_.heads, p_.queries, p_.keys}) : absent(4);
-  }
-
   [[nodiscard]] Tensor per_head(const std::optional<Tensor>& tensor, std::int64_t heads) const {
     return tensor ? broadcast_to(*tensor, {p_.batch, heads}) : absent(2);
   }
 
-  static void add_all(ArgumentList& list, std::initializer_list<Argument> arguments) {
-    for (const Argument& argument : arguments) {
-      const auto* const* tensor = std::get_if<const Tensor*>(&argument.value);
-      tensor != nullptr ? list.add(**tensor) : list.add(argument);
-    }
-  }
-
   [[nodiscard]] std::int64_t cache_entries() const {
     return (options_.page_table ? *options_.page_table : k_).extent(0);
-  }
-
-  void add_sequences(ArgumentList& list) const {
-    add_all(list,
-            {p_.batch, p_.queries, p_.keys, cache_entries(), or_absent(options_.query_offsets, 1),
-             or_absent(options_.key_offsets, 1), or_absent(options_.key_lengths, 1),
-             or_absent(options_.left_padding, 1), or_absent(options_.cache_rows, 1), or_absent(options_.page_table, 2),
-             p_.before(), p_.after(), std::min(p_.chunk, max_length), p_.top_left});
   }
 
   /// Cells that cannot differ share their memory.
@@ -182,8 +153,8 @@ class AttentionLaunches {
           {scoring_source(p_.scoring), p_.scoring.code});
     });
     ArgumentList list;
-    add_sequences(list);
-    add_all(list, {mask(), cells_.bits.value_or(absent(4)), cells_.flags, cells_.shift, own.entries, own.heads,
+    add_sequences(list, p_, options_, cache_entries());
+    list.add_all({mask_of(p_, options_), cells_.bits.value_or(absent(4)), cells_.flags, cells_.shift, own.entries, own.heads,
                    row_groups, !own.rows_differ});
     for (const Argument& extra : has_rule ? options_.extras : std::span<const Argument>{}) list.add(extra);
     to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
@@ -219,7 +190,7 @@ class AttentionLaunches {
     const bool is_uniform = p_.is_uniform() || p_.batch == 1;
     const std::int64_t length =
         is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
-    add_all(list, {pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length, pass.fewest_queries,
+    list.add_all({pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length, pass.fewest_queries,
                    pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(p_, pass.tiling), 1),
                    4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule),
                    half(options_.save_schedule)});
@@ -233,20 +204,17 @@ class AttentionLaunches {
     const float cap = p_.soft_cap();
     const std::int64_t unit = std::max<std::int64_t>(p_.mask_block, 1);
     ArgumentList list;
-    add_all(list, {q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
+    list.add_all({q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
                    split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
-    add_sequences(list);
-    add_all(list, {p_.heads / packing_of(p_, pass.tiling), p_.group()});
+    add_sequences(list, p_, options_, cache_entries());
+    list.add_all({p_.heads / packing_of(p_, pass.tiling), p_.group()});
     add_division(list, pass, is_main);
-    add_all(list, {per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
+    list.add_all({per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
                    per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
-    add_all(list, {cap > 0 ? call_.scale / cap : call_.scale, cap,
-                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), cells_.bits ? *cells_.bits : mask(),
-                   options_.block_mask
-                       ? broadcast_to(*options_.block_mask,
-                                      {p_.batch, p_.heads, ceil_div(p_.queries, unit), ceil_div(p_.keys, unit)})
-                       : absent(4),
-                   unit, cells_.flags, cells_.shift, p_.ragged_queries});
+    list.add_all({cap > 0 ? call_.scale / cap : call_.scale, cap,
+                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), cells_.bits ? *cells_.bits : mask_of(p_, options_),
+block_mask_of(p_, options_), unit, cells_.flags, cells_.shift, p_.ragged_queries});
+    if (p_.drops) add_dropout(list, options_);
     for (const Argument& extra : options_.extras) list.add(extra);
     to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);
     if (pass.splits()) merge(pass, split);

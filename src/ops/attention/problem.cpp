@@ -138,6 +138,7 @@ void AttentionProblem::fields(Fields& line) {
   line.optional("alibi", alibi, false);
   mask_fields(line, *this);
   line.optional("batch_invariant", batch_invariant, false);
+  line.optional("dropout", drops, false);
   scoring.code_fields(line, {"score", "mask"}, [](const UserCode& code) -> const UserCode& {
     return state_of(Scoring(code.expressions[0], code.expressions[1], code.extra_names, code.options));
   });
@@ -180,6 +181,8 @@ void AttentionProblem::check() const {
                "mask_block is {}, but must be a multiple of 16, up to {}", mask_block, max_length);
   wrong.unless(soft_cap() == 0 || (soft_cap() >= 1e-6F && soft_cap() <= 1e12F),
                "the soft cap is {}, but must be from 1e-6 to 1e12, or 0 for none", soft_cap());
+  wrong.unless(!drops || (!is_fp8(cache) && !has_wide_heads() && scoring.count() <= 4),
+               "dropout takes no fp8, no heads of over 256, and at most 4 extras");
   wrong.unless(sinks != Addend::boolean, "sinks is bool, but must be bf16, f16 or f32");
   wrong.unless(spare_rows == 0 || (has_cache_rows && page == 0), "spare_rows is for cache_rows without pages");
   wrong.unless(!has_cache_rows || !ragged_keys, "there are key_offsets, so there cannot be cache_rows");

@@ -56,7 +56,8 @@ struct AttentionProblem {
   bool batch_invariant = false;
   bool values_in_keys = false;  ///< v is the first columns of k, and the head is wide enough for that to count.
   std::array<bool, 4> aligned{true, true, true, true};  ///< It can be an Input or Output as it is.
-  std::array<std::uint8_t, 6> padding{};
+  bool drops = false;
+  std::array<std::uint8_t, 5> padding{};
 
   static std::string_view name() { return "attention"; }
   void fields(Fields& line);
@@ -107,6 +108,17 @@ struct AttentionProblem {
 };
 
 inline constexpr ExtraRules scoring_rules{DType::f32, DType::i32, Spread::indexed};
+
+/// The arguments of a kernel's Dropout.
+void add_dropout(ArgumentList& list, const AttentionOptions& options);
+/// Those of its Sequences.
+void add_sequences(ArgumentList& list, const AttentionProblem& p, const AttentionOptions& options, std::int64_t cache_entries);
+/// The members of its ScoreOptions, and the type of its mask.
+std::string score_options_of(const AttentionProblem& p, bool skips_tiles);
+std::string_view mask_type_of(const AttentionProblem& p);
+/// As [batch, heads, queries, keys], or else empty.
+Tensor mask_of(const AttentionProblem& p, const AttentionOptions& options);
+Tensor block_mask_of(const AttentionProblem& p, const AttentionOptions& options);
 
 /// The definition of `struct UserRule`; see kernels_templates/attention/lookup.cuh.
 std::string scoring_source(const Extras& scoring);

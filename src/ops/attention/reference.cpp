@@ -57,6 +57,7 @@ void Attention::Reference::add_options() {
               .alignment = p.top_left ? QueryAlignment::top_left : QueryAlignment::bottom_right,
               .mask_block = p.mask_block,
               .batch_invariant = p.batch_invariant};
+  if (p.drops) options_.dropout = 0x1p-40, options_.seed_value = 1;
   if (p.sinks != Addend::none) options_.sinks = filled(dtype_of(p.sinks), {p.heads}, sink);
   if (p.alibi) options_.alibi_slopes = filled(DType::f32, {p.heads}, slope);
   if (p.mask_block > 0) options_.block_mask = filled(DType::boolean, {1}, 1);
@@ -143,8 +144,20 @@ std::vector<double> Attention::Reference::row(Role operand, std::int64_t sequenc
   return values;
 }
 
-double Attention::Reference::error_at(std::int64_t sequence, std::int64_t head, std::int64_t query) const {
+std::pair<double, double> Attention::Reference::score_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t key) const {
   const std::vector<double> q = row(Role::q, sequence, head, query);
+  const std::vector<double> k = row(Role::k, sequence, head / problem_.group(), key);
+  const double cap = problem_.soft_cap();
+  const double scaled = std::inner_product(q.begin(), q.end(), k.begin(), 0.0) / std::sqrt(q.size());
+  const double squashed = cap > 0 ? std::tanh(scaled / cap) : 0;
+  return {cap > 0 ? cap * squashed : scaled, 1 - squashed * squashed};
+}
+
+double Attention::Reference::bias_at(std::int64_t sequence, std::int64_t query, std::int64_t key) const {
+  return problem_.alibi ? -slope * static_cast<double>(std::abs(position_of(sequence, query) - key)) : 0;
+}
+
+double Attention::Reference::error_at(std::int64_t sequence, std::int64_t head, std::int64_t query) const {
   const double cap = problem_.soft_cap();
   std::vector<double> sums(problem_.value_dim);
   std::vector<double> variances(problem_.value_dim);
@@ -153,12 +166,9 @@ double Attention::Reference::error_at(std::int64_t sequence, std::int64_t head, 
   const double rounding = is_fp8(problem_.dtype) ? 0x1p-9 : rounding_of(problem_.dtype);
   const auto [begin, end] = keys_seen(sequence, query);
   for (std::int64_t key = begin; key < end; ++key) {
-    const std::vector<double> k = row(Role::k, sequence, head / problem_.group(), key);
     const std::vector<double> v = row(Role::v, sequence, head / problem_.group(), key);
-    const double scaled = std::inner_product(q.begin(), q.end(), k.begin(), 0.0) / std::sqrt(q.size());
-    const double score = cap > 0 ? cap * std::tanh(scaled / cap) : scaled;
-    const auto distance = static_cast<double>(std::abs(position_of(sequence, query) - key));
-    const double weight = std::exp(score - (problem_.alibi ? slope * distance : 0));
+    const double score = score_at(sequence, head, query, key).first;
+    const double weight = std::exp(score + bias_at(sequence, query, key));
     // Each weight is rounded to the inputs' type, and the GPU's tanh is good to 11 bits.
     const double error = weight * (rounding + (cap > 0 ? 0x1p-10 * std::abs(score) : 0));
     total += weight;

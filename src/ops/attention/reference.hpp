@@ -7,8 +7,8 @@
 
 namespace tilemint::ops {
 
-/// Sequences are as long as there is room for, ragged ones are of nearly one length, and pages are shuffled. Masks hide
-/// nothing.
+/// Sequences are as long as there is room for, ragged ones are of nearly one length, and pages are shuffled. Masks and
+/// dropout hide nothing.
 class Attention::Reference : public SampleCall {
  public:
   Reference(const AttentionProblem& problem, StreamRef stream);
@@ -21,6 +21,8 @@ class Attention::Reference : public SampleCall {
   void count_work(Trial& trial) const;
 
  private:
+  friend struct AttentionBackward;
+
   void add_options();
   Tensor filled(DType dtype, Dims extents, double value);
   void add(std::int64_t entries, std::int64_t heads, std::int64_t tokens, bool ragged);
@@ -31,6 +33,9 @@ class Attention::Reference : public SampleCall {
   [[nodiscard]] std::int64_t position_of(std::int64_t sequence, std::int64_t query) const;
   [[nodiscard]] std::vector<double> row(Role operand, std::int64_t sequence, std::int64_t head,
                                         std::int64_t token) const;
+  /// The score, and its slope in the scaled product.
+  [[nodiscard]] std::pair<double, double> score_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t key) const;
+  [[nodiscard]] double bias_at(std::int64_t sequence, std::int64_t query, std::int64_t key) const;
   [[nodiscard]] double error_at(std::int64_t sequence, std::int64_t head, std::int64_t query) const;
 
   AttentionProblem problem_;

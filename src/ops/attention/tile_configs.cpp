@@ -35,7 +35,7 @@ bool gathers(const AttentionProblem& p) { return p.layout() == KvLayout::gathere
 
 /// Work on the scores, or a loader that copies rows, wants the registers that a third warpgroup would take.
 bool has_simple_scores(const AttentionProblem& p) {
-  return !p.has_user_code() && !p.alibi && !p.has_masks() && !gathers(p);
+  return !p.has_user_code() && !p.alibi && !p.drops && !p.has_masks() && !gathers(p);
 }
 
 /// So does the loader's arithmetic for ragged batches and pages, though fewer.

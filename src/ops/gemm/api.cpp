@@ -134,6 +134,7 @@ Gemm::Gemm(const GemmProblem& problem, const GroupedGemmArguments& given, const 
   put(slot::out_scales, or_null(options.out_scales));
   put(slot::first_term + term::bias, or_null(options.bias));
   put(slot::first_term + term::gate_bias, or_null(options.gate_bias));
+  put(slot::first_term + term::residual, or_null(options.residual));
   put(slot::scale_a, or_null(options.scale_a));
   put(slot::scale_b, or_null(options.scale_b));
   put(slot::scale_gate, or_null(options.scale_gate));

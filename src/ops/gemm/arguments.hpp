@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit.
-// schema 13070cc5b8546646
+// schema 876dfb660e54fdee
 #pragma once
 
 #include "dispatch/fields.hpp"

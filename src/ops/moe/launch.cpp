@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "moe/config.cuh"
-#include "ops/moe/moe.hpp"
+#include "ops/moe/routing.hpp"
 #include "runtime/repack.hpp"
 
 namespace tilemint::ops {
@@ -10,30 +10,8 @@ namespace {
 using kernels::combining_threads;
 using kernels::routing_threads;
 
-constexpr std::string_view route_header = "moe/route.cuh";
 /// Up to so many tokens, one block routes and sorts them sooner than two launches would.
 constexpr std::int64_t tokens_of_one_block = 64;
-
-/// What routing leaves in scratch; see Choices in kernels_templates/moe/route.cuh.
-struct Routed {
-  std::int64_t blocks;
-  Tensor choices;
-  Tensor listed;
-  Tensor token_of_row;
-
-  /// 0 for the offsets of the groups that can have rows, and 1 for their experts.
-  [[nodiscard]] Tensor of_groups(const MoeProblem& p, std::int64_t number) const {
-    return {static_cast<const std::int32_t*>(listed.data()) + number,
-            DType::i32,
-            {std::min(p.local, p.most_rows()) + 1 - number},
-            {2}};
-  }
-
-  /// 0 for the rows, and 1 for the weights.
-  [[nodiscard]] Tensor part(const MoeProblem& p, std::int64_t number, DType dtype) const {
-    return {static_cast<const std::int32_t*>(choices.data()) + number * p.tokens * p.top_k, dtype, {p.tokens, p.top_k}};
-  }
-};
 
 /// The rows of a product's input or output, with their scales if they are fp8.
 struct Activations {
@@ -48,7 +26,7 @@ class LayerLaunches {
 
   void enqueue(const MoePlan& plan) {
     const bool sorts_at_once = p_.tokens <= tokens_of_one_block && !p_.is_fp8;
-    const Routed routed = route(sorts_at_once);
+    const Routed routed = route(p_, given_.router_logits, options_, sorts_at_once, to_);
     const Activations input = sorts_at_once ? Activations{given_.x} : sort(routed);
     const Activations middle = rows_of(p_.is_fp8 ? DType::e4m3 : p_.dtype, p_.intermediate);
     const Activations results = rows_of(p_.dtype, p_.hidden);
@@ -58,29 +36,6 @@ class LayerLaunches {
   }
 
  private:
-  Routed route(bool sorts) {
-    const std::int64_t blocks =
-        sorts ? 1
-              : std::min<std::int64_t>(ceil_div(p_.tokens, p_.is_fp8 ? 1 : 8), std::min(to_.target().sm_count, 128));
-    const Routed routed{blocks, to_.scratch(DType::i32, {3 * p_.tokens * p_.top_k + blocks * p_.local}),
-                        to_.scratch(DType::i32, {2 * p_.local + 1}), to_.scratch(DType::i32, {p_.most_rows()})};
-    const auto launch = [&](KernelRef kernel, const auto&... own) {
-      to_.launch(kernel, Grid{blocks, routing_threads},
-                 {routed.choices, routed.listed, routed.token_of_row, p_.top_k, options_.first_expert.value_or(0),
-                  p_.local, sorts, given_.router_logits, own...});
-    };
-    if (p_.has_ids) {
-      launch(to_.kernel(route_header, "take_routing<{}, {}>", device_name_of(p_.logits), device_name_of(p_.ids)),
-             or_absent(options_.expert_ids, 2), p_.experts, options_.routed_scale, to_.fault_word());
-    } else {
-      launch(to_.kernel(route_header, "route_tokens<{}, {}, {}>", device_name_of(p_.logits),
-                        device_name_of(p_.router_bias), ceil_div(p_.experts, 32)),
-             or_absent(options_.router_bias, 1), p_.scoring == RouterScoring::sigmoid, p_.groups, p_.top_groups,
-             options_.renormalize, options_.routed_scale);
-    }
-    return routed;
-  }
-
   /// Gives the tokens as the first product takes them.
   Activations sort(const Routed& routed) {
     const auto launch = [&](KernelRef kernel, const auto&... own) {
@@ -183,6 +138,29 @@ class LayerLaunches {
 };
 
 }  // namespace
+
+  Routed route(const MoeProblem& p, const Tensor& router_logits, const MoeOptions& options, bool sorts, Launches& to) {
+    const std::int64_t blocks =
+        sorts ? 1
+              : std::min<std::int64_t>(ceil_div(p.tokens, p.is_fp8 ? 1 : 8), std::min(to.target().sm_count, 128));
+    const Routed routed{blocks, to.scratch(DType::i32, {3 * p.tokens * p.top_k + blocks * p.local}),
+                        to.scratch(DType::i32, {2 * p.local + 1}), to.scratch(DType::i32, {p.most_rows()})};
+    const auto launch = [&](KernelRef kernel, const auto&... own) {
+      to.launch(kernel, Grid{blocks, routing_threads},
+                 {routed.choices, routed.listed, routed.token_of_row, p.top_k, options.first_expert.value_or(0),
+                  p.local, sorts, router_logits, own...});
+    };
+    if (p.has_ids) {
+      launch(to.kernel(route_header, "take_routing<{}, {}>", device_name_of(p.logits), device_name_of(p.ids)),
+             or_absent(options.expert_ids, 2), p.experts, options.routed_scale, to.fault_word());
+    } else {
+      launch(to.kernel(route_header, "route_tokens<{}, {}, {}>", device_name_of(p.logits),
+                        device_name_of(p.router_bias), ceil_div(p.experts, 32)),
+             or_absent(options.router_bias, 1), p.scoring == RouterScoring::sigmoid, p.groups, p.top_groups,
+             options.renormalize, options.routed_scale);
+    }
+    return routed;
+  }
 
 void Moe::enqueue(const MoePlan& plan, Launches& to) const {
   const Tensor x(placeholder(), problem.dtype, {problem.tokens, problem.hidden});

@@ -36,6 +36,8 @@ struct RopeProblem {
   }
 };
 
+float direction_of(const RopeOptions& options) { return options.inverse ? -1 : 1; }
+
 struct Rope {
   class Reference;
 
@@ -66,6 +68,7 @@ struct Rope {
     ArgumentList arguments;
     tensors_of(*given).add_arguments(arguments);
     arguments.add(unsqueezed(to.fault_word(), 1));
+    arguments.add(direction_of(given->options));
     const std::int64_t down = ceil_div(problem.tokens * problem.heads, kernel.tile_rows());
     to.launch(kernel, Tiles{down * ceil_div(r.pairs, r.width())}, {}, arguments);
   }

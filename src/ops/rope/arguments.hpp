@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/rope/schema.toml. Do not edit.
-// schema 83f7f8f24e8813aa
+// schema 81b9d1089f4f4f89
 #pragma once
 
 #include "dispatch/fields.hpp"
@@ -11,7 +11,7 @@ namespace tilemint::ops {
 struct RopeArguments {
   static constexpr const char* name = "rope";
   static constexpr std::size_t tensor_count = 5;
-  static constexpr std::size_t value_count = 1;
+  static constexpr std::size_t value_count = 2;
 
   const Tensor& x;
   const Tensor& cos;
@@ -26,6 +26,7 @@ struct RopeArguments {
     to.tensor("out", out, dispatch::Use::write);
     to.tensor("positions", options.positions, dispatch::Use::read);
     to.value(options.interleaved);
+    to.value(options.inverse);
   }
 };
 

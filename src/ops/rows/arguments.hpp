@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/rows/schema.toml. Do not edit.
-// schema e579565033a3070f
+// schema 70a2533a61e7f50f
 #pragma once
 
 #include "dispatch/fields.hpp"

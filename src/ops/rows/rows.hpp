@@ -7,7 +7,7 @@
 
 namespace tilemint::ops {
 
-enum class RowKind : std::uint8_t { softmax, rms_norm, layer_norm };
+using kernels::RowKind;
 
 struct RowProblem {
   std::int64_t rows = 0;

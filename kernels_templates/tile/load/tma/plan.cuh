@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tile/load/tma/queue.cuh"
+#include "tile/load/tma/sums.cuh"
 #include "tile/ptx/shared.cuh"
 #include "tile/ptx/tma.cuh"
 
@@ -29,6 +30,7 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int warpgroups = ping_pongs ? 2 : Signature::warpgroups;
   static constexpr bool gathers = Signature::gathers;
   static constexpr bool has_loader_warps = Signature::has_loader_warps;
+  static constexpr bool has_sums = Signature::sum_buffers > 0;
   // One warp cannot issue the copies of small pages as fast as a multiprocessor uses them.
   static constexpr int loader_warps = gathers || (Signature::has_pages && Signature::resident_blocks == 1) ? 4 : 1;
   static constexpr int loader_threads = has_loader_warps ? 32 * loader_warps : 1;
@@ -45,13 +47,14 @@ struct Plan : GpuPlan<1024, 2048> {
         has_loader_warps || Signature::queues_work || Signature::has_long_stage || Signature::loads_early;
     if (warpgroups != 2)
       return Signature::has_operand_ring || gathers || Signature::has_pages || Signature::queues_work ? 152 : 160;
+    if constexpr (requires { Kernel::math_registers; }) return Kernel::math_registers;
     // The math warps can spare more if their work is in shared memory.
     if (Signature::widens) return Signature::queues_work && Signature::shape.cols <= 128 ? 200 : 208;
     return gathers && Signature::queues_work ? 216 : is_busy ? 224 : 232;
   }
   static constexpr int math_registers = find_math_registers();
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
-  static constexpr int threads = math_threads + (uses_setmaxnreg ? 128 : 32 * loader_warps);
+  static constexpr int threads = math_threads + (uses_setmaxnreg || has_sums ? 128 : 32 * loader_warps);
   using RowAxis = FragmentRows<warps, 1>;
   using ColAxis = FragmentCols<1, 1>;
   static constexpr Shape cluster = Signature::cluster;
@@ -143,7 +146,7 @@ struct Plan : GpuPlan<1024, 2048> {
     if (clustered()) ptx::cluster_arrive();
     // Only the loader's first warp knows that the start barrier is made, and no longer holds the last kernel's phase.
     // And a loader that looks ahead would push work before the queue is made.
-    if constexpr (TILE_DEBUG || loader_warps > 1 || (Signature::queues_work && Signature::looks_ahead)) __syncthreads();
+    if constexpr (TILE_DEBUG || loader_warps > 1 || has_sums || (Signature::queues_work && Signature::looks_ahead)) __syncthreads();
 
     if (warp_index >= math_warps) {
       if constexpr (Signature::loads_early) {
@@ -158,6 +161,8 @@ struct Plan : GpuPlan<1024, 2048> {
         // Any sooner, the next kernel's blocks would crowd onto the first free multiprocessors and fetch too early.
         ptx::allow_next_kernel();
         if constexpr (gathers) ptx::copy_wait_all();
+      } else if (has_sums && warp_index > math_warps && ptx::elect_one()) {
+        entry.template each<ParameterKind::sum_buffer>([&](const auto& buffer) { add_sums(buffer, warp_index - math_warps - 1); });
       }
       __syncwarp();
       if (!Signature::loads_early && clustered()) ptx::cluster_wait();
@@ -167,6 +172,10 @@ struct Plan : GpuPlan<1024, 2048> {
       if (threadIdx.x == 0) ptx::mbarrier_arrive(start_barrier());
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_inc<math_registers>();
       entry.template run_role<Role::math>();
+      entry.template each<ParameterKind::sum_buffer>([](const auto& buffer) {
+        sync();
+        end_sums(buffer.post);
+      });
     }
 
     // A peer may still arrive on this block's barriers, and TMA still read its panels.
@@ -239,6 +248,8 @@ struct Plan : GpuPlan<1024, 2048> {
         ptx::mbarrier_init(empty_barrier(QueueSlots::barriers(), slot), math_warps);
       });
     }
+    if (has_sums && warp_index == 3 && ptx::elect_one())
+      entry.template each<ParameterKind::sum_buffer>([](const auto& buffer) { set_up_sums(buffer.post, math_warps); });
     if (warp_index == 3) entry.prefetch_parameters();
     ptx::fence_mbarrier_init();
     __syncwarp();

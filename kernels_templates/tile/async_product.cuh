@@ -1,0 +1,64 @@
+// Matmuls that run beside the code that follows them. Only Hopper's are asynchronous; elsewhere they end at once.
+#pragma once
+
+#include "tile/product.cuh"
+
+namespace tile {
+
+/// Until wait() names a result, only another mma() may use it, and the shared operands must stay as they are. Make
+/// this outside the loop that uses it.
+template <class Block>
+class AsyncMatmuls {
+ public:
+  TILE_INLINE explicit AsyncMatmuls(Block /*block*/) {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (Block::computes) warpgroup_ = Block::Plan::warp() / 4;
+#endif
+  }
+
+  /// Starts acc += left * right.
+  template <class Acc, class Left, class Right>
+  TILE_INLINE auto mma(Acc& acc, const Left& left, const Right& right) const {
+    start<true>(acc, left, right);
+  }
+
+  /// Starts left * right, in the layout that `of_result` gives its tiles.
+  template <class Of, class Left, class Right>
+  TILE_INLINE auto dot(Of /*of_result*/, const Left& left, const Right& right) const {
+    detail::TileIn<Of, float, Left::rows, Right::cols> acc{};
+    start<false>(acc, left, right);
+    return acc;
+  }
+
+  /// Waits for all but the last `pending` that were started. The tiles are the results that will now be used.
+  template <int pending = 0, class... Results>
+  TILE_INLINE auto wait([[maybe_unused]] Results&... results) const {
+    static_assert((detail::is_tile<Results> && ...) && pending >= 0 && pending <= 7,
+                  "wait<pending>() takes results of AsyncMatmuls, and leaves at most 7 pending");
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (Block::computes) {
+      ptx::wgmma_wait<pending>();
+      (lowering::fence_operand(results), ...);
+    }
+#endif
+  }
+
+ private:
+  template <bool add, class Acc, class Left, class Right>
+  TILE_INLINE auto start([[maybe_unused]] Acc& acc, [[maybe_unused]] const Left& left, [[maybe_unused]] const Right& right) const {
+    static_assert(detail::check_product<Acc, Left, Right>());
+    static_assert(detail::is_half<typename Right::Element>, "AsyncMatmuls multiply bf16 or f16");
+    if constexpr (Block::computes) {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+      if constexpr (add) lowering::fence_operand(acc);
+      lowering::issue_wgmma<add>(acc, lowering::left_operand<Acc>(left), right, warpgroup_);
+#else
+      lowering::multiply<add>(acc, left, right);
+#endif
+    }
+  }
+
+  u32 warpgroup_ = 0;  // NOLINT(clang-diagnostic-unused-private-field): only wgmma needs it
+};
+
+}  // namespace tile

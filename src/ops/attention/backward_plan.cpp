@@ -1,0 +1,72 @@
+// Chooses how to run attention_backward.
+#include <cstdlib>
+
+#include "ops/attention/backward.hpp"
+#include "runtime/kernel_cache.hpp"
+
+namespace tilemint::ops {
+namespace {
+
+using kernels::BackwardTiling;
+
+int shared_bytes_of(const BackwardTiling& t, bool has_tma) {
+  const int operands = 2 * (t.dim + t.value_dim) * (t.keys + t.stages * t.queries) + 2048 * t.stages;
+  const int squares = (t.is_side_by_side() ? 4 : 2) * t.keys * t.queries;
+  return 3072 + operands + squares + (has_tma ? 4 * t.dim * t.queries + (t.staged ? 2048 * t.warps : 0) : 0);
+}
+
+/// The first that fits, of those whose accumulators a thread can hold.
+BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& target) {
+  const AttentionProblem& p = problem.forward;
+  const auto dim = static_cast<int>(round_up(p.dim, 64));
+  const auto value_dim = static_cast<int>(round_up(p.value_dim, 64));
+  const bool is_plain = p.soft_cap() == 0 && !p.alibi && !p.drops && !p.has_masks();
+  std::vector<BackwardTiling> tilings;
+  const auto add = [&](int keys, int queries, int warps) {
+    for (const int stages : {2, 1}) {
+      for (const bool staged : {true, false})
+        tilings.push_back({keys, queries, dim, value_dim, warps, stages, staged && problem.gradients_aligned, p.ragged_queries, p.chunk > 0});
+    }
+  };
+  if (dim + value_dim <= 128 && is_plain && runtime::uses_hopper(target)) add(128, 128, 8);
+  if (dim + value_dim <= 256 && dim <= 128) add(128, 64, 8);
+  add(64, 64, 8);
+  add(64, 32, 8);
+  for (const BackwardTiling& tiling : tilings) {
+    if (shared_bytes_of(tiling, runtime::uses_hopper(target)) <= target.shared_bytes) return tiling;
+  }
+  refuse("attention_backward: heads of {} and {} need more than the {} KiB of shared memory that {} has for a block",
+         p.dim, p.value_dim, target.shared_bytes / 1024, target.name());
+}
+
+/// The query heads of a KV head are divided only where a block's work would otherwise be too coarse to balance.
+std::int64_t parts_for(const AttentionProblem& p, std::int64_t items, const Target& target) {
+  std::int64_t parts = 1;
+  while (parts < p.group() && (p.group() % parts != 0 || items * parts < 2 * target.sm_count)) ++parts;
+  return parts;
+}
+
+}  // namespace
+
+Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, const Target& target, Search search) {
+  if (search.kind != Search::usual) return {};
+  const AttentionProblem& p = problem.forward;
+  BackwardPlan plan{backward_tiling(problem, target)};
+  const auto env = [](const char* name, auto& value) { if (const char* text = std::getenv(name)) value = std::atoi(text); };
+  env("XQ", plan.tiling.queries), env("XS", plan.tiling.stages), env("XV", plan.tiling.variant), env("XK", plan.tiling.keys), env("XO", plan.tiling.staged);
+  const std::int64_t tiles = slots_of(p.keys, plan.tiling.keys, p.ragged_keys, p.batch);
+  plan.parts = parts_for(p, p.key_entries() * p.kv_heads * tiles, target);
+  env("XP", plan.parts);
+  const std::int64_t units = std::max<std::int64_t>(p.key_entries() * p.kv_heads * plan.parts, 1);
+  // A band's blocks share their queries in L2. And a tile waits for the band before it, so that must have had its blocks.
+  plan.band = next_power_of_two(p.ragged_keys ? tiles : std::max<std::int64_t>(128 / units, p.group() > plan.parts ? 4 : 8));
+  plan.interleaved = p.causal ? 4 : 16;
+  env("XB", plan.band), env("XH", plan.interleaved);
+  return {{plan}};
+}
+
+std::string BackwardPlan::name() const {
+  return fmt::format("keys={} queries={} stages={} parts={} band={}", tiling.keys, tiling.queries, tiling.stages, parts, band);
+}
+
+}  // namespace tilemint::ops
