@@ -112,13 +112,19 @@ class Graph:
 
 def replay_in_turn(graphs: Sequence[Graph], replays: int = REPLAYS, warm_ups: int = 2) -> list[float]:
     """The median time of one call of each, with no pause between the graphs."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range((warm_ups + replays) * len(graphs) + 1)]
+    times = call_in_turn([graph.replay for graph in graphs], replays, warm_ups)
+    return [time / graph.count for time, graph in zip(times, graphs, strict=True)]
+
+
+def call_in_turn(calls: Sequence[Callable[[], object]], rounds: int = REPLAYS, warm_ups: int = 2) -> list[float]:
+    """The same for calls that are so long that the host keeps ahead of the GPU."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range((warm_ups + rounds) * len(calls) + 1)]
     for index, event in enumerate(events):
         event.record()
-        graphs[index % len(graphs)].replay()
+        calls[index % len(calls)]()
     torch.cuda.current_stream().synchronize()
-    times = [start.elapsed_time(end) * 1e3 for start, end in itertools.pairwise(events[warm_ups * len(graphs) :])]
-    return [statistics.median(times[index :: len(graphs)]) / graph.count for index, graph in enumerate(graphs)]
+    times = [start.elapsed_time(end) * 1e3 for start, end in itertools.pairwise(events[warm_ups * len(calls) :])]
+    return [statistics.median(times[index :: len(calls)]) for index in range(len(calls))]
 
 
 @contextlib.contextmanager

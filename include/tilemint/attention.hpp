@@ -127,8 +127,8 @@ TILEMINT_API void attention(StreamRef stream, const Tensor& q, const Tensor& k, 
 TILEMINT_API Problem attention_problem(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                                        const AttentionOptions& options = {});
 
-/// Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has
-/// the extents and the type of its tensor. See docs/training.md.
+/// Queues the gradients of attention(), from that of its result, and from that call's out and lse. Each
+/// gradient has the extents and the type of its tensor. See docs/training.md.
 TILEMINT_API void attention_backward(StreamRef stream, const Tensor& grad_out, const Tensor& q, const Tensor& k,
                                      const Tensor& v, const Tensor& out, const Tensor& lse, const Tensor& grad_q,
                                      const Tensor& grad_k, const Tensor& grad_v,

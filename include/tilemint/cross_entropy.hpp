@@ -45,8 +45,8 @@ struct LinearCrossEntropyBackwardOptions {
   Scratch scratch{};
 };
 
-/// Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of i32 or i64. out
-/// has one element, or without a reduction the extents of targets.
+/// Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of
+/// i32 or i64. out has one element, or without a reduction the extents of targets.
 TILEMINT_API void cross_entropy(StreamRef stream, const Tensor& logits, const Tensor& targets, const Tensor& out,
                                 const CrossEntropyOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

@@ -42,8 +42,8 @@ TILEMINT_API void softmax_backward(StreamRef stream, const Tensor& grad_out, con
 TILEMINT_API Problem softmax_backward_problem(const Tensor& grad_out, const Tensor& out, const Tensor& grad_x,
                                               const SoftmaxBackwardOptions& options = {});
 
-/// Queues the gradients of rms_norm(). After a call with a residual, x is the sum, and grad_x is the gradient of both
-/// terms.
+/// Queues the gradients of rms_norm().
+/// After a call with a residual, x is the sum, and grad_x is the gradient of both its terms.
 TILEMINT_API void rms_norm_backward(StreamRef stream, const Tensor& grad_out, const Tensor& x, const Tensor& grad_x,
                                     const RmsNormBackwardOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

@@ -1,9 +1,10 @@
 """Tells PyTorch's autograd what a call has written. It is imported once the program has passed a PyTorch tensor.
 
-No call has a derivative. So what one computes from a tensor that requires gradients gets a node that raises.
+What a call without a derivative computes from a tensor that requires gradients gets a node that raises.
 """
 
-from collections.abc import Sequence
+import importlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -29,9 +30,12 @@ _increment_version = torch._C._increment_version
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
-def no_backward(call: str) -> NotImplementedError:
+def no_backward(call: str, why: str = "") -> NotImplementedError:
+    if call.endswith("_backward"):
+        return NotImplementedError(f"{call} has no backward pass itself, so there is no second derivative")
     return NotImplementedError(
-        f"{call} has no backward pass; call it under torch.no_grad(), or in your own autograd.Function"
+        f"{call} has no backward pass{' ' if why else ''}{why}; call it under torch.no_grad(), or in your own "
+        "autograd.Function"
     )
 
 
@@ -53,7 +57,8 @@ class Overwritten(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *_: Tensor) -> Any:
-        raise no_backward(context.tilemint_call)
+        call, _, why = context.tilemint_call.partition(" ")
+        raise no_backward(call, why)
 
 
 def _owner(tensor: Tensor) -> Tensor:
@@ -110,6 +115,18 @@ def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: boo
         guard(sources)
 
 
+def is_recorded(tensors: Sequence[Tensor]) -> bool:
+    return bool(_is_grad_enabled() and _any_requires_grad(*tensors))
+
+
+def record_direct_call(function: str, tensors: Sequence[Tensor], values: Mapping[str, Any]) -> tuple[Any, str]:
+    """Gives its results with their history; or else None, and why it has no backward pass."""
+    before_direct_call(f"tilemint.{function}", tensors, ())
+    operators: Any = importlib.import_module("tilemint.torch")  # which is built on the direct calls
+    found: tuple[Any, str] = operators._recording.direct_call(function, values)
+    return found
+
+
 def before_direct_call(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence[Tensor]:
     """Refuses what PyTorch could not follow, and gives the tensors that autograd is to track."""
     # A tracer would record a direct call as the making of its empty result.
@@ -120,7 +137,7 @@ def before_direct_call(call: str, tensors: Sequence[Tensor], written: Written) -
         )
     if forward_ad._current_level >= 0:
         refuse_tangents(call, tensors)
-    return to_track(call, tensors, written) if _is_grad_enabled() and _any_requires_grad(*tensors) else ()
+    return to_track(call, tensors, written) if is_recorded(tensors) else ()
 
 
 def to_track(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence[Tensor]:

@@ -25,7 +25,9 @@ from ._option_types import check_argument
 from ._streams import general_path, general_path_holders, this_thread
 
 Kind = enum.IntEnum(
-    "Kind", "INPUT OUTPUT FLAG NEGATED_FLAG COUNT POSITION INTEGER FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH", start=0
+    "Kind",
+    "INPUT OUTPUT FLAG NEGATED_FLAG COUNT POSITION INTEGER FLOAT FLOAT_POINTER CHOICE CODE EXTRAS SCRATCH",
+    start=0,
 )
 
 
@@ -136,8 +138,10 @@ class Operation:
         parameters: int,
         option_bytes: int,
         slots: list[Slot],
+        is_differentiable: bool = False,
     ) -> None:
         self._function, self._name, self._slots = function, name, slots
+        self._is_differentiable = is_differentiable
         names = f"tilemint_{c_name}", f"tilemint_{c_name}_prepare"
         self.run, self._invoke = native.bind(*names, parameters, option_bytes, slots, self._run)
 
@@ -173,14 +177,15 @@ class Operation:
                 return tensors[0]
         raise AssertionError(f"{self._name} has no tensor")
 
-    def _run(self, made: int, *values: Any) -> None:
+    def _run(self, made: int, *values: Any) -> Any:
+        """Gives None, unless autograd has made other results than the values have."""
         if _mode.shapes_only:
             for bit, (slot, value) in enumerate(zip(self._slots, values, strict=True)):
                 if slot.kind is Kind.CHOICE:
                     self._number(slot, value)
                 elif slot.kind is Kind.OUTPUT and value is not None and not made >> bit & 1:
                     framework_of(value).rewritten([value])
-            return
+            return None
         sizes, _mode.scratch_bytes = _mode.scratch_bytes, None
         call = Call(*self._first_tensor(values))
         call.made += [id(value) for bit, value in enumerate(values) if made >> bit & 1]
@@ -203,9 +208,25 @@ class Operation:
             check(status)
             if sizes is not None:
                 sizes.append(size)
-            return
+            return None
+        why = ""
+        if self._is_differentiable and call.autograd and call.autograd.is_recorded(call.torch_tensors):
+            recorded, why = self._record(call, values, passed)
+            if recorded is not None:
+                return recorded
 
         def queue(stream: ctypes.c_void_p) -> int:
             return self._invoke(stream.value, False, *passed)[0]
 
-        call.run(queue, name=f"tilemint.{self._name}")
+        call.run(queue, name=f"tilemint.{self._name} {why}".rstrip())
+        return None
+
+    def _record(self, call: Call, values: Sequence[Any], passed: Sequence[Any]) -> tuple[Any, str]:
+        named = {}
+        for slot, value, checked in zip(self._slots, values, passed, strict=True):
+            if slot.kind is Kind.OUTPUT and value is not None and id(value) not in call.made:
+                return None, f"where it is given its {slot.name}"
+            named[slot.name] = value if slot.kind in (Kind.INPUT, Kind.OUTPUT) else checked
+        assert call.autograd is not None
+        found: tuple[Any, str] = call.autograd.record_direct_call(self._name, call.torch_tensors, named)
+        return found

@@ -132,6 +132,12 @@ class _ShardedCall:
         )
 
 
+def _sharded_like(gradient: Tensor, like: Tensor | None) -> Tensor:
+    if not isinstance(like, DTensor):
+        return gradient if like is None else gradient.to_local()
+    return gradient.redistribute(placements=[Replicate() if one.is_partial() else one for one in like.placements])
+
+
 def _dispatch(_kind: type, operator: Any, _types: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     names = (parameter.name for parameter in operator._schema.arguments)
     given = {
@@ -145,6 +151,10 @@ def _dispatch(_kind: type, operator: Any, _types: Any, arguments: Sequence[Any],
     if listed:
         local["tensors"] = [local.pop(name) for name in listed]
     results = operator(**local)
+    if isinstance(results, list):  # gradients, each of which gets its input's sharding
+        gradients = (call.result(one, 0) for one in results)
+        inputs = (given.get(name) for name in given.get("wrt") or [""] * len(results))
+        return [_sharded_like(gradient, like) for gradient, like in zip(gradients, inputs, strict=True)]
     if isinstance(results, tuple):
         return tuple(map(call.result, results, range(len(results))))
     return None if results is None else call.result(results, 0)

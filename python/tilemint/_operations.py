@@ -174,7 +174,7 @@ _run_append_kv = Operation(
 def prepare_append_kv(
     k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, key_lengths: Tensor, **options: Any
 ) -> int:
-    """Compiles and loads what append_kv() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of append_kv() needs, and gives its bytes of scratch."""
     return prepared(append_kv, k, v, k_cache, v_cache, key_lengths, **options)
 
 
@@ -228,7 +228,7 @@ _run_scatter_kv = Operation(
 
 
 def prepare_scatter_kv(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor, **options: Any) -> int:
-    """Compiles and loads what scatter_kv() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of scatter_kv() needs, and gives its bytes of scratch."""
     return prepared(scatter_kv, k, v, k_cache, v_cache, slots, **options)
 
 
@@ -417,6 +417,7 @@ _run_attention = Operation(
         Slot("seed", Kind.INPUT, 392, 8, True, None),
         Slot("seed_value", Kind.POSITION, 400, 8, True, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -432,7 +433,7 @@ def prepare_attention(
     return_lse: bool = False,
     **options: Any,
 ) -> int:
-    """Compiles and loads what attention() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of attention() needs, and gives its bytes of scratch."""
     return prepared(attention, q, k, v, causal, scale, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
 
 
@@ -472,8 +473,8 @@ def attention_backward(
     scratch: Tensor | None = None,
     wrt: Sequence[str] | None = None,
 ) -> tuple[Tensor, ...]:
-    """Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has the
-    extents and the type of its tensor. See docs/training.md.
+    """Queues the gradients of attention(), from that of its result, and from that call's out and lse. Each
+    gradient has the extents and the type of its tensor. See docs/training.md.
     """
     try:
         seed, seed_value = tensor_or_seed(seed)
@@ -591,7 +592,7 @@ def prepare_attention_backward(
     scale: float | None = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what attention_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of attention_backward() needs, and gives its bytes of scratch."""
     return prepared(attention_backward, grad_out, q, k, v, out, lse, causal, scale, **options)
 
 
@@ -627,7 +628,7 @@ _run_lower_bound = Operation(
 
 
 def prepare_lower_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
-    """Compiles and loads what lower_bound() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of lower_bound() needs, and gives its bytes of scratch."""
     return prepared(lower_bound, sorted, values, out=out, **options)
 
 
@@ -661,7 +662,7 @@ _run_upper_bound = Operation(
 
 
 def prepare_upper_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
-    """Compiles and loads what upper_bound() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of upper_bound() needs, and gives its bytes of scratch."""
     return prepared(upper_bound, sorted, values, out=out, **options)
 
 
@@ -675,8 +676,8 @@ def cross_entropy(
     soft_cap: float | None = None,
     scratch: Tensor | None = None,
 ) -> Tensor:
-    """Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of i32 or i64. out has
-    one element, or without a reduction the extents of targets.
+    """Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of
+    i32 or i64. out has one element, or without a reduction the extents of targets.
     """
     try:
         made = 0
@@ -708,11 +709,12 @@ _run_cross_entropy = Operation(
         Slot("soft_cap", Kind.FLOAT, 120, 8, True, None),
         Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
     ],
+    is_differentiable=True,
 ).run
 
 
 def prepare_cross_entropy(logits: Tensor, targets: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
-    """Compiles and loads what cross_entropy() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of cross_entropy() needs, and gives its bytes of scratch."""
     return prepared(cross_entropy, logits, targets, out=out, **options)
 
 
@@ -764,7 +766,7 @@ _run_cross_entropy_backward = Operation(
 
 
 def prepare_cross_entropy_backward(grad_out: Tensor, logits: Tensor, targets: Tensor, **options: Any) -> int:
-    """Compiles and loads what cross_entropy_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of cross_entropy_backward() needs, and gives its bytes of scratch."""
     return prepared(cross_entropy_backward, grad_out, logits, targets, **options)
 
 
@@ -835,6 +837,7 @@ _run_linear_cross_entropy = Operation(
         Slot("grad_weight", Kind.OUTPUT, 136, 8, True, None),
         Slot("scratch", Kind.SCRATCH, 144, 8, True, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -848,7 +851,7 @@ def prepare_linear_cross_entropy(
     return_grad_weight: bool = False,
     **options: Any,
 ) -> int:
-    """Compiles and loads what linear_cross_entropy() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of linear_cross_entropy() needs, and gives its bytes of scratch."""
     return prepared(
         linear_cross_entropy,
         x,
@@ -918,7 +921,7 @@ _run_linear_cross_entropy_backward = Operation(
 def prepare_linear_cross_entropy_backward(
     grad_out: Tensor, x: Tensor, weight: Tensor, targets: Tensor, **options: Any
 ) -> int:
-    """Compiles and loads what linear_cross_entropy_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of linear_cross_entropy_backward() needs, and gives its bytes of scratch."""
     return prepared(linear_cross_entropy_backward, grad_out, x, weight, targets, **options)
 
 
@@ -957,7 +960,7 @@ _run_find_if = Operation(
 
 
 def prepare_find_if(x: Tensor, predicate: Expression | str, *, out: Tensor | None = None, **options: Any) -> int:
-    """Compiles and loads what find_if() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of find_if() needs, and gives its bytes of scratch."""
     return prepared(find_if, x, predicate, out=out, **options)
 
 
@@ -1119,6 +1122,7 @@ _run_gemm = Operation(
         Slot("norm_zero_centered", Kind.FLAG, 320, 8, False, None),
         Slot("constant_weights", Kind.FLAG, 328, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -1131,7 +1135,7 @@ def prepare_gemm(
     return_scales: bool = False,
     **options: Any,
 ) -> int:
-    """Compiles and loads what gemm() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of gemm() needs, and gives its bytes of scratch."""
     return prepared(gemm, a, b, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
 
 
@@ -1287,6 +1291,7 @@ _run_grouped_gemm = Operation(
         Slot("norm_zero_centered", Kind.FLAG, 320, 8, False, None),
         Slot("constant_weights", Kind.FLAG, 328, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -1318,7 +1323,7 @@ def prepare_grouped_gemm(
     return_scales: bool = False,
     **options: Any,
 ) -> int:
-    """Compiles and loads what grouped_gemm() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of grouped_gemm() needs, and gives its bytes of scratch."""
     return prepared(_grouped_gemm, a, b, offsets, out=out, out_dtype=out_dtype, return_scales=return_scales, **options)
 
 
@@ -1485,7 +1490,7 @@ _run_gemm_backward = Operation(
 
 
 def prepare_gemm_backward(grad_out: Tensor, a: Tensor, b: Tensor | Packed, **options: Any) -> int:
-    """Compiles and loads what gemm_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of gemm_backward() needs, and gives its bytes of scratch."""
     return prepared(gemm_backward, grad_out, a, b, **options)
 
 
@@ -1657,7 +1662,7 @@ _run_grouped_gemm_backward = Operation(
 def prepare_grouped_gemm_backward(
     grad_out: Tensor, a: Tensor, b: Tensor | Packed, offsets: Tensor, **options: Any
 ) -> int:
-    """Compiles and loads what grouped_gemm_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of grouped_gemm_backward() needs, and gives its bytes of scratch."""
     return prepared(grouped_gemm_backward, grad_out, a, b, offsets, **options)
 
 
@@ -1709,7 +1714,7 @@ def map(
 def prepare_map(
     expression: Expression | str, /, *, out: Tensor | None = None, out_dtype: Any = None, **operands: object
 ) -> int:
-    """Compiles and loads what map() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of map() needs, and gives its bytes of scratch."""
     return prepared(_map, expression, operands, out=out, out_dtype=out_dtype)
 
 
@@ -1768,7 +1773,7 @@ def prepare_merge_attention(
     return_lse: bool = False,
     **options: Any,
 ) -> int:
-    """Compiles and loads what merge_attention() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of merge_attention() needs, and gives its bytes of scratch."""
     return prepared(merge_attention, outs, lses, out=out, out_dtype=out_dtype, return_lse=return_lse, **options)
 
 
@@ -1904,6 +1909,7 @@ _run_moe = Operation(
         Slot("residual", Kind.INPUT, 296, 8, True, None),
         Slot("scratch", Kind.SCRATCH, 304, 8, True, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -1917,7 +1923,7 @@ def prepare_moe(
     out_dtype: Any = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what moe() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of moe() needs, and gives its bytes of scratch."""
     return prepared(moe, x, router_logits, up, down, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2110,7 +2116,7 @@ _run_moe_backward = Operation(
 def prepare_moe_backward(
     grad_out: Tensor, x: Tensor, router_logits: Tensor, up: Tensor | Packed, down: Tensor | Packed, **options: Any
 ) -> int:
-    """Compiles and loads what moe_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of moe_backward() needs, and gives its bytes of scratch."""
     return prepared(moe_backward, grad_out, x, router_logits, up, down, **options)
 
 
@@ -2165,7 +2171,7 @@ def prepare_quantize(
     out_dtype: Any = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what quantize() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of quantize() needs, and gives its bytes of scratch."""
     return prepared(quantize, x, format, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2225,7 +2231,7 @@ _run_reduce = Operation(
 def prepare_reduce(
     x: Tensor, op: Operator | str = "sum", *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
 ) -> int:
-    """Compiles and loads what reduce() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of reduce() needs, and gives its bytes of scratch."""
     return prepared(reduce, x, op, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2271,11 +2277,12 @@ _run_rope = Operation(
         Slot("interleaved", Kind.FLAG, 112, 8, False, None),
         Slot("inverse", Kind.FLAG, 120, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
 def prepare_rope(x: Tensor, cos: Tensor, sin: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
-    """Compiles and loads what rope() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of rope() needs, and gives its bytes of scratch."""
     return prepared(rope, x, cos, sin, out=out, **options)
 
 
@@ -2395,7 +2402,7 @@ def prepare_rope_append_kv(
     out: Tensor | None = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what rope_append_kv() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of rope_append_kv() needs, and gives its bytes of scratch."""
     return prepared(rope_append_kv, q, k, v, cos, sin, k_cache, v_cache, key_lengths, out=out, **options)
 
 
@@ -2426,11 +2433,12 @@ _run_softmax = Operation(
         Slot("x", Kind.INPUT, 8, 8, False, None),
         Slot("out", Kind.OUTPUT, 16, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
 def prepare_softmax(x: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, **options: Any) -> int:
-    """Compiles and loads what softmax() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of softmax() needs, and gives its bytes of scratch."""
     return prepared(softmax, x, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2497,6 +2505,7 @@ _run_rms_norm = Operation(
         Slot("scales", Kind.OUTPUT, 144, 8, True, None),
         Slot("zero_centered", Kind.FLAG, 152, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -2509,7 +2518,7 @@ def prepare_rms_norm(
     out_dtype: Any = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what rms_norm() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of rms_norm() needs, and gives its bytes of scratch."""
     return prepared(rms_norm, x, weight, eps, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2551,6 +2560,7 @@ _run_layer_norm = Operation(
         Slot("bias", Kind.INPUT, 112, 8, True, None),
         Slot("eps", Kind.FLOAT_POINTER, 120, 8, False, None),
     ],
+    is_differentiable=True,
 ).run
 
 
@@ -2564,7 +2574,7 @@ def prepare_layer_norm(
     out_dtype: Any = None,
     **options: Any,
 ) -> int:
-    """Compiles and loads what layer_norm() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of layer_norm() needs, and gives its bytes of scratch."""
     return prepared(layer_norm, x, weight, bias, eps, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2606,7 +2616,7 @@ _run_softmax_backward = Operation(
 
 
 def prepare_softmax_backward(grad_out: Tensor, out: Tensor, **options: Any) -> int:
-    """Compiles and loads what softmax_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of softmax_backward() needs, and gives its bytes of scratch."""
     return prepared(softmax_backward, grad_out, out, **options)
 
 
@@ -2623,7 +2633,9 @@ def rms_norm_backward(
     scratch: Tensor | None = None,
     wrt: Sequence[str] | None = None,
 ) -> tuple[Tensor, ...]:
-    """Queues the gradients of rms_norm(). After a call with a residual, x is the sum, and grad_x is the gradient of both terms."""
+    """Queues the gradients of rms_norm().
+    After a call with a residual, x is the sum, and grad_x is the gradient of both its terms.
+    """
     try:
         wrt = differentiated("rms_norm_backward", wrt, {"x": x, "weight": weight})
         made = 0
@@ -2663,7 +2675,7 @@ _run_rms_norm_backward = Operation(
 def prepare_rms_norm_backward(
     grad_out: Tensor, x: Tensor, weight: Tensor | None = None, eps: float = 1e-06, **options: Any
 ) -> int:
-    """Compiles and loads what rms_norm_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of rms_norm_backward() needs, and gives its bytes of scratch."""
     return prepared(rms_norm_backward, grad_out, x, weight, eps, **options)
 
 
@@ -2728,7 +2740,7 @@ def prepare_layer_norm_backward(
     eps: float = 1e-05,
     **options: Any,
 ) -> int:
-    """Compiles and loads what layer_norm_backward() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of layer_norm_backward() needs, and gives its bytes of scratch."""
     return prepared(layer_norm_backward, grad_out, x, weight, bias, eps, **options)
 
 
@@ -2833,7 +2845,7 @@ _run_sample = Operation(
 def prepare_sample(
     logits: Tensor, *, out: Tensor | None = None, out_dtype: Any = None, return_logprobs: bool = False, **options: Any
 ) -> int:
-    """Compiles and loads what sample() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of sample() needs, and gives its bytes of scratch."""
     return prepared(sample, logits, out=out, out_dtype=out_dtype, return_logprobs=return_logprobs, **options)
 
 
@@ -2887,7 +2899,7 @@ _run_scan = Operation(
 def prepare_scan(
     x: Tensor, op: Operator | str = "sum", *, out: Tensor | None = None, out_dtype: Any = None, **options: Any
 ) -> int:
-    """Compiles and loads what scan() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of scan() needs, and gives its bytes of scratch."""
     return prepared(scan, x, op, out=out, out_dtype=out_dtype, **options)
 
 
@@ -2939,7 +2951,7 @@ _run_top_k = Operation(
 
 
 def prepare_top_k(x: Tensor, k: int, *, out: tuple[Tensor, Tensor] | None = None, **options: Any) -> int:
-    """Compiles and loads what top_k() with these arguments needs, and gives its bytes of scratch."""
+    """Compiles and loads what this call of top_k() needs, and gives its bytes of scratch."""
     return prepared(top_k, x, k, out=out, **options)
 
 

@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import _autograd, _traced_append
+from . import _autocast, _autograd, _recording, _traced_append
 from ._allocator import set_allocator
+from ._derivatives import DERIVATIVES
 from ._dispatch import shapes_only
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
 from ._kernel_op import KernelOperator, caller_of
 from ._kernels import Kernel
 from ._library import expect
+from ._results import drawn_seed
 from ._streams import Stream, device_or_current, this_thread
 from ._torch_adapter import HIDE_BREAKS, Declaration, Function
 from ._torch_schemas import OPERATORS
@@ -26,16 +28,16 @@ _PLAIN_CUDA = torch.DispatchKeySet(torch.DispatchKey.CUDA).add(torch.DispatchKey
 
 
 class _WithoutBackward(torch.autograd.Function):
-    """Lets a forward pass run on tensors that require gradients, as a model's weights do."""
+    """Lets a forward pass run on tensors that require gradients, as a model's weights do. Its results may be a list."""
 
     @staticmethod
-    def forward(context: Any, name: str, run: Function, *_: Tensor) -> Any:
-        context.operator = name
-        return run()
+    def forward(context: Any, name: str, why: str, run: Function, *_: Tensor) -> Any:
+        context.operator, context.why = name, why
+        return tuple(results) if isinstance(results := run(), list) else results
 
     @staticmethod
     def backward(context: Any, *_: Tensor) -> Any:
-        raise _autograd.no_backward(context.operator)
+        raise _autograd.no_backward(context.operator, context.why)
 
 
 def _tensors_among(*values: object) -> list[Tensor]:
@@ -57,11 +59,19 @@ def _track(operator: Any, keys: Any, arguments: tuple[Any, ...], options: dict[s
     name, run = operator.name(), functools.partial(_redispatch, operator, keys, arguments, options)
     if torch._C._are_functorch_transforms_active():
         raise _autograd.no_backward(name)
+    why = ""
+    if derivative := DERIVATIVES.get(operator.overloadpacket.__name__):
+        names = (parameter.name for parameter in operator._schema.arguments)
+        given = {
+            key: value for key, value in (*zip(names, arguments, strict=False), *options.items()) if value is not None
+        }
+        if not (why := derivative.obstacle(given) or ""):
+            return _recording.record(derivative, given)
     declared = zip(arguments, operator._schema.arguments, strict=False)
     written = [(tensor, parameter.name) for tensor, parameter in declared if parameter.is_write and tensor is not None]
     sources = _autograd.to_track(name, _tensors_among(*arguments, *options.values()), written)
     if operator._schema.returns:
-        results = _WithoutBackward.apply(name, run, *sources)
+        results = _WithoutBackward.apply(name, why, run, *sources)
     else:
         with torch.no_grad():
             results = run()
@@ -75,6 +85,8 @@ def _at_autograd(operator: Any, function: Function) -> Function:
     def kernel(keys: Any, /, *arguments: Any, **options: Any) -> Any:
         if forward_ad._current_level >= 0:
             _autograd.refuse_tangents(operator.name(), _tensors_among(*arguments, *options.values()))
+        if "dropout" in options:  # so that a tracer sees the draw, and a backward pass gets the seed
+            options["seed"] = drawn_seed(arguments[0], options.get("seed"), options["dropout"])
         if is_grad_enabled() and any_requires_grad(*arguments, **options):
             return _track(operator, keys, arguments, options)
         if keys == _PLAIN_CUDA:  # Nothing is tracing, so a second pass through the dispatcher would only cost time.
@@ -103,6 +115,7 @@ def _define(declaration: Declaration) -> None:
 
 for _declaration in OPERATORS:
     _define(_declaration)
+_autocast.register(_library)
 _traced_append.register(_library, OPERATORS)
 if torch.distributed.is_available():
     from . import _dtensor

@@ -190,7 +190,8 @@ def _table(function: Function) -> str:
         takes_none = field.is_optional or (default(field) == "None" and field.new is None)
         slots.append(f"Slot({field.name!r}, Kind.{_kind(field)}, {offset}, {size}, {takes_none}, {choices}),")
     given = f"{function.name!r}, {c.full_name(function)!r}, {word}, {option_bytes}"
-    return f"_run_{function.name} = Operation({full_name(function)}, {given}, [{' '.join(slots)}]).run\n\n\n"
+    given += f", [{' '.join(slots)}]" + ", is_differentiable=True" * function.python.is_differentiable
+    return f"_run_{function.name} = Operation({full_name(function)}, {given}).run\n\n\n"
 
 
 def _gathering(function: Function, name: str, hint: str, doc: str, call: str) -> str:
@@ -217,7 +218,7 @@ def _functions(function: Function) -> str:
         return text
     if function.python.gathers:
         text += _gathering(function, function.name, hint, doc, f"{name}(")
-    doc = f"Compiles and loads what {function.name}() with these arguments needs, and gives its bytes of scratch."
+    doc = f"Compiles and loads what this call of {function.name}() needs, and gives its bytes of scratch."
     return text + _gathering(function, f"prepare_{function.name}", "int", doc, f"prepared({name}, ")
 
 

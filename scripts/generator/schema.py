@@ -51,7 +51,7 @@ class Result:
     when: str = ""
     """The flag, tensor or choice that asks for it, if it is not always made."""
     gradient_of: str = ""
-    """The input whose gradient it is. Python's `wrt` then asks for it, and it is like that input, unless `like` says."""
+    """The input whose gradient it is, which is its `like` by default. Python's `wrt` then asks for it."""
 
 
 @dataclass

@@ -3,6 +3,7 @@
 They take only the options that the tests use.
 """
 
+import concurrent.futures
 import contextlib
 import functools
 
@@ -75,6 +76,7 @@ def gemm(a, b, *, beta=0, c=0, bias=0, activation=None, gate=None, gate_bias=0, 
         b, gate = (one if one is None else unpacked(one, layout).mT for one in (b, gate))
     if (weight := options.pop("norm_weight", None)) is not None:
         a = rms_norm(a, weight, options.pop("norm_eps", 1e-6), zero_centered=options.pop("norm_zero_centered", False))
+    a = a * options.pop("alpha") if "alpha" in options else a
     value = scaled(a, options.pop("scale_a", None)) @ scaled(b, options.pop("scale_b", None)) + beta * c + bias
     if gate is not None:
         value = value * ACTIVATIONS[activation](a @ gate + gate_bias)
@@ -138,10 +140,15 @@ def attention_with_lse(q, k, v, causal=False, scale=None, *, attn_mask=None, sin
     is_own = (keys < ends) & (keys >= options.pop("left_padding", torch.tensor([0]))[:, None, None, None])
     is_near = (keys <= positions if causal else True) & ((positions - keys).abs() < options.pop("window", 2**30))
     scores, v = scores.masked_fill(~(is_own & is_near), -torch.inf), v.masked_fill(~is_own.mT, 0)
+    rate, seed = options.pop("dropout", 0), options.pop("seed", None)
     assert not options
     sink = torch.tensor(-torch.inf) if sinks is None else sinks[:, None, None]
     scores = torch.cat([scores, sink.expand(*scores.shape[:-1], 1)], -1)
-    out = scores.softmax(-1).nan_to_num()[..., :-1] @ v
+    is_empty = (scores == -torch.inf).all(-1, keepdim=True)
+    weights = scores.masked_fill(is_empty, 0).softmax(-1).masked_fill(is_empty, 0)[..., :-1]
+    if rate:
+        weights = weights * (torch.rand(weights.shape, generator=torch.Generator().manual_seed(int(seed))) >= rate)
+    out = weights @ v / (1 - rate)
     return _laid_out_like(q, v, q.dtype).copy_(out), scores.logsumexp(-1)
 
 
@@ -163,7 +170,8 @@ def append_kv(k, v, k_cache, v_cache, key_lengths):
 
 
 @on_cpu
-def rope(x, cos, sin, *, positions=None):
+def rope(x, cos, sin, *, positions=None, inverse=False):
+    sin = -sin if inverse else sin
     cos, sin = ((table if positions is None else table[positions]).unsqueeze(-3) for table in (cos, sin))
     first, second = x.chunk(2, -1)
     return torch.empty_like(x).copy_(torch.cat([first * cos - second * sin, second * cos + first * sin], -1))
@@ -202,6 +210,7 @@ def reduce(x, *, offsets=None):
 def map(expression, names, tensors, numbers=(), *, out_dtype=None):
     shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors))
     known = {"cosf": torch.cos, "sinf": torch.sin, "index": torch.arange(shape.numel()).view(shape)}
+    known |= {"exp": torch.exp, "erfc": torch.erfc, "decltype": lambda _: float}
     return eval(expression, known | dict(zip(names, (*tensors, *numbers), strict=True))).to(out_dtype)
 
 
@@ -210,3 +219,97 @@ def sample(logits, counter, *, seed):
     noise = torch.rand(logits.shape, generator=torch.Generator().manual_seed(int(seed + counter)))
     counter += 1
     return (logits - (-noise.log()).log()).argmax(-1)
+
+
+@on_cpu
+def softmax(x, *, out_dtype=None):
+    return x.softmax(-1, out_dtype)
+
+
+@on_cpu
+def softmax_backward(grad_out, out, **_):
+    return [out * (grad_out - (out * grad_out).sum(-1, keepdim=True))]
+
+
+@on_cpu
+def linear_cross_entropy(x, weight, targets, *, soft_cap=None, **options):
+    logits = (x @ weight.T).flatten(0, -2).float()
+    logits = soft_cap * (logits / soft_cap).tanh() if soft_cap else logits
+    return torch.nn.functional.cross_entropy(logits, targets.flatten(), **options)
+
+
+def gradients_of(function, arguments, wrt, incoming):
+    """An operator's kernel runs with autograd turned off, but another thread does not."""
+
+    def run():
+        leaves = {name: arguments[name].detach().requires_grad_() for name in wrt}
+        results = function(**arguments | leaves)
+        pairs = zip(results if isinstance(results, tuple) else [results], incoming, strict=False)
+        total = sum((result * gradient).sum() for result, gradient in pairs if gradient is not None)
+        found = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
+        return [torch.empty_like(arguments[name]).copy_(one) for name, one in zip(wrt, found, strict=True)]
+
+    with concurrent.futures.ThreadPoolExecutor(1) as other:
+        return other.submit(run).result()
+
+
+@on_cpu
+def linear_cross_entropy_with_grads(x, weight, targets, **options):
+    arguments = {"x": x, "weight": weight, "targets": targets, **options}
+    return linear_cross_entropy(**arguments), *gradients_of(linear_cross_entropy, arguments, ["x", "weight"], [1])
+
+
+@on_cpu
+def linear_cross_entropy_with_grad_x(*arguments, **options):
+    return linear_cross_entropy_with_grads(*arguments, **options)[:2]
+
+
+@on_cpu
+def linear_cross_entropy_backward(grad_out, x, weight, targets, *, wrt, **options):
+    return gradients_of(
+        linear_cross_entropy, {"x": x, "weight": weight, "targets": targets, **options}, wrt, [grad_out]
+    )
+
+
+@on_cpu
+def gemm_backward(grad_out, a, b, *, wrt, value_before=None, gate_before=None, **options):
+    if value_before is not None:
+        before = {"value": value_before} | ({} if gate_before is None else {"gate": gate_before})
+        activate = ACTIVATIONS[options.pop("activation")]
+        found = gradients_of(
+            lambda value, gate=None: activate(value) if gate is None else value * activate(gate),
+            before,
+            list(before),
+            [grad_out],
+        )
+    else:
+        found = [grad_out]
+
+    def linear(gate=None, gate_bias=0, **given):
+        shared = {name: given[name] for name in ("alpha", "weights") if name in given}
+        return gemm(**given), *([] if gate is None else [gemm(given["a"], gate, bias=gate_bias, **shared)])
+
+    return gradients_of(linear, {"a": a, "b": b, **options}, wrt, found)
+
+
+@on_cpu
+def attention_backward(grad_out, q, k, v, _out, _lse, causal=False, scale=None, *, wrt, grad_lse=None, **options):
+    arguments = {"q": q, "k": k, "v": v, "causal": causal, "scale": scale, **options}
+    return gradients_of(attention_with_lse, arguments, wrt, [grad_out, grad_lse])
+
+
+@on_cpu
+def rms_norm_backward(grad_out, x, weight, eps=1e-6, *, wrt, grad_sum=None, **options):
+    arguments = {"x": x, "residual": 0, "weight": weight, "eps": eps, **options}
+    return gradients_of(add_rms_norm, arguments, wrt, [grad_out, grad_sum])
+
+
+@on_cpu
+def layer_norm_backward(grad_out, x, weight, bias, eps=1e-5, *, wrt):
+    return gradients_of(layer_norm, {"x": x, "weight": weight, "bias": bias, "eps": eps}, wrt, [grad_out])
+
+
+@on_cpu
+def moe_backward(grad_out, x, router_logits, up, down, *, wrt, **options):
+    arguments = {"x": x, "weights": router_logits, "up": up, "down": down, **options}
+    return gradients_of(moe, arguments, [name.replace("router_logits", "weights") for name in wrt], [grad_out])

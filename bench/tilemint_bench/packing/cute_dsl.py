@@ -97,5 +97,19 @@ class Recorder:
         self._link(kernel, name)
         self._calls[name] = {"arguments": _encode(arguments, tensors)}
 
+    def record_several(self, name: str, call: Callable[[], Tensors], **facts: object) -> None:
+        """For a call of several kernels. The tensors that it does not name are noted by their shapes."""
+        self._launches.clear()
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            tensors = call()
+        shapes = {}
+        for number, (kernel, arguments) in enumerate(self._launches):
+            for one in arguments:
+                if isinstance(one, torch.Tensor) and _identity(one) not in map(_identity, tensors.values()):
+                    shapes[f"own_{len(tensors)}"], tensors[f"own_{len(tensors)}"] = one.shape, one
+            self._link(kernel, f"{name}_{number}")
+            self._calls[f"{name}_{number}"] = {"arguments": _encode(arguments, tensors)}
+        self._calls[name] = {"kernels": len(self._launches), "shapes": shapes, **facts}
+
     def save(self) -> None:
         (self._folder / "calls.json").write_text(json.dumps(self._calls, indent=1))

@@ -31,6 +31,17 @@ class Prefill(NamedTuple):
         return {False: stem} | ({True: f"{stem}_packed"} if self.gqa_ratio > 1 else {})
 
 
+class Backward(NamedTuple):
+    """Of FlashAttention-4."""
+
+    dim: int
+    gqa_ratio: int
+    causal: bool
+
+    def name(self) -> str:
+        return f"backward_{self.dim}_gqa{self.gqa_ratio}" + "_causal" * self.causal
+
+
 class Decode(NamedTuple):
     """Of FlashInfer."""
 
@@ -58,6 +69,7 @@ PREFILLS = (
     ),
     Prefill(192, 128, 1, causal=True, paged=False),
 )
+BACKWARDS = tuple(Backward(*shape, causal) for shape in _HEAD_SHAPES for causal in (True, False))
 DECODES = tuple(
     Decode(*shape, queries, fp8)
     for shape, queries, fp8 in itertools.product(_HEAD_SHAPES, DECODE_QUERIES, (False, True))

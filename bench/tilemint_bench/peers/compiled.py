@@ -37,12 +37,18 @@ def _decode(argument: Any, tensors: dict[str, Tensor]) -> Any:
     return tensors[argument] if isinstance(argument, str) else argument
 
 
-def recorded_call(peer: str, name: str, tensors: dict[str, Tensor]) -> Callable[[], Tensor]:
-    """Of a CuTe DSL kernel, with the arguments that packing/cute_dsl.py noted. It gives the tensor named "out"."""
+def record_of(peer: str, name: str) -> Any:
+    """What packing/cute_dsl.py noted."""
     record = _calls(peer).get(name, {"refused": _lacking(name)})
     if "refused" in record:
         raise MissingError(record["refused"])
-    kernel, arguments = getattr(load(peer, name), name), _decode(record["arguments"], tensors)
+    return record
+
+
+def recorded_call(peer: str, name: str, tensors: dict[str, Tensor]) -> Callable[[], Tensor]:
+    """Of a CuTe DSL kernel, with the arguments that were noted. It gives the tensor named "out"."""
+    arguments = _decode(record_of(peer, name)["arguments"], tensors)
+    kernel = getattr(load(peer, name), name)
 
     def run() -> Tensor:
         kernel(*arguments)

@@ -1,6 +1,8 @@
 """FlashAttention-3 and FlashMLA, as vLLM builds and calls them, and FlashAttention-4."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,8 +10,8 @@ import torch
 from ..cases.serving import Batch, Operands
 from ..method import Tensor, Ways
 from . import archive
-from .attention_kernels import Prefill
-from .compiled import recorded_call
+from .attention_kernels import Backward, Prefill
+from .compiled import record_of, recorded_call
 
 THIRD, FOURTH, MLA = "FlashAttention-3 (vLLM's build)", "FlashAttention-4", "FlashMLA (vLLM's build)"
 
@@ -53,6 +55,28 @@ def fourth(batch: Batch, x: Operands) -> Ways:
     tensors |= {"cu_seqlens_q": batch.offsets, "seqused_k": batch.lengths, "page_table": batch.table}
     names = Prefill.of(batch.problem).names()
     return {f"pack_gqa={packs}": recorded_call("flash_attention_4", name, tensors) for packs, name in names.items()}
+
+
+def fourth_backward(given: dict[str, Tensor], causal: bool) -> Callable[[], list[Tensor]]:
+    """The launches of its backward function. q, k, v, out and grad_out are [batch, tokens, heads, dim]."""
+    (batch, tokens, heads, dim), kv_heads = given["q"].shape, given["k"].shape[2]
+    name = Backward(dim, heads // kv_heads, causal).name()
+    record, cleared = record_of("flash_attention_4", name), []
+    tensors = given | {f"grad_{one}": torch.empty_like(given[one]) for one in "qkv"}
+    for own, (_, recorded_heads, length) in record["shapes"].items():
+        is_of_keys = heads > kv_heads and recorded_heads == record["kv_heads"]
+        tile = record["keys" if is_of_keys else "queries"]
+        length = length // math.ceil(record["tokens"] / tile) * math.ceil(tokens / tile)
+        tensors[own] = given["lse"].new_empty(batch, kv_heads if is_of_keys else heads, length)
+        cleared += [tensors[own]] if is_of_keys else []
+    kernels = [recorded_call("flash_attention_4", f"{name}_{i}", tensors) for i in range(record["kernels"])]
+
+    def run() -> list[Tensor]:
+        for step in (*(one.zero_ for one in cleared), *kernels):
+            step()
+        return [tensors[f"grad_{one}"] for one in "qkv"]
+
+    return run
 
 
 def mla(batch: Batch, x: Operands) -> Ways:

@@ -139,8 +139,8 @@ TILEMINT_API tilemint_status tilemint_attention_prepare(tilemint_stream stream, 
                                                         const tilemint_attention_options* options,
                                                         size_t* scratch_bytes);
 
-/* Queues the gradients of attention(), from those of its result, and from that call's out and lse. Each gradient has
- * the extents and the type of its tensor. See docs/training.md. */
+/* Queues the gradients of attention(), from that of its result, and from that call's out and lse. Each
+ * gradient has the extents and the type of its tensor. See docs/training.md. */
 TILEMINT_API tilemint_status tilemint_attention_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
                                                          const tilemint_tensor* q, const tilemint_tensor* k,
                                                          const tilemint_tensor* v, const tilemint_tensor* out,

@@ -50,8 +50,8 @@ typedef struct tilemint_linear_cross_entropy_backward_options {
   size_t scratch_bytes;
 } tilemint_linear_cross_entropy_backward_options;
 
-/* Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of i32 or i64. out
- * has one element, or without a reduction the extents of targets. */
+/* Queues out = -log(softmax(logits)[target]), in f32. logits is [..., classes], and targets [...], of
+ * i32 or i64. out has one element, or without a reduction the extents of targets. */
 TILEMINT_API tilemint_status tilemint_cross_entropy(tilemint_stream stream, const tilemint_tensor* logits,
                                                     const tilemint_tensor* targets, const tilemint_tensor* out,
                                                     const tilemint_cross_entropy_options* options);

@@ -54,8 +54,8 @@ TILEMINT_API tilemint_status tilemint_softmax_backward_prepare(tilemint_stream s
                                                                const tilemint_softmax_backward_options* options,
                                                                size_t* scratch_bytes);
 
-/* Queues the gradients of rms_norm(). After a call with a residual, x is the sum, and grad_x is the gradient of both
- * terms. */
+/* Queues the gradients of rms_norm().
+ * After a call with a residual, x is the sum, and grad_x is the gradient of both its terms. */
 TILEMINT_API tilemint_status tilemint_rms_norm_backward(tilemint_stream stream, const tilemint_tensor* grad_out,
                                                         const tilemint_tensor* x, const tilemint_tensor* grad_x,
                                                         const tilemint_rms_norm_backward_options* options);

@@ -13,12 +13,13 @@ from .._dispatch import is_dry_run
 from .._errors import InvalidArgumentError
 from .._packed import FORMATS, Format
 from .._weights import quantize_weights
-from . import _obstacles, _swaps
+from . import _lora, _obstacles, _swaps
 from ._classes import is_swapped, swap
 from ._decoder import decoder_forward, multimodal_forward
 from ._families import Family, family_of
 from ._layers import expert_arguments, linear_groups
 from ._linear import joined
+from ._loss import causal_lm_forward
 from ._packed import Matrix, PackedExperts, Quantize, pack_linears
 from ._shards import is_dtensor
 
@@ -39,6 +40,10 @@ def _check_can_quantize(layers: list[Any], device: Any) -> None:
     for layer in layers:
         if any(isinstance(part, Matrix) for part in layer.modules()):
             raise InvalidArgumentError("accelerate: the model's weights are quantised already")
+        if any(map(_lora.is_adapted, layer.modules())):
+            raise InvalidArgumentError("accelerate: quantise the weights first, and then add the adapters")
+        if any(one.dim() > 1 and one.dtype not in _obstacles.DTYPES for one in layer.parameters()):
+            raise InvalidArgumentError("accelerate: only weights of bfloat16 or float16 can be quantised")
         if any(map(is_dtensor, layer.parameters())):
             raise InvalidArgumentError("accelerate: the weights of a tensor-parallel model cannot be quantised")
         if device is None and not all(map(_obstacles.is_on_gpu, layer.parameters())):
@@ -56,8 +61,8 @@ def _join_projections(layer: Any, family: Family) -> None:
     """A call would do it too, but not within a capture."""
     for owner, names in linear_groups(layer, family):
         for kind in ("weight", "bias") if len(names) > 1 else ():
-            parameters = [getattr(getattr(owner, name), kind, None) for name in names]
-            if all(parameter is not None and _obstacles.is_on_gpu(parameter) for parameter in parameters):
+            parameters = [getattr(_lora.base_of(getattr(owner, name)), kind, None) for name in names]
+            if all(isinstance(one, torch.nn.Parameter) and _obstacles.is_on_gpu(one) for one in parameters):
                 joined(parameters)
 
 
@@ -78,6 +83,10 @@ def _swap_around_layers(model: Any) -> None:
     head = getattr(model, "lm_head", None)
     if head is not None and type(head) is torch.nn.Linear and "forward" not in vars(head):
         swap(head, _swaps.head_forward)
+    inner = getattr(getattr(model, "model", None), "layers", None)
+    is_stock_model = inner and type(model).__module__ == type(inner[0]).__module__ and family_of(inner[0])
+    if is_stock_model and type(model).__name__.endswith("ForCausalLM") and "forward" not in vars(model):
+        swap(model, causal_lm_forward)
 
 
 def accelerate(

@@ -54,18 +54,15 @@ def _attention(
     is_causal: bool | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if dropout:
-        raise InvalidArgumentError(f"attention has no dropout, but the model asks for {dropout}; call model.eval()")
     for name, meaning in _REFUSED.items():
         if options.get(name) is not None:
             raise InvalidArgumentError(f'the model has {meaning}, which attn_implementation="{NAME}" does not')
-    if torch.is_autocast_enabled(query.device.type):
-        dtype = torch.get_autocast_dtype(query.device.type)
-        query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
     if is_causal is None:
         is_causal = _takes_sdpa_masks(getattr(module, "config", None)) and getattr(module, "is_causal", True)
     masks = mask_options(attention_mask, is_causal, query.shape[2])
     masks["attn_mask"] = _with_bias(attention_mask, options.get("position_bias"))
+    if dropout:
+        masks["dropout"] = float(dropout)
     out = torch.ops.tilemint.attention(
         query, key, value, scale=scaling, soft_cap=options.get("softcap"), sinks=options.get("s_aux"), **masks
     )

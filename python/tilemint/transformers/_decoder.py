@@ -82,10 +82,11 @@ def _can_run(decoder: Any, family: Family, x: Tensor) -> bool:
             for part in (decoder.norm, decoder.rotary_emb)
         )
         and not is_dtensor(decoder.norm.weight)
+        and not (_obstacles.in_input(x) or torch.is_autocast_enabled(x.device.type))
         and all(
             is_swapped(layer)
             and not _obstacles.is_hooked(layer)
-            and not _obstacles.in_input(x, layer)
+            and not any(part.training for part in layer.modules())
             and not _obstacles.in_layer(layer, family, x.dtype)
             and layer.self_attn.is_causal
             and layer.self_attn.layer_idx == index

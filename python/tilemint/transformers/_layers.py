@@ -11,7 +11,8 @@ import torch
 
 from .._frameworks import Tensor
 from ._families import Family, activation_of
-from ._linear import linear, projections
+from ._linear import linear, normalized, projections
+from ._lora import base_of, has_adapters
 from ._packed import PackedExperts
 from ._shards import all_reduced, local, rank_in, sharded_dimension
 
@@ -65,7 +66,12 @@ def _rope(x: Tensor, step: Step) -> Tensor:
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, attention: Any, step: Step, sinks: Tensor = None) -> Tensor:
     """k and v are [batch, heads, keys, dim], as in a cache."""
-    return ops.attention(q.transpose(1, 2), k, v, scale=attention.scaling, sinks=sinks, **step.masks).transpose(1, 2)
+    options = {"scale": attention.scaling, "sinks": sinks, **step.masks}
+    if attention.training and (
+        rate := attention.dropout.p if hasattr(attention, "query") else attention.attention_dropout
+    ):
+        options["dropout"] = float(rate)
+    return ops.attention(q.transpose(1, 2), k, v, **options).transpose(1, 2)
 
 
 def _rows(heads: Tensor) -> Tensor:
@@ -115,7 +121,7 @@ def _takes_wide_heads(x: Tensor) -> bool:
 
 def _absorbed_attention(q_pass: Tensor, q_rot: Tensor, latents: Tensor, attention: Any, step: Step) -> Tensor:
     """The up projection goes into the queries and the results, so that all heads read the cache once, as it is."""
-    up = local(attention.kv_b_proj.weight).unflatten(0, (attention.num_heads, -1))
+    up = local(base_of(attention.kv_b_proj).weight).unflatten(0, (attention.num_heads, -1))
     of_keys, of_values = up.split([attention.qk_nope_head_dim, attention.v_head_dim], 1)
 
     def by_head(x: Tensor, weights: Tensor) -> Tensor:
@@ -146,7 +152,7 @@ def _latent_attention(x: Tensor, batch: int, layer: Any, family: Family, step: S
         caches = step.reserve(latents, k_rot, side_by_side=True)
         ops.append_kv(latents, k_rot, *caches, step.masks["key_lengths"])
         latents, k_rot = caches
-        if q_rot.shape[1] <= _MOST_ABSORBED_TOKENS and _takes_wide_heads(x):
+        if q_rot.shape[1] <= _MOST_ABSORBED_TOKENS and _takes_wide_heads(x) and not has_adapters(attention.kv_b_proj):
             return _absorbed_attention(q_pass, q_rot, latents, attention, step)
     elif step.cache is not None:
         latents, k_rot = step.cache.update(latents, k_rot, attention.layer_idx)
@@ -157,7 +163,12 @@ def _latent_attention(x: Tensor, batch: int, layer: Any, family: Family, step: S
 
 
 def _gated_mlp(x: Tensor, mlp: Any, residual: Tensor | None, step: Step, **norm: Any) -> Tensor:
-    hidden = linear(x, mlp.up_proj, gate=mlp.gate_proj, activation=activation_of(mlp.act_fn), **norm, **step.products)
+    if has_adapters(mlp.up_proj) or has_adapters(mlp.gate_proj):
+        x = normalized(x, norm)
+        hidden = mlp.act_fn(linear(x, mlp.gate_proj)) * linear(x, mlp.up_proj)
+    else:
+        activation = activation_of(mlp.act_fn)
+        hidden = linear(x, mlp.up_proj, gate=mlp.gate_proj, activation=activation, **norm, **step.products)
     return linear(hidden, mlp.down_proj, residual=residual, **step.products)
 
 
@@ -200,12 +211,19 @@ def decoder_layer(hidden: Tensor, layer: Any, family: Family, step: Step) -> Ten
     norm = layer.pre_feedforward_layernorm
     normed, x = ops.add_rms_norm(update, x, local(norm.weight), _eps(norm), zero_centered=family.zero_centered)
     update = rms_norm(_gated_mlp(normed, layer.mlp, None, step), layer.post_feedforward_layernorm, family)
-    return ops.map("a + b", ["a", "b"], [x, update]).view(hidden.shape)
+    total = (
+        x + update if torch.is_grad_enabled() or x.dtype != update.dtype else ops.map("a + b", ["a", "b"], [x, update])
+    )
+    return total.view(hidden.shape)
 
 
 def _add_and_norm(x: Tensor, output: Any, residual: Tensor) -> Tensor:
     norm = output.LayerNorm
-    return ops.layer_norm(linear(x, output.dense, residual=residual), local(norm.weight), local(norm.bias), norm.eps)
+    if output.dropout.training and output.dropout.p:
+        total = output.dropout(linear(x, output.dense)) + residual
+    else:
+        total = linear(x, output.dense, residual=residual)
+    return ops.layer_norm(total, local(norm.weight), local(norm.bias), norm.eps)
 
 
 def encoder_layer(hidden: Tensor, layer: Any, step: Step) -> Tensor:
@@ -214,7 +232,10 @@ def encoder_layer(hidden: Tensor, layer: Any, step: Step) -> Tensor:
     q, k, v = (_heads(one, len(hidden), attention.attention_head_size) for one in projections(x, modules))
     attended = _rows(_attend(q, k.transpose(1, 2), v.transpose(1, 2), attention, step))
     x = _add_and_norm(attended, layer.attention.output, x)
-    wide = linear(x, layer.intermediate.dense, activation=activation_of(layer.intermediate.intermediate_act_fn))
+    dense, activation = layer.intermediate.dense, layer.intermediate.intermediate_act_fn
+    wide = (
+        activation(linear(x, dense)) if has_adapters(dense) else linear(x, dense, activation=activation_of(activation))
+    )
     return _add_and_norm(wide, layer.output, x).view(hidden.shape)
 
 

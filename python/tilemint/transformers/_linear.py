@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .._frameworks import Tensor
+from ._lora import adapted, base_of, has_adapters
 from ._packed import PackedLinear
 from ._shards import all_reduced, local, rank_in, sharded_dimension
 
@@ -20,11 +21,22 @@ def _layout(module: Any) -> int | None:
     return module.matrix.layout if isinstance(module, PackedLinear) else None
 
 
+def normalized(x: Tensor, options: dict[str, Any]) -> Tensor:
+    """Takes the norm out of the options of a product, if they have one, and applies it."""
+    norm = {name.removeprefix("norm_"): options.pop(name) for name in list(options) if name.startswith("norm_")}
+    return ops.rms_norm(x, **norm) if norm else x
+
+
 def linear(x: Tensor, module: Any, *, gate: Any = None, residual: Tensor | None = None, **options: Any) -> Tensor:
-    """`gate` is another linear layer."""
+    """`gate` is another linear layer. With adapters there is neither a gate nor an activation."""
+    if has_adapters(module):
+        x = normalized(x, options)
+        result = adapted(linear(x, base_of(module), **options), x, module)
+        return result if residual is None else result + residual
+    module, gate = base_of(module), base_of(gate)
     if gate is not None:
         options.update(gate=_operand(gate), gate_bias=local(gate.bias))
-    if sharded_dimension(getattr(module, "weight", None)) == 1:
+    if sharded_dimension(module.weight) == 1:
         bias = local(module.bias) if rank_in(module.weight) == 0 else None
         return all_reduced(ops.gemm(x, _operand(module), bias=bias, **options), module.weight, residual)
     return ops.gemm(x, _operand(module), weights=_layout(module), bias=local(module.bias), residual=residual, **options)
@@ -63,21 +75,32 @@ def joined(parameters: Sequence[Tensor]) -> Tensor | None:
     return first.as_strided((sum(len(part) for part in parts), *first.shape[1:]), first.stride())
 
 
+def _as_one(parameters: Sequence[Tensor]) -> Tensor | None:
+    """A traced graph cannot know where its inputs will lie. And training leaves them where they are, since FSDP and
+    optimisers may have put them there."""
+    if torch.is_grad_enabled():
+        return torch.cat(list(parameters))
+    return None if torch.compiler.is_compiling() else joined(parameters)
+
+
 def projections(x: Tensor, modules: Sequence[Any], **options: Any) -> Sequence[Tensor]:
     """The results of several linear layers, from one product where that can be had. It takes the options."""
+    if any(map(has_adapters, modules)):
+        x = normalized(x, options)
+        results = projections(x, [base_of(module) for module in modules], **options)
+        return [adapted(result, x, module) for result, module in zip(results, modules, strict=True)]
+    modules = [base_of(module) for module in modules]
     first, biases = modules[0], [module.bias for module in modules if module.bias is not None]
-    is_traced = torch.compiler.is_compiling()  # a traced graph cannot know where its inputs will lie
     if isinstance(first, PackedLinear):
-        bias = None if not biases or is_traced else joined(biases)
+        bias = _as_one(biases) if biases else None
         bias = torch.cat(biases) if biases and bias is None else bias
         whole = ops.gemm(x, first.matrix.data, weights=first.matrix.layout, bias=bias, **options)
         return list(whole.split([module.out_features for module in modules], -1))
-    if not is_traced and len(biases) in (0, len(modules)):
-        weight, bias = joined([module.weight for module in modules]), joined(biases) if biases else None
+    if len(biases) in (0, len(modules)):
+        weight, bias = _as_one([module.weight for module in modules]), _as_one(biases) if biases else None
         if weight is not None and (bias is not None or not biases):
             return list(
                 ops.gemm(x, weight.T, bias=bias, **options).split([len(local(one.weight)) for one in modules], -1)
             )
-    if "norm_weight" in options:
-        x = ops.rms_norm(x, options["norm_weight"], options["norm_eps"], zero_centered=options["norm_zero_centered"])
+    x = normalized(x, options)
     return [linear(x, module) for module in modules]

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from .._frameworks import Tensor
+from . import _lora
 from ._classes import stock_class
 from ._families import ACTIVATIONS, Family
 from ._packed import Matrix, PackedExperts, PackedLinear
@@ -22,6 +23,14 @@ _PARALLEL_HOOKS = "torch.distributed.tensor.", "transformers.distributed.tensor_
 
 def is_on_gpu(tensor: Tensor) -> bool:
     return bool(tensor.is_cuda)
+
+
+def type_for(tensor: Tensor) -> Any:
+    """That in which a product of it is computed, or None if that is not one of ours."""
+    if tensor.dtype in DTYPES:
+        return tensor.dtype
+    is_lowered = tensor.dtype == torch.float32 and torch.is_autocast_enabled(tensor.device.type)
+    return torch.get_autocast_dtype(tensor.device.type) if is_lowered else None
 
 
 def global_hooks() -> list[Any]:
@@ -39,7 +48,7 @@ def is_hooked(module: Any, *, passed_over: tuple[str, ...] = ()) -> bool:
 def is_patched(module: Any) -> bool:
     """Whether its class has been given another `forward`."""
     return not getattr(stock_class(module).forward, "__module__", "").startswith(
-        ("torch.", "transformers.", "tilemint.")
+        ("torch.", "transformers.", "tilemint.", "peft.")
     )
 
 
@@ -80,45 +89,52 @@ def _in_sharding(layer: Any, family: Family) -> str | None:
 def _in_parameter(name: str, parameter: Tensor, dtype: Any) -> str | None:
     if type(parameter) not in (nn.Parameter, torch.Tensor) and not is_dtensor(parameter):
         return f"its {name} is a {type(parameter).__name__}"
-    if parameter.dim() > 1 and (parameter.dtype not in DTYPES or dtype not in (None, parameter.dtype)):
-        return f"its {name} is {parameter.dtype}, and not {dtype or 'bfloat16 or float16'}"
+    if parameter.dim() > 1 and (
+        parameter.dtype not in (*DTYPES, torch.float32) or dtype not in (None, parameter.dtype)
+    ):
+        return f"its {name} is {parameter.dtype}, and not {dtype or 'bfloat16, float16 or float32'}"
     return None
 
 
 def in_layer(layer: Any, family: Family, dtype: Any = None) -> str | None:
-    """`dtype` is that of its input, in a call."""
+    """`dtype` is that of its input, in a call. That may be float32 under autocast."""
     if family.is_encoder and layer.is_decoder:
         return "it is a decoder"
     if dtype is not None and global_hooks():
         return "all modules have a hook"
-    is_sharded, home = False, type(layer).__module__
+    is_sharded, home, adapted = False, type(layer).__module__, "\0"
     for path, part in layer.named_modules(remove_duplicate=False):
-        kind = type(part)
-        if not _is_expected(path, kind, home):
+        kind, is_adapter = type(part), path.startswith(adapted) and not path.startswith(f"{adapted}base_layer")
+        if _lora.is_adapted(part) and path.endswith(_LINEARS):
+            if reason := _lora.obstacle(part):
+                return f"its {path} {reason}"
+            adapted = f"{path}."
+        elif not is_adapter and not _is_expected(path.removesuffix(".base_layer"), kind, home):
             return f"its {path} is a {kind.__module__}.{kind.__name__}"
         if is_patched(part):
             return f"the forward of {kind.__name__} has been patched"
-        if dtype is not None and part.training and (kind is nn.Dropout or kind.__name__.endswith("Attention")):
-            return f"its {path} is in training mode"
         may_be_parallel = kind is nn.Linear or kind.__name__.endswith(("Experts", "Router"))
         if path and is_hooked(part, passed_over=_PARALLEL_HOOKS if may_be_parallel else ()):
             return f"its {path} has a hook"
         for name, parameter in part._parameters.items():
-            if parameter is not None and (reason := _in_parameter(f"{path}.{name}", parameter, dtype)):
+            if parameter is not None and (
+                reason := _in_parameter(f"{path}.{name}", parameter, None if is_adapter else dtype)
+            ):
                 return reason
             is_sharded = is_sharded or is_dtensor(parameter)
     if not family.is_encoder and not family.mla:
         attention = layer.self_attn
-        if len({isinstance(one, PackedLinear) for one in (attention.q_proj, attention.k_proj, attention.v_proj)}) > 1:
+        projections = map(_lora.base_of, (attention.q_proj, attention.k_proj, attention.v_proj))
+        if len({isinstance(one, PackedLinear) for one in projections}) > 1:
             return "only some of its q_proj, k_proj and v_proj are quantised"
+    if is_sharded and (adapted != "\0" or (dtype is not None and (torch.is_grad_enabled() or dtype not in DTYPES))):
+        return "it is sharded, and has adapters, is of float32, or is not under torch.no_grad()"
     return _in_sharding(layer, family) if is_sharded else None
 
 
-def in_input(x: Tensor, module: Any) -> str | None:
-    if module.training:
-        return "it is in training mode; call model.eval()"
+def in_input(x: Tensor) -> str | None:
     if not is_on_gpu(x):
         return f"its input is on the device {x.device}"
-    if x.dtype not in DTYPES or is_dtensor(x):
-        return f"its input is a {type(x).__name__} of {x.dtype}"
-    return None
+    if is_dtensor(x):
+        return f"its input is a {type(x).__name__}"
+    return None if type_for(x) else f"its input is {x.dtype}, outside autocast"

@@ -48,16 +48,23 @@ class _SavesStockLayout(nn.Module):
         super()._load_from_state_dict(given, prefix, *rest)
 
 
-class PackedLinear(_SavesStockLayout):
+class PackedLinear(_SavesStockLayout, nn.Linear):
+    """It is a Linear, so that PEFT gives it adapters."""
+
     stock_names = ("weight",)
 
     def __init__(self, stock: Any, matrix: Matrix, first: int) -> None:
         """Its rows of the matrix start at `first`."""
-        super().__init__()
+        nn.Module.__init__(self)
         self.in_features, self.out_features, self.first = stock.in_features, stock.out_features, first
         self.matrix = matrix
         self.register_parameter("bias", stock.bias)
         self.train(stock.training)
+
+    @property
+    def weight(self) -> Tensor:
+        """It has no elements. PEFT looks here for the device and the type of an adapter."""
+        return self.matrix.like
 
     def stock_weights(self) -> Sequence[Tensor]:
         return [self.matrix.dequantized().narrow(0, self.first, self.out_features)]

@@ -26,7 +26,7 @@ def sharded_dimension(tensor: Tensor) -> int | None:
 
 def is_column_then_row_parallel(columns: Sequence[Any], row: Any) -> bool:
     """Whether these linear layers are all whole, or else sharded as in Megatron-LM."""
-    found = [sharded_dimension(getattr(linear, "weight", None)) for linear in (*columns, row)]
+    found = [sharded_dimension(linear.weight) for linear in (*columns, row)]
     return found in ([None] * len(found), [0] * len(columns) + [1])
 
 

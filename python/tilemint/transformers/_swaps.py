@@ -1,5 +1,6 @@
 """What stands in for the `forward` of a layer and of the output head. The modules and their parameters stay."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -25,12 +26,18 @@ def _runs_as_stock(layer: Any, family: Family, x: Tensor, attention: Any, option
     config = attention.config
     if asks_for(("output_attentions", "output_router_logits"), config, options) or x.numel() == 0:
         return True
-    reason = _obstacles.in_input(x, layer) or _obstacles.in_layer(layer, family, x.dtype)
+    reason = _obstacles.in_input(x) or _obstacles.in_layer(layer, family, x.dtype)
     if reason is None and config._attn_implementation not in MASKS_LIKE_OURS:
         reason = f"its attention implementation is {config._attn_implementation}"
     if reason is not None and not torch.compiler.is_compiling():
         warnings.warn(f"tilemint runs a {type(layer).__name__} as stock, since {reason}", stacklevel=2)
     return reason is not None
+
+
+def _own_types(x: Tensor) -> Any:
+    """A layer of 16 bits keeps to its type under autocast."""
+    is_needed = x.dtype in _obstacles.DTYPES and torch.is_autocast_enabled(x.device.type)
+    return torch.autocast(x.device.type, enabled=False) if is_needed else contextlib.nullcontext()
 
 
 def _masks(mask: Tensor | None, attention: Any, x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +53,8 @@ def decoder_layer_forward(layer: Any, family: Family, hidden_states: Tensor, *mo
     pairs = (attention.qk_rope_head_dim if family.mla else attention.head_dim) // 2
     cos, sin = (table[..., :pairs] for table in options["position_embeddings"])
     masks = _masks(options.get("attention_mask"), attention, hidden_states, options)
-    return decoder_layer(hidden_states, layer, family, Step(masks, cos, sin, options.get("past_key_values")))
+    with _own_types(hidden_states):
+        return decoder_layer(hidden_states, layer, family, Step(masks, cos, sin, options.get("past_key_values")))
 
 
 def encoder_layer_forward(
@@ -55,7 +63,8 @@ def encoder_layer_forward(
     attention = layer.attention.self
     if options.get("past_key_values") is not None or _runs_as_stock(layer, family, hidden_states, attention, options):
         return stock_class(layer).forward(layer, hidden_states, attention_mask, *more, **options)
-    return encoder_layer(hidden_states, layer, Step(_masks(attention_mask, attention, hidden_states, options)))
+    with _own_types(hidden_states):
+        return encoder_layer(hidden_states, layer, Step(_masks(attention_mask, attention, hidden_states, options)))
 
 
 def encoder_masks(model: Any, **options: Any) -> tuple[Tensor | None, Tensor | None]:
@@ -72,6 +81,6 @@ def encoder_masks(model: Any, **options: Any) -> tuple[Tensor | None, Tensor | N
 def head_forward(head: Any, x: Tensor) -> Tensor:
     weight = head.weight
     is_plain = type(weight) is torch.nn.Parameter and weight.dtype == x.dtype
-    if _obstacles.in_input(x, head) or not is_plain or (weight.requires_grad and torch.is_grad_enabled()):
+    if _obstacles.in_input(x) or not is_plain:
         return stock_class(head).forward(head, x)
     return linear(x.reshape(-1, x.shape[-1]), head).view(*x.shape[:-1], len(weight))

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/attention/schema.toml. Do not edit.
-// schema f773111122502a47
+// schema 35f0bc71db2a3fa4
 #pragma once
 
 #include "dispatch/fields.hpp"

@@ -52,6 +52,7 @@ Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, con
   if (search.kind != Search::usual) return {};
   const AttentionProblem& p = problem.forward;
   BackwardPlan plan{backward_tiling(problem, target)};
+  plan.tiling.variant = plan.tiling.queries == 128 ? 10 : 8;
   const auto env = [](const char* name, auto& value) { if (const char* text = std::getenv(name)) value = std::atoi(text); };
   env("XQ", plan.tiling.queries), env("XS", plan.tiling.stages), env("XV", plan.tiling.variant), env("XK", plan.tiling.keys), env("XO", plan.tiling.staged);
   const std::int64_t tiles = slots_of(p.keys, plan.tiling.keys, p.ragged_keys, p.batch);

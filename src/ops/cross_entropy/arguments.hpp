@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/cross_entropy/schema.toml. Do not edit.
-// schema 7abe68972a26f05f
+// schema 8cda149dee36b386
 #pragma once
 
 #include "dispatch/fields.hpp"

@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/rows_backward/schema.toml. Do not edit.
-// schema 05d2a759c9d27ba5
+// schema 759e25b3585a8c39
 #pragma once
 
 #include "dispatch/fields.hpp"
