@@ -15,7 +15,7 @@ from tilemint.transformers import accelerate
 
 from . import ROOT
 from .method import DEVICE, Tensor, call_in_turn, normal, relative_error
-from .model import BACKENDS
+from .model import BACKENDS, drop_masks
 from .row import Row
 
 TOKENS = 8192
@@ -72,7 +72,9 @@ def _step(model: Any, optimizer: Any, tokens: Tensor, backend: str) -> Tensor:
 def steps(batches: Sequence[int] = (4, 1), backends: Sequence[str] = ("cuDNN",)) -> Iterator[Row]:
     """Forward, backward and fused AdamW, in bf16. The memory is that beyond the weights and the optimiser's state."""
     stock = runpy.run_path(str(ROOT / "examples/llama.py"))["random_model"]().train()
-    ours, compiled = accelerate(copy.deepcopy(stock)), torch.compile(stock, dynamic=False)
+    ours = accelerate(copy.deepcopy(stock))
+    drop_masks(stock)
+    compiled = torch.compile(stock, dynamic=False)
     own_state, state = (torch.optim.AdamW(model.parameters(), 1e-5, fused=True) for model in (ours, stock))
     for batch in batches:
         tokens = torch.randint(stock.config.vocab_size, (batch, TOKENS // batch), device=DEVICE)

@@ -43,9 +43,22 @@ class AsyncMatmuls {
 #endif
   }
 
+  /// A hint to compute this tile of float now. ptxas would otherwise put that off until after the next wait.
+  template <class ATile>
+  TILE_INLINE void compute_now([[maybe_unused]] const ATile& tile) const {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (Block::computes) {
+      u32 all = 0;
+      detail::each_register<ATile>([&](int i, int j) { all |= bit_cast<u32>(tile.registers.at[i][j]); });
+      ptx::branch_on(all);
+    }
+#endif
+  }
+
  private:
   template <bool add, class Acc, class Left, class Right>
-  TILE_INLINE auto start([[maybe_unused]] Acc& acc, [[maybe_unused]] const Left& left, [[maybe_unused]] const Right& right) const {
+  TILE_INLINE auto start([[maybe_unused]] Acc& acc, [[maybe_unused]] const Left& left,
+                         [[maybe_unused]] const Right& right) const {
     static_assert(detail::check_product<Acc, Left, Right>());
     static_assert(detail::is_half<typename Right::Element>, "AsyncMatmuls multiply bf16 or f16");
     if constexpr (Block::computes) {
@@ -59,6 +72,47 @@ class AsyncMatmuls {
   }
 
   u32 warpgroup_ = 0;  // NOLINT(clang-diagnostic-unused-private-field): only wgmma needs it
+};
+
+/// A hint that two warpgroups should start their AsyncMatmuls in turn, so that one's matmuls run beside the other's
+/// arithmetic. Make it once, outside the loops.
+template <class Block>
+class Turns {
+ public:
+  TILE_INLINE explicit Turns(Block /*block*/) {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (applies()) {
+      warpgroup_ = Block::Plan::warp() / 4;
+      if (warpgroup_ == 1) give();
+    }
+#endif
+  }
+  Turns(const Turns&) = delete;
+  TILE_INLINE ~Turns() {
+    if (warpgroup_ == 0) take();
+  }
+
+  TILE_INLINE void take() const {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (applies()) ptx::named_barrier(lowering::first_ping_pong_barrier + warpgroup_, 256);
+#endif
+  }
+
+  TILE_INLINE void give() const {
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+    if constexpr (applies()) ptx::named_barrier_arrive(lowering::first_ping_pong_barrier + 1 - warpgroup_, 256);
+#endif
+  }
+
+ private:
+#if TILE_HAS_TMA && !TILE_MMA_SYNC
+  static constexpr bool applies() {
+    if constexpr (Block::computes) return Block::Plan::warpgroups == 2 && !Block::Plan::ping_pongs;
+    return false;
+  }
+#endif
+
+  u32 warpgroup_ = 0;
 };
 
 }  // namespace tile

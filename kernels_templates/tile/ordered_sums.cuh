@@ -12,18 +12,20 @@ namespace tile {
 /// A parameter. Each sum is a tile of Rows x Cols, whose elements lie in an order that only load_sum() knows.
 template <int Rows, int Cols>
 struct OrderedSums {
-  static_assert(Rows % 16 == 0 && Cols % 16 == 0, "the sides of OrderedSums are multiples of 16");
+  static_assert(Rows % 64 == 0 && Cols % 16 == 0, "OrderedSums have a multiple of 64 rows, and of 16 columns");
 
   Tensor<f32> totals;  ///< [sums, Rows * Cols], dense and aligned. It need not be cleared.
-  Tensor<u32> counts;  ///< [sums, 1]: the tiles that each has had, which is 0 before the launch.
+  Tensor<u32> counts;  ///< [sums, 4], dense, and 0 before the launch.
   detail::SumBuffer<Rows * Cols> buffer;
 };
 
 namespace detail {
 
-/// As the tensor cores have them: a thread's two pairs of each 16 x 8 are neighbours.
+/// As the tensor cores have them: a thread's two pairs of each 16 x 8 are neighbours. And what a warpgroup holds
+/// lies in few pieces.
 TILE_INLINE constexpr u32 place_in_sum(u32 row, u32 col, u32 cols) {
-  return row / 16 * 16 * cols + col / 8 * 128 + row % 8 * 16 + col % 8 / 2 * 4 + row / 8 % 2 * 2 + col % 2;
+  return row / 64 * 64 * cols + col / 8 * 512 + row % 64 / 16 * 128 + row % 8 * 16 + col % 8 / 2 * 4 + row / 8 % 2 * 2 +
+         col % 2;
 }
 
 /// Calls f(place, elements...) for this thread's elements of a tile, which on a GPU come four at a time.
@@ -53,23 +55,33 @@ template <int Rows, int Cols, class ATile>
 TILE_INLINE auto add_in_turn([[maybe_unused]] OrderedSums<Rows, Cols>& sums, [[maybe_unused]] Index index,
                              [[maybe_unused]] u32 turn, [[maybe_unused]] const ATile& tile) {
   using namespace detail;
-  static_assert(is_tile<ATile> && is_same_v<typename ATile::Element, float> && ATile::rows == Rows &&
-                    ATile::cols == Cols,
-                "add_in_turn() takes a tile of float with the shape of the OrderedSums");
+  static_assert(
+      is_tile<ATile> && is_same_v<typename ATile::Element, float> && ATile::rows == Rows && ATile::cols == Cols,
+      "add_in_turn() takes a tile of float with the shape of the OrderedSums");
   static_assert(check_shared_memory<typename ATile::Block>());
   if constexpr (ATile::Block::computes) {
     f32* const total = sums.totals.data + index * (Rows * Cols);
-    u32* const count = sums.counts.data + index;
+    u32* const count = sums.counts.data + 4 * index;
 #if !TILE_ON_GPU
-    expect(index >= 0 && index < sums.totals.rows() && index < sums.counts.rows() && sums.totals.cols() == Rows * Cols,
+    expect(index >= 0 && index < sums.totals.rows() && index < sums.counts.rows() && sums.counts.cols() == 4 &&
+               sums.totals.cols() == Rows * Cols,
            "add_in_turn() names a sum that does not exist");
     expect(turn == 0 ? *count == 0 : *count >= turn, "the turn of add_in_turn() has passed, or would never come");
     each_in_sum(tile, [&](u32 place, float value) { total[place] = turn == 0 ? value : total[place] + value; });
     ++*count;
 #elif TILE_HAS_TMA
-    lowering::post_sum(sums.buffer, total, count, turn, [&](u32 address) {
-      each_in_sum(tile, [&](u32 place, auto... values) { shared_as<Vector<f32, 4>>(address + 4 * place) = {values...}; });
-    });
+    constexpr int warpgroups = ATile::Block::Plan::warpgroups;
+    using Parts = lowering::SumParts<warpgroups>;
+    using Across = typename ATile::ColSide::Axis;
+    static_assert(Across::warps == 1 || Rows == 64, "warpgroups stand side by side only in OrderedSums of 64 rows");
+    auto& buffer = sums.buffer;
+    Parts::post(buffer.posts, buffer.number, total, count + buffer.number % warpgroups, turn,
+                256 * (Across::warps > 1 ? Across::warp_span : Cols), [&] {
+                  each_in_sum(tile, [&](u32 place, auto... values) {
+                    shared_as<Vector<f32, 4> >(buffer.address + 4 * place) = {values...};
+                  });
+                });
+    buffer.number = Parts::after(buffer.number, warpgroups);
 #else
     if (threadIdx.x == 0) ptx::wait_for_count(count, turn);
     __syncthreads();
@@ -89,8 +101,8 @@ TILE_INLINE auto add_in_turn([[maybe_unused]] OrderedSums<Rows, Cols>& sums, [[m
   }
 }
 
-/// In a later kernel with matmuls' layouts: a tile's rows of sum number `index` from `first_row` on, which is a multiple
-/// of 16. The sums have the tile's columns, and one that has had no tile is zero.
+/// In a later kernel with matmuls' layouts: a tile's rows of sum number `index` from `first_row` on, which is a
+/// multiple of 64. The sums have the tile's columns, and one that has had no tile is zero.
 template <int Rows = 0, int Cols = 0, class Block>
 TILE_INLINE auto load_sum(Block block, [[maybe_unused]] const Tensor<const f32>& totals,
                           [[maybe_unused]] const Tensor<const u32>& counts, [[maybe_unused]] Index index,
@@ -98,7 +110,7 @@ TILE_INLINE auto load_sum(Block block, [[maybe_unused]] const Tensor<const f32>&
   auto tile = zeros<float, Rows, Cols>(block);
   if constexpr (Block::computes) {
     using ATile = decltype(tile);
-    detail::expect(first_row % 16 == 0 && (first_row + ATile::rows) * ATile::cols <= totals.cols(),
+    detail::expect(first_row % 64 == 0 && (first_row + ATile::rows) * ATile::cols <= totals.cols(),
                    "load_sum() names rows that a sum does not have");
     const f32* const total = totals.data + index * totals.cols() + first_row * ATile::cols;
     if (counts(index, 0) == 0) return tile;

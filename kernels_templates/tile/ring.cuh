@@ -100,22 +100,38 @@ struct Scratch {
   detail::SharedAddress address;
 };
 
+/// Room for two computed tiles, which alternate: see pass().
+template <class T, int Rows, int Cols>
+struct Relay {
+  static_assert(detail::check_shared_shape<T, Rows, Cols, row_major>());
+  static constexpr int tile_bytes = detail::SharedLayout<T, Rows, Cols>::padded_bytes;
+
+  TILE_INLINE Relay(detail::SharedAddress address, detail::SharedAddress barrier)
+      : address(address), barrier(barrier) {}
+  Relay(const Relay&) = delete;  // a copy would lose its place: pass it by reference
+
+  detail::SharedAddress address;
+  detail::SharedAddress barrier;
+  u32 phase = 0;
+};
+
 namespace detail {
 
 /// A SumBuffer takes the room of so many stages' barriers.
-inline constexpr int sum_buffer_slots = 4;
+inline constexpr int sum_buffer_slots = 6;
 
 /// Where a tile of OrderedSums waits for TMA. The other lowerings add it straight from registers.
 template <int elements>
 struct SumBuffer {
   static constexpr int bytes = TILE_HAS_TMA ? 4 * elements : 0;
 
-  TILE_INLINE SumBuffer(SharedAddress address, SharedAddress post) : address(address), post(post) {}
+  TILE_INLINE SumBuffer(SharedAddress address, SharedAddress posts, u32 warpgroup = 0)
+      : address(address), posts(posts), number(warpgroup) {}
   SumBuffer(const SumBuffer&) = delete;  // a copy would lose count: pass OrderedSums by reference
 
   SharedAddress address;
-  SharedAddress post;
-  u32 rounds = 0;
+  SharedAddress posts;
+  u32 number;  ///< Of this warpgroup's next part; see SumParts.
 };
 
 }  // namespace detail

@@ -24,6 +24,7 @@
 #include "tile/random.cuh"
 #include "tile/ranges.cuh"
 #include "tile/reduce.cuh"
+#include "tile/relay.cuh"
 #include "tile/reshape.cuh"
 #include "tile/scale_tensors.cuh"
 #include "tile/softmax.cuh"

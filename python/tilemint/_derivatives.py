@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from . import _operations
 from ._frameworks import Tensor
 
 ops = torch.ops.tilemint
@@ -194,6 +195,11 @@ class _Experts(Derivative):
         return {"residual": incoming[0]} | (super().backward(given, incoming, rest) if rest else {})
 
 
+def _scaled_in_place(x: Tensor, factor: Tensor) -> Tensor:
+    """PyTorch would round the factor to the type of x, and take four times as long."""
+    return _operations.map("x * factor", x=x, factor=factor, out=x)
+
+
 class _LinearLoss(Derivative):
     """The forward pass finds the gradients while it has the logits, and the backward pass only scales them.
 
@@ -217,7 +223,7 @@ class _LinearLoss(Derivative):
         early = kept.get("early")
         if not early or torch.is_grad_enabled():  # a second pass, or one that autograd records
             return super().backward(self._taken(kept), incoming, wrt)
-        found = {name: early[name].mul_(incoming[0]) for name in wrt}
+        found = {name: _scaled_in_place(early[name], incoming[0]) for name in wrt}
         early.clear()
         return found
 

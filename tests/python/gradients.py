@@ -25,8 +25,10 @@ def assert_near(name, got, wanted, limit, floor=0.0):
     assert error <= limit * size, f"{name} is off by {error:.3g} of {size:.3g}"
 
 
-def check(ours, exact, inputs, limit, floor=0.0, frozen=(), incoming=None):
-    """Both take the inputs by name. incoming(result) makes a result's gradient. Gives our gradients."""
+def check(ours, exact, inputs, limit, floor=0.0, frozen=(), incoming=None, summed=None):
+    """Both take the inputs by name. incoming(result) makes a result's gradient. Gives our gradients.
+
+    `summed` says of how many terms the elements of an input's gradient are sums, whose errors add up."""
     own = {name: one.detach().requires_grad_(name not in frozen) for name, one in inputs.items()}
     wide = {
         name: one.detach().double().nan_to_num(0, torch.inf, -torch.inf).requires_grad_() for name, one in own.items()
@@ -45,5 +47,5 @@ def check(ours, exact, inputs, limit, floor=0.0, frozen=(), incoming=None):
         assert_near("a result", got.nan_to_num(torch.nan, 0, 0), value.nan_to_num(torch.nan, 0, 0), limit, floor)
     for name, got, value in zip(names, found, expected, strict=True):
         assert got.dtype == own[name].dtype
-        assert_near(f"the gradient of {name}", got, value, limit, floor)
+        assert_near(f"the gradient of {name}", got, value, limit, floor * (summed or {}).get(name, 1) ** 0.5)
     return dict(zip(names, found, strict=True))

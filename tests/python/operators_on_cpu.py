@@ -10,6 +10,7 @@ import functools
 import torch
 
 import tilemint.torch  # noqa: F401
+from tilemint import _derivatives
 from tilemint._torch_adapter import _laid_out_like
 
 _kernels = []
@@ -212,6 +213,9 @@ def map(expression, names, tensors, numbers=(), *, out_dtype=None):
     known = {"cosf": torch.cos, "sinf": torch.sin, "index": torch.arange(shape.numel()).view(shape)}
     known |= {"exp": torch.exp, "erfc": torch.erfc, "decltype": lambda _: float}
     return eval(expression, known | dict(zip(names, (*tensors, *numbers), strict=True))).to(out_dtype)
+
+
+_derivatives._scaled_in_place = torch.Tensor.mul_
 
 
 @on_cpu

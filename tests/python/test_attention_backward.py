@@ -159,7 +159,8 @@ CASES = [
 def test_gradients_on_random_shapes(torch, g, dims, features):
     for seed in range(4):
         case = Case(torch, g, random.Random(f"{seed} {features}"), dims, features.split())
-        found = g.check(case.ours, case.exact, case.inputs, 2 * g.rounding_of(case.dtype), floor=0.02)
+        limit, summed = 2 * g.rounding_of(case.dtype), {"sinks": sum(case.queries)}
+        found = g.check(case.ours, case.exact, case.inputs, limit, floor=0.02, summed=summed)
         for name in "qkv":
             assert not found[name][case.inputs[name].isnan()].any()
 

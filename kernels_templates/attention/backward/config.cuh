@@ -15,10 +15,12 @@ struct BackwardTiling {
   bool staged = true;   ///< dK and dV go through shared memory.
   bool ragged = false;  ///< The queries are, so their tiles must be cut.
   bool chunked = false;
-  int variant = 0;
 
   /// Two warpgroups share 64 keys, and each has half of the columns.
   [[nodiscard]] constexpr bool is_side_by_side() const { return keys == 64 && warps == 8; }
+
+  /// dQ needs the dS of both warpgroups. Where registers allow, it is a step late, so that neither waits for the other.
+  [[nodiscard]] constexpr bool is_staggered() const { return keys == 128 && queries == 64; }
 
   bool operator==(const BackwardTiling&) const = default;
 };

@@ -10,7 +10,9 @@ namespace tilemint::kernels {
 struct Turn {
   int word;
 
-  TILE_INLINE static Turn of(u32 number, bool is_changed) { return {static_cast<int>(2 * number + (is_changed ? 1 : 0))}; }
+  TILE_INLINE static Turn of(u32 number, bool is_changed) {
+    return {static_cast<int>(2 * number + (is_changed ? 1 : 0))};
+  }
   TILE_INLINE bool is_skipped() const { return word < 0; }
   TILE_INLINE bool is_changed() const { return word % 2 == 1; }  ///< A mask hides or changes some of the scores.
   TILE_INLINE u32 number() const { return static_cast<u32>(word) / 2; }
@@ -26,14 +28,16 @@ struct BackwardMasks {
 
   Tensor<const Mask, 4> mask;
   Tensor<const bool, 4> blocks;
-  u32 block_size;         ///< A multiple of 16.
+  u32 block_size;        ///< A multiple of 16.
   Tensor<i32, 3> turns;  ///< [heads, tiles of keys, slots of queries], as find_turns writes them.
 
   /// To transposed scores, with their corner at that query and key.
   template <class Scores>
   TILE_INLINE void apply(Scores& scores, u32 batch, u32 head, u32 query, u32 key) const {
     const auto block = like(scores);
-    const auto masked = [](float score, Mask value) { return value == hidden ? -infinity : adds ? score + value : score; };
+    const auto masked = [](float score, Mask value) {
+      return value == hidden ? -infinity : adds ? score + value : score;
+    };
     if constexpr (options.mask_of_keys) {
       scores = map(masked, scores, load<0, 1>(block, transposed(mask.at(batch, head, 0, key)), hidden));
     } else if constexpr (options.has_mask) {
@@ -52,7 +56,8 @@ struct BackwardMasks {
         u32 bits = 0;
         TILE_NO_UNROLL
         for (u32 group = 0; group < Scores::cols / 16; ++group)
-          bits |= u32{for_rule(blocks)(batch, head, (query + 16 * group) / block_size, (key + row) / block_size)} << group;
+          bits |= u32{for_rule(blocks)(batch, head, (query + 16 * group) / block_size, (key + row) / block_size)}
+                  << group;
         return bits;
       };
       scores = map([](float score, u32 bits, u32 col) { return (bits >> col / 16 & 1) != 0 ? score : -infinity; },
@@ -72,21 +77,24 @@ struct find_turns {
     const auto either = [](int a, int b) { return a | b; };
     int flags = 1;
     if constexpr (options.has_mask) {
-      const auto of_value = [](Mask value) { return int{value != Masks::hidden} | int{value != Masks::unchanged} << 1; };
+      const auto of_value = [](Mask value) {
+        return int{value != Masks::hidden} | int{value != Masks::unchanged} << 1;
+      };
       const auto values = load(block, masks.mask.at(batch, head, options.mask_of_keys ? 0 : query, key), Masks::hidden);
       flags = scalar(col_reduce(row_reduce(map(of_value, values), 0, either), 0, either));
     }
     if constexpr (options.has_block_mask) {
       const auto count_seen = range_sum(block, 0, queries / 16 * (keys / 16), [&](u32 i) {
         const u32 size = masks.block_size;
-        return u32{for_rule(masks.blocks)(batch, head, (query + i / (keys / 16) * 16) / size, (key + i % (keys / 16) * 16) / size)};
+        return u32{for_rule(masks.blocks)(batch, head, (query + i / (keys / 16) * 16) / size,
+                                          (key + i % (keys / 16) * 16) / size)};
       });
       flags = count_seen == 0 ? 0 : count_seen < queries / 16 * (keys / 16) ? flags | 2 : flags;
     }
     return flags;
   }
 
-  static void run(auto block, Sequences sequences, Masks masks, u32 band) {
+  static void run(auto block, Sequences sequences, Masks masks) {
     const Tensor<i32, 3>& turns = masks.turns;
     const auto slots = static_cast<u32>(turns.cols());
     for (const Index item : items(block, turns.extent(0) * slots)) {
@@ -96,12 +104,10 @@ struct find_turns {
       if (!own.exists()) continue;
       const Bounds tiles = key_tiles_for<queries, keys>(own.sequence, own.query);
       u32 count = 0;
-      for (const Index first : steps(tiles.begin & -static_cast<int>(band), tiles.end, band)) {
-        for (Index number = tile::min<Index>(first + band, tiles.end); number-- > tile::max<Index>(first, tiles.begin);) {
-          const int flags = flags_of(block, masks, own.sequence.index, head, own.query, static_cast<u32>(number * keys));
-          const Turn turn = flags % 2 == 0 ? Turn{-1} : Turn::of(count++, flags >= 2);
-          store(turns.at(head, number, slot), full<1, 1>(block, turn.word));
-        }
+      for (const Index number : steps(tiles.begin, tiles.end, 1)) {
+        const int flags = flags_of(block, masks, own.sequence.index, head, own.query, static_cast<u32>(number * keys));
+        const Turn turn = flags % 2 == 0 ? Turn{-1} : Turn::of(count++, flags >= 2);
+        store(turns.at(head, number, slot), full<1, 1>(block, turn.word));
       }
     }
   }

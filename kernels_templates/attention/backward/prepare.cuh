@@ -22,10 +22,10 @@ struct BackwardCounters {
 };
 
 /// out and grad_out are [batch, heads, queries, value dim], and lse and grad_lse have 1 for the last.
-template <class T, class Out, class Sink, class Mask, int queries, int value_dim>
+template <class T, class Out, class Sink, class Mask, int queries, int value_dim, bool has_whole_rows>
 struct prepare_backward {
-  static constexpr Shape shape{16, value_dim};
-  static constexpr int warps = 4;
+  static constexpr Shape shape{has_whole_rows && queries % 32 == 0 && value_dim <= 128 ? 32 : 16, value_dim};
+  static constexpr int warps = has_whole_rows ? 2 : 4;
   static constexpr bool adds = !meta::is_same_v<Mask, bool>;
 
   TILE_INLINE static Fault check(auto block, const Sequences& all) {
@@ -34,7 +34,8 @@ struct prepare_backward {
       if (fault.kind != Fault::none) return fault;
     }
     const auto fault_of = [&](int i) { return check_keys<KvLayout::varlen>(all, i); };
-    const int bad = range_max(block, 0, static_cast<int>(all.count), -1, [&](int i) { return fault_of(i).kind != Fault::none ? i : -1; });
+    const int bad = range_max(block, 0, static_cast<int>(all.count), -1,
+                              [&](int i) { return fault_of(i).kind != Fault::none ? i : -1; });
     return bad < 0 ? Fault{} : fault_of(bad);
   }
 
@@ -65,6 +66,8 @@ struct prepare_backward {
                   Tensor<const Sink, 1> sinks, Tensor<const Mask, 4> mask,
                   Tensor<T, 4> operand,  // gets a copy of grad_out, unless it is empty
                   QueryTerms terms, BackwardCounters counters, Sequences sequences, FaultWord faults) {
+    if constexpr (has_whole_rows)
+      out = with_whole_rows<value_dim>(out), grad_out = with_whole_rows<value_dim>(grad_out);
     constexpr u32 pieces = queries / shape.rows;
     const auto heads = static_cast<u32>(out.extent(1));
     for (const Index item : items(block, terms.lse.rows() * pieces)) {
@@ -83,20 +86,23 @@ struct prepare_backward {
       const auto rows_of = [&](const auto& tensor) {
         return tensor.slice(2, tokens.first, tokens.first + tokens.count).at(tokens.batch, head, query, 0);
       };
-      const auto put = [&](const Tensor<f32>& to, const auto& column) { store(transposed(to.at(number, place)), column); };
+      const auto put = [&](const Tensor<f32>& to, const auto& column) {
+        store(transposed(to.at(number, place)), column);
+      };
 
       const auto gradient = load(block, rows_of(grad_out));
       auto log_sum = load<0, 1>(block, rows_of(lse), -infinity);
       auto delta = row_sum(gradient * load(block, rows_of(out)));
-      if (operand.cols() > 0) store(rows_of(operand), gradient);
+      if (!has_whole_rows && operand.cols() > 0) store(rows_of(operand), gradient);
       if (grad_lse.cols() > 0) delta -= load<0, 1>(block, rows_of(grad_lse));
       const auto is_empty = log_sum == -infinity;
       delta = select(is_empty, 0.0F, delta);
-      if (terms.of_sinks.cols() > 0) put(terms.of_sinks, select(is_empty, 0.0F, -exp(float{sinks(head)} - log_sum) * delta));
+      if (terms.of_sinks.cols() > 0)
+        put(terms.of_sinks, select(is_empty, 0.0F, -exp(float{sinks(head)} - log_sum) * delta));
       if constexpr (adds) put(terms.log_ties, count_ties(block, mask, own.sequence, head, query, log_sum));
       put(terms.lse, select(is_empty, infinity, log_sum * (adds ? 1 : log2_e)));
       put(terms.delta, delta);
-      if (place == 0) store(counters.sums.at(number, 0), zeros<u32, 1, 1>(block));
+      if (place == 0) store(counters.sums.at(number, 0), zeros<u32, 1, 4>(block));
     }
   }
 };

@@ -41,7 +41,8 @@ struct QueryTile {
     const Slots<size> slots{all.query_offsets, all.count, all.query_rows};
     sequence = all.at<KvLayout::varlen>(slots.sequence_of(slot));
     const Index number = Index{slot} - slots.first_of(sequence.index);
-    query = static_cast<int>(number < 0 ? sequence.queries.count : tile::min<Index>(number * size, sequence.queries.count));
+    query =
+        static_cast<int>(number < 0 ? sequence.queries.count : tile::min<Index>(number * size, sequence.queries.count));
   }
 
   TILE_INLINE bool exists() const { return query < sequence.queries.count; }
@@ -60,9 +61,9 @@ struct KeyTile {
   TokenRange room;  ///< The rows of dK and dV that the sequence has, with those beyond its length.
   int key;          ///< Its first. In an empty slot, it is outside those.
   u32 kv_head;
-  u32 own_head;  ///< Among the parts of all KV heads.
+  u32 own_head;    ///< Among the parts of all KV heads.
   u32 first_slot;  ///< Of the sequence's queries.
-  u32 first_tile;  ///< Of those that see any of its keys.
+  u32 last_tile;   ///< Of those that see any of its keys.
   int steps;
   Bounds inner;  ///< The tiles whose queries see all of them.
 };
@@ -74,15 +75,17 @@ struct Step {
 
 /// The order of the work. A *unit* is a part of the query heads of one KV head, in one entry of k.
 ///
-/// Under a causal mask, each tile of keys starts two steps ahead of the one before it. So a unit's tiles are drawn
-/// backwards, and none has to wait for its turn. But that leaves the longest for last. Hence they are cut into *bands*,
-/// and all units' first bands come first. Where the tiles all start with the same queries, each must follow the last by
-/// about a step, for which several units are interleaved.
+/// A unit's tiles of keys are drawn in order, and each goes through its queries backwards. So a block follows the one
+/// before it, whose queries and sums it finds in L2 if it is not many steps behind. Nor may it be less than one, or it
+/// has to wait for its turn; for that, units with short work are interleaved. Under a causal mask the first tiles are
+/// the longest. So that none of those is drawn last, the tiles are cut into *bands*, and all first bands come first.
 struct BackwardSchedule {
   u32 units;
   u32 tiles;  ///< Of a unit.
-  u32 band;   ///< A power of two.
-  u32 interleaved;
+  u32 band;
+  u32 steps;    ///< An estimate for the longest tile.
+  u32 decline;  ///< If not 0, a tile has at most so many steps for each tile from it to the last.
+  u32 lead;     ///< The steps that all blocks together should take between the draws of two tiles of a unit.
   u32 kv_heads;
   u32 parts;
   u32 part_heads;
@@ -94,11 +97,13 @@ struct BackwardSchedule {
   TILE_INLINE KeyTile find(const Sequences& sequences, u32 item) const {
     const u32 first = item / (units * band) * band;
     const u32 width = tile::min(band, tiles - first);
+    const u32 own_steps = decline > 0 ? tile::min(steps, decline * (tiles - first - width / 2)) : steps;
+    const u32 interleaved = meta::clamp(lead / own_steps, 1U, units);
     const u32 first_unit = (item - first * units) / (interleaved * width) * interleaved;
     const u32 rest = item - first * units - first_unit * width;
     const u32 across = tile::min(interleaved, units - first_unit);
     const u32 unit = first_unit + rest % across;
-    auto number = static_cast<int>(first + width - 1 - rest / across);
+    auto number = static_cast<int>(first + rest / across);
     u32 index = unit / parts / kv_heads;
     if (sequences.key_offsets.cols() > 0) {
       const Slots<size> slots{sequences.key_offsets, sequences.count, sequences.key_rows};
@@ -113,24 +118,28 @@ struct BackwardSchedule {
     const u32 end = own.query_end_for(last_key);
     const u32 count = first_key <= last_key && begin < end ? (end + queries - 1) / queries - begin / queries : 0;
     const int inner_end = last_key - first_key + 1 < size ? 0 : own.query_end_for(first_key);
-    return {own, token_range(sequences.key_offsets, index, sequences.key_rows), key, unit / parts % kv_heads, unit % (parts * kv_heads),
-            static_cast<u32>(Slots<queries>{sequences.query_offsets, sequences.count, sequences.query_rows}.first_of(index)),
-            begin / queries, static_cast<int>(count * part_heads), {ceil_div(own.first_query_for(last_key), queries), inner_end / queries}};
+    return {own,
+            token_range(sequences.key_offsets, index, sequences.key_rows),
+            key,
+            unit / parts % kv_heads,
+            unit % (parts * kv_heads),
+            static_cast<u32>(
+                Slots<queries>{sequences.query_offsets, sequences.count, sequences.query_rows}.first_of(index)),
+            (end - 1) / queries,
+            static_cast<int>(count * part_heads),
+            {ceil_div(own.first_query_for(last_key), queries), inner_end / queries}};
   }
 
   /// All heads take a tile of queries before the next, so that the blocks keep their distance.
   TILE_INLINE Step step_at(const KeyTile& work, u32 number) const {
-    return {work.first_tile + number / part_heads, work.own_head * part_heads + number % part_heads};
+    return {work.last_tile - number / part_heads, work.own_head * part_heads + number % part_heads};
+  }
+  TILE_INLINE Step before_first(const KeyTile& work) const {
+    return {work.last_tile + 1, (work.own_head + 1) * part_heads - 1};
   }
   TILE_INLINE Step step_after(const KeyTile& work, Step step) const {
     const bool is_last = step.head + 1 == (work.own_head + 1) * part_heads;
-    return is_last ? Step{step.tile + 1, step.head + 1 - part_heads} : Step{step.tile, step.head + 1};
-  }
-
-  /// How many of these tiles of keys are drawn before that one.
-  TILE_INLINE u32 turn_of(int number, Bounds all) const {
-    const int first = number & -static_cast<int>(band);
-    return tile::max(first - all.begin, 0) + tile::min<int>(first + band, all.end) - 1 - number;
+    return is_last ? Step{step.tile - 1, step.head + 1 - part_heads} : Step{step.tile, step.head + 1};
   }
 };
 

@@ -14,7 +14,7 @@ struct ScoresAt {
   u32 head;
   int query;
   int key;
-  u32 line;  ///< Of QueryTerms.
+  u32 line;         ///< Of QueryTerms.
   bool is_on_edge;  ///< A window, or an end of the keys, hides some of them.
   bool is_changed;  ///< A mask hides or changes some.
 };
@@ -50,27 +50,33 @@ struct BackwardScores {
     if constexpr (!Masks::adds) exponents = fma(scores, factor, -lse);
     if constexpr (options.alibi) {
       const auto ahead = cast<float>(at.sequence.position_of(at.query) - at.key - row_indices(block));
-      exponents = fma(abs(ahead + cast<float>(col_indices(block))), -unit * alibi_slopes(at.sequence.index, at.head), exponents);
+      exponents = fma(abs(ahead + cast<float>(col_indices(block))), -unit * alibi_slopes(at.sequence.index, at.head),
+                      exponents);
     }
     if (Masks::exist && at.is_changed) masks.apply(exponents, at.sequence.index, at.head, at.query, at.key);
     if constexpr (Masks::adds) {
       exponents = (exponents - lse) * log2_e;
-      if (at.is_changed) exponents = select(exponents > 0.0F, 0.0F, exponents) - load<1>(block, log_ties.at(at.line, 0));
+      if (at.is_changed)
+        exponents = select(exponents > 0.0F, 0.0F, exponents) - load<1>(block, log_ties.at(at.line, 0));
     }
     if (at.is_on_edge) {
       const Sequence& own = at.sequence;
       const auto keys = row_indices(block) + opaque(at.key);
-      const auto end_for = [&](int key) { return key < own.padding || key >= own.keys.count ? 0 : own.query_end_for(key); };
-      exponents = keep_from(map([&](int key) { return own.first_query_for(key); }, keys) - at.query, exponents, -infinity);
+      const auto end_for = [&](int key) {
+        return key < own.padding || key >= own.keys.count ? 0 : own.query_end_for(key);
+      };
+      exponents =
+          keep_from(map([&](int key) { return own.first_query_for(key); }, keys) - at.query, exponents, -infinity);
       exponents = keep_before(map(end_for, keys) - at.query, exponents, -infinity);
     }
+    const auto powers = map([](float x) { return approximate::exp2(x); }, exponents);
 
-    Weighed<Scores> result;
-    result.weights = result.slopes = map([](float x) { return approximate::exp2(x); }, exponents);
+    Weighed<Scores> result{powers, powers};
     // A hidden key may have a score of NaN.
     if constexpr (options.capped) result.slopes *= max(1.0F - scores * scores, 0.0F);
     if constexpr (options.drops) {
-      const auto keeps = dropout.keeps(at.sequence.index, at.head, col_indices(block) + at.query, row_indices(block) + at.key);
+      const auto keeps =
+          dropout.keeps(at.sequence.index, at.head, col_indices(block) + at.query, row_indices(block) + at.key);
       result = {select(keeps, result.weights, 0.0F), select(keeps, result.slopes, -result.slopes)};
     }
     return result;

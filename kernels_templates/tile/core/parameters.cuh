@@ -14,7 +14,7 @@ struct Shape {
 
 namespace detail {
 
-enum class ParameterKind { invalid, scalar, tensor, input, output, ring, scratch, sum_buffer };
+enum class ParameterKind { invalid, scalar, tensor, input, output, ring, scratch, relay, sum_buffer };
 
 struct ParameterTraits {
   ParameterKind kind = ParameterKind::invalid;
@@ -59,6 +59,10 @@ inline constexpr ParameterTraits traits<FixedRing<stages, Inputs...>>{
 template <class T, int rows, int cols>
 inline constexpr ParameterTraits traits<Scratch<T, rows, cols>>{
     .kind = ParameterKind::scratch, .fixed_bytes = SharedLayout<T, rows, cols>::padded_bytes};
+
+template <class T, int rows, int cols>
+inline constexpr ParameterTraits traits<Relay<T, rows, cols>>{
+    .kind = ParameterKind::relay, .fixed_bytes = 2 * Relay<T, rows, cols>::tile_bytes, .fixed_stages = 1};
 
 template <int elements>
 inline constexpr ParameterTraits traits<SumBuffer<elements>>{

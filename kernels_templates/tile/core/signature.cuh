@@ -161,7 +161,8 @@ struct Signature : decltype(flatten(Types<>{}, find_parameters<Kernel>())) {
                                                : whole_rows && (warps == 4 || warps == 8 || warps == 12)),
                 "warps is a power of two up to 32 in a streaming kernel, and else 4, 8 or 12, with whole_rows");
   static_assert(overlap != Overlap::ping_pong || (List::rings == 1 && !List::template has<ParameterKind::scratch> &&
-                                                  shape.rows <= 128 && !splits && resident_blocks == 1 && warps == 0),
+                                                  !List::template has<ParameterKind::relay> && shape.rows <= 128 &&
+                                                  !splits && resident_blocks == 1 && warps == 0),
                 "a ping-pong has one Ring and at most 128 rows, and no Scratch, splits, resident_blocks or warps");
 };
 

@@ -89,7 +89,8 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     const u32 base = role == Role::math && List::template has<ParameterKind::ring> ? Plan::warp_uniform(shared_base())
                                                                                    : shared_base();
     u32 combine_phase = 0;
-    Signature<Kernel>::run(Block<Kernel, Plan, role>{}, Source{*this, base, &combine_phase});
+    const u32 warpgroup = role == Role::math && List::sum_buffers > 0 ? Plan::warp_uniform(threadIdx.x / 128) : 0;
+    Signature<Kernel>::run(Block<Kernel, Plan, role>{}, Source{*this, base, &combine_phase, warpgroup});
     static_assert(check_shared_memory<Plan::shared_bytes, TILE_SHARED_BYTES, Entry>());
   }
 
@@ -105,10 +106,11 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
     const Entry& entry;
     u32 base;
     u32* combine_phase;
+    u32 warpgroup;
 
     template <int I, class Parameter>
     TILE_INLINE Parameter parameter() const {
-      return entry.parameter<I, Parameter>(base, combine_phase);
+      return entry.parameter<I, Parameter>(base, combine_phase, warpgroup);
     }
   };
 
@@ -123,13 +125,16 @@ struct alignas(64) Entry<Kernel, ParameterList<P...>> {
   }
 
   template <int I, class Parameter>
-  TILE_INLINE Parameter parameter([[maybe_unused]] u32 base, [[maybe_unused]] u32* combine_phase = nullptr) const {
+  TILE_INLINE Parameter parameter([[maybe_unused]] u32 base, [[maybe_unused]] u32* combine_phase = nullptr,
+                                  [[maybe_unused]] u32 warpgroup = 0) const {
     constexpr int shared = Plan::resources_offset + List::shared_bytes(Plan::stages, I);
     constexpr abi::Parameter where = description.parameters[sum_of_first(I, int{is_argument<P>}...)];
     constexpr int barriers = first_ring_barrier + 16 * List::ring_stages(Plan::stages, I);
     if constexpr (traits<Parameter>.kind == ParameterKind::ring) {
       return {base + shared, base + barriers, combine_phase};
     } else if constexpr (traits<Parameter>.kind == ParameterKind::sum_buffer) {
+      return {base + shared, base + barriers, warpgroup};
+    } else if constexpr (traits<Parameter>.kind == ParameterKind::relay) {
       return {base + shared, base + barriers};
     } else if constexpr (traits<Parameter>.kind == ParameterKind::scratch) {
       return {base + shared};

@@ -58,7 +58,7 @@ struct Call<Kernel, Arguments, ParameterList<P...>> {
   template <int I, class Parameter>
   Parameter parameter() const {
     constexpr ParameterKind kind = traits<Parameter>.kind;
-    if constexpr (kind == ParameterKind::ring || kind == ParameterKind::sum_buffer) {
+    if constexpr (kind == ParameterKind::ring || kind > ParameterKind::scratch) {
       return {shared.data() + List::shared_bytes(Plan::stages, I), nullptr};
     } else if constexpr (kind == ParameterKind::scratch) {
       return {shared.data() + List::shared_bytes(Plan::stages, I)};

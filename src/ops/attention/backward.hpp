@@ -7,7 +7,7 @@
 namespace tilemint::ops {
 
 struct BackwardProblem {
-  AttentionProblem forward;  ///< In it, `o` is aligned if grad_out can be an Input as it is.
+  AttentionProblem forward;  ///< In it, `o` is aligned if out and grad_out can be Inputs as they are.
   bool gradients_aligned = true;
   std::array<std::uint8_t, 7> padding{};
 
@@ -22,7 +22,9 @@ struct BackwardPlan {
   kernels::BackwardTiling tiling;
   std::int64_t parts = 1;
   std::int64_t band = 1;
-  std::int64_t interleaved = 1;
+  std::int64_t steps = 1;
+  std::int64_t decline = 0;
+  std::int64_t lead = 0;
 
   [[nodiscard]] std::string name() const;
 };

@@ -1,6 +1,4 @@
 // Chooses how to run attention_backward.
-#include <cstdlib>
-
 #include "ops/attention/backward.hpp"
 #include "runtime/kernel_cache.hpp"
 
@@ -11,7 +9,7 @@ using kernels::BackwardTiling;
 
 int shared_bytes_of(const BackwardTiling& t, bool has_tma) {
   const int operands = 2 * (t.dim + t.value_dim) * (t.keys + t.stages * t.queries) + 2048 * t.stages;
-  const int squares = (t.is_side_by_side() ? 4 : 2) * t.keys * t.queries;
+  const int squares = (t.is_side_by_side() || t.is_staggered() ? 4 : 2) * t.keys * t.queries;
   return 3072 + operands + squares + (has_tma ? 4 * t.dim * t.queries + (t.staged ? 2048 * t.warps : 0) : 0);
 }
 
@@ -25,7 +23,8 @@ BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& tar
   const auto add = [&](int keys, int queries, int warps) {
     for (const int stages : {2, 1}) {
       for (const bool staged : {true, false})
-        tilings.push_back({keys, queries, dim, value_dim, warps, stages, staged && problem.gradients_aligned, p.ragged_queries, p.chunk > 0});
+        tilings.push_back({keys, queries, dim, value_dim, warps, stages, staged && problem.gradients_aligned,
+                           p.ragged_queries, p.chunk > 0});
     }
   };
   if (dim + value_dim <= 128 && is_plain && runtime::uses_hopper(target)) add(128, 128, 8);
@@ -52,22 +51,22 @@ Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, con
   if (search.kind != Search::usual) return {};
   const AttentionProblem& p = problem.forward;
   BackwardPlan plan{backward_tiling(problem, target)};
-  plan.tiling.variant = plan.tiling.queries == 128 ? 10 : 8;
-  const auto env = [](const char* name, auto& value) { if (const char* text = std::getenv(name)) value = std::atoi(text); };
-  env("XQ", plan.tiling.queries), env("XS", plan.tiling.stages), env("XV", plan.tiling.variant), env("XK", plan.tiling.keys), env("XO", plan.tiling.staged);
   const std::int64_t tiles = slots_of(p.keys, plan.tiling.keys, p.ragged_keys, p.batch);
   plan.parts = parts_for(p, p.key_entries() * p.kv_heads * tiles, target);
-  env("XP", plan.parts);
-  const std::int64_t units = std::max<std::int64_t>(p.key_entries() * p.kv_heads * plan.parts, 1);
-  // A band's blocks share their queries in L2. And a tile waits for the band before it, so that must have had its blocks.
-  plan.band = next_power_of_two(p.ragged_keys ? tiles : std::max<std::int64_t>(128 / units, p.group() > plan.parts ? 4 : 8));
-  plan.interleaved = p.causal ? 4 : 16;
-  env("XB", plan.band), env("XH", plan.interleaved);
+  const std::int64_t part_heads = p.group() / plan.parts;
+  const std::int64_t queries =
+      p.ragged_queries ? p.queries / std::max<std::int64_t>(p.batch, 1) / (p.causal ? 2 : 1) : p.queries;
+  plan.steps = std::clamp<std::int64_t>(part_heads * ceil_div(queries, plan.tiling.queries), 1, 1 << 30);
+  plan.decline = p.causal && !p.ragged_keys ? part_heads * plan.tiling.keys / plan.tiling.queries : 0;
+  plan.band = std::max<std::int64_t>(p.causal ? std::min<std::int64_t>(tiles, 16) : tiles, 1);
+  // Under a window, the tiles start with different queries.
+  plan.lead = p.before() < p.keys ? 0 : 3 * target.sm_count / 2;
   return {{plan}};
 }
 
 std::string BackwardPlan::name() const {
-  return fmt::format("keys={} queries={} stages={} parts={} band={}", tiling.keys, tiling.queries, tiling.stages, parts, band);
+  return fmt::format("keys={} queries={} stages={} parts={} band={}", tiling.keys, tiling.queries, tiling.stages, parts,
+                     band);
 }
 
 }  // namespace tilemint::ops

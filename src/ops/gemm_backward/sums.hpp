@@ -28,7 +28,7 @@ struct SumArguments {
 };
 
 /// Within another operation. The types and extents alone decide its kernels and its scratch.
-void enqueue_sums(Launches& to, const SumArguments& given, bool may_split = true);
+void enqueue_sums(Launches& to, const SumArguments& given);
 
 struct SumProblem {
   std::int64_t batch = 1;  ///< Or the groups.

@@ -12,6 +12,7 @@ inline constexpr int math_barrier = 1;
 inline constexpr int set_up_barrier = 2;
 inline constexpr int first_warpgroup_barrier = 3;
 inline constexpr int first_ping_pong_barrier = 6;
+inline constexpr int first_sum_barrier = 9;  ///< Six of them.
 
 /// Tells the loader that the cluster is set up and that the kernel before this one has ended.
 TILE_INLINE u32 start_barrier() { return shared_base() + 8; }

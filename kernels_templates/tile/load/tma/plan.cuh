@@ -47,7 +47,6 @@ struct Plan : GpuPlan<1024, 2048> {
         has_loader_warps || Signature::queues_work || Signature::has_long_stage || Signature::loads_early;
     if (warpgroups != 2)
       return Signature::has_operand_ring || gathers || Signature::has_pages || Signature::queues_work ? 152 : 160;
-    if constexpr (requires { Kernel::math_registers; }) return Kernel::math_registers;
     // The math warps can spare more if their work is in shared memory.
     if (Signature::widens) return Signature::queues_work && Signature::shape.cols <= 128 ? 200 : 208;
     return gathers && Signature::queues_work ? 216 : is_busy ? 224 : 232;
@@ -146,7 +145,8 @@ struct Plan : GpuPlan<1024, 2048> {
     if (clustered()) ptx::cluster_arrive();
     // Only the loader's first warp knows that the start barrier is made, and no longer holds the last kernel's phase.
     // And a loader that looks ahead would push work before the queue is made.
-    if constexpr (TILE_DEBUG || loader_warps > 1 || has_sums || (Signature::queues_work && Signature::looks_ahead)) __syncthreads();
+    if constexpr (TILE_DEBUG || loader_warps > 1 || has_sums || (Signature::queues_work && Signature::looks_ahead))
+      __syncthreads();
 
     if (warp_index >= math_warps) {
       if constexpr (Signature::loads_early) {
@@ -161,8 +161,9 @@ struct Plan : GpuPlan<1024, 2048> {
         // Any sooner, the next kernel's blocks would crowd onto the first free multiprocessors and fetch too early.
         ptx::allow_next_kernel();
         if constexpr (gathers) ptx::copy_wait_all();
-      } else if (has_sums && warp_index > math_warps && ptx::elect_one()) {
-        entry.template each<ParameterKind::sum_buffer>([&](const auto& buffer) { add_sums(buffer, warp_index - math_warps - 1); });
+      } else if (has_sums && warp_index > math_warps) {
+        entry.template each<ParameterKind::sum_buffer>(
+            [&](const auto& buffer) { SumParts<warpgroups>::add(buffer, warp_index - math_warps - 1); });
       }
       __syncwarp();
       if (!Signature::loads_early && clustered()) ptx::cluster_wait();
@@ -172,9 +173,9 @@ struct Plan : GpuPlan<1024, 2048> {
       if (threadIdx.x == 0) ptx::mbarrier_arrive(start_barrier());
       if constexpr (uses_setmaxnreg) ptx::setmaxnreg_inc<math_registers>();
       entry.template run_role<Role::math>();
-      entry.template each<ParameterKind::sum_buffer>([](const auto& buffer) {
+      entry.template each<ParameterKind::sum_buffer>([&](const auto& buffer) {
         sync();
-        end_sums(buffer.post);
+        SumParts<warpgroups>::end(buffer.posts, warp_index / 4);
       });
     }
 
@@ -248,8 +249,12 @@ struct Plan : GpuPlan<1024, 2048> {
         ptx::mbarrier_init(empty_barrier(QueueSlots::barriers(), slot), math_warps);
       });
     }
-    if (has_sums && warp_index == 3 && ptx::elect_one())
-      entry.template each<ParameterKind::sum_buffer>([](const auto& buffer) { set_up_sums(buffer.post, math_warps); });
+    if ((has_sums || Signature::template has<ParameterKind::relay>)&&warp_index == 3 && ptx::elect_one()) {
+      entry.template each<ParameterKind::relay>(
+          [](const auto& relay) { ptx::mbarrier_init(relay.barrier, math_warps); });
+      entry.template each<ParameterKind::sum_buffer>(
+          [](const auto& buffer) { SumParts<warpgroups>::set_up(buffer.posts); });
+    }
     if (warp_index == 3) entry.prefetch_parameters();
     ptx::fence_mbarrier_init();
     __syncwarp();
