@@ -9,7 +9,7 @@ add_compile_options(-O1)  # tests spend their time compiling, not running
 # These run on a GPU too.
 set(language_tests
   language/edges_test.cpp language/examples_test.cpp language/layouts_test.cpp language/model_examples_test.cpp
-  language/primitives_test.cpp language/products_test.cpp language/streaming_test.cpp)
+  language/ordered_sums_test.cpp language/primitives_test.cpp language/products_test.cpp language/streaming_test.cpp)
 
 # The real kernel templates on the host lowering.
 file(GLOB host_sources CONFIGURE_DEPENDS language/*.cpp)

@@ -36,11 +36,6 @@ auto sequences_of(AttentionCase& c) {
                     s.causal ? 0 : std::min(reach(s.window), reach(s.window_right)), s.chunk, s.top_left);
 }
 
-template <class Kernel, class... Tuples>
-void launch_with(const Tuples&... arguments) {
-  std::apply([](const auto&... all) { host::launch<Kernel>(all...); }, std::tuple_cat(arguments...));
-}
-
 /// How the work of one launch is divided.
 struct Division {
   Division(const AttentionShape& s, const AttentionTiling& tiling, std::mt19937_64& random)

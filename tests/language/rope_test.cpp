@@ -28,14 +28,17 @@ void check_rope(std::mt19937_64& random, bool has_positions, bool in_place, bool
 
   const AnyArray before = x;
   u64 fault = 0;
+  const f32 direction = random() % 3 == 0 ? -1 : 1;
   host::launch<rope<T, f32, i64, interleaved, width>>(out.view(), x.view(), cosines.view(), sines.view(),
-                                                      positions.view(), host::tensor(&fault, 1, 1));
+                                                      positions.view(), host::tensor(&fault, 1, 1), direction);
   check_elements(out, [&](const Sizes& at) -> Near {
     const auto row = has_positions ? static_cast<std::int64_t>(positions(at[0], at[2])) : at[2];
     if (at[3] < 2 * pairs && (row < 0 || row >= rows)) return {NAN};
     return rotated<interleaved>(
         at[3], pairs, 0x1p-23, [&](std::int64_t col) { return before(at[0], at[1], at[2], col); },
-        [&](std::int64_t pair) { return std::complex(cosines(at[0], row, pair), sines(at[0], row, pair)); });
+        [&](std::int64_t pair) {
+          return std::complex(cosines(at[0], row, pair), direction * sines(at[0], row, pair));
+        });
   });
   const Fault wanted{Fault::position, static_cast<u32>((batch - 1) * tokens + tokens / 2),
                      static_cast<int>(std::min<double>(outside, INT32_MAX))};

@@ -97,6 +97,14 @@ struct Runner {
 #endif
 };
 
+#ifndef TEST_ON_GPU
+/// The members of a struct of parameters come as one tuple.
+template <class Kernel, class... Tuples>
+void launch_with(const Tuples&... arguments) {
+  std::apply([](const auto&... all) { tile::host::launch<Kernel>(all...); }, std::tuple_cat(arguments...));
+}
+#endif
+
 }  // namespace test
 
 /// Something to call with Arrays and numbers.

@@ -65,13 +65,13 @@ class Sample {
 
   void add_lines(std::string_view lines) { add(distinct_kernels(Problem::parse(lines), target_)); }
 
-  void check() const {
+  void check(int most_spill_bytes = 0) const {
     std::vector<Binary> binaries(kernels_.size());
     test::in_parallel(kernels_.size(), [&](std::size_t i) { binaries[i] = kernels_[i].compile(target_); });
     for (const Binary& binary : binaries) {
       INFO(binary.kernel << " for " << binary.target);
       CHECK(binary.registers > 0);  // or else the report that tells of spills was not understood
-      CHECK(binary.spill_bytes == 0);
+      CHECK(binary.spill_bytes <= most_spill_bytes);
       CHECK(binary.shared_bytes <= target_.shared_bytes);
       INFO(binary.log);
       CHECK_FALSE(test::contains(binary.log, {"C75"}));
@@ -141,7 +141,9 @@ void check_target(std::string_view name) {
       "rms_norm rows=9 cols=7168 dtype=bf16 scales=1x128 residual=1\n"
       "rope tokens=9 heads=8 dim=128 dtype=bf16\n"
       "rope_append_kv heads=32 kv_heads=8 tokens=9 dim=128 dtype=bf16 qk_norm=1\n"
-      "sample vocab=128256 dtype=f32");
+      "sample vocab=128256 dtype=f32\n"
+      "rms_norm_backward rows=9 cols=4096 dtype=bf16 grad_sum=1\n"
+      "cross_entropy rows=9 classes=128256 dtype=bf16 gradient=1");
   if (name == "sm_90a") {
     sample.add_lines(
         "gemm m=1 n=14336 k=4096 dtype=bf16 norm=rms constant_weights=1 epilogue=swiglu\n"
@@ -174,6 +176,11 @@ void check_target(std::string_view name) {
     }
   }
   sample.check();
+
+  // Its four accumulators leave so few registers that some numbers of a work item wait in local memory.
+  Sample backward(Target::named(name));
+  backward.add_lines("attention_backward batch=8 heads=8 q=4096 dim=128 causal=1 dtype=bf16");
+  backward.check(96);
 }
 
 }  // namespace

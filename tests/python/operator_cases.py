@@ -180,6 +180,10 @@ CASES = {
         lambda x, residual: tilemint.rms_norm(x, residual=residual, quantize="1x128"),
     ),
     "layer_norm": plain("layer_norm", lambda make, n: [make(n, 72), make(72), make(72)]),
+    "cross_entropy": plain("cross_entropy", lambda make, n: [make(n, 72), make.ints(*range(n))], soft_cap=3.0),
+    "linear_cross_entropy": plain(
+        "linear_cross_entropy", lambda make, n: [make(n, 64), make(72, 64), make.ints(*range(n))], reduction="none"
+    ),
     "reduce": plain("reduce", rows, "argmax"),
     "reduce-segments": Case(
         lambda make, n: [make(3 * n), make.ints(*range(n))],
@@ -206,6 +210,26 @@ CASES = {
         lambda x: tilemint.find_if(x, "x > limit", extras={"limit": 0.5}),
     ),
 }
+
+
+_DIFFERENTIABLE = (
+    "gemm",
+    "gemm-gated",
+    "grouped_gemm",
+    "moe",
+    "attention",
+    "softmax",
+    "rms_norm",
+    "add_rms_norm",
+    "layer_norm",
+    "cross_entropy",
+    "linear_cross_entropy",
+)
+
+
+def has_gradient(name, position):
+    """Whether that input of a case has one."""
+    return name in _DIFFERENTIABLE or position < {"attention-masked": 3, "rope": 1}.get(name, 0)
 
 
 def results(returned):

@@ -243,8 +243,7 @@ def test_dropout_alone_in_training_mode_and_a_changed_window_take_effect(torch, 
 
     bert, qwen = small.made("bert"), small.made("qwen2")
     assert_close(run(accelerated(qwen)), run(qwen))
-    with pytest.warns(match="dropout is in training mode"):
-        assert_close(run(accelerated(bert)), run(bert))
+    assert_close(run(accelerated(bert)), run(bert))
 
 
 @pytest.mark.parametrize("has_image", [False, True])
@@ -318,18 +317,14 @@ def test_a_model_compiles_to_one_graph_of_the_operators(torch, small, family):
     assert targets.count(torch.ops.tilemint.attention) == 2
 
 
-def test_training_runs_as_stock_and_another_backward_pass_is_refused(torch, small):
+def test_a_model_in_evaluation_mode_has_gradients_too(torch, small):
     stock, (tokens, _) = small.made("llama"), small.tokens_and_mask("none")
     ours = copy.deepcopy(stock)
     ours.set_attn_implementation("flex_attention")
     ours = accelerated(ours)
     with torch.enable_grad():
-        with pytest.raises(NotImplementedError, match="no backward pass"):
-            ours(tokens, labels=tokens).loss.backward()
-        ours.zero_grad()  # it got as far as the head
-        with pytest.warns(match="training mode"):
-            for model in (ours, stock):
-                model.train()(tokens, labels=tokens).loss.backward()
+        for model in (ours, stock):
+            model(tokens, labels=tokens).loss.backward()
     for own, other in zip(ours.parameters(), stock.parameters(), strict=True):
         assert_close(own.grad, other.grad)
 

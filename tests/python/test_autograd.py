@@ -43,37 +43,79 @@ def appending(torch, append_kv, k_cache, v_cache):
     return lambda k: append_kv(k, k, k_cache, v_cache, torch.ones(1, dtype=torch.int32))
 
 
-def test_backward_raises_through_every_floating_input_of_every_direct_call(torch, ops):
+def tracked(torch, cases, case):
+    """The inputs of a case, each time with another one that requires gradients."""
+    for position in range(len(case.inputs(cases.Maker("cpu"), 24))):
+        inputs = case.inputs(cases.Maker("cpu"), 24)
+        if inputs[position].is_floating_point():
+            leaf = inputs[position].detach().requires_grad_()
+            yield position, leaf, [*inputs[:position], leaf.clone(), *inputs[position + 1 :]]
+
+
+def test_every_floating_input_of_every_direct_call_gets_a_gradient_or_an_error(torch, ops):
     cases = importlib.import_module("operator_cases")
     for name, case in cases.CASES.items():
-        for position in range(len(case.inputs(cases.Maker("cpu"), 24))):
-            inputs = case.inputs(cases.Maker("cpu"), 24)
-            if not inputs[position].is_floating_point():
-                continue
-            inputs[position] = inputs[position].detach().requires_grad_().clone()
-            for result in cases.results(case.direct(*inputs)):
-                assert result.requires_grad == result.is_floating_point(), (name, position)
-                if result.requires_grad:
-                    with no_backward("tilemint." + name.partition("-")[0].partition("_with_")[0].removeprefix("add_")):
+        function = name.partition("-")[0].partition("_with_")[0].removeprefix("add_")
+        for position, leaf, inputs in tracked(torch, cases, case):
+            found = cases.results(case.direct(*inputs))
+            assert [one.requires_grad for one in found] == [one.is_floating_point() for one in found], (name, position)
+            for result in [one for one in found if one.requires_grad][
+                : 1 if cases.has_gradient(name, position) else None
+            ]:
+                if cases.has_gradient(name, position):
+                    assert torch.autograd.grad(result, leaf, torch.empty_like(result))[0].shape == leaf.shape
+                else:
+                    with no_backward(f"tilemint.{function}"):
                         result.backward(torch.empty_like(result))
 
 
 def test_no_way_of_asking_for_a_gradient_passes_a_call_by(torch, x, w):
     x.requires_grad_()
-    for out in (None, torch.empty(4, 64), torch.empty(2, 4, 64)[1]):
+    for options in (
+        {"epilogue": tilemint.Epilogue("value")},
+        {"out": torch.empty(4, 64)},
+        {"out": torch.empty(2, 4, 64)[1]},
+    ):
         hidden = 2 * x
-        loss = (hidden + tilemint.gemm(hidden, w, out=out)).sum()
+        loss = (hidden + tilemint.gemm(hidden, w, **options)).sum()
         for inputs in (None, [x], [hidden], [w]):
             with no_backward("tilemint.gemm"):
                 loss.backward(inputs=inputs, retain_graph=True)
 
 
-def test_checkpointing_does_not_hide_a_call(torch, x, w):
+def test_checkpointing_does_not_hide_a_call(torch, x):
     checkpoint = importlib.import_module("torch.utils.checkpoint").checkpoint
     for is_reentrant in (False, True):
-        result = checkpoint(lambda h: h.sin() + tilemint.gemm(h, w), x.requires_grad_(), use_reentrant=is_reentrant)
-        with no_backward("tilemint.gemm"):
+        result = checkpoint(lambda h: h.sin() + tilemint.scan(h), x.requires_grad_(), use_reentrant=is_reentrant)
+        with no_backward("tilemint.scan"):
             result.sum().backward()
+
+
+def test_a_second_derivative_raises(torch, ops, x, w):
+    q, targets = torch.randn(1, 2, 4, 64).half(), torch.zeros(4, dtype=torch.int64)
+    for leaf, call in [
+        (x, lambda t: tilemint.gemm(t, w, activation="gelu")),
+        (x, ops.softmax),
+        (x, tilemint.layer_norm),
+        (q, lambda t: ops.attention(t, t, t)),
+        (x, lambda t: tilemint.cross_entropy(t, targets)),
+        (x, lambda t: tilemint.linear_cross_entropy(t, w, targets)),
+    ]:
+        own = leaf.clone().requires_grad_()
+        (first,) = torch.autograd.grad(call(own).sum(), own, create_graph=True)
+        with pytest.raises(NotImplementedError, match="no second derivative"):
+            (first.sum() + own.sum()).backward()
+
+
+def test_the_operators_follow_autocast_and_gradients_have_their_inputs_types(torch, ops, x, w):
+    q, narrow, targets = torch.randn(1, 2, 4, 64), x.bfloat16(), torch.zeros(4, dtype=torch.int64)
+    with torch.autocast("cpu", torch.bfloat16):
+        lowered = [ops.gemm(x, w), ops.gemm(narrow, w, bias=x[0]), ops.attention(q, q, q), ops.rms_norm(narrow)]
+        wide = [ops.softmax(narrow), ops.layer_norm(narrow), ops.gemm(x, w, residual=x), tilemint.gemm(x, w)]
+        wide += [ops.linear_cross_entropy(narrow, w, targets), *ops.add_rms_norm(narrow, x)]
+        assert ops.gemm(x.double(), w.double()).dtype == torch.float64
+    assert {one.dtype for one in lowered} == {torch.bfloat16} and {one.dtype for one in wide} == {torch.float32}
+    assert torch.autograd.grad(lowered[0].sum(), w)[0].dtype == torch.float32
 
 
 def test_a_users_function_and_a_frozen_call_still_train(torch, x, w):
@@ -207,7 +249,7 @@ def test_layers_that_share_one_cache_do_not_keep_old_steps_through_their_residua
 
 def test_a_long_chain_of_results_has_a_short_history(torch, x, w):
     for _ in range(3000):
-        x = tilemint.gemm(x, w)
+        x = tilemint.map("a + b", a=x, b=w[0])
     node, length = x.grad_fn, 0
     while node is not None:
         node = next((one for one, _ in node.next_functions if one and one.next_functions), None)
@@ -233,8 +275,8 @@ def test_transforms_raise_where_they_would_give_a_wrong_derivative(torch, ops, x
     for transform in (torch.func.grad, torch.func.vmap, torch.func.functionalize):
         with refused("x is wrapped by a torch.func transform"):
             transform(tilemint.softmax)(x)
-    with no_backward("tilemint::gemm"):
-        torch.func.vmap(lambda row: ops.gemm(row, w))(x.view(4, 1, 64)).sum().backward()
+    with no_backward("tilemint::map"):
+        torch.func.vmap(lambda row: ops.map("a * b", ["a", "b"], [row, w]))(x.view(4, 1, 64)).sum().backward()
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -247,8 +289,10 @@ def test_a_tracer_records_an_operator_and_is_refused_by_a_direct_call(torch, ops
 
 
 def test_a_compiled_function_runs_direct_calls_and_autograd_sees_them(torch, x, w):
-    compiled = torch.compile(lambda t: t + tilemint.gemm(t.sin(), w), backend="aot_eager")
-    with no_backward("tilemint.gemm"):
+    torch.compile(lambda t: t + tilemint.gemm(t.sin(), w), backend="aot_eager")(x).sum().backward()
+    assert w.grad.shape == w.shape
+    compiled = torch.compile(lambda t: t + tilemint.scan(t.sin() @ w), backend="aot_eager")
+    with no_backward("tilemint.scan"):
         compiled(x).sum().backward()
 
 

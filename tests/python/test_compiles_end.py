@@ -58,6 +58,11 @@ SWEEPS = {
     ),
     "rope": lines("rope tokens={} heads=3 dim={} dtype=bf16 interleaved={}", EXTENTS, (2, 64, 71, 4096), (0, 1)),
     "rope_append_kv": lines("rope_append_kv heads=4 kv_heads=2 tokens={} dim={} dtype=bf16", EXTENTS, (2, 71, 576)),
+    "rows_backward": lines(
+        "{}_backward rows=9 cols={} dtype={}", ("softmax", "rms_norm", "layer_norm"), LENGTHS, ("bf16", "f64")
+    ),
+    "cross_entropy": lines("cross_entropy rows=9 classes={} dtype=bf16 gradient={}", LENGTHS, (0, 1)),
+    "attention_backward": lines("attention_backward heads=2 q=99 dim={} dtype=bf16", (1, 64, 72, 128, 192, 256)),
     "sample": lines("sample rows={} vocab={} dtype=bf16", EXTENTS, LENGTHS),
     "gemm": lines("gemm m={} n={} k={} dtype={} epilogue=bias", EXTENTS, EXTENTS, EXTENTS, FLOATS),
 }

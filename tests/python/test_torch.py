@@ -145,7 +145,7 @@ def test_a_compiled_step_keeps_every_write_to_a_sampling_counter(torch, ops):
 
 
 @each_case
-def test_backward_is_refused_by_name(torch, cases, name):
+def test_backward_gives_a_gradient_or_is_refused_by_name(torch, cases, name):
     case = cases.CASES[name]
     inputs = case.inputs(cases.Maker("meta"), 24)
     tracked = [tensor for tensor in inputs if tensor.is_floating_point()]
@@ -154,6 +154,9 @@ def test_backward_is_refused_by_name(torch, cases, name):
     result = cases.results(case.operator(*inputs))[0]
     if not result.is_floating_point():
         assert not result.requires_grad
+        return
+    if cases.has_gradient(name, [one.requires_grad for one in inputs].index(True)):
+        assert torch.autograd.grad(result, tracked[-1], torch.empty_like(result))[0].shape == tracked[-1].shape
         return
     with pytest.raises(NotImplementedError, match=f"tilemint::{name.partition('-')[0]} has no backward pass"):
         result.backward(torch.empty_like(result))

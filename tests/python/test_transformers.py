@@ -5,7 +5,6 @@ import importlib
 
 import pytest
 
-import tilemint
 from conftest import require
 from support import MOCK_DRIVER, python
 
@@ -131,9 +130,10 @@ def test_a_model_compiles_to_one_graph_with_the_operator_in_each_layer(torch, tr
     assert torch.equal(compiled.logits, model(tokens, attention_mask=mask).logits)
 
 
-def test_dropout_is_refused(torch, transformers):
-    with pytest.raises(tilemint.InvalidArgumentError, match=r"no dropout.*model\.eval"):
-        llama(transformers, attention_dropout=0.1).train()(torch.ones(1, 4, dtype=torch.long))
+def test_dropout_applies_in_training_mode_alone(torch, transformers):
+    model, tokens = llama(transformers, attention_dropout=0.5), torch.arange(8)[None]
+    assert not torch.equal(model.train()(tokens).logits, model(tokens).logits)
+    assert torch.equal(model.eval()(tokens).logits, model(tokens).logits)
 
 
 def test_the_library_accepts_the_calls_of_a_padded_batch_under_autocast(transformers, cache):

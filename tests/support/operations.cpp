@@ -10,6 +10,7 @@ Operations::Operations(Device device) : stream_(device) {
   add_products();
   add_attention();
   add_memory_bound();
+  add_training();
   stream_.synchronize();
 }
 
@@ -128,6 +129,30 @@ void Operations::add_memory_bound() {
   calls_.push_back({"lower_bound", [=](StreamRef on) { lower_bound(on, sorted, x, below); }, below});
   calls_.push_back({"upper_bound", [=](StreamRef on) { upper_bound(on, sorted, x, above); }, above});
   calls_.push_back({"find_if", [=](StreamRef on) { find_if(on, sorted, Expression("x > 7"), first); }, first});
+}
+
+void Operations::add_training() {
+  const Tensor q = random(DType::f16, {1, 2, 40, 64}), lse = random(DType::f32, {1, 2, 40});
+  const Tensor grad_q = zeros(DType::f16, {1, 2, 40, 64}), grad_k = zeros(DType::f16, {1, 2, 40, 64}),
+               grad_v = zeros(DType::f16, {1, 2, 40, 64});
+  calls_.push_back(
+      {"attention_backward",
+       [=](StreamRef on) { attention_backward(on, q, q, q, q, q, lse, grad_q, grad_k, grad_v, {.scale = 0.01}); },
+       grad_q});
+
+  const Tensor x = random(DType::bf16, {16, 64}), weight = random(DType::bf16, {64, 64}), targets = ascending(16, 0, 3);
+  const Tensor grad_x = zeros(DType::bf16, {16, 64}), grad_b = zeros(DType::bf16, {64, 64});
+  calls_.push_back({"rms_norm_backward", [=](StreamRef on) { rms_norm_backward(on, x, x, grad_x); }, grad_x});
+  calls_.push_back(
+      {"gemm_backward",
+       [=](StreamRef on) { gemm_backward(on, x, x, weight, {.activation = Activation::silu, .grad_b = grad_b}); },
+       grad_b});
+
+  const Tensor loss = zeros(DType::f32, {}), grad_weight = zeros(DType::bf16, {64, 64});
+  calls_.push_back(
+      {"linear_cross_entropy",
+       [=](StreamRef on) { linear_cross_entropy(on, x, weight, targets, loss, {.grad_weight = grad_weight}); },
+       grad_weight});
 }
 
 }  // namespace test

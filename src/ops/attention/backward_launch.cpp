@@ -103,8 +103,7 @@ class BackwardLaunches {
     const KernelRef kernel = to_.main_kernel(
         "attention/backward/kernel.cuh",
         "attention_backward<{}, {}, BackwardTiling{{.keys={}, .queries={}, .dim={}, .value_dim={}, .warps={}, "
-        ".stages={}, "
-        ".staged={}, .ragged={}, .chunked={}}}, BackwardScores<ScoreOptions{{{}}}, {}>>",
+        ".stages={}, .staged={}, .ragged={}, .chunked={}}}, BackwardScores<ScoreOptions{{{}}}, {}>>",
         type_, plan_.parts > 1 ? device_name_of(DType::f32) : type_, t_.keys, t_.queries, t_.dim, t_.value_dim,
         t_.warps, t_.stages, staged, t_.ragged, t_.chunked, score_options_of(p_, false), mask_type_of(p_));
     const Tensor q = operand(Role::q, "q", given_.q);

@@ -56,11 +56,11 @@ Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, con
   const std::int64_t part_heads = p.group() / plan.parts;
   const std::int64_t queries =
       p.ragged_queries ? p.queries / std::max<std::int64_t>(p.batch, 1) / (p.causal ? 2 : 1) : p.queries;
-  plan.steps = std::clamp<std::int64_t>(part_heads * ceil_div(queries, plan.tiling.queries), 1, 1 << 30);
+  const std::int64_t seeing = std::min(queries, p.before() + p.after() + plan.tiling.keys);
+  plan.steps = std::clamp<std::int64_t>(part_heads * ceil_div(seeing, plan.tiling.queries), 1, 1 << 30);
   plan.decline = p.causal && !p.ragged_keys ? part_heads * plan.tiling.keys / plan.tiling.queries : 0;
   plan.band = std::max<std::int64_t>(p.causal ? std::min<std::int64_t>(tiles, 16) : tiles, 1);
-  // Under a window, the tiles start with different queries.
-  plan.lead = p.before() < p.keys ? 0 : 3 * target.sm_count / 2;
+  plan.lead = 3 * target.sm_count / 2;
   return {{plan}};
 }
 

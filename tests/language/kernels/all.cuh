@@ -17,6 +17,7 @@
 #include "examples/kernels/vector_add.cuh"
 #include "tests/language/kernels/edges.cuh"
 #include "tests/language/kernels/layouts.cuh"
+#include "tests/language/kernels/ordered_sums.cuh"
 #include "tests/language/kernels/primitives.cuh"
 #include "tests/language/kernels/products.cuh"
 #include "tests/language/kernels/streaming.cuh"
