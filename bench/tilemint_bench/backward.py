@@ -76,9 +76,9 @@ def _attention(heads: Heads, batch: int, length: int, causal: bool) -> list[Row]
     errors = {name: max(a / b for a, b in zip(errors_of(call), second, strict=True)) for name, call in calls.items()}
     if not all(error <= 2 for error in errors.values()):
         raise SystemExit(f"a result is wrong: as multiples of FlashAttention-2's, the errors are {errors}")
-    times = dict(
-        zip(calls, call_in_turn([functools.partial(_repeated, one) for one in calls.values()], 5), strict=True)
-    )
+    # The clock follows the power of what ran just before, so each side is timed after a turn of its own.
+    twice = [functools.partial(_repeated, one) for one in calls.values() for _ in range(2)]
+    times = dict(zip(calls, call_in_turn(twice, 5, 1)[1::2], strict=True))
     name = f"{heads.name}, {batch} x {length}" + ", causal" * causal
     flop = 10 * batch * heads.heads * length**2 * heads.dim / (1 + causal)
     return [

@@ -115,6 +115,7 @@ struct rows_backward : RowTraits<tiling> {
   static void run(auto block, Tensor<Out, 3> grad_x, Tensor<const X, 3> x, Tensor<const Grad, 3> grad_out,
                   Tensor<const X, 3> grad_sum, Tensor<const Weight, 1> weight, Number offset, Number epsilon,
                   Tensor<const Number, 3> found, u32 parts,
+                  bool prefetches,           // the rows after the next
                   Tensor<Number> of_weight,  // [parts, cols], or empty
                   Tensor<Number> of_bias,    // likewise
                   bool continues) {          // those two hold sums already
@@ -152,6 +153,10 @@ struct rows_backward : RowTraits<tiling> {
         if (number + parts < count) {
           next_input = held(load(block, moved(x, number + parts)));
           next_gradient = held(load(block, moved(grad_out, number + parts)));
+        }
+        if (prefetches && number + 2 * parts < count) {
+          prefetch(block, moved(x, number + 2 * parts));
+          prefetch(block, moved(grad_out, number + 2 * parts));
         }
         auto g = gradient;
         if constexpr (kind != RowKind::softmax) g *= gains;

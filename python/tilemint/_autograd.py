@@ -16,6 +16,7 @@ from ._errors import InvalidArgumentError
 
 Tensor = Any
 Written = Sequence[tuple[Tensor, str]]  # with their names
+Cause = tuple[str, str]  # a call, and why it has no backward pass
 
 # A node keeps the graph of its inputs alive, with every activation that the graph saved. In inference without no_grad
 # nothing ever frees that, so a KV cache would hold the activations of all steps. Hence a history is cut short after
@@ -49,16 +50,15 @@ def refuse_tangents(call: str, tensors: Sequence[Tensor]) -> None:
 
 class Overwritten(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, tensor: Tensor, call: str, depth: int, *_: Tensor) -> Tensor:
-        context.tilemint_call, context.tilemint_depth = call, depth
+    def forward(context: Any, tensor: Tensor, cause: Cause, depth: int, *_: Tensor) -> Tensor:
+        context.tilemint_cause, context.tilemint_depth = cause, depth
         context.set_materialize_grads(False)
         context.mark_dirty(tensor)
         return tensor
 
     @staticmethod
     def backward(context: Any, *_: Tensor) -> Any:
-        call, _, why = context.tilemint_call.partition(" ")
-        raise no_backward(call, why)
+        raise no_backward(*context.tilemint_cause)
 
 
 def _owner(tensor: Tensor) -> Tensor:
@@ -85,32 +85,32 @@ def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
     return list({id(leaf): leaf for leaf in kept}.values())
 
 
-def _cut_history(call: str, tensor: Tensor, sources: Sequence[Tensor]) -> None:
+def _cut_history(cause: Cause, tensor: Tensor, sources: Sequence[Tensor]) -> None:
     leaves = _leaves([*sources, tensor] if tensor.requires_grad else sources)
     guard([tensor, *sources])
-    Overwritten.apply(tensor.detach_(), call, 0, *leaves)
+    Overwritten.apply(tensor.detach_(), cause, 0, *leaves)
     node = tensor.grad_fn
-    node.tilemint_leaves, node.tilemint_name = set(map(id, leaves)), call
+    node.tilemint_leaves, node.tilemint_name = set(map(id, leaves)), cause[0]
     cut_nodes.add(node)
 
 
-def _overwrite(call: str, tensor: Tensor, sources: Sequence[Tensor], is_new: bool) -> None:
+def _overwrite(cause: Cause, tensor: Tensor, sources: Sequence[Tensor], is_new: bool) -> None:
     writes = 0
     if not is_new:
         writes = _writes[tensor] = _writes.get(tensor, 0) + 1 if tensor.requires_grad else 1
     if writes < _MOST_WRITES:
         depth = 1 + max(getattr(source.grad_fn, "tilemint_depth", 0) for source in sources)
         if depth > _MOST_DEPTH:
-            _cut_history(call, tensor, sources)
+            _cut_history(cause, tensor, sources)
         else:
-            Overwritten.apply(tensor, call, depth, *sources)
+            Overwritten.apply(tensor, cause, depth, *sources)
         return
     # A history once cut stays so: the inputs of a later write may lead back to what was cut off. Finding the leaves
     # walks the graph, so that is repeated ever more seldom, or where a leaf is plainly missing.
     known = getattr(tensor.grad_fn, "tilemint_leaves", None)
     leaves = (id(source) for source in sources if source.grad_fn is None)
     if known is None or writes.bit_count() == 1 or not known.issuperset(leaves):
-        _cut_history(call, tensor, sources)
+        _cut_history(cause, tensor, sources)
     else:
         guard(sources)
 
@@ -158,7 +158,7 @@ def to_track(call: str, tensors: Sequence[Tensor], written: Written) -> Sequence
     return sources
 
 
-def after_call(call: str, sources: Sequence[Tensor], written: Written, new: Sequence[int] = ()) -> None:
+def after_call(call: str, sources: Sequence[Tensor], written: Written, new: Sequence[int] = (), why: str = "") -> None:
     """`new` has the ids of the results that the call made."""
     for tensor, _ in written:
         if id(tensor) not in new:
@@ -173,4 +173,4 @@ def after_call(call: str, sources: Sequence[Tensor], written: Written, new: Sequ
             if owner is not tensor:  # so that PyTorch's own operations still take this view
                 torch._C._autograd._set_creation_meta(tensor, torch._C._autograd.CreationMeta.DEFAULT)
     for owner, is_new in owners.values():
-        _overwrite(call, owner, sources, is_new)
+        _overwrite((call, why), owner, sources, is_new)

@@ -146,8 +146,8 @@ class Call(CallState):
         is_torch = self._host is not None and self._host.package == "torch"
         return self.cuda_stream if is_torch and not self.is_capturing() else None
 
-    def run(self, function: Callable[..., int], *arguments: object, name: str) -> None:
-        """Calls a function of the library whose first parameter is the stream. `name` is for messages."""
+    def run(self, function: Callable[..., int], *arguments: object, name: str, why: str = "") -> None:
+        """Calls a function of the library whose first parameter is the stream. `name` and `why` are for messages."""
         if autograd := self.autograd:
             tracked = autograd.before_direct_call(name, self.torch_tensors, self.torch_written)
         outer, running.torch_stream = running.torch_stream, self._torch_stream
@@ -163,7 +163,7 @@ class Call(CallState):
                     recording.written += [tensor for tensor, _ in self.torch_written if id(tensor) not in self.made]
         late = deferred.pop(threading.get_ident(), None) if deferred else None  # the work is queued all the same
         if autograd:
-            autograd.after_call(name, tracked, self.torch_written, self.made)
+            autograd.after_call(name, tracked, self.torch_written, self.made, why)
         if self.waits:
             check(library.tilemint_stream_synchronize(self.stream))
         elif self.guests is not None and not self.is_capturing():

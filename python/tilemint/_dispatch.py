@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import enum
 import operator
+import sys
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -179,6 +180,8 @@ class Operation:
 
     def _run(self, made: int, *values: Any) -> Any:
         """Gives None, unless autograd has made other results than the values have."""
+        if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(self._run)(made, *values)  # Dynamo can fail on the code below
         if _mode.shapes_only:
             for bit, (slot, value) in enumerate(zip(self._slots, values, strict=True)):
                 if slot.kind is Kind.CHOICE:
@@ -218,7 +221,7 @@ class Operation:
         def queue(stream: ctypes.c_void_p) -> int:
             return self._invoke(stream.value, False, *passed)[0]
 
-        call.run(queue, name=f"tilemint.{self._name} {why}".rstrip())
+        call.run(queue, name=f"tilemint.{self._name}", why=why)
         return None
 
     def _record(self, call: Call, values: Sequence[Any], passed: Sequence[Any]) -> tuple[Any, str]:

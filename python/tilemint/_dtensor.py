@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.utils._pytree import tree_map_only
 
 from ._errors import InvalidArgumentError
 from ._frameworks import Tensor
@@ -143,6 +144,8 @@ def _dispatch(_kind: type, operator: Any, _types: Any, arguments: Sequence[Any],
     given = {
         name: value for name, value in (*zip(names, arguments, strict=False), *options.items()) if value is not None
     }
+    # Autograd is above this, and DTensor cannot redistribute what requires gradients below it.
+    given = tree_map_only(torch.Tensor, lambda one: one.detach() if one.requires_grad else one, given)
     listed = {f"tensors[{i}]": tensor for i, tensor in enumerate(given.get("tensors", ()))}
     call = _ShardedCall(operator, given | listed)
     if call.name.startswith("sample") and "seed" not in given:

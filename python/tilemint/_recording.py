@@ -66,7 +66,7 @@ def direct_call(function: str, values: Mapping[str, Any]) -> tuple[Any, str]:
     """Gives its results with their history; or else None, and why it has no backward pass."""
     name, arguments, why = _as_operator(function, values)
     if why := why or DERIVATIVES[name].obstacle(arguments) or "":
-        return None, why
+        return None, why.replace("attn_mask", "mask")
     with torch._C._DisableAutocast():
         results = getattr(ops, name)(**arguments)
     return tuple(one.contiguous() for one in results) if isinstance(results, tuple) else results.contiguous(), ""

@@ -24,7 +24,7 @@ void check_norm(std::mt19937_64& random, std::int64_t cols) {
   Array<f32> of_weight({parts, cols}), of_bias({parts, grad_bias.size()});
   if (tiling.loops) KERNEL(find_row_terms<kind, f32, f32, f32>)(x, grad_out, weight, 0.0F, 0.25F, terms);
   KERNEL(rows_backward<kind, f32, f32, f32, f32, tiling>)
-  (grad_x, x, grad_out, none, weight, 0.0F, 0.25F, terms, parts, of_weight, of_bias, false);
+  (grad_x, x, grad_out, none, weight, 0.0F, 0.25F, terms, parts, true, of_weight, of_bias, false);
   KERNEL(add_weight_gradients<f32, f32, 128>)(of_weight, of_bias, grad_weight, grad_bias);
 
   // A row's normalised values, with `value` in one column.

@@ -15,7 +15,7 @@ TEST_CASE_METHOD(Calls, "attention's backward pass names what does not fit, and 
   const Tensor grad_q = make(q.extents()), grad_k = make(q.extents()), grad_v = make(q.extents());
   CHECK_FAILS(attention_backward(stream, q, q, q, q, q, lse, make({1, 2, 9, 64}), grad_k, grad_v), "grad_q");
   CHECK_FAILS(attention_backward(stream, q, q, q, q, q, make({1, 2, 8}), grad_q, grad_k, grad_v), "lse");
-  CHECK_FAILS(attention_backward(stream, q, q, q, q, q, lse, grad_q, grad_k, grad_k), "overlap");
+  CHECK_FAILS(attention_backward(stream, q, q, q, q, q, lse, grad_q, grad_k, grad_k), "shares memory");
   CHECK_FAILS(attention_backward(stream, q, q, q, q, q, lse, grad_q, grad_k, grad_v, {.dropout = 0.1}), "no seed");
   CHECK_FAILS(attention_backward(stream, wide, wide, wide, wide, wide, lse, make(wide.extents()), make(wide.extents()),
                                  make(wide.extents())),
@@ -30,8 +30,8 @@ TEST_CASE_METHOD(Calls, "a composite is checked whole before it queues any of it
               "grad_b");
   CHECK_FAILS(gemm_backward(stream, grad_out, x, weight.transposed(), {.grad_a = grad_x, .grad_bias = make({32})}),
               "grad_bias");
-  CHECK_FAILS(gemm_backward(stream, grad_out, x, weight.transposed(), {.grad_a = x}), "overlap");
-  CHECK_FAILS(linear_cross_entropy(stream, x, weight, targets, loss, {.grad_weight = weight}), "overlap");
+  CHECK_FAILS(gemm_backward(stream, grad_out, x, weight.transposed(), {.grad_a = x}), "shares memory");
+  CHECK_FAILS(linear_cross_entropy(stream, x, weight, targets, loss, {.grad_weight = weight}), "shares memory");
   CHECK_FAILS(linear_cross_entropy(stream, x, weight.transposed(), targets, loss), "last extents must match");
   CHECK_FAILS(linear_cross_entropy(stream, x, weight, make({9}, i64), loss), "targets");
   CHECK_FAILS(cross_entropy(stream, x, make({8}, f32), loss), "targets");

@@ -49,6 +49,10 @@ def heads(make, n):
     return [make(2, n, 4, 64).transpose(1, 2), make(2, 2, n, 64), make(2, 2, n, 64)]
 
 
+def head(make, n):
+    return [make(n, 64), make(72, 64), make.ints(*range(n))]
+
+
 def parts(make, n):
     return [make(3, n, 4, 64), make(3, n, 4, dtype=torch.float32)]
 
@@ -181,9 +185,39 @@ CASES = {
     ),
     "layer_norm": plain("layer_norm", lambda make, n: [make(n, 72), make(72), make(72)]),
     "cross_entropy": plain("cross_entropy", lambda make, n: [make(n, 72), make.ints(*range(n))], soft_cap=3.0),
-    "linear_cross_entropy": plain(
-        "linear_cross_entropy", lambda make, n: [make(n, 64), make(72, 64), make.ints(*range(n))], reduction="none"
+    "linear_cross_entropy": plain("linear_cross_entropy", head, reduction="none"),
+    "linear_cross_entropy_with_grad_x": Case(
+        head,
+        ops.linear_cross_entropy_with_grad_x,
+        lambda *given: tilemint.linear_cross_entropy(*given, return_grad_x=True),
     ),
+    "linear_cross_entropy_with_grads": Case(
+        head,
+        ops.linear_cross_entropy_with_grads,
+        lambda *given: tilemint.linear_cross_entropy(*given, return_grad_x=True, return_grad_weight=True),
+    ),
+    "linear_cross_entropy_backward": plain(
+        "linear_cross_entropy_backward", lambda make, n: [make(1, dtype=torch.float32), *head(make, n)]
+    ),
+    "cross_entropy_backward": plain(
+        "cross_entropy_backward", lambda make, n: [make(1, dtype=torch.float32), make(n, 72), make.ints(*range(n))]
+    ),
+    "attention_backward": plain(
+        "attention_backward",
+        lambda make, n: [make(2, 4, n, 64), *heads(make, n), make(2, 4, n, 64), 9 + make(2, 4, n, dtype=torch.float32)],
+    ),
+    "gemm_backward": plain("gemm_backward", lambda make, n: [make(n, 48), make(n, 64), make(48, 64).T], wrt=["b", "a"]),
+    "grouped_gemm_backward": plain(
+        "grouped_gemm_backward", lambda make, n: [make(n, 48), make(n, 64), make(2, 48, 64).mT, make.ints(0, 5, n)]
+    ),
+    "moe_backward": plain(
+        "moe_backward",
+        lambda make, n: [make(n, 64), make(n, 64), make(n, 3), make(3, 32, 64), make(3, 64, 32)],
+        top_k=2,
+    ),
+    "softmax_backward": plain("softmax_backward", lambda make, n: [make(n, 72), make(n, 72)]),
+    "rms_norm_backward": plain("rms_norm_backward", lambda make, n: [make(n, 72), make(n, 72), make(72)]),
+    "layer_norm_backward": plain("layer_norm_backward", lambda make, n: [make(n, 72), make(n, 72), make(72), make(72)]),
     "reduce": plain("reduce", rows, "argmax"),
     "reduce-segments": Case(
         lambda make, n: [make(3 * n), make.ints(*range(n))],

@@ -161,10 +161,13 @@ def check_no_write_is_lost(mesh):
         ops.sample(sharded, counter)
 
 
-def check_backward_is_refused(mesh):
-    weight = distribute_tensor(normal(8, 8), mesh, [Shard(0)]).requires_grad_()
-    with pytest.raises(NotImplementedError, match="tilemint::gemm has no backward pass"):
-        ops.gemm(normal(2, 8), weight.T).sum().backward()
+def check_gradients_are_sharded_like_their_inputs(mesh):
+    x, whole = normal(2, 8).requires_grad_(), normal(8, 8).requires_grad_()
+    weight = distribute_tensor(whole.detach(), mesh, [Shard(0)]).requires_grad_()
+    of_x, of_weight = torch.autograd.grad(ops.gemm(x, weight.T).full_tensor().square().sum(), (x, weight))
+    wanted = torch.autograd.grad((x @ whole.T).square().sum(), (x, whole))
+    assert of_weight.placements == weight.placements
+    torch.testing.assert_close((of_x, of_weight.full_tensor()), wanted)
 
 
 def main(rank, rendezvous):
@@ -177,7 +180,7 @@ def main(rank, rendezvous):
         check_a_tensor_parallel_layer_reduces_once_inside(line)
         check_no_write_is_lost(line)
         check_rope_append_kv_keeps_the_shards_of_its_caches(line)
-        check_backward_is_refused(line)
+        check_gradients_are_sharded_like_their_inputs(line)
     dist.barrier()
     dist.destroy_process_group()
 

@@ -275,8 +275,8 @@ def test_transforms_raise_where_they_would_give_a_wrong_derivative(torch, ops, x
     for transform in (torch.func.grad, torch.func.vmap, torch.func.functionalize):
         with refused("x is wrapped by a torch.func transform"):
             transform(tilemint.softmax)(x)
-    with no_backward("tilemint::map"):
-        torch.func.vmap(lambda row: ops.map("a * b", ["a", "b"], [row, w]))(x.view(4, 1, 64)).sum().backward()
+    torch.func.vmap(lambda row: ops.gemm(row, w))(x.view(4, 1, 64)).sum().backward()
+    assert w.grad.shape == w.shape
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -375,8 +375,8 @@ def test_a_gradient_for_an_intermediate_is_refused_however_many_writes_follow(to
 def test_so_is_one_before_a_long_chain_of_results(torch, x, w):
     start = y = x @ w
     for _ in range(1100):
-        y = tilemint.gemm(y, w)
-    with no_backward("tilemint.gemm"):
+        y = tilemint.map("a + b", a=y, b=w[0])
+    with no_backward("tilemint.map"):
         torch.autograd.grad((start + y).sum(), start)
 
 

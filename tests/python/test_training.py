@@ -61,13 +61,32 @@ def steady(model):
     return model.train()
 
 
-@pytest.mark.parametrize("padding", ["none", "left"])
+@pytest.mark.parametrize(("padding", "use_cache"), [("none", False), ("left", False), ("left", True)])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_family_has_the_stock_gradients(torch, small, device, family, padding):
+def test_every_family_has_the_stock_gradients(torch, small, device, family, padding, use_cache):
     options = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0} if family == "bert" else {}
     options |= {"final_logit_softcapping": 3.0} if family == "gemma3_text" else {}
     exact, batch = steady(small.made(family, device, **options)), batch_of(small, device, padding)
-    compare(torch, exact, lambda model: gradients_of(torch, model, batch))
+    compare(torch, exact, lambda model: gradients_of(torch, model, batch | {"use_cache": use_cache}))
+
+
+def test_packed_sequences_stay_apart(torch, small, device):
+    positions = torch.tensor([[*range(5), *range(9)]] * 3, device=device)
+    batch = batch_of(small, device) | {"attention_mask": None, "position_ids": positions, "use_cache": False}
+    compare(torch, small.made("llama", device).train(), lambda model: gradients_of(torch, model, batch))
+
+
+@pytest.mark.gpu
+def test_a_step_never_waits_for_the_gpu(torch):
+    small = importlib.import_module("small_models")
+    model, batch = accelerated(small.made("llama", "cuda").bfloat16().train()), batch_of(small, "cuda", "left")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for mask in (None, batch.pop("attention_mask")):
+            model(**batch, attention_mask=mask, use_cache=False).loss.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(one.grad.isfinite().all() for one in model.parameters())
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -97,8 +116,8 @@ def test_the_loss_takes_the_trainers_options_and_the_logits_come_when_they_are_u
     model = accelerated(exact.bfloat16() if device == "cuda" else exact)
     used, unused = model(**batch).logits, model(**batch).logits
     assert used.tolist() == model(batch["input_ids"]).logits.tolist()
-    with torch.no_grad():
-        model.lm_head.weight.add_(1)
+    model(**batch).loss.backward()
+    torch.optim.AdamW(model.parameters(), 0.1, fused=True).step()  # which PyTorch does not count as a write
     assert unused.shape == used.shape
     with pytest.raises(tilemint.InvalidArgumentError, match="before the optimiser's step"):
         unused.argmax(-1)

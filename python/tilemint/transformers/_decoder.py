@@ -1,4 +1,4 @@
-"""What stands in for the `forward` of a decoder, such as LlamaModel, in the calls that serving makes.
+"""What stands in for the `forward` of a decoder, such as LlamaModel, in the calls that serving and training make.
 
 It makes no 4D masks, appends to the KV cache in place, and replays decode steps. Any other call goes to the stock
 `forward`, which still calls the swapped layers.
@@ -6,6 +6,7 @@ It makes no 4D masks, appends to the KV cache in place, and replays decode steps
 
 import functools
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ from ._swaps import asks_for
 
 ops = torch.ops.tilemint
 
+_OF_THE_LOSS = "num_items_in_batch", "shift_labels", "ignore_index"
 _FIXED_FREQUENCIES = ("default", "linear", "llama3", "yarn")  # the others depend on the positions, on the host
 
 
@@ -61,20 +63,36 @@ def _tables(rotary: Any, x: Tensor, positions: Tensor, layer_type: str | None) -
     return [ops.map(text, *operands, [scale], out_dtype=torch.float32) for text in expressions]
 
 
-def _run(
+def _steps(
     decoder: Any, family: Family, storage: KvStorage | None, padding: Padding, x: Tensor, positions: Tensor
-) -> Tensor:
+) -> Iterator[tuple[Any, Step]]:
     tables = functools.cache(functools.partial(_tables, decoder.rotary_emb, x, positions))
     for index, layer in enumerate(_layers_of(decoder)):
         masks = padding.options() if storage is None else storage.options(index, padding)
         masks |= {"causal": True, "window": family.window(layer.self_attn)}
         cos, sin = tables(layer.self_attn.layer_type if family.rope_by_layer_type else None)
-        reserve = None if storage is None else functools.partial(storage.reserve, index)
-        x = decoder_layer(x, layer, family, Step(masks, cos, sin, reserve=reserve))
+        yield (
+            layer,
+            Step(masks, cos, sin, reserve=None if storage is None else functools.partial(storage.reserve, index)),
+        )
+
+
+def _run(
+    decoder: Any, family: Family, storage: KvStorage | None, padding: Padding, x: Tensor, positions: Tensor
+) -> Tensor:
+    for layer, step in _steps(decoder, family, storage, padding, x, positions):
+        x = decoder_layer(x, layer, family, step)
     return rms_norm(x, decoder.norm, family)
 
 
-def _can_run(decoder: Any, family: Family, x: Tensor) -> bool:
+def _train(decoder: Any, family: Family, padding: Padding, x: Tensor, positions: Tensor) -> Tensor:
+    """It never waits for the GPU, as stock does to look at its masks. Calling a layer sees to its checkpointing."""
+    for layer, step in _steps(decoder, family, None, padding, x, positions):
+        x = layer(x, tilemint_step=step)
+    return rms_norm(x, decoder.norm, family)
+
+
+def _can_run(decoder: Any, family: Family, x: Tensor, *, trains: bool = False) -> bool:
     home = type(decoder).__module__
     return (
         all(
@@ -82,11 +100,11 @@ def _can_run(decoder: Any, family: Family, x: Tensor) -> bool:
             for part in (decoder.norm, decoder.rotary_emb)
         )
         and not is_dtensor(decoder.norm.weight)
-        and not (_obstacles.in_input(x) or torch.is_autocast_enabled(x.device.type))
+        and not (_obstacles.in_input(x) or (not trains and torch.is_autocast_enabled(x.device.type)))
         and all(
             is_swapped(layer)
             and not _obstacles.is_hooked(layer)
-            and not any(part.training for part in layer.modules())
+            and (trains or not any(part.training for part in layer.modules()))
             and not _obstacles.in_layer(layer, family, x.dtype)
             and layer.self_attn.is_causal
             and layer.self_attn.layer_idx == index
@@ -134,10 +152,10 @@ def _cached_step(
 
 
 def _is_plain(config: Any, options: dict[str, Any]) -> bool:
-    if torch.compiler.is_compiling() or torch.is_grad_enabled():
+    if torch.compiler.is_compiling():
         return False
     outputs = "output_hidden_states", "output_attentions", "output_router_logits"
-    others = (value for name, value in options.items() if name not in (*outputs, "return_dict"))
+    others = (value for name, value in options.items() if name not in (*outputs, "return_dict", *_OF_THE_LOSS))
     return (
         all(value is None for value in others)
         and not asks_for(outputs, config, options)
@@ -154,7 +172,8 @@ def _has_shape(tensor: Any, batches: tuple[int, ...], length: int, x: Tensor) ->
 
 
 def _serve(decoder: Any, family: Family, x: Tensor, mask: Any, positions: Any, cache: Any) -> Tensor | None:
-    if x.dim() != 3 or x.numel() == 0 or not (cache is None or type(cache) is DynamicCache):
+    trains = decoder.training or torch.is_grad_enabled()
+    if x.dim() != 3 or x.numel() == 0 or not (cache is None or (type(cache) is DynamicCache and not trains)):
         return None
     (batch, tokens), seen = x.shape[:2], 0 if cache is None else cache.get_seq_length()
     may_be_packed = cache is None and mask is None and positions is not None  # transformers parts them by the positions
@@ -165,7 +184,9 @@ def _serve(decoder: Any, family: Family, x: Tensor, mask: Any, positions: Any, c
     ):
         return None
     positions = torch.arange(seen, seen + tokens, device=x.device)[None] if positions is None else positions
-    padding = Padding.of(mask, may_wait=not _graphs.is_capturing(x))
+    padding = Padding.of(mask, may_wait=not (trains or _graphs.is_capturing(x)))
+    if trains:
+        return _train(decoder, family, padding, x, positions) if _can_run(decoder, family, x, trains=True) else None
     if cache is not None:
         return _cached_step(decoder, family, cache, padding, x, positions)
     return _run(decoder, family, None, padding, x, positions) if _can_run(decoder, family, x) else None
@@ -202,10 +223,11 @@ def decoder_forward(
 ) -> Any:
     config, cache = decoder.config, past_key_values
     attention_mask = attention_mask["mask"] if isinstance(attention_mask, _PaddingOnly) else attention_mask
-    is_stock = decoder.training or _obstacles.is_patched(decoder)
+    is_stock = _obstacles.is_patched(decoder)
     if _is_plain(config, options) and (input_ids is None) != (inputs_embeds is None) and not is_stock:
         input_ids, inputs_embeds = None, decoder.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
-        if cache is None and (config.use_cache if use_cache is None else use_cache):
+        checkpoints = decoder.training and getattr(decoder, "gradient_checkpointing", False)
+        if cache is None and (config.use_cache if use_cache is None else use_cache) and not checkpoints:
             cache = DynamicCache(config=config)
         if (hidden := _serve(decoder, family, inputs_embeds, attention_mask, position_ids, cache)) is not None:
             output = MoeModelOutputWithPast if hasattr(config, "output_router_logits") else BaseModelOutputWithPast

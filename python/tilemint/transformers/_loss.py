@@ -12,6 +12,7 @@ from .._errors import InvalidArgumentError
 from .._frameworks import Tensor
 from . import _obstacles
 from ._classes import stock_class
+from ._graphs import is_capturing
 from ._swaps import asks_for
 
 ops = torch.ops.tilemint
@@ -21,6 +22,10 @@ def _logits(hidden: Tensor, weight: Tensor, cap: float | None) -> Tensor:
     with torch.autocast(hidden.device.type, enabled=False):
         logits = ops.gemm(hidden, weight.T)
     return (logits / cap).tanh() * cap if cap else logits
+
+
+def _checksums(weight: Tensor) -> Tensor:
+    return weight.detach().sum(1, dtype=torch.float32).view(torch.int32)
 
 
 class LazyLogits(torch.Tensor):
@@ -41,16 +46,20 @@ class LazyLogits(torch.Tensor):
     def __new__(cls, hidden: Tensor, weight: Tensor, cap: float | None) -> "LazyLogits":
         shape = *hidden.shape[:-1], len(weight)
         made: LazyLogits = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=hidden.dtype, device=hidden.device)
-        made._sources, made._version_of_weight, made._values = (
-            (hidden.detach(), weight.detach(), cap),
-            weight._version,
-            None,
-        )
+        made._sources, made._values = (hidden.detach(), weight.detach(), cap), None
+        made._version_of_weight = weight._version
+        made._checksums = _checksums(weight) if weight.is_leaf and weight.requires_grad else None
         return made
+
+    def _has_changed(self, weight: Tensor) -> bool:
+        """A fused optimiser, and a write to `.data`, leave the version as it is."""
+        if weight._version != self._version_of_weight:
+            return True
+        return not (self._checksums is None or is_capturing(weight) or torch.equal(self._checksums, _checksums(weight)))
 
     def values_now(self) -> Tensor:
         if self._values is None:
-            if self._sources[1]._version != self._version_of_weight:
+            if self._has_changed(self._sources[1]):
                 raise InvalidArgumentError(
                     "an accelerated model in training computes its logits when they are first used, but the weights "
                     "have changed since; use them before the optimiser's step, or call the model without labels"

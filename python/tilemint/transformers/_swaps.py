@@ -48,6 +48,9 @@ def _masks(mask: Tensor | None, attention: Any, x: Tensor, options: dict[str, An
 def decoder_layer_forward(layer: Any, family: Family, hidden_states: Tensor, *more: Any, **options: Any) -> Tensor:
     """The families differ in the order of the other parameters, so their models name them."""
     attention = layer.self_attn
+    if (step := options.get("tilemint_step")) is not None:  # its decoder has checked it
+        with _own_types(hidden_states):
+            return decoder_layer(hidden_states, layer, family, step)
     if more or _runs_as_stock(layer, family, hidden_states, attention, options):
         return stock_class(layer).forward(layer, hidden_states, *more, **options)
     pairs = (attention.qk_rope_head_dim if family.mla else attention.head_dim) // 2

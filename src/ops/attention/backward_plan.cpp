@@ -1,4 +1,6 @@
 // Chooses how to run attention_backward.
+#include <cmath>
+
 #include "ops/attention/backward.hpp"
 #include "runtime/kernel_cache.hpp"
 
@@ -38,11 +40,26 @@ BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& tar
          p.dim, p.value_dim, target.shared_bytes / 1024, target.name());
 }
 
-/// The query heads of a KV head are divided only where a block's work would otherwise be too coarse to balance.
-std::int64_t parts_for(const AttentionProblem& p, std::int64_t items, const Target& target) {
-  std::int64_t parts = 1;
-  while (parts < p.group() && (p.group() % parts != 0 || items * parts < 2 * target.sm_count)) ++parts;
-  return parts;
+/// The time of the main kernel in steps, roughly, if `items` tiles of keys have up to `steps` each.
+double steps_in_all(const AttentionProblem& p, std::int64_t items, std::int64_t steps, std::int64_t parts,
+                    const Target& target) {
+  const double own = static_cast<double>(steps) / static_cast<double>(parts);
+  const double beside =
+      parts > 1 ? 18 : 3;  // an item's start and end; a part's dK and dV are written in f32, and read again
+  const double waves = static_cast<double>(items * parts) / target.sm_count;
+  return p.causal || p.ragged_keys ? std::max(own + beside, waves * (own / 2 + beside)) + own / 16
+                                   : std::ceil(waves) * (own + beside);
+}
+
+/// The query heads of a KV head are divided where a block's work would otherwise be too coarse to balance.
+std::int64_t parts_for(const AttentionProblem& p, std::int64_t items, std::int64_t steps, const Target& target) {
+  std::int64_t best = 1;
+  for (std::int64_t parts = 2; parts <= std::min<std::int64_t>(p.group(), 64); ++parts) {
+    if (p.group() % parts == 0 &&
+        steps_in_all(p, items, steps, parts, target) < 0.97 * steps_in_all(p, items, steps, best, target))
+      best = parts;
+  }
+  return best;
 }
 
 }  // namespace
@@ -52,14 +69,17 @@ Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, con
   const AttentionProblem& p = problem.forward;
   BackwardPlan plan{backward_tiling(problem, target)};
   const std::int64_t tiles = slots_of(p.keys, plan.tiling.keys, p.ragged_keys, p.batch);
-  plan.parts = parts_for(p, p.key_entries() * p.kv_heads * tiles, target);
-  const std::int64_t part_heads = p.group() / plan.parts;
-  const std::int64_t queries =
-      p.ragged_queries ? p.queries / std::max<std::int64_t>(p.batch, 1) / (p.causal ? 2 : 1) : p.queries;
+  const std::int64_t queries = p.ragged_queries ? p.queries / std::max<std::int64_t>(p.batch, 1) : p.queries;
   const std::int64_t seeing = std::min(queries, p.before() + p.after() + plan.tiling.keys);
-  plan.steps = std::clamp<std::int64_t>(part_heads * ceil_div(seeing, plan.tiling.queries), 1, 1 << 30);
-  plan.decline = p.causal && !p.ragged_keys ? part_heads * plan.tiling.keys / plan.tiling.queries : 0;
-  plan.band = std::max<std::int64_t>(p.causal ? std::min<std::int64_t>(tiles, 16) : tiles, 1);
+  const std::int64_t steps = p.group() * ceil_div(seeing, plan.tiling.queries);
+  const std::int64_t items = p.key_entries() * p.kv_heads * tiles;
+  plan.parts = parts_for(p, items, steps, target);
+  plan.steps = std::clamp<std::int64_t>(steps / plan.parts / (p.causal && p.ragged_keys ? 2 : 1), 1, 1 << 30);
+  plan.decline = p.causal && !p.ragged_keys ? p.group() / plan.parts * plan.tiling.keys / plan.tiling.queries : 0;
+  // The last band's longest tile ends the kernel, so it should be a small share of a multiprocessor's work.
+  const std::int64_t widest = std::min<std::int64_t>(items * plan.parts, 1 << 20) * tiles / 24 / target.sm_count;
+  plan.band = std::max<std::int64_t>(
+      p.causal ? std::min(tiles, std::clamp<std::int64_t>(widest, plan.decline >= 4 ? 2 : 4, 16)) : tiles, 1);
   plan.lead = 3 * target.sm_count / 2;
   return {{plan}};
 }

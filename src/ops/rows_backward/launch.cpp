@@ -25,9 +25,11 @@ RowPlan tiled(const RowBackwardProblem& p, std::int64_t cols) {
              .resident = 2}};
   }
   const std::int64_t warps = next_power_of_two(ceil_div(cols, 32 * most_elements(p)));
-  return {{.cols = static_cast<int>(round_up(cols, 256 * warps)),
+  const std::int64_t width = round_up(cols, 256 * warps);
+  const std::int64_t at_once = most_elements(p) == 40 && width <= 32 * warps * 24 ? 12 : 8;
+  return {{.cols = static_cast<int>(width),
            .warps = static_cast<int>(warps),
-           .resident = static_cast<int>(8 / warps)}};
+           .resident = static_cast<int>(at_once / warps)}};
 }
 
 RowPlan read_twice(const RowBackwardProblem& p) {
@@ -75,12 +77,14 @@ void RowsBackward::enqueue(const RowPlan& plan, Launches& to) const {
       plan.loops ? Tensor(all_terms.data(), p.number(), {dims.extent(2), dims.extent(1), 4}) : absent(3);
   const Tensor& weight = given.weight == nullptr ? absent(1) : *given.weight;
   const double offset = given.weight == nullptr || given.zero_centered ? 1 : 0;
+  // LayerNorm's second reduction leaves no time for that, and short rows are too many requests.
+  const bool prefetches = p.cols > 256 && (p.kind != RowKind::layer_norm || plan.warps == 1);
   to.for_each(dims.slices(), [&](std::int64_t i) {
     if (plan.loops)
       to.launch(finder, Tiles{p.rows}, {dims.rows(1, i), dims.rows(2, i), weight, offset, given.eps, found});
     to.launch(kernel, Tiles{parts * across, plan.split},
               {dims.rows(0, i), dims.rows(1, i), dims.rows(2, i), dims.rows(3, i), weight, offset, given.eps, found,
-               parts, given.grad_weight == nullptr ? absent(2) : of_weight,
+               parts, prefetches, given.grad_weight == nullptr ? absent(2) : of_weight,
                given.grad_bias == nullptr ? absent(2) : of_bias, i > 0});
   });
   if (p.kind == RowKind::softmax) return;
