@@ -89,7 +89,8 @@ struct attention {
         attend(load_queries(block, q_buffer, q, work), EveryStep{work.key_steps(block)});
       }
       check(softmax, Moment::after_loop);
-      results.write(block, work, o, softmax.normaliser() * (scales.of_values<Types>(work) * mod.dropout.gain()), softmax.log_sum());
+      results.write(block, work, o, softmax.normaliser() * (scales.of_values<Types>(work) * mod.dropout.gain()),
+                    softmax.log_sum());
     });
   }
 };

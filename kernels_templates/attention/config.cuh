@@ -83,10 +83,16 @@ struct DropoutHash {
     return {mixed(mixed(seed + step) + ((sequence << 32 | head) + 1) * step)};
   }
 
-  [[nodiscard]] constexpr unsigned of_query(unsigned query) const { return folded(query + static_cast<unsigned>(of_head)); }
-  [[nodiscard]] constexpr unsigned of_key(unsigned key) const { return folded(key + static_cast<unsigned>(of_head >> 32)); }
+  [[nodiscard]] constexpr unsigned of_query(unsigned query) const {
+    return folded(query + static_cast<unsigned>(of_head));
+  }
+  [[nodiscard]] constexpr unsigned of_key(unsigned key) const {
+    return folded(key + static_cast<unsigned>(of_head >> 32));
+  }
   /// An odd factor on one side keeps it from being symmetric.
-  static constexpr unsigned of_weight(unsigned of_query, unsigned of_key) { return scrambled(of_query * 0x9E3779B9 + of_key); }
+  static constexpr unsigned of_weight(unsigned of_query, unsigned of_key) {
+    return scrambled(of_query * 0x9E3779B9 + of_key);
+  }
 
  private:
   static constexpr unsigned scrambled(unsigned x) {

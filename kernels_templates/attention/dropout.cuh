@@ -28,7 +28,8 @@ struct Dropout {
   TILE_INLINE void apply(auto& weights, const auto& work, int first_key) const {
     const auto block = like(weights);
     const auto keys = col_indices(block) + first_key;
-    weights = select(keeps(work.sequence.index, work.head_of_rows(block), work.query_of_rows(block), keys), weights, 0.0F);
+    weights =
+        select(keeps(work.sequence.index, work.head_of_rows(block), work.query_of_rows(block), keys), weights, 0.0F);
   }
 };
 

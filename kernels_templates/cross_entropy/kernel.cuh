@@ -67,10 +67,12 @@ struct cross_entropy : RowTraits<tiling> {
         const auto counts = target != targets.ignored;
         const auto is_bad = counts && (target < 0 || target >= logits.cols());
         const auto rows = row_indices(block) + first.row;
-        auto picked = cast<f32>(load(elements_at(logits, first.batch, rows, select(counts, target, i64{-1})), not_a_number));
+        auto picked =
+            cast<f32>(load(elements_at(logits, first.batch, rows, select(counts, target, i64{-1})), not_a_number));
         auto stats = exps.stats;
         if constexpr (tiling.loops) {
-          for (int i = 1; i < row.tiles(); ++i) stats = map(merge, stats, exponentiate(row.load(i), row.at(i).col).stats);
+          for (int i = 1; i < row.tiles(); ++i)
+            stats = map(merge, stats, exponentiate(row.load(i), row.at(i).col).stats);
         }
         stats = row.reduce(stats, merge);
 
@@ -92,7 +94,9 @@ struct cross_entropy : RowTraits<tiling> {
           auto factor = full<0, 1>(block, count.cols() > 0 ? inverse(count(0)) : 1.0F);
           if (grad_out.cols() > 0) factor *= load<0, 1>(block, of_rows(grad_out));
           factor = select(is_bad, not_a_number, factor);
-          const auto correction = [](Stats own, Stats all) { return exponential(own.max - all.max) * inverse(all.sum); };
+          const auto correction = [](Stats own, Stats all) {
+            return exponential(own.max - all.max) * inverse(all.sum);
+          };
           const auto put = [&](const auto& held, Index col) {
             const auto place = cast<int>(clamp(target - col, i64{-1}, i64{tiling.cols}));
             const auto result = held.values * (map(correction, held.stats, stats) * factor);
@@ -114,7 +118,8 @@ template <class Id>
 struct total_loss {
   static constexpr Shape shape{1, 8192};
 
-  static void run(auto block, Targets<Id> targets, Tensor<const f32> losses, bool gives_count, bool is_mean, Tensor<f32, 1> out) {
+  static void run(auto block, Targets<Id> targets, Tensor<const f32> losses, bool gives_count, bool is_mean,
+                  Tensor<f32, 1> out) {
     for ([[maybe_unused]] const Index only : items(block, 1)) {
       auto count = zeros<i64, 1, 1>(block);
       auto total = zeros<f64, 1, 1>(block);

@@ -23,7 +23,9 @@ struct grouped_outer {
       const auto own_a = a.slice(1, rows.begin, rows.end);
       const auto own_b = b.slice(0, rows.begin, rows.end);
       auto acc = zeros<SumOf<T>>(block);
-      accumulate(acc, ring, steps(rows.end - rows.begin, k), [&](Index row) { return Loads{own_a.at(at.row, row), own_b.at(row, at.col)}; });
+      accumulate(acc, ring, steps(rows.end - rows.begin, k), [&](Index row) {
+        return Loads{own_a.at(at.row, row), own_b.at(row, at.col)};
+      });
       store(c.at(at), acc * alpha);
     }
   }

@@ -10,7 +10,8 @@
 
 namespace tilemint::kernels {
 
-/// What the kernels pass on. Each choice has a local expert, or else -2 less its number; a weight; and a row of the products or -1.
+/// What the kernels pass on. Each choice has a local expert, or else -2 less its number; a weight; and a row of the
+/// products or -1.
 struct Choices {
   i32* experts;  ///< [tokens, top_k]
   f32* weights;  ///< The same

@@ -1,4 +1,5 @@
-// What the backward pass of a mixture of experts has between its grouped GEMMs. A *row* is one choice of a local expert.
+// What the backward pass of a mixture of experts has between its grouped GEMMs. A *row* is one choice of a local
+// expert.
 #pragma once
 
 #include "gemm/activation_backward.cuh"
@@ -20,7 +21,8 @@ template <int = 0>
 struct sort_stably {
   static constexpr Shape shape{1, 4096};
 
-  static void run(auto block, Tensor<const i32, 1> experts, Tensor<const f32, 1> weights, Tensor<i32, 1> places, i32 top_k, ExpertRows rows) {
+  static void run(auto block, Tensor<const i32, 1> experts, Tensor<const f32, 1> weights, Tensor<i32, 1> places,
+                  i32 top_k, ExpertRows rows) {
     for (const Index expert : items(block, rows.offsets.cols() - 1)) {
       auto before = zeros<int>(block);
       for (const Index first : steps(experts.cols(), shape.cols)) {
@@ -73,9 +75,9 @@ struct ExpertBiases {
   Tensor<const Bias> down;
 };
 
-/// It takes each row's up and gate before their biases, and its token's gradient times `down`, in `middle`. It leaves the
-/// gradients of the first two in their places, the weighted intermediate values in `middle`, and the gradient of the
-/// row's weight. With `interleaved`, `up` has the gate too.
+/// It takes each row's up and gate before their biases, and its token's gradient times `down`, in `middle`. It leaves
+/// the gradients of the first two in their places, the weighted intermediate values in `middle`, and the gradient of
+/// the row's weight. With `interleaved`, `up` has the gate too.
 template <class T, class Bias, Act act, bool gated, bool interleaved, bool clamped>
 struct experts_backward {
   static constexpr Shape shape{8, 256};
@@ -92,7 +94,8 @@ struct experts_backward {
       const f32 cut = gate > clamp.limit ? clamp.limit : gate;
       const Activated<f32> own = times_sigmoid(cut, clamp.alpha * cut, clamp.alpha);
       const f32 factor = (up > clamp.limit ? clamp.limit : up < -clamp.limit ? -clamp.limit : up) + clamp.offset;
-      return {factor * own.value, ::fabsf(up) > clamp.limit ? 0 : own.value, gate > clamp.limit ? 0 : factor * own.slope};
+      return {factor * own.value, ::fabsf(up) > clamp.limit ? 0 : own.value,
+              gate > clamp.limit ? 0 : factor * own.slope};
     } else if constexpr (gated) {
       const Activated<f32> own = activated<act>(gate);
       return {up * own.value, own.value, up * own.slope};
@@ -107,7 +110,8 @@ struct experts_backward {
     const int count = rows.count();
     const auto ups = (interleaved ? up.slice(1, 1, up.cols()).every(1, 2) : up).slice(0, 0, count);
     const auto gates = (interleaved ? up.every(1, 2) : gate).slice(0, 0, count);
-    if constexpr (interleaved) biases = {biases.up.slice(1, 1, up.cols()).every(1, 2), biases.up.every(1, 2), biases.down};
+    if constexpr (interleaved)
+      biases = {biases.up.slice(1, 1, up.cols()).every(1, 2), biases.up.every(1, 2), biases.down};
     for (const Position first : tiles(block, count, 1)) {
       const auto experts = load<0, 1>(block, transposed(rows.experts.slice(0, 0, count).at(first.row)), -1);
       const auto weights = load<0, 1>(block, transposed(rows.weights.at(first.row)));
@@ -125,7 +129,8 @@ struct experts_backward {
         total += incoming * value;
         store(middle.at(first.row, col), value * weights);
         store(ups.at(first.row, col), map([](Terms all) { return all.by_up; }, terms) * incoming * weights);
-        if constexpr (gated) store(gates.at(first.row, col), map([](Terms all) { return all.by_gate; }, terms) * incoming * weights);
+        if constexpr (gated)
+          store(gates.at(first.row, col), map([](Terms all) { return all.by_gate; }, terms) * incoming * weights);
       }
       for (const Index col : steps(biases.down.cols(), shape.cols))
         total += load(block, grad_rows.at(first.row, col)) * gather_rows<shape.cols>(biases.down, experts, col);
@@ -165,22 +170,28 @@ struct router_backward {
   static constexpr Shape shape{4096 / width, width};
 
   static void run(auto block, Tensor<Logit> grad_logits, Tensor<const Logit> logits, Tensor<const i32> experts,
-                  Tensor<const f32> weights, Tensor<const i32> places, Tensor<const f32, 1> grad_weights, Router router) {
+                  Tensor<const f32> weights, Tensor<const i32> places, Tensor<const f32, 1> grad_weights,
+                  Router router) {
     for (const Position at : tiles(block, grad_logits)) {
-      const auto gradient_of = [&](Index choice) { return gather(grad_weights, load<0, 1>(block, places.at(at.row, choice), -1)); };
+      const auto gradient_of = [&](Index choice) {
+        return gather(grad_weights, load<0, 1>(block, places.at(at.row, choice), -1));
+      };
       auto of_scores = zeros(block);  // each score times its gradient
       auto of_weights = zeros(block);
       for (const Index choice : steps(places.cols(), 1)) {
         const auto own = load<0, 1>(block, experts.at(at.row, choice));
         const auto weight = load<0, 1>(block, weights.at(at.row, choice));
-        const auto col = router.is_given ? full<0, 1>(block, static_cast<int>(choice)) : select(own < 0, -2 - own, own + router.first_expert);
+        const auto col = router.is_given ? full<0, 1>(block, static_cast<int>(choice))
+                                         : select(own < 0, -2 - own, own + router.first_expert);
         const auto is_chosen = col_indices(block) == col;
-        of_scores = select(is_chosen, gradient_of(choice) * (router.is_given ? full<0, 1>(block, router.scale) : weight), of_scores);
+        of_scores = select(
+            is_chosen, gradient_of(choice) * (router.is_given ? full<0, 1>(block, router.scale) : weight), of_scores);
         of_weights = select(is_chosen, weight, of_weights);
       }
       if (!router.is_given) {
         const auto given = cast<f32>(load(block, logits.at(at), -infinity));
-        if (router.renormalizes) of_scores -= of_weights * (row_sum(of_scores) * inverse_or_zero(full<1, 1>(block, router.scale)));
+        if (router.renormalizes)
+          of_scores -= of_weights * (row_sum(of_scores) * inverse_or_zero(full<1, 1>(block, router.scale)));
         if (router.is_sigmoid) {
           of_scores *= sigmoid(-given);
         } else if (!router.renormalizes) {  // otherwise they add up to nothing

@@ -38,8 +38,8 @@ TILE_INLINE auto head_rows(auto block, const auto& x, Index first) {
 /// Turns `width` pairs from the tile's column `col` on. get(begin, end, col) loads the tile at `col` among those
 /// columns of the heads, and put(begin, end, col, tile) stores it.
 template <bool interleaved, int width>
-TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto& position, Index col, f32 direction, auto get,
-                              auto put) {
+TILE_INLINE void rotate_pairs(const auto& tables, const auto& entry, const auto& position, Index col, f32 direction,
+                              auto get, auto put) {
   const Index pairs = tables.cosines.cols();
   const auto angles = [&](const auto& table, const auto& half) {
     const auto rows = rows_at(table, convert_layout(like(half), entry), convert_layout(like(half), position),

@@ -26,7 +26,8 @@ struct sum_rows {
       auto total = zeros<Number>(block);
       for (const Index row : part_of(steps(own.rows(), rows), to.row, parts)) {
         auto values = cast<Number>(load(block, own.at(row, to.col)));
-        if (weights.cols() > 0) values *= load<0, 1>(block, transposed(weights.slice(0, group.begin, group.end).at(row)));
+        if (weights.cols() > 0)
+          values *= load<0, 1>(block, transposed(weights.slice(0, group.begin, group.end).at(row)));
         total += values;
       }
       store(out.at(to), col_sum(total) * factor);

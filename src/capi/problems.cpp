@@ -1,8 +1,8 @@
 // Work on problem lines.
-#include "base/os/exit_gate.hpp"
-#include "base/os/interrupt.hpp"
 #include <sstream>
 
+#include "base/os/exit_gate.hpp"
+#include "base/os/interrupt.hpp"
 #include "capi/boundary.hpp"
 
 using namespace tilemint;

@@ -9,7 +9,8 @@ namespace {
 
 class CompositeProblem final : public detail::AnyProblem {
  public:
-  CompositeProblem(std::vector<Problem> calls, std::size_t own_bytes) : calls_(std::move(calls)), own_bytes_(own_bytes) {}
+  CompositeProblem(std::vector<Problem> calls, std::size_t own_bytes)
+      : calls_(std::move(calls)), own_bytes_(own_bytes) {}
 
   [[nodiscard]] std::string line() const override {
     std::vector<std::string> lines;
@@ -27,7 +28,8 @@ class CompositeProblem final : public detail::AnyProblem {
       const Needs own = state_of(call).needs(target);
       all.scratch_bytes = std::max(all.scratch_bytes, own.scratch_bytes);
       for (const Kernel& kernel : own.kernels) {
-        if (std::ranges::none_of(all.kernels, [&](const Kernel& other) { return &state_of(other) == &state_of(kernel); }))
+        if (std::ranges::none_of(all.kernels,
+                                 [&](const Kernel& other) { return &state_of(other) == &state_of(kernel); }))
           all.kernels.push_back(kernel);
       }
     }
@@ -72,7 +74,8 @@ void Composite::queue(StreamRef stream, const Signature& call, const Compose& co
   check_memory(stream, call);
   const std::size_t own = dry.taken_;
   const Scratch lent = call.scratch();
-  const std::size_t needed = lent.data == nullptr ? own : CompositeProblem(dry.problems_, own).needs(stream.target()).scratch_bytes;
+  const std::size_t needed =
+      lent.data == nullptr ? own : CompositeProblem(dry.problems_, own).needs(stream.target()).scratch_bytes;
   const runtime::CallScratch memory(stream, lent, needed, call.name());
   Composite real;
   real.stream_ = stream;

@@ -156,7 +156,8 @@ class Frame {
       case Kind::integer: {
         const long long position = PyLong_CheckExact(value) ? PyLong_AsLongLong(value) : -1;
         real = std::bit_cast<double>(position);  // which is only room for it
-        return (position >= 0 || (slot.kind == Kind::integer && (position != -1 || is_minus_one(value)))) && put(slot, &real);
+        return (position >= 0 || (slot.kind == Kind::integer && (position != -1 || is_minus_one(value)))) &&
+               put(slot, &real);
       }
       case Kind::real:
       case Kind::real_pointer:

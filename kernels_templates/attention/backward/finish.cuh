@@ -9,7 +9,7 @@ namespace tilemint::kernels {
 /// Scales and rounds the sums of dQ. A block takes 64 columns of a tile of queries.
 template <class T, int queries, bool aligned>
 struct finish_queries {
-  static constexpr int resident_blocks = 512 / (queries < 64 ? 64 : queries);
+  static constexpr int resident_blocks = 512 / tile::max(queries, 64);
   using Aligned = Output<T, 64, queries, column_major, 4>;
   using Transposed = meta::conditional_t<aligned, Aligned, Unaligned<Aligned>>;
 
@@ -25,8 +25,9 @@ struct finish_queries {
       const QueryTile<queries> own(sequences, static_cast<int>(number / heads));
       if (!own.exists()) continue;
       const TokenRange tokens = own.sequence.queries;
-      store(grad_q.slice(3, tokens.first, tokens.first + tokens.count).at(tokens.batch, number % heads, first, own.query),
-            load_sum(block, totals, counts, number, first) * scale);
+      store(
+          grad_q.slice(3, tokens.first, tokens.first + tokens.count).at(tokens.batch, number % heads, first, own.query),
+          load_sum(block, totals, counts, number, first) * scale);
     }
   }
 };
@@ -40,7 +41,8 @@ struct add_parts {
                   u32 count, Tensor<T, 4> out) {
     for (const Position at : tiles(block, out)) {
       auto total = zeros(block);
-      for (const Index part : steps(count, 1)) total += load(block, parts.at(Position{at.batch * count + part, at.row, at.col}));
+      for (const Index part : steps(count, 1))
+        total += load(block, parts.at(Position{at.batch * count + part, at.row, at.col}));
       store(out.at(at), total);
     }
   }

@@ -16,7 +16,9 @@ TILE_INLINE void store_relaxed(u64* to, u64 word) {
 }
 
 /// What was written before raise_count() is seen after the wait for that count.
-TILE_INLINE void raise_count(u32* count) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory"); }
+TILE_INLINE void raise_count(u32* count) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");
+}
 TILE_INLINE void wait_for_count(const u32* count, u32 least) {
   for (u32 seen = 0; seen < least;)
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");

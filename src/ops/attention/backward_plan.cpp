@@ -44,8 +44,8 @@ BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& tar
 double steps_in_all(const AttentionProblem& p, std::int64_t items, std::int64_t steps, std::int64_t parts,
                     const Target& target) {
   const double own = static_cast<double>(steps) / static_cast<double>(parts);
-  const double beside =
-      parts > 1 ? 18 : 3;  // an item's start and end; a part's dK and dV are written in f32, and read again
+  // An item's start and end. A part's dK and dV are also written in f32 and read again, which showed most where causal.
+  const double beside = parts == 1 ? 3 : p.causal ? 18 : 8;
   const double waves = static_cast<double>(items * parts) / target.sm_count;
   return p.causal || p.ragged_keys ? std::max(own + beside, waves * (own / 2 + beside)) + own / 16
                                    : std::ceil(waves) * (own + beside);

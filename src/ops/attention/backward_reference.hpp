@@ -13,7 +13,8 @@ class AttentionBackward::Reference : public SampleCall {
 
   void with_arguments(const auto& f) const {
     const std::vector<Tensor>& t = forward_.tensors_;
-    f(AttentionBackwardArguments{own_[Role::o], t[Role::q], t[Role::k], t[Role::v], t[Role::o], lse_, own_[Role::q], own_[Role::k], own_[Role::v], options_});
+    f(AttentionBackwardArguments{own_[Role::o], t[Role::q], t[Role::k], t[Role::v], t[Role::o], lse_, own_[Role::q],
+                                 own_[Role::k], own_[Role::v], options_});
   }
   [[nodiscard]] double error(bool thorough) const;
   void count_work(Trial& trial) const;
@@ -26,7 +27,8 @@ class AttentionBackward::Reference : public SampleCall {
     double deviation;
   };
 
-  [[nodiscard]] std::vector<double> own_row(Role role, std::int64_t sequence, std::int64_t head, std::int64_t token) const;
+  [[nodiscard]] std::vector<double> own_row(Role role, std::int64_t sequence, std::int64_t head,
+                                            std::int64_t token) const;
   [[nodiscard]] Pair pair_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t key) const;
   [[nodiscard]] double error_at(Role role, std::int64_t sequence, std::int64_t head, std::int64_t token) const;
 

@@ -13,17 +13,23 @@ void add_dropout(ArgumentList& list, const AttentionOptions& options) {
                 options.dropout < 1 ? 1 / (1 - options.dropout) : 0});
 }
 
-void add_sequences(ArgumentList& list, const AttentionProblem& p, const AttentionOptions& options, std::int64_t cache_entries) {
+void add_sequences(ArgumentList& list, const AttentionProblem& p, const AttentionOptions& options,
+                   std::int64_t cache_entries) {
   list.add_all({p.batch, p.queries, p.keys, cache_entries, or_absent(options.query_offsets, 1),
-                or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1), or_absent(options.left_padding, 1),
-                or_absent(options.cache_rows, 1), or_absent(options.page_table, 2), p.before(), p.after(),
-                std::min(p.chunk, max_length), p.top_left});
+                or_absent(options.key_offsets, 1), or_absent(options.key_lengths, 1),
+                or_absent(options.left_padding, 1), or_absent(options.cache_rows, 1), or_absent(options.page_table, 2),
+                p.before(), p.after(), std::min(p.chunk, max_length), p.top_left});
 }
 
 std::string score_options_of(const AttentionProblem& p, bool skips_tiles) {
   std::string members;
-  for (const auto& [name, is_set] : {std::pair("capped", p.soft_cap() > 0), {"alibi", p.alibi}, {"has_mask", p.mask != Addend::none},
-        {"has_block_mask", p.mask_block > 0}, {"skips_tiles", skips_tiles}, {"mask_of_keys", p.has_mask_of_keys()}, {"drops", p.drops}}) {
+  for (const auto& [name, is_set] : {std::pair("capped", p.soft_cap() > 0),
+                                     {"alibi", p.alibi},
+                                     {"has_mask", p.mask != Addend::none},
+                                     {"has_block_mask", p.mask_block > 0},
+                                     {"skips_tiles", skips_tiles},
+                                     {"mask_of_keys", p.has_mask_of_keys()},
+                                     {"drops", p.drops}}) {
     if (is_set) members += fmt::format("{}.{}=true", members.empty() ? "" : ", ", name);
   }
   return members;
@@ -39,7 +45,8 @@ Tensor mask_of(const AttentionProblem& p, const AttentionOptions& options) {
 
 Tensor block_mask_of(const AttentionProblem& p, const AttentionOptions& options) {
   if (!options.block_mask) return absent(4);
-  return broadcast_to(*options.block_mask, {p.batch, p.heads, ceil_div(p.queries, p.mask_block), ceil_div(p.keys, p.mask_block)});
+  return broadcast_to(*options.block_mask,
+                      {p.batch, p.heads, ceil_div(p.queries, p.mask_block), ceil_div(p.keys, p.mask_block)});
 }
 
 }  // namespace tilemint::ops

@@ -154,8 +154,8 @@ class AttentionLaunches {
     });
     ArgumentList list;
     add_sequences(list, p_, options_, cache_entries());
-    list.add_all({mask_of(p_, options_), cells_.bits.value_or(absent(4)), cells_.flags, cells_.shift, own.entries, own.heads,
-                   row_groups, !own.rows_differ});
+    list.add_all({mask_of(p_, options_), cells_.bits.value_or(absent(4)), cells_.flags, cells_.shift, own.entries,
+                  own.heads, row_groups, !own.rows_differ});
     for (const Argument& extra : has_rule ? options_.extras : std::span<const Argument>{}) list.add(extra);
     to_.launch(kernel, Tiles{static_cast<std::int64_t>(items)}, {}, list);
   }
@@ -191,9 +191,9 @@ class AttentionLaunches {
     const std::int64_t length =
         is_uniform ? ((std::int64_t{1} << 32) / pass.slices) & UINT32_MAX : pass.even_entries | pass.even_slices << 16;
     list.add_all({pass.lanes, pass.slices, pass.paired, pass.splits(), is_uniform, length, pass.fewest_queries,
-                   pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(p_, pass.tiling), 1),
-                   4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule),
-                   half(options_.save_schedule)});
+                  pass.most_queries, std::max<std::int64_t>(pass.tiling.queries / packing_of(p_, pass.tiling), 1),
+                  4 * pass.least_steps(), static_cast<std::int64_t>(tag >> 1), half(options_.schedule),
+                  half(options_.save_schedule)});
   }
 
   void enqueue(const AttentionPass& pass, bool is_main) const {
@@ -205,15 +205,16 @@ class AttentionLaunches {
     const std::int64_t unit = std::max<std::int64_t>(p_.mask_block, 1);
     ArgumentList list;
     list.add_all({q_, k_, v_, out_, lse_, options_.sinks ? unsqueezed(*options_.sinks, 1) : absent(2), split.outs,
-                   split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
+                  split.lses, split.records, is_main ? cleared : 0, p_.is_uniform() ? absent(1) : to_.fault_word()});
     add_sequences(list, p_, options_, cache_entries());
     list.add_all({p_.heads / packing_of(p_, pass.tiling), p_.group()});
     add_division(list, pass, is_main);
     list.add_all({per_head(options_.q_scale, p_.kv_heads), per_head(options_.k_scale, p_.kv_heads),
-                   per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
+                  per_head(options_.v_scale, p_.kv_heads), options_.v_scale_value});
     list.add_all({cap > 0 ? call_.scale / cap : call_.scale, cap,
-                   unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2), cells_.bits ? *cells_.bits : mask_of(p_, options_),
-block_mask_of(p_, options_), unit, cells_.flags, cells_.shift, p_.ragged_queries});
+                  unsqueezed(per_head(options_.alibi_slopes, p_.heads), 2),
+                  cells_.bits ? *cells_.bits : mask_of(p_, options_), block_mask_of(p_, options_), unit, cells_.flags,
+                  cells_.shift, p_.ragged_queries});
     if (p_.drops) add_dropout(list, options_);
     for (const Argument& extra : options_.extras) list.add(extra);
     to_.launch(kernel, Tiles{std::int64_t{pass.lanes} * pass.slices}, {}, list);

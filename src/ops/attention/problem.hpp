@@ -112,7 +112,8 @@ inline constexpr ExtraRules scoring_rules{DType::f32, DType::i32, Spread::indexe
 /// The arguments of a kernel's Dropout.
 void add_dropout(ArgumentList& list, const AttentionOptions& options);
 /// Those of its Sequences.
-void add_sequences(ArgumentList& list, const AttentionProblem& p, const AttentionOptions& options, std::int64_t cache_entries);
+void add_sequences(ArgumentList& list, const AttentionProblem& p, const AttentionOptions& options,
+                   std::int64_t cache_entries);
 /// The members of its ScoreOptions, and the type of its mask.
 std::string score_options_of(const AttentionProblem& p, bool skips_tiles);
 std::string_view mask_type_of(const AttentionProblem& p);

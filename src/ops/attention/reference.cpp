@@ -144,7 +144,8 @@ std::vector<double> Attention::Reference::row(Role operand, std::int64_t sequenc
   return values;
 }
 
-std::pair<double, double> Attention::Reference::score_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t key) const {
+std::pair<double, double> Attention::Reference::score_at(std::int64_t sequence, std::int64_t head, std::int64_t query,
+                                                         std::int64_t key) const {
   const std::vector<double> q = row(Role::q, sequence, head, query);
   const std::vector<double> k = row(Role::k, sequence, head / problem_.group(), key);
   const double cap = problem_.soft_cap();

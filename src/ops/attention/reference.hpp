@@ -34,7 +34,8 @@ class Attention::Reference : public SampleCall {
   [[nodiscard]] std::vector<double> row(Role operand, std::int64_t sequence, std::int64_t head,
                                         std::int64_t token) const;
   /// The score, and its slope in the scaled product.
-  [[nodiscard]] std::pair<double, double> score_at(std::int64_t sequence, std::int64_t head, std::int64_t query, std::int64_t key) const;
+  [[nodiscard]] std::pair<double, double> score_at(std::int64_t sequence, std::int64_t head, std::int64_t query,
+                                                   std::int64_t key) const;
   [[nodiscard]] double bias_at(std::int64_t sequence, std::int64_t query, std::int64_t key) const;
   [[nodiscard]] double error_at(std::int64_t sequence, std::int64_t head, std::int64_t query) const;
 

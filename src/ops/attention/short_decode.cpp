@@ -14,7 +14,8 @@ int most_rows(const AttentionProblem& p) { return p.group() > 8 && p.dim < 256 ?
 }  // namespace
 
 bool has_short_decode(const AttentionProblem& p, const Target& target) {
-  const bool has_plain_scores = !p.has_masks() && !p.has_user_code() && !p.alibi && !p.drops && p.soft_cap() == 0 && p.chunk == 0;
+  const bool has_plain_scores =
+      !p.has_masks() && !p.has_user_code() && !p.alibi && !p.drops && p.soft_cap() == 0 && p.chunk == 0;
   const bool has_plain_heads = (p.dim == 64 || p.dim == 128 || p.dim == 256) && p.value_dim == p.dim &&
                                !is_fp8(p.cache) && p.out == p.dtype && std::ranges::count(p.aligned, false) == 0;
   return runtime::uses_hopper(target) && has_plain_scores && has_plain_heads && !p.ragged_queries && !p.ragged_keys &&

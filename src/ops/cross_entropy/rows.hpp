@@ -53,7 +53,9 @@ struct LossProblem {
   /// Even without rows there is a total.
   static bool is_empty() { return false; }
   [[nodiscard]] double tolerance() const { return 4 * rounding_of(dtype) + 0x1p-16; }
-  [[nodiscard]] RowProblem as_softmax() const { return {rows, classes, RowKind::softmax, dtype, dtype, dtype, false, aligned}; }
+  [[nodiscard]] RowProblem as_softmax() const {
+    return {rows, classes, RowKind::softmax, dtype, dtype, dtype, false, aligned};
+  }
 };
 
 struct CrossEntropy {
@@ -73,7 +75,15 @@ class CrossEntropy::Reference : public SampleCall {
 
   void with_arguments(const auto& f) const {
     const auto gradient = p_.has_gradient ? std::optional(unsqueezed(gradient_.tensor(), 0)) : std::nullopt;
-    f(LossArguments{options_, unsqueezed(logits_.tensor(), 0), Tensor(targets_.data(), p_.targets, {1, p_.rows}), 0, {}, gradient, losses_.tensor(), {}, {}});
+    f(LossArguments{options_,
+                    unsqueezed(logits_.tensor(), 0),
+                    Tensor(targets_.data(), p_.targets, {1, p_.rows}),
+                    0,
+                    {},
+                    gradient,
+                    losses_.tensor(),
+                    {},
+                    {}});
   }
   [[nodiscard]] double error(bool thorough) const;
 

@@ -31,7 +31,9 @@ Tensor flat_input(Composite& to, const Tensor& tensor, int kept) {
 }
 
 void sum_into(Composite& to, const Tensor& x, const Tensor& out, double factor) {
-  const auto is_summed = [&](const Tensor& of, int d) { return extent_from_end(out, x.rank() - d) == 1 && of.extent(d) != 1; };
+  const auto is_summed = [&](const Tensor& of, int d) {
+    return extent_from_end(out, x.rank() - d) == 1 && of.extent(d) != 1;
+  };
   Tensor sums = x;
   for (int first = 0; first < x.rank(); ++first) {
     if (!is_summed(sums, first)) continue;
@@ -45,13 +47,18 @@ void sum_into(Composite& to, const Tensor& x, const Tensor& out, double factor) 
     const bool is_of_rows = sizes[0] == 1 && end == x.rank() - 1;
     const Tensor flat = flat_input(to, sums, is_of_rows ? 1 : 0);
     const std::int64_t step = flat.stride(0);
-    const Tensor three = is_of_rows      ? unsqueezed(flat, 0)
-                         : sizes[2] == 1 ? Tensor(flat.data(), flat.dtype(), {1, sizes[1], sizes[0]}, {0, step, sizes[1] * step})
-                                         : Tensor(flat.data(), flat.dtype(), {sizes[0], sizes[1], sizes[2]}, {sizes[1] * sizes[2] * step, sizes[2] * step, step});
-    const std::optional<Tensor> whole = three.extent(0) == 1 && three.extent(2) == out.size() ? flattened(out, 0) : std::nullopt;
-    if (whole && out.size() > 0) return to.call<SumRows>(SumArguments{three, unsqueezed(*whole, 0), factor, {}, {}, to.spare()});
+    const Tensor three = is_of_rows ? unsqueezed(flat, 0)
+                         : sizes[2] == 1
+                             ? Tensor(flat.data(), flat.dtype(), {1, sizes[1], sizes[0]}, {0, step, sizes[1] * step})
+                             : Tensor(flat.data(), flat.dtype(), {sizes[0], sizes[1], sizes[2]},
+                                      {sizes[1] * sizes[2] * step, sizes[2] * step, step});
+    const std::optional<Tensor> whole =
+        three.extent(0) == 1 && three.extent(2) == out.size() ? flattened(out, 0) : std::nullopt;
+    if (whole && out.size() > 0)
+      return to.call<SumRows>(SumArguments{three, unsqueezed(*whole, 0), factor, {}, {}, to.spare()});
     sums = to.scratch(x.dtype() == DType::f64 ? DType::f64 : DType::f32, extents, true);
-    to.call<SumRows>(SumArguments{three, Tensor(sums.data(), sums.dtype(), {three.extent(0), three.extent(2)}), 1, {}, {}, to.spare()});
+    to.call<SumRows>(SumArguments{
+        three, Tensor(sums.data(), sums.dtype(), {three.extent(0), three.extent(2)}), 1, {}, {}, to.spare()});
   }
   static const auto& scaled = *new Expression("x * factor", {"x", "factor"});
   to.call(map, map_problem, scaled, std::array<Argument, 2>{sums, factor}, broadcast_to(out, sums.extents()), {});

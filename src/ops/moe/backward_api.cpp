@@ -11,27 +11,48 @@ namespace ops {
 namespace {
 
 MoeOptions forward_options(const MoeBackwardOptions& options) {
-  return {.gate = options.gate, .top_k = options.top_k, .scoring = options.scoring, .renormalize = options.renormalize, .router_bias = options.router_bias,
-          .groups = options.groups, .top_groups = options.top_groups, .routed_scale = options.routed_scale, .expert_ids = options.expert_ids,
-          .experts = options.experts, .first_expert = options.first_expert, .activation = options.activation, .interleaved = options.interleaved,
-          .up_bias = options.up_bias, .gate_bias = options.gate_bias, .down_bias = options.down_bias, .gate_limit = options.gate_limit,
-          .gate_alpha = options.gate_alpha, .up_offset = options.up_offset, .up_weights = options.up_weights, .down_weights = options.down_weights};
+  return {.gate = options.gate,
+          .top_k = options.top_k,
+          .scoring = options.scoring,
+          .renormalize = options.renormalize,
+          .router_bias = options.router_bias,
+          .groups = options.groups,
+          .top_groups = options.top_groups,
+          .routed_scale = options.routed_scale,
+          .expert_ids = options.expert_ids,
+          .experts = options.experts,
+          .first_expert = options.first_expert,
+          .activation = options.activation,
+          .interleaved = options.interleaved,
+          .up_bias = options.up_bias,
+          .gate_bias = options.gate_bias,
+          .down_bias = options.down_bias,
+          .gate_limit = options.gate_limit,
+          .gate_alpha = options.gate_alpha,
+          .up_offset = options.up_offset,
+          .up_weights = options.up_weights,
+          .down_weights = options.down_weights};
 }
 
 /// Each gradient that a call may write, beside its tensor.
 std::array<std::pair<Named, Named>, 8> gradients_of(const MoeBackwardArguments& given) {
   const MoeBackwardOptions& options = given.options;
-  return {{{{"grad_x", options.grad_x}, {"x", given.x}}, {{"grad_router_logits", options.grad_router_logits}, {"router_logits", given.router_logits}},
-           {{"grad_up", options.grad_up}, {"up", given.up}}, {{"grad_down", options.grad_down}, {"down", given.down}},
-           {{"grad_gate", options.grad_gate}, {"gate", options.gate}}, {{"grad_up_bias", options.grad_up_bias}, {"up_bias", options.up_bias}},
-           {{"grad_gate_bias", options.grad_gate_bias}, {"gate_bias", options.gate_bias}}, {{"grad_down_bias", options.grad_down_bias}, {"down_bias", options.down_bias}}}};
+  return {{{{"grad_x", options.grad_x}, {"x", given.x}},
+           {{"grad_router_logits", options.grad_router_logits}, {"router_logits", given.router_logits}},
+           {{"grad_up", options.grad_up}, {"up", given.up}},
+           {{"grad_down", options.grad_down}, {"down", given.down}},
+           {{"grad_gate", options.grad_gate}, {"gate", options.gate}},
+           {{"grad_up_bias", options.grad_up_bias}, {"up_bias", options.up_bias}},
+           {{"grad_gate_bias", options.grad_gate_bias}, {"gate_bias", options.gate_bias}},
+           {{"grad_down_bias", options.grad_down_bias}, {"down_bias", options.down_bias}}}};
 }
 
 /// Packed weights are first dequantised.
 Composite::Compose layer_backward(const MoeBackwardArguments& given) {
   return [&given](Composite& to) {
     MoeBackwardOptions options = given.options;
-    if ((options.up_weights != 0 && (options.grad_up || options.grad_gate)) || (options.down_weights != 0 && options.grad_down))
+    if ((options.up_weights != 0 && (options.grad_up || options.grad_gate)) ||
+        (options.down_weights != 0 && options.grad_down))
       refuse("moe_backward: packed weights have no gradient");
     const auto plain = [&](const Tensor& weights, std::int64_t code) {
       if (code == 0) return weights;
@@ -47,7 +68,8 @@ Composite::Compose layer_backward(const MoeBackwardArguments& given) {
     options.scratch = to.spare();
     to.call<MoeBackward>(MoeBackwardArguments{given.grad_out, given.x, given.router_logits, up, down, options});
     for (const auto& [gradient, of] : gradients_of(given)) {
-      if (gradient.tensor != nullptr && given.x.size() == 0) to.call(map, map_problem, Expression("0"), {}, *gradient.tensor, {});
+      if (gradient.tensor != nullptr && given.x.size() == 0)
+        to.call(map, map_problem, Expression("0"), {}, *gradient.tensor, {});
     }
   };
 }
@@ -65,15 +87,18 @@ void MoeBackwardProblem::fields(Fields& line) {
 
 void MoeBackwardProblem::check() const {
   forward.check();
-  if (forward.is_fp8 || forward.up.packing || forward.down.packing) refuse("moe_backward: its line takes only weights of 16 bits");
+  if (forward.is_fp8 || forward.up.packing || forward.down.packing)
+    refuse("moe_backward: its line takes only weights of 16 bits");
 }
 
 MoeBackward MoeBackward::describe(const MoeBackwardArguments& given) {
   const MoeBackwardOptions& options = given.options;
   const std::string_view call = MoeBackwardProblem::name();
-  if (is_fp8(given.down.dtype())) refuse("{}: the weights are {}, but must have 16 bits, or be packed", call, name_of(given.down.dtype()));
+  if (is_fp8(given.down.dtype()))
+    refuse("{}: the weights are {}, but must have 16 bits, or be packed", call, name_of(given.down.dtype()));
   MoeBackward backward{{}, &given, forward_options(options)};
-  backward.problem.forward = Moe::describe({given.x, given.router_logits, given.up, given.down, given.grad_out, backward.forward}).problem;
+  backward.problem.forward =
+      Moe::describe({given.x, given.router_logits, given.up, given.down, given.grad_out, backward.forward}).problem;
   Refusals wrong(call);
   for (const auto& pair : gradients_of(given)) wrong.check([&] { check_gradient(call, pair.first, pair.second); });
   wrong.raise();
@@ -84,12 +109,14 @@ MoeBackward MoeBackward::describe(const MoeBackwardArguments& given) {
 
 }  // namespace ops
 
-void moe_backward(StreamRef stream, const Tensor& grad_out, const Tensor& x, const Tensor& router_logits, const Tensor& up, const Tensor& down, const MoeBackwardOptions& options) {
+void moe_backward(StreamRef stream, const Tensor& grad_out, const Tensor& x, const Tensor& router_logits,
+                  const Tensor& up, const Tensor& down, const MoeBackwardOptions& options) {
   const ops::MoeBackwardArguments given{grad_out, x, router_logits, up, down, options};
   ops::Composite::run(stream, given, ops::layer_backward(given));
 }
 
-Problem moe_backward_problem(const Tensor& grad_out, const Tensor& x, const Tensor& router_logits, const Tensor& up, const Tensor& down, const MoeBackwardOptions& options) {
+Problem moe_backward_problem(const Tensor& grad_out, const Tensor& x, const Tensor& router_logits, const Tensor& up,
+                             const Tensor& down, const MoeBackwardOptions& options) {
   return ops::Composite::problem(ops::layer_backward({grad_out, x, router_logits, up, down, options}));
 }
 

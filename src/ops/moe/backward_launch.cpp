@@ -12,7 +12,8 @@ namespace {
 
 class LayerBackward {
  public:
-  LayerBackward(const MoeBackward& call, const MoeBackwardArguments& given, Launches& to) : call_(call), given_(given), to_(to) {}
+  LayerBackward(const MoeBackward& call, const MoeBackwardArguments& given, Launches& to)
+      : call_(call), given_(given), to_(to) {}
 
   void enqueue() {
     const MoeBackwardOptions& options = given_.options;
@@ -37,7 +38,9 @@ class LayerBackward {
     multiply(up, given_.up, p_.up, false, x);
     if (has_gate) multiply(gate, gate_weights, p_.up, false, x, true);
     const KernelRef kernel = to_.kernel(header, "add_choices<{}>", type_);
-    if (options.grad_x) to_.launch(kernel, Tiles{ceil_div(p_.tokens, 4) * ceil_div(p_.hidden, 512)}, {*options.grad_x, x, routed_.part(p_, 0, DType::i32)});
+    if (options.grad_x)
+      to_.launch(kernel, Tiles{ceil_div(p_.tokens, 4) * ceil_div(p_.hidden, 512)},
+                 {*options.grad_x, x, routed_.part(p_, 0, DType::i32)});
   }
 
  private:
@@ -47,21 +50,27 @@ class LayerBackward {
   Tensor column(DType dtype) { return to_.scratch(dtype, {rows_}); }
 
   void sort() {
-    const auto flat = [&](std::int64_t number, DType dtype) { return Tensor(routed_.part(p_, number, dtype).data(), dtype, {p_.tokens * p_.top_k}); };
+    const auto flat = [&](std::int64_t number, DType dtype) {
+      return Tensor(routed_.part(p_, number, dtype).data(), dtype, {p_.tokens * p_.top_k});
+    };
     to_.launch(to_.kernel(header, "sort_stably<0>"), Tiles{p_.local},
-               {flat(2, DType::i32), flat(1, DType::f32), flat(0, DType::i32), p_.top_k, offsets_, routed_.token_of_row, experts_, weights_});
+               {flat(2, DType::i32), flat(1, DType::f32), flat(0, DType::i32), p_.top_k, offsets_, routed_.token_of_row,
+                experts_, weights_});
   }
 
   Tensor gathered(const Tensor& from, DType dtype) {
     const Tensor rows = rows_of(p_.hidden);
-    to_.launch(to_.kernel(header, "gather_tokens<{}, {}>", device_name_of(dtype), type_), Tiles{ceil_div(rows_, 8) * ceil_div(p_.hidden, 512)},
+    to_.launch(to_.kernel(header, "gather_tokens<{}, {}>", device_name_of(dtype), type_),
+               Tiles{ceil_div(rows_, 8) * ceil_div(p_.hidden, 512)},
                {rows, from, offsets_, routed_.token_of_row, experts_, weights_});
     return rows;
   }
 
   /// Gives `out`. The weights are `transposed` as in the forward pass, or else as they are.
-  Tensor multiply(const Tensor& a, const Tensor& weights, ExpertWeights layout, bool transposed, const Tensor& out, bool adds = false) {
-    GemmProblem product{.batch = p_.local, .m = p_.expected_rows(), .n = out.extent(1), .k = a.extent(1), .b_batch = p_.local};
+  Tensor multiply(const Tensor& a, const Tensor& weights, ExpertWeights layout, bool transposed, const Tensor& out,
+                  bool adds = false) {
+    GemmProblem product{
+        .batch = p_.local, .m = p_.expected_rows(), .n = out.extent(1), .k = a.extent(1), .b_batch = p_.local};
     product.dtype = product.b_dtype = product.out = p_.dtype;
     product.b = {layout.along_k == transposed, layout.aligned};
     product.c.aligned = product.n % 8 == 0;
@@ -77,11 +86,14 @@ class LayerBackward {
 
   void through_experts(const Tensor& up, const Tensor& gate, const Tensor& middle, const Tensor& grad_out) {
     const MoeOptions& options = call_.forward;
-    const KernelRef kernel = to_.kernel(header, "experts_backward<{}, {}, {}, {}, {}, {}>", type_, device_name_of(p_.biases), act_of(activation_of(p_.activation)),
-                   p_.gating != Gating::none, p_.gating == Gating::interleaved, p_.is_clamped);
-    to_.launch(kernel, Tiles{ceil_div(rows_, 8)},
-               {up, gate, middle, grad_out, or_absent(options.up_bias, 2), or_absent(options.gate_bias, 2), or_absent(options.down_bias, 2),
-                options.gate_limit > 0 ? options.gate_limit : HUGE_VAL, options.gate_alpha, options.up_offset, offsets_, routed_.token_of_row, experts_, weights_, grad_weights_});
+    const KernelRef kernel = to_.kernel(header, "experts_backward<{}, {}, {}, {}, {}, {}>", type_,
+                                        device_name_of(p_.biases), act_of(activation_of(p_.activation)),
+                                        p_.gating != Gating::none, p_.gating == Gating::interleaved, p_.is_clamped);
+    to_.launch(
+        kernel, Tiles{ceil_div(rows_, 8)},
+        {up, gate, middle, grad_out, or_absent(options.up_bias, 2), or_absent(options.gate_bias, 2),
+         or_absent(options.down_bias, 2), options.gate_limit > 0 ? options.gate_limit : HUGE_VAL, options.gate_alpha,
+         options.up_offset, offsets_, routed_.token_of_row, experts_, weights_, grad_weights_});
   }
 
   void to_matrices(const Tensor& a, const Tensor& b, const std::optional<Tensor>& gradient) {
@@ -90,7 +102,8 @@ class LayerBackward {
   }
 
   void to_bias(const Tensor& rows, const std::optional<Tensor>& gradient, const std::optional<Tensor>& weights = {}) {
-    enqueue_sums(to_, {unsqueezed(rows, 0), gradient.value_or(Tensor(placeholder(), p_.biases, {0, 0})), 1, offsets_, weights});
+    enqueue_sums(
+        to_, {unsqueezed(rows, 0), gradient.value_or(Tensor(placeholder(), p_.biases, {0, 0})), 1, offsets_, weights});
   }
 
   void to_router(const std::optional<Tensor>& gradient) {
@@ -99,8 +112,9 @@ class LayerBackward {
     const KernelRef kernel = to_.kernel(header, "router_backward<{}, {}>", device_name_of(p_.logits), width);
     if (!gradient) return;
     to_.launch(kernel, Tiles{ceil_div(p_.tokens, 4096 / width)},
-               {*gradient, given_.router_logits, routed_.part(p_, 2, DType::i32), routed_.part(p_, 1, DType::f32), routed_.part(p_, 0, DType::i32), grad_weights_,
-                p_.has_ids, p_.scoring == RouterScoring::sigmoid, options.renormalize, options.routed_scale, options.first_expert.value_or(0)});
+               {*gradient, given_.router_logits, routed_.part(p_, 2, DType::i32), routed_.part(p_, 1, DType::f32),
+                routed_.part(p_, 0, DType::i32), grad_weights_, p_.has_ids, p_.scoring == RouterScoring::sigmoid,
+                options.renormalize, options.routed_scale, options.first_expert.value_or(0)});
   }
 
   const MoeBackward& call_;

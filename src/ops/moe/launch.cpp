@@ -139,28 +139,27 @@ class LayerLaunches {
 
 }  // namespace
 
-  Routed route(const MoeProblem& p, const Tensor& router_logits, const MoeOptions& options, bool sorts, Launches& to) {
-    const std::int64_t blocks =
-        sorts ? 1
-              : std::min<std::int64_t>(ceil_div(p.tokens, p.is_fp8 ? 1 : 8), std::min(to.target().sm_count, 128));
-    const Routed routed{blocks, to.scratch(DType::i32, {3 * p.tokens * p.top_k + blocks * p.local}),
-                        to.scratch(DType::i32, {2 * p.local + 1}), to.scratch(DType::i32, {p.most_rows()})};
-    const auto launch = [&](KernelRef kernel, const auto&... own) {
-      to.launch(kernel, Grid{blocks, routing_threads},
-                 {routed.choices, routed.listed, routed.token_of_row, p.top_k, options.first_expert.value_or(0),
-                  p.local, sorts, router_logits, own...});
-    };
-    if (p.has_ids) {
-      launch(to.kernel(route_header, "take_routing<{}, {}>", device_name_of(p.logits), device_name_of(p.ids)),
-             or_absent(options.expert_ids, 2), p.experts, options.routed_scale, to.fault_word());
-    } else {
-      launch(to.kernel(route_header, "route_tokens<{}, {}, {}>", device_name_of(p.logits),
-                        device_name_of(p.router_bias), ceil_div(p.experts, 32)),
-             or_absent(options.router_bias, 1), p.scoring == RouterScoring::sigmoid, p.groups, p.top_groups,
-             options.renormalize, options.routed_scale);
-    }
-    return routed;
+Routed route(const MoeProblem& p, const Tensor& router_logits, const MoeOptions& options, bool sorts, Launches& to) {
+  const std::int64_t blocks =
+      sorts ? 1 : std::min<std::int64_t>(ceil_div(p.tokens, p.is_fp8 ? 1 : 8), std::min(to.target().sm_count, 128));
+  const Routed routed{blocks, to.scratch(DType::i32, {3 * p.tokens * p.top_k + blocks * p.local}),
+                      to.scratch(DType::i32, {2 * p.local + 1}), to.scratch(DType::i32, {p.most_rows()})};
+  const auto launch = [&](KernelRef kernel, const auto&... own) {
+    to.launch(kernel, Grid{blocks, routing_threads},
+              {routed.choices, routed.listed, routed.token_of_row, p.top_k, options.first_expert.value_or(0), p.local,
+               sorts, router_logits, own...});
+  };
+  if (p.has_ids) {
+    launch(to.kernel(route_header, "take_routing<{}, {}>", device_name_of(p.logits), device_name_of(p.ids)),
+           or_absent(options.expert_ids, 2), p.experts, options.routed_scale, to.fault_word());
+  } else {
+    launch(to.kernel(route_header, "route_tokens<{}, {}, {}>", device_name_of(p.logits), device_name_of(p.router_bias),
+                     ceil_div(p.experts, 32)),
+           or_absent(options.router_bias, 1), p.scoring == RouterScoring::sigmoid, p.groups, p.top_groups,
+           options.renormalize, options.routed_scale);
   }
+  return routed;
+}
 
 void Moe::enqueue(const MoePlan& plan, Launches& to) const {
   const Tensor x(placeholder(), problem.dtype, {problem.tokens, problem.hidden});

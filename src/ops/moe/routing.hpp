@@ -16,7 +16,10 @@ struct Routed {
 
   /// 0 for the offsets of the groups that can have rows, and 1 for their experts.
   [[nodiscard]] Tensor of_groups(const MoeProblem& p, std::int64_t number) const {
-    return {static_cast<const std::int32_t*>(listed.data()) + number, DType::i32, {std::min(p.local, p.most_rows()) + 1 - number}, {2}};
+    return {static_cast<const std::int32_t*>(listed.data()) + number,
+            DType::i32,
+            {std::min(p.local, p.most_rows()) + 1 - number},
+            {2}};
   }
 
   /// 0 for the rows, 1 for the weights, and 2 for the experts.

@@ -21,7 +21,9 @@ struct RowBackwardProblem {
   [[nodiscard]] std::string_view name() const;
   void fields(Fields& line);
   void check() const;
-  [[nodiscard]] double tolerance() const { return 8 * std::max({rounding_of(grad_x), rounding_of(weight), 64 * rounding_of(number())}); }
+  [[nodiscard]] double tolerance() const {
+    return 8 * std::max({rounding_of(grad_x), rounding_of(weight), 64 * rounding_of(number())});
+  }
   [[nodiscard]] DType number() const { return dtype == DType::f64 ? DType::f64 : DType::f32; }
   [[nodiscard]] bool has_whole_vectors() const {
     return cols % static_cast<std::int64_t>(16 / size_of(std::max({dtype, grad_out, grad_x, weight}))) == 0;

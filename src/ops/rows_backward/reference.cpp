@@ -15,7 +15,8 @@ std::pair<double, double> RowsBackward::Reference::moments_of(std::int64_t row) 
   if (p_.kind == RowKind::softmax) return {0, 1};
   const std::vector<double> values = x_.values(row);
   const auto cols = static_cast<long double>(p_.cols);
-  const long double mean = p_.kind == RowKind::layer_norm ? std::accumulate(values.begin(), values.end(), 0.0L) / cols : 0;
+  const long double mean =
+      p_.kind == RowKind::layer_norm ? std::accumulate(values.begin(), values.end(), 0.0L) / cols : 0;
   long double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
   return {static_cast<double>(mean), static_cast<double>(1 / std::sqrt(squares / cols + eps))};
@@ -39,8 +40,10 @@ double RowsBackward::Reference::error_in(std::int64_t row) const {
   double worst = 0;
   for (std::int64_t col = 0; col < p_.cols; ++col) {
     const double added = p_.adds ? grad_sum_(row, col) : 0;
-    const auto exact = static_cast<double>(is_softmax ? normed(col) * (g(col) - projection) : (g(col) - shift - normed(col) * projection) * rstd + added);
-    const double terms = (std::abs(g(col)) + size) * (1 + std::abs(normed(col))) * rstd * (1 + std::abs(mean) * rstd) + std::abs(added);
+    const auto exact = static_cast<double>(is_softmax ? normed(col) * (g(col) - projection)
+                                                      : (g(col) - shift - normed(col) * projection) * rstd + added);
+    const double terms =
+        (std::abs(g(col)) + size) * (1 + std::abs(normed(col))) * rstd * (1 + std::abs(mean) * rstd) + std::abs(added);
     worst = worse(worst, strict_error_of(grad_x_(row, col), exact, unit * terms, p_.grad_x));
   }
   return worst;
@@ -60,7 +63,9 @@ double RowsBackward::Reference::error_of_weights() const {
       of_bias += grad_out_(row, at[2]);
       size += std::abs(grad_out_(row, at[2])) * (1 + (std::abs(x_(row, at[2])) + std::abs(mean)) * rstd);
     }
-    const auto error_in = [&](const SampleRows& got, long double exact) { return strict_error_of(got(0, at[2]), static_cast<double>(exact), unit * size, p_.weight); };
+    const auto error_in = [&](const SampleRows& got, long double exact) {
+      return strict_error_of(got(0, at[2]), static_cast<double>(exact), unit * size, p_.weight);
+    };
     return worse(error_in(grad_weight_, of_weight), p_.kind == RowKind::layer_norm ? error_in(grad_bias_, of_bias) : 0);
   });
 }

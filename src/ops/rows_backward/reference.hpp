@@ -14,9 +14,11 @@ class RowsBackward::Reference : public SampleCall {
     const Tensor& g = grad_out_.tensor();
     if (p_.kind == RowKind::softmax) f(SoftmaxBackwardArguments{g, x_.tensor(), grad_x_.tensor()});
     if (p_.kind == RowKind::rms_norm)
-      f(RmsNormBackwardArguments{g, x_.tensor(), grad_x_.tensor(), {weight_.row(), eps, false, grad_sum, grad_weight_.row()}});
+      f(RmsNormBackwardArguments{
+          g, x_.tensor(), grad_x_.tensor(), {weight_.row(), eps, false, grad_sum, grad_weight_.row()}});
     if (p_.kind == RowKind::layer_norm)
-      f(LayerNormBackwardArguments{g, x_.tensor(), grad_x_.tensor(), {weight_.row(), weight_.row(), eps, grad_weight_.row(), grad_bias_.row()}});
+      f(LayerNormBackwardArguments{
+          g, x_.tensor(), grad_x_.tensor(), {weight_.row(), weight_.row(), eps, grad_weight_.row(), grad_bias_.row()}});
   }
   [[nodiscard]] double error(bool thorough) const;
 
