@@ -28,7 +28,7 @@ struct TwoSums {
   TILE_INLINE TwoSums operator+(TwoSums other) const { return {first + other.first, second + other.second}; }
 };
 
-/// add_up(f) gives the sums over each whole row of the TwoSums f(x, g, whether the row has that column).
+/// add_up(f) gives the sums over each whole row of the TwoSums f(x, g, the columns left in the row).
 template <RowKind kind, class Number>
 TILE_INLINE auto find_terms(auto block, Index cols, Number epsilon, auto add_up) {
   using Sums = TwoSums<Number>;

@@ -1,4 +1,4 @@
-// Sums down columns, as the gradients of biases and of the norms' weights need them. Their order is fixed.
+// Sums down columns, as the gradients of biases and of attention's sinks need them. Their order is fixed.
 #pragma once
 
 #include "sums/groups.cuh"
