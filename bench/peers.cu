@@ -4,6 +4,7 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/system/cuda/execution_policy.h>
 
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
@@ -28,8 +29,8 @@ struct Lent {
 
 }  // namespace
 
-/// `second` is the offsets, the indices or the queries, and `number` their count, a segment's size or k. It gives a
-/// CUDA error code, or for find_if the index.
+/// `second` is the offsets, the indices, the queries, or the values and then room for as many, and `number` their
+/// count, a segment's size or k. It gives a CUDA error code, or for find_if the index.
 extern "C" long long run_peer(const char* given_name, const float* x, int count, void* out, void* second, int number,
                               char* scratch, std::size_t bytes, cudaStream_t stream) {
   const std::string_view name = given_name;
@@ -42,6 +43,11 @@ extern "C" long long run_peer(const char* given_name, const float* x, int count,
     return cub::DeviceSegmentedReduce::Sum(scratch, bytes, x, floats, number, offsets, offsets + 1, stream);
   }
   if (name == "scan") return cub::DeviceScan::InclusiveSum(scratch, bytes, x, floats, count, stream);
+  if (name == "sort_keys") return cub::DeviceRadixSort::SortKeys(scratch, bytes, x, floats, count, 0, 32, stream);
+  if (name == "sort_pairs") {
+    int* const values = static_cast<int*>(second);
+    return cub::DeviceRadixSort::SortPairs(scratch, bytes, x, floats, values, values + count, count, 0, 32, stream);
+  }
   if (name == "top_k") {
     namespace execution = cuda::execution;
     const auto terms = execution::require(execution::determinism::not_guaranteed, execution::output_ordering::unsorted);

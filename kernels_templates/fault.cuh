@@ -29,7 +29,9 @@ struct Fault {
     temperature,
     top_p,
     min_p,
-    target
+    target,
+    sort_offsets,
+    pivot
   };
 
   Kind kind;

@@ -28,9 +28,12 @@ def _function() -> Any:
     return function
 
 
-def run(name: str, x: Tensor, out: Tensor, second: Tensor | None = None, number: int = 0) -> int:
+def run(
+    name: str, x: Tensor, out: Tensor, second: Tensor | None = None, number: int = 0, lent: Tensor | None = None
+) -> int:
     tensors = (x.data_ptr(), x.numel(), out.data_ptr(), None if second is None else second.data_ptr())
-    room = (scratch().data_ptr(), scratch().numel())
+    lent = scratch() if lent is None else lent
+    room = (lent.data_ptr(), lent.numel())
     result = int(_function()(name.encode(), *tensors, number, *room, torch.cuda.current_stream().cuda_stream))
     if result != 0 and name != "find_if":
         raise SystemExit(f"CUB's {name} failed with the CUDA error {result}")

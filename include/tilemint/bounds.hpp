@@ -15,7 +15,7 @@ struct BoundsOptions {
 };
 
 /// For each of the values, how many elements of `sorted` are less.
-/// out is i64 or i32, with the extents of `values`.
+/// out is i64 or i32, with the extents of `values`. If `sorted` has rows, each serves that row of the values.
 TILEMINT_API void lower_bound(StreamRef stream, const Tensor& sorted, const Tensor& values, const Tensor& out,
                               const BoundsOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

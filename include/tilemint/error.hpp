@@ -21,6 +21,7 @@ enum class Status {
   not_cached = 9,    ///< A kernel would have to be compiled, but the setting `jit` is off.
   file_error = 10,   ///< A bundle, or the cache in a call that is about it, cannot be read or written.
   interrupted = 11,  ///< By the check that set_interrupt_check was given.
+  bad_matrix = 12,   ///< A matrix that `check` found singular, not positive definite or not finite.
 };
 
 /// The library stays usable after any Error, unless the driver itself has given up on the context.

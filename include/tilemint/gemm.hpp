@@ -53,11 +53,11 @@ struct GemmOptions {
   std::optional<Tensor> scale_gate{};
   /// Lets Hopper keep only about 14 bits of a sum of fp8 products.
   bool fast_sums = false;
-  /// Multiplies f64 on the 8-bit tensor cores. See docs/f64.md.
+  /// Multiplies f64 or f32 on the 8-bit tensor cores, where that is faster. See docs/f64.md.
   bool emulate = false;
   /// The most bytes that it may use for that; 0 for 4 GiB.
   std::size_t scratch_limit = 0;
-  /// One i32, which gets the number that it took; 0 if it fell back.
+  /// One i32, which gets the number that it took; 0 if the product was native.
   std::optional<Tensor> moduli{};
   /// Makes grouped_gemm write zeros to the rows that are in no group.
   bool zero_outside = false;

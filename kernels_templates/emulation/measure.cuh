@@ -8,13 +8,14 @@
 namespace tilemint::kernels {
 
 /// A block takes four rows.
-__global__ void __launch_bounds__(256) measure_rows(Tensor<const f64> x, void* scales, void* emulation) {
+template <class T>
+__global__ void __launch_bounds__(256) measure_rows(Tensor<const T> x, void* scales, void* emulation) {
   __shared__ f64 sums[2][256];
   __shared__ int lowest[256];
   follow_previous_kernel();
   // A warp reads whole sectors, whichever dimension is contiguous.
   const Index row = Index{blockIdx.x} * 4 + threadIdx.x % 4;
-  const f64* const from = x.data + tile::min(row, x.rows() - 1) * x.strides[0];
+  const T* const from = x.data + tile::min(row, x.rows() - 1) * x.strides[0];
   f64 norm1 = 0;
   f64 squares = 0;
   int low = 4096;  // the exponent of the lowest bit that is set

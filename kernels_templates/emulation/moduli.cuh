@@ -18,6 +18,7 @@ TILE_INLINE void multiply_limbs(i64 (&number)[limbs], int factor) {
 }
 
 /// One warp. 2^31 - 1 less each of `shortfalls` is the least product of magnitudes over one part of k.
+template <class T>
 __global__ void __launch_bounds__(32)
     choose_moduli(void* emulation, Tensor<const i32, 1> shortfalls, Index k, Tensor<i32, 1> used) {
   follow_previous_kernel();
@@ -28,18 +29,19 @@ __global__ void __launch_bounds__(32)
   f64 min_product = 0;
   for (Index i = 0; i < shortfalls.cols(); ++i) min_product += 0x7FFFFFFF - shortfalls.data[i];
   const auto length = static_cast<f64>(k);
-  const f64 allowed = 0x1p-53 * ::fmax(1.0, ::sqrt(length) / 8);
+  const f64 allowed = (sizeof(T) == 8 ? 0x1p-53 : 0x1p-24) * ::fmax(1.0, ::sqrt(length) / 8);
   const f64 wanted = 1.01 * bit_cast<f32>(state.max_norm_ratio) * 256 * length * length / (min_product * allowed);
 
-  // The fewest moduli whose product has room for that, or for no rounding at all. None means the native product.
+  // The fewest moduli whose product has room for that, or for no rounding at all. None means the native product. With
+  // the least bits that are allowed, rounding cannot lengthen a vector beyond the margin of its norm.
   int count = 0;
   int bits = 0;
   f64 product = 1;
   bool is_enough = false;
-  while (!is_enough && count < most_moduli && state.exact_bits < 1 << 30 && k > 0) {
+  while (!is_enough && count < most_moduli_for(sizeof(T)) && state.exact_bits < 1 << 30 && k > 0) {
     product *= modulus_at(count++);
     bits = ::ilogb(product * 0.495) / 2;  // two norms of 2^bits keep a sum clear of half the product
-    is_enough = bits >= state.exact_bits || (bits >= 32 && ::scalbn(1.0, bits) >= wanted);
+    is_enough = bits >= state.exact_bits || (bits >= (sizeof(T) == 8 ? 32 : 24) && ::scalbn(1.0, bits) >= wanted);
   }
   if (!is_enough) count = 0;
 

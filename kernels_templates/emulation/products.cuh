@@ -1,4 +1,4 @@
-// The second half of an emulated f64 GEMM (the Ozaki scheme II): multiplies the i8 planes, and rebuilds each sum from
+// The second half of an emulated GEMM (the Ozaki scheme II): multiplies the i8 planes, and rebuilds each sum from
 // its residues by the Chinese remainder theorem.
 #pragma once
 
@@ -7,15 +7,16 @@
 
 namespace tilemint::kernels {
 
-/// Raises `shortfall` to 2^31 - 1 less the least element of a * b.
+/// Raises `shortfall` to 2^31 - 1 less the least element of a * b within a Band.
 template <Tiling tiling>
 struct least_product : GemmTraits<tiling, Layout{}> {
   using A = OperandA<i8, tiling, Layout{}>;
   using B = OperandB<i8, tiling, Layout{}>;
 
-  static void run(auto block, Ring<A, B> ring, A a, B b, Tensor<i32, 1> shortfall) {
+  static void run(auto block, Ring<A, B> ring, A a, B b, Tensor<i32, 1> shortfall, Index below, Index above) {
     constexpr int most = 0x7FFFFFFF;
     for (const Position at : tiles(block, a.rows(), b.cols())) {
+      if (!Band{below, above}.is_near(at.row, at.col)) continue;
       auto acc = zeros<i32>(block);
       accumulate(acc, ring, part_of(block, steps(a.cols(), tiling.k)), [&](Index k) {
         return Loads{a.at(Position{at.batch, at.row, k}), b.at(Position{at.batch, k, at.col})};
@@ -63,13 +64,14 @@ struct Four {
 };
 
 /// The four integers whose residues lie at `from` in each of `count` planes.
+template <int most>
 TILE_INLINE Four rebuilt_four(const i8* from, Index stride, int count, const Emulation& all) {
-  u32 words[most_moduli];
-  meta::static_for<0, most_moduli>(
+  u32 words[most];
+  meta::static_for<0, most>(
       [&](int p) { words[p] = p < count ? *reinterpret_cast<const u32*>(from + p * stride) : 0; });
   f64 sums[4][limbs] = {};
   TILE_UNROLL
-  for (int p = 0; p < most_moduli; ++p) {
+  for (int p = 0; p < most; ++p) {
     if (p >= count) break;
     meta::static_for<0, 4>([&](int j) {
       const f64 residue = static_cast<i8>(words[p] >> 8 * j);
@@ -81,54 +83,56 @@ TILE_INLINE Four rebuilt_four(const i8* from, Index stride, int count, const Emu
 
 /// Computes the part of c from (top, left) on. The planes' rows are padded to 4 bytes; `rows` and `cols` are the
 /// exponents of that part's lines.
-template <int rank, class Epilogue = NoEpilogue, class... Extras>
+template <class T, class Out, int rank, class Epilogue = NoEpilogue, class... Extras>
 struct rebuild {
   static constexpr Shape shape{8, 128};
   static constexpr int longest_run = 4;
 
   static void run(auto block, Tensor<const i8, 3> planes, Tensor<const u8, 1> state, Tensor<const i32, 1> rows,
-                  Tensor<const i32, 1> cols, Index batch, Index top, Index left, Tensor<f64, rank> c,
-                  Extras... extras) {
+                  Tensor<const i32, 1> cols, Index batch, Index top, Index left, Index below, Index above,
+                  Tensor<Out, rank> c, Extras... extras) {
     const Emulation& all = *reinterpret_cast<const Emulation*>(state.data);
     const int count = all.moduli;
     const auto unit = [&](int exponent) { return bit_cast<f64>(i64{1023 + exponent - all.bits} << 52); };
     for (const Position at : tiles(block, planes.rows(), planes.cols(), count > 0 ? 1 : 0)) {
+      if (!Band{below, above}.is_near(at.row, at.col)) continue;
       const auto units =
           map(unit, load<0, 1>(block, transposed(rows.at(at.row)))) * map(unit, load<1, 0>(block, cols.at(at.col)));
       // Four neighbours come from one word of each plane.
       const auto rebuild_four = [&](int down, int across) {
         const Index row = tile::min(at.row + down, planes.rows() - 1);
         const Index col = tile::min(at.col + across, (planes.cols() - 1) / 4 * 4);
-        return rebuilt_four(planes.data + row * planes.strides[1] + col, planes.strides[0], count, all);
+        return rebuilt_four<most_moduli_for(sizeof(T))>(planes.data + row * planes.strides[1] + col, planes.strides[0],
+                                                        count, all);
       };
       const auto fours =
           map(rebuild_four, row_indices(block), deinterleave(deinterleave(col_indices(block)).even).even);
       const auto every_fourth = [&](int first) { return map([&](const Four& four) { return four.at[first]; }, fours); };
-      auto values =
+      auto values = cast<T>(
           interleave(interleave(every_fourth(0), every_fourth(2)), interleave(every_fourth(1), every_fourth(3))) *
-          units;
+          units);
       const Position to{batch, top + at.row, left + at.col};
-      apply_epilogue<Epilogue>(values, 0.0, to, extras...);
+      apply_epilogue<Epilogue>(values, T{}, to, extras...);
       store(c.at(to), values);
     }
   }
 };
 
 /// The fallback for an emulation that cannot be done, if gemm would have to repack an operand. It takes no scratch.
-template <int rank, class Epilogue = NoEpilogue, class... Extras>
+template <class T, class Out, int rank, class Epilogue = NoEpilogue, class... Extras>
 struct strided_product {
   static constexpr Shape shape{64, 64};
 
-  static void run(auto block, Scratch<f64, 64, 32> left, Scratch<f64, 64, 32> right, Tensor<const f64, rank> a,
-                  Tensor<const f64, rank> b, Tensor<f64, rank> c, Tensor<const i32, 1> count, Extras... extras) {
+  static void run(auto block, Scratch<T, 64, 32> left, Scratch<T, 64, 32> right, Tensor<const T, rank> a,
+                  Tensor<const T, rank> b, Tensor<Out, rank> c, Tensor<const i32, 1> count, Extras... extras) {
     for (const Position at : tiles(block, c.rows(), c.cols(), tile::min<Index>(count(0), c.batches()))) {
-      auto acc = zeros<f64>(block);
+      auto acc = zeros<T>(block);
       for (const Index k : steps(a.cols(), 32)) {
         const auto rows = load<64, 32>(block, a.at(Position{at.batch, at.row, k}));
         const auto cols = load<64, 32>(block, transposed(b.at(Position{at.batch, k, at.col})));
         mma(acc, share(left, rows), transposed(share(right, cols)));
       }
-      apply_epilogue<Epilogue>(acc, 0.0, at, extras...);
+      apply_epilogue<Epilogue>(acc, T{}, at, extras...);
       store(c.at(at), acc);
     }
   }

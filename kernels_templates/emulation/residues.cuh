@@ -65,9 +65,9 @@ TILE_INLINE void store_bytes(i8* to, F byte) {
 /// Fills a plane for each modulus with the residues of x; or the first plane with magnitudes, rounded down, in the
 /// rows' units. A block takes 512 elements of four rows. The planes' rows are padded to 8 bytes. With `crosswise`,
 /// neighbouring rows of x are neighbours in memory.
-template <bool residues>
+template <class T, bool residues>
 __global__ void __launch_bounds__(256)
-    fill_planes(Tensor<const f64> x, const void* scales, const void* emulation, Tensor<i8, 3> planes, bool crosswise) {
+    fill_planes(Tensor<const T> x, const void* scales, const void* emulation, Tensor<i8, 3> planes, bool crosswise) {
   follow_previous_kernel();
   const Emulation& state = *static_cast<const Emulation*>(emulation);
   const auto across = static_cast<u32>(crosswise ? ceil_div(x.rows(), 4) : ceil_div(x.cols(), 512));
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(256)
   const Index row = crosswise ? Index{near} * 4 + threadIdx.x % 4 : Index{far} * 4 + threadIdx.x / 64;
   const Index k = 8 * (crosswise ? Index{far} * 64 + threadIdx.x / 4 : Index{near} * 64 + threadIdx.x % 64);
   if (row >= x.rows() || k >= x.cols() || (residues && state.moduli == 0)) return;
-  const f64* const from = x.data + row * x.strides[0] + k * x.strides[1];
+  const T* const from = x.data + row * x.strides[0] + k * x.strides[1];
   f64 values[8];
   static_for<0, 8>([&](int i) { values[i] = k + i < x.cols() ? from[i * x.strides[1]] : 0; });
   const RowScale own = static_cast<const RowScale*>(scales)[row];
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(256)
         store_bytes(to + plane * planes.strides[0], [&](int i) { return scaled[i].residue<modulus_at(plane)>(); });
     };
     [&]<int... I>(index_sequence<I...>) { (fill.template operator()<I>(), ...); }
-    (make_index_sequence<most_moduli>{});
+    (make_index_sequence<most_moduli_for(sizeof(T))>{});
   } else {
     // A row of zeros has no error, so it must not be the one that limits.
     store_bytes(

@@ -1,9 +1,11 @@
-// What the kernels of an emulated f64 product tell one another through scratch. The library includes this header too.
+// What the kernels of an emulated product tell one another through scratch. The library includes this header too.
 #pragma once
 
 namespace tilemint::kernels {
 
 inline constexpr int most_moduli = 20;
+/// For elements of so many bytes.
+constexpr int most_moduli_for(int bytes) { return bytes == 8 ? most_moduli : 12; }
 /// A multiword integer is held exactly in so many doubles of 40 bits each.
 inline constexpr int limbs = 4;
 

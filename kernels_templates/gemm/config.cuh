@@ -35,9 +35,23 @@ enum class Schedule : unsigned char {
   all,
   groups,       ///< Grouped GEMM. It takes the group offsets as i32, and whether to zero the rows outside them.
   long_groups,  ///< The same with offsets of i64.
-  counted,      ///< It takes a count on the device, and computes only so many matrices of the batch.
-  listed,       ///< Groups for only some of the matrices. It takes i32 offsets, and the matrix of each group.
-  routed,  ///< The same with rows that are gathered in the load. It also takes each row's token, and the next weights.
+  counted,  ///< It may take a count on the device, and computes only so many matrices; and only the tiles of a Band.
+  listed,   ///< Groups for only some of the matrices. It takes i32 offsets, and the matrix of each group.
+  routed,   ///< The same with rows that are gathered in the load. It also takes each row's token, and the next weights.
+};
+
+/// The diagonals of an output that are wanted: so many below the main one, and so many above. Others may be written
+/// too.
+struct Band {
+  static constexpr long long all = 1LL << 40;
+
+  long long below = all;
+  long long above = all;
+
+  /// Whether it meets the square of 256 around this element. No tile or cluster is larger.
+  [[nodiscard]] constexpr bool is_near(long long row, long long col) const {
+    return (row & ~255LL) - (col | 255) <= below && (col & ~255LL) - (row | 255) <= above;
+  }
 };
 
 /// The RMSNorm of the rows of a, if the kernel applies it.

@@ -14,18 +14,24 @@ using ArgumentsOf = meta::conditional_t<
     meta::conditional_t<
         schedule == Schedule::routed, List<Indices, Indices, Indices, Tensor<const u8>>,
         meta::conditional_t<schedule == Schedule::listed, List<Indices, Indices>,
-                            meta::conditional_t<schedule == Schedule::counted, List<Indices>, List<>>>>>;
+                            meta::conditional_t<schedule == Schedule::counted, List<Indices, Index, Index>, List<>>>>>;
 
 constexpr bool is_grouped(Layout layout) {
   return layout.schedule != Schedule::all && layout.schedule != Schedule::counted;
 }
 
-/// Calls f(position, tile of c) for each of this block's tiles. A `count` may limit the matrices.
-template <Layout layout, class C, class F, class... Count>
-TILE_INLINE void for_each_tile(auto block, const C& c, F f, const Count&... count) {
-  Index batches = c.batches();
-  ((batches = tile::min<Index>(batches, count(0))), ...);
-  for (const Position at : tiles(block, c.rows(), c.cols(), batches)) f(at, c.at(at));
+/// Calls f(position, tile of c) for each of this block's tiles.
+template <Layout layout, class C, class F>
+TILE_INLINE void for_each_tile(auto block, const C& c, F f) {
+  for (const Position at : tiles(block, c)) f(at, c.at(at));
+}
+
+template <Layout layout, class C, class F>
+TILE_INLINE void for_each_tile(auto block, const C& c, F f, const Indices& count, Index below, Index above) {
+  const Index batches = count.cols() > 0 ? tile::min<Index>(c.batches(), count(0)) : c.batches();
+  for (const Position at : tiles(block, c.rows(), c.cols(), batches)) {
+    if (Band{below, above}.is_near(at.row, at.col)) f(at, c.at(at));
+  }
 }
 
 /// Likewise for grouped GEMM. The groups are of rows, or of columns in a swapped kernel.

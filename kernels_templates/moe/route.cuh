@@ -111,7 +111,7 @@ struct ExpertKeys {
     expert = __reduce_min_sync(~0U, best == top ? expert : ~0U);
     TILE_UNROLL
     for (int i = 0; i < per_lane; ++i) at[i] = expert == 32U * i + lane_index() ? 0 : at[i];
-    return {static_cast<int>(expert), float_of(top)};
+    return {static_cast<int>(expert), value_of<f32>(top)};
   }
 
   /// Leaves the experts of the best groups. A group scores the sum of its `counted` best.
@@ -159,18 +159,18 @@ __global__ void __launch_bounds__(routing_threads)
       greatest = tile::max(greatest, key);
       biases[i] = bias.cols() > 0 ? float{bias.data[expert * bias.strides[0]]} : 0;
     }
-    const float top = float_of(__reduce_max_sync(~0U, greatest));
+    const float top = value_of<f32>(__reduce_max_sync(~0U, greatest));
     const auto unscaled = [&](float logit) {
       const float power = ::expf(is_sigmoid ? -logit : logit - top);
       return is_sigmoid ? approximate::inverse(1 + power) : power;
     };
     float total = 0;
     TILE_UNROLL
-    for (int i = 0; i < per_lane && !is_sigmoid; ++i) total += exists(i) ? unscaled(float_of(keys.at[i])) : 0;
+    for (int i = 0; i < per_lane && !is_sigmoid; ++i) total += exists(i) ? unscaled(value_of<f32>(keys.at[i])) : 0;
     const float factor = is_sigmoid ? 1 : approximate::inverse(warp_sum(total));
     TILE_UNROLL
     for (int i = 0; i < per_lane; ++i) {
-      if (bias.cols() > 0 && exists(i)) keys.at[i] = key_of(unscaled(float_of(keys.at[i])) * factor + biases[i]);
+      if (bias.cols() > 0 && exists(i)) keys.at[i] = key_of(unscaled(value_of<f32>(keys.at[i])) * factor + biases[i]);
     }
     if (top_groups < groups)
       keys.keep_groups(experts / groups, groups, top_groups, bias.cols() > 0 && experts > groups ? 2 : 1);

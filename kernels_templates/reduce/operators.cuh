@@ -28,7 +28,11 @@ TILE_INLINE bool beats(T x, T y) {
 /// The identity of max or min, which beats no other value.
 template <bool is_max, class T>
 TILE_INLINE T extremum_identity() {
-  return is_max ? detail::lowest<T>() : detail::highest<T>();
+  if constexpr (detail::is_same_v<T, bool>) {
+    return !is_max;
+  } else {
+    return is_max ? detail::lowest<T>() : detail::highest<T>();
+  }
 }
 
 template <Reduction kind, class Rule, class V>
@@ -95,7 +99,7 @@ template <class Rule, class T, class... Extras>
 using Transformed = decltype(+Rule::apply(Widened<T>{}, Extras{}...));
 
 /// The type in which Terms, made from elements of T, are accumulated. No term is narrowed to Out; only the result is.
-/// The library sizes scratch by an upper bound on its size.
+/// The library sizes scratch by an upper bound on its size. A narrow integer for Out counts as an int.
 template <Reduction kind, class T, class Term, class Out>
 TILE_INLINE auto accumulator() {
   using detail::is_integer;
@@ -120,9 +124,11 @@ TILE_INLINE auto accumulator() {
 /// An operator on elements of T, which the rule transforms first.
 template <Reduction kind, class Rule, class T, class Out, class... Extras>
 struct Operator
-    : conditional_t<kind == Reduction::argmin || kind == Reduction::argmax,
-                    ArgOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
-                    ValueOperator<kind, Rule, decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, Out>())>> {
+    : conditional_t<
+          kind == Reduction::argmin || kind == Reduction::argmax,
+          ArgOperator<kind == Reduction::argmax, Transformed<Rule, T, Extras...>>,
+          ValueOperator<kind, Rule,
+                        decltype(accumulator<kind, T, Transformed<Rule, T, Extras...>, decltype(+Widened<Out>{})>())>> {
   using Element = T;
   using Result = Out;
   /// A kernel has an unused parameter of this type, from which the library learns whether the transform gives floats.

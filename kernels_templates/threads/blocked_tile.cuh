@@ -35,7 +35,7 @@ struct BlockedTile {
   /// Elements that do not exist are zero.
   TILE_INLINE void load_async(Flat<const In> from, Index first) {
     first += warp_index() * 32 * items;
-    if (from.has_vectors(first, 32 * items)) {
+    if (items * sizeof(In) >= 16 && from.has_vectors(first, 32 * items)) {
       warp_striped<16 / sizeof(In)>([&](int thread, int item, int i) {
         const auto to = static_cast<u32>(__cvta_generic_to_shared(inputs(thread) + item));
         ptx::copy_async(to, from.matrix.data + first + i);
@@ -62,7 +62,7 @@ struct BlockedTile {
   /// Calls f(element, item) for this thread's items in their order. With `in_place`, f gives each one's output.
   template <bool in_place, class F>
   TILE_INLINE void for_each_item(F f) {
-    constexpr int batch = 16 / detail::min(sizeof(In), sizeof(Out));
+    constexpr int batch = detail::min<int>(16 / detail::min(sizeof(In), sizeof(Out)), items);
     using InWords = Vector<u32, batch * sizeof(In) / 4>;
     using OutWords = Vector<u32, batch * sizeof(Out) / 4>;
     TILE_UNROLL

@@ -10,7 +10,6 @@ namespace tilemint::kernels {
 
 using detail::clamp;
 using detail::conditional_t;
-using detail::Vector;
 using detail::Widened;
 
 TILE_INLINE int lane_index() { return static_cast<int>(threadIdx.x % 32); }

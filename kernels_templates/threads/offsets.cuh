@@ -26,6 +26,15 @@ struct SegmentOffsets {
     }
     return low;
   }
+
+  /// The threads of a grid share the offsets out. Each gets the number of one that is less than the one before, or 0.
+  TILE_INLINE Index find_decrease() const {
+    Index bad = 0;
+#pragma unroll 4
+    for (Index j = Index{blockIdx.x} * blockDim.x + threadIdx.x + 1; j < count(); j += Index{gridDim.x} * blockDim.x)
+      bad = (*this)[j] < (*this)[j - 1] ? j : bad;
+    return bad;
+  }
 };
 
 /// partitions[t] becomes the number of tile t's first offset, and partitions[count] zero. A tile has `tile_size`
@@ -38,11 +47,7 @@ __global__ void partition_offsets(Tensor<const Offset, 1> list, Index elements, 
   const SegmentOffsets<Offset> offsets{list, elements};
   if (tile < count) partitions[tile] = offsets.lower_bound(tile * tile_size, 0, list.cols(), weight);
   if (tile == 0) partitions[count] = 0;
-  if (faults.cols() == 0) return;
-  Index bad = 0;
-#pragma unroll 4
-  for (Index j = tile + 1; j < list.cols(); j += Index{gridDim.x} * blockDim.x)
-    bad = offsets[j] < offsets[j - 1] ? j : bad;
+  const Index bad = faults.cols() == 0 ? 0 : offsets.find_decrease();
   if (bad > 0) *faults.data = Fault{Fault::scan_offsets, static_cast<u32>(bad), 0}.word();
 }
 

@@ -1,7 +1,7 @@
 // Sorts a block's composite keys with a few barriers, where a bitonic sort takes one for each of its many stages.
 #pragma once
 
-#include "top_k/sort.cuh"
+#include "top_k/bitonic_sort.cuh"
 
 namespace tilemint::kernels {
 

@@ -2,7 +2,7 @@
 // keeps the composite keys that reach it.
 #pragma once
 
-#include "top_k/sort.cuh"
+#include "top_k/bitonic_sort.cuh"
 
 namespace tilemint::kernels {
 

@@ -83,12 +83,11 @@ __global__ void __launch_bounds__(256)
   if (bins[threadIdx.x] > 0) atomicAdd(to + threadIdx.x, u64{bins[threadIdx.x]});
 }
 
-/// A stream compaction of the keys above the k-th, and of the first ties with it. It writes the results; or for a sort,
-/// k composite keys for each row to `selected`.
+/// A stream compaction of the keys above the k-th, and of the first ties with it. The results are in the row's order.
 template <class Row>
 __global__ void __launch_bounds__(256)
     gather_selected(Tensor<const typename Row::Element> x, bool largest, Tensor<typename Row::Element> values,
-                    Tensor<typename Row::Position> indices, u64* counters, u32 parts, bool sorts, void* selected) {
+                    Tensor<typename Row::Position> indices, u64* counters, u32 parts) {
   constexpr int items = 8;
   follow_previous_kernel();
   const Index k = values.cols();
@@ -123,11 +122,7 @@ __global__ void __launch_bounds__(256)
       const u64 ties = equal + (both >> 16);
       const auto place = static_cast<Index>(above + both % 65536 + detail::min(ties, kth.wanted));
       if (weight(i) == 0 || (weight(i) > 1 && ties >= kth.wanted) || place >= k) continue;
-      if (sorts) {
-        static_cast<typename Row::Composite*>(selected)[part.row * k + place] = part.keyed.composite(keys[i], mine + i);
-      } else {
-        part.keyed.emit(mine + i, values, indices, part.row, place);
-      }
+      part.keyed.emit(mine + i, values, indices, part.row, place);
     }
     above += aggregate.value % 65536;
     equal += aggregate.value >> 16;

@@ -41,6 +41,10 @@ class FileError(Error):
     """A bundle, or the cache in a call that is about it, cannot be read or written."""
 
 
+class LinAlgError(Error):
+    """A matrix is singular, not positive definite or not finite."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgumentError,
     2: NoDeviceError,
@@ -51,4 +55,5 @@ BY_STATUS: dict[int, type[Error]] = {
     7: DeadlockError,
     9: NotCachedError,
     10: FileError,
+    12: LinAlgError,
 }

@@ -15,6 +15,7 @@ from ._results import (
     attention_type,
     broadcast_shape,
     c_without_beta,
+    diagonal_shape,
     differentiated,
     drawn_seed,
     eight_bit_result,
@@ -24,6 +25,7 @@ from ._results import (
     packed_operands,
     picked,
     product_shape,
+    qr_shapes,
     row_scales_shape,
     scales_shape,
     segments_shape,
@@ -38,11 +40,14 @@ __all__ = [
     "append_kv",
     "attention",
     "attention_backward",
+    "cholesky",
+    "cholesky_solve",
     "cross_entropy",
     "cross_entropy_backward",
     "find_if",
     "gemm",
     "gemm_backward",
+    "geqrf",
     "grouped_gemm",
     "grouped_gemm_backward",
     "layer_norm",
@@ -50,18 +55,24 @@ __all__ = [
     "linear_cross_entropy",
     "linear_cross_entropy_backward",
     "lower_bound",
+    "lu_factor",
+    "lu_solve",
     "map",
     "merge_attention",
     "moe",
     "moe_backward",
+    "ormqr",
     "prepare_append_kv",
     "prepare_attention",
     "prepare_attention_backward",
+    "prepare_cholesky",
+    "prepare_cholesky_solve",
     "prepare_cross_entropy",
     "prepare_cross_entropy_backward",
     "prepare_find_if",
     "prepare_gemm",
     "prepare_gemm_backward",
+    "prepare_geqrf",
     "prepare_grouped_gemm",
     "prepare_grouped_gemm_backward",
     "prepare_layer_norm",
@@ -69,10 +80,14 @@ __all__ = [
     "prepare_linear_cross_entropy",
     "prepare_linear_cross_entropy_backward",
     "prepare_lower_bound",
+    "prepare_lu_factor",
+    "prepare_lu_solve",
     "prepare_map",
     "prepare_merge_attention",
     "prepare_moe",
     "prepare_moe_backward",
+    "prepare_ormqr",
+    "prepare_qr",
     "prepare_quantize",
     "prepare_reduce",
     "prepare_rms_norm",
@@ -84,8 +99,13 @@ __all__ = [
     "prepare_scatter_kv",
     "prepare_softmax",
     "prepare_softmax_backward",
+    "prepare_solve_triangular",
+    "prepare_sort",
+    "prepare_sort_keys",
+    "prepare_sort_pairs",
     "prepare_top_k",
     "prepare_upper_bound",
+    "qr",
     "quantize",
     "reduce",
     "rms_norm",
@@ -97,6 +117,10 @@ __all__ = [
     "scatter_kv",
     "softmax",
     "softmax_backward",
+    "solve_triangular",
+    "sort",
+    "sort_keys",
+    "sort_pairs",
     "top_k",
     "upper_bound",
 ]
@@ -598,7 +622,7 @@ def prepare_attention_backward(
 
 def lower_bound(sorted: Tensor, values: Tensor, *, out: Tensor | None = None, scratch: Tensor | None = None) -> Tensor:
     """For each of the values, how many elements of `sorted` are less.
-    out is i64 or i32, with the extents of `values`.
+    out is i64 or i32, with the extents of `values`. If `sorted` has rows, each serves that row of the values.
     """
     try:
         made = 0
@@ -1664,6 +1688,455 @@ def prepare_grouped_gemm_backward(
 ) -> int:
     """Compiles and loads what this call of grouped_gemm_backward() needs, and gives its bytes of scratch."""
     return prepared(grouped_gemm_backward, grad_out, a, b, offsets, **options)
+
+
+def cholesky(
+    a: Tensor,
+    *,
+    out: Tensor | None = None,
+    info: Tensor | None = None,
+    upper: bool = False,
+    check: bool = True,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+    return_info: bool = False,
+) -> Any:
+    """Gives L, with a = L @ L.mT. It raises LinAlgError if a is not positive definite, unless `check` is false."""
+    try:
+        if type(return_info) is not bool:
+            check_argument(cholesky, "return_info", return_info)
+        made = 0
+        if out is None:
+            out = new(a, "a", None, None)
+            made |= 2
+        if info is None and return_info:
+            info = new(a, "a", a.shape[:-2], "int32")
+            made |= 4
+        _run_cholesky(made, a, out, info, upper, check, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(cholesky, error, locals())
+        raise
+    return (out, info) if return_info else (out)
+
+
+_run_cholesky = Operation(
+    cholesky,
+    "cholesky",
+    "cholesky",
+    4,
+    56,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("info", Kind.OUTPUT, 24, 8, True, None),
+        Slot("upper", Kind.FLAG, 104, 8, False, None),
+        Slot("check", Kind.FLAG, 112, 8, False, None),
+        Slot("emulate", Kind.FLAG, 120, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 128, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 136, 8, True, None),
+    ],
+).run
+
+
+def prepare_cholesky(a: Tensor, *, out: Tensor | None = None, return_info: bool = False, **options: Any) -> int:
+    """Compiles and loads what this call of cholesky() needs, and gives its bytes of scratch."""
+    return prepared(cholesky, a, out=out, return_info=return_info, **options)
+
+
+def lu_factor(
+    a: Tensor,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    info: Tensor | None = None,
+    check: bool = True,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+    return_info: bool = False,
+) -> Any:
+    """Gives (lu, pivots), with partial pivoting. It raises LinAlgError if a is singular, unless `check` is false."""
+    try:
+        if type(return_info) is not bool:
+            check_argument(lu_factor, "return_info", return_info)
+        lu: Any = out and out[0]
+        pivots: Any = out and out[1]
+        made = 0
+        if lu is None:
+            lu = new(a, "a", None, None)
+            made |= 2
+        if pivots is None:
+            pivots = new(a, "a", diagonal_shape(a), "int32")
+            made |= 4
+        if info is None and return_info:
+            info = new(a, "a", a.shape[:-2], "int32")
+            made |= 8
+        _run_lu_factor(made, a, lu, pivots, info, check, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(lu_factor, error, locals())
+        raise
+    return (lu, pivots, info) if return_info else (lu, pivots)
+
+
+_run_lu_factor = Operation(
+    lu_factor,
+    "lu_factor",
+    "lu_factor",
+    5,
+    48,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("lu", Kind.OUTPUT, 16, 8, False, None),
+        Slot("pivots", Kind.OUTPUT, 24, 8, False, None),
+        Slot("info", Kind.OUTPUT, 32, 8, True, None),
+        Slot("check", Kind.FLAG, 104, 8, False, None),
+        Slot("emulate", Kind.FLAG, 112, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+    ],
+).run
+
+
+def prepare_lu_factor(
+    a: Tensor, *, out: tuple[Tensor, Tensor] | None = None, return_info: bool = False, **options: Any
+) -> int:
+    """Compiles and loads what this call of lu_factor() needs, and gives its bytes of scratch."""
+    return prepared(lu_factor, a, out=out, return_info=return_info, **options)
+
+
+def geqrf(
+    a: Tensor,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    info: Tensor | None = None,
+    check: bool = True,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+    return_info: bool = False,
+) -> Any:
+    """Gives (factors, tau): R, and Q as the Householder reflectors that ormqr() applies."""
+    try:
+        if type(return_info) is not bool:
+            check_argument(geqrf, "return_info", return_info)
+        factors: Any = out and out[0]
+        tau: Any = out and out[1]
+        made = 0
+        if factors is None:
+            factors = new(a, "a", None, None)
+            made |= 2
+        if tau is None:
+            tau = new(a, "a", diagonal_shape(a), None)
+            made |= 4
+        if info is None and return_info:
+            info = new(a, "a", a.shape[:-2], "int32")
+            made |= 8
+        _run_geqrf(made, a, factors, tau, info, check, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(geqrf, error, locals())
+        raise
+    return (factors, tau, info) if return_info else (factors, tau)
+
+
+_run_geqrf = Operation(
+    geqrf,
+    "geqrf",
+    "geqrf",
+    5,
+    48,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("factors", Kind.OUTPUT, 16, 8, False, None),
+        Slot("tau", Kind.OUTPUT, 24, 8, False, None),
+        Slot("info", Kind.OUTPUT, 32, 8, True, None),
+        Slot("check", Kind.FLAG, 104, 8, False, None),
+        Slot("emulate", Kind.FLAG, 112, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+    ],
+).run
+
+
+def prepare_geqrf(
+    a: Tensor, *, out: tuple[Tensor, Tensor] | None = None, return_info: bool = False, **options: Any
+) -> int:
+    """Compiles and loads what this call of geqrf() needs, and gives its bytes of scratch."""
+    return prepared(geqrf, a, out=out, return_info=return_info, **options)
+
+
+def qr(
+    a: Tensor,
+    mode: Literal["reduced", "complete", "r"] = "reduced",
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    info: Tensor | None = None,
+    check: bool = True,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+    return_info: bool = False,
+) -> Any:
+    """Gives (q, r), with a = q @ r, by Householder reflections."""
+    try:
+        if type(return_info) is not bool:
+            check_argument(qr, "return_info", return_info)
+        q: Any = out and out[0]
+        r: Any = out and out[1]
+        made = 0
+        if q is None:
+            q = new(a, "a", qr_shapes(a, mode)[0], None)
+            made |= 2
+        if r is None:
+            r = new(a, "a", qr_shapes(a, mode)[1], None)
+            made |= 4
+        if info is None and return_info:
+            info = new(a, "a", a.shape[:-2], "int32")
+            made |= 8
+        _run_qr(made, a, q, r, info, mode, check, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(qr, error, locals())
+        raise
+    return (q, r, info) if return_info else (q, r)
+
+
+_run_qr = Operation(
+    qr,
+    "qr",
+    "qr",
+    5,
+    56,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("q", Kind.OUTPUT, 16, 8, False, None),
+        Slot("r", Kind.OUTPUT, 24, 8, False, None),
+        Slot("info", Kind.OUTPUT, 32, 8, True, None),
+        Slot("mode", Kind.CHOICE, 104, 8, False, {"reduced": 0, "complete": 1, "r": 2}),
+        Slot("check", Kind.FLAG, 112, 8, False, None),
+        Slot("emulate", Kind.FLAG, 120, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 128, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 136, 8, True, None),
+    ],
+).run
+
+
+def prepare_qr(
+    a: Tensor,
+    mode: Literal["reduced", "complete", "r"] = "reduced",
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    return_info: bool = False,
+    **options: Any,
+) -> int:
+    """Compiles and loads what this call of qr() needs, and gives its bytes of scratch."""
+    return prepared(qr, a, mode, out=out, return_info=return_info, **options)
+
+
+def solve_triangular(
+    a: Tensor,
+    b: Tensor,
+    *,
+    out: Tensor | None = None,
+    info: Tensor | None = None,
+    upper: bool,
+    left: bool = True,
+    unitriangular: bool = False,
+    check: bool = True,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+    return_info: bool = False,
+) -> Any:
+    """Gives the x of a @ x = b, from the triangle of a that `upper` names."""
+    try:
+        if type(return_info) is not bool:
+            check_argument(solve_triangular, "return_info", return_info)
+        made = 0
+        if out is None:
+            out = new(b, "b", None, None)
+            made |= 4
+        if info is None and return_info:
+            info = new(a, "a", b.shape[:-2], "int32")
+            made |= 8
+        _run_solve_triangular(made, a, b, out, info, upper, left, unitriangular, check, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(solve_triangular, error, locals())
+        raise
+    return (out, info) if return_info else (out)
+
+
+_run_solve_triangular = Operation(
+    solve_triangular,
+    "solve_triangular",
+    "solve_triangular",
+    5,
+    72,
+    [
+        Slot("a", Kind.INPUT, 8, 8, False, None),
+        Slot("b", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("info", Kind.OUTPUT, 32, 8, True, None),
+        Slot("upper", Kind.FLAG, 104, 8, False, None),
+        Slot("left", Kind.NEGATED_FLAG, 112, 8, False, None),
+        Slot("unitriangular", Kind.FLAG, 120, 8, False, None),
+        Slot("check", Kind.FLAG, 128, 8, False, None),
+        Slot("emulate", Kind.FLAG, 136, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 144, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 152, 8, True, None),
+    ],
+).run
+
+
+def prepare_solve_triangular(
+    a: Tensor, b: Tensor, *, out: Tensor | None = None, return_info: bool = False, **options: Any
+) -> int:
+    """Compiles and loads what this call of solve_triangular() needs, and gives its bytes of scratch."""
+    return prepared(solve_triangular, a, b, out=out, return_info=return_info, **options)
+
+
+def cholesky_solve(
+    b: Tensor,
+    factor: Tensor,
+    *,
+    out: Tensor | None = None,
+    upper: bool = False,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """LAPACK's potrs: solves a x = b from the factor that cholesky gave. b is [..., n, k] or [n], and may be out."""
+    try:
+        made = 0
+        if out is None:
+            out = new(b, "b", None, None)
+            made |= 4
+        _run_cholesky_solve(made, b, factor, out, upper, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(cholesky_solve, error, locals())
+        raise
+    return out
+
+
+_run_cholesky_solve = Operation(
+    cholesky_solve,
+    "cholesky_solve",
+    "cholesky_solve",
+    4,
+    48,
+    [
+        Slot("b", Kind.INPUT, 8, 8, False, None),
+        Slot("factor", Kind.INPUT, 16, 8, False, None),
+        Slot("out", Kind.OUTPUT, 24, 8, False, None),
+        Slot("upper", Kind.FLAG, 104, 8, False, None),
+        Slot("emulate", Kind.FLAG, 112, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 120, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 128, 8, True, None),
+    ],
+).run
+
+
+def prepare_cholesky_solve(b: Tensor, factor: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what this call of cholesky_solve() needs, and gives its bytes of scratch."""
+    return prepared(cholesky_solve, b, factor, out=out, **options)
+
+
+def lu_solve(
+    lu: Tensor,
+    pivots: Tensor,
+    b: Tensor,
+    *,
+    out: Tensor | None = None,
+    left: bool = True,
+    adjoint: bool = False,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """LAPACK's getrs: solves a x = b from what lu_factor gave. b is [..., n, k] or [n], and may be out."""
+    try:
+        made = 0
+        if out is None:
+            out = new(b, "b", None, None)
+            made |= 8
+        _run_lu_solve(made, lu, pivots, b, out, left, adjoint, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(lu_solve, error, locals())
+        raise
+    return out
+
+
+_run_lu_solve = Operation(
+    lu_solve,
+    "lu_solve",
+    "lu_solve",
+    5,
+    56,
+    [
+        Slot("lu", Kind.INPUT, 8, 8, False, None),
+        Slot("pivots", Kind.INPUT, 16, 8, False, None),
+        Slot("b", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("left", Kind.NEGATED_FLAG, 104, 8, False, None),
+        Slot("adjoint", Kind.FLAG, 112, 8, False, None),
+        Slot("emulate", Kind.FLAG, 120, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 128, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 136, 8, True, None),
+    ],
+).run
+
+
+def prepare_lu_solve(lu: Tensor, pivots: Tensor, b: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what this call of lu_solve() needs, and gives its bytes of scratch."""
+    return prepared(lu_solve, lu, pivots, b, out=out, **options)
+
+
+def ormqr(
+    factors: Tensor,
+    tau: Tensor,
+    c: Tensor,
+    *,
+    out: Tensor | None = None,
+    left: bool = True,
+    transpose: bool = False,
+    emulate: bool = False,
+    scratch_limit: int | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """LAPACK's ormqr: multiplies c by the [m, m] Q of what geqrf gave. c is [..., m, k] or [m], and may be out."""
+    try:
+        made = 0
+        if out is None:
+            out = new(c, "c", None, None)
+            made |= 8
+        _run_ormqr(made, factors, tau, c, out, left, transpose, emulate, scratch_limit, scratch)
+    except STUMBLES as error:
+        blame(ormqr, error, locals())
+        raise
+    return out
+
+
+_run_ormqr = Operation(
+    ormqr,
+    "ormqr",
+    "ormqr",
+    5,
+    56,
+    [
+        Slot("factors", Kind.INPUT, 8, 8, False, None),
+        Slot("tau", Kind.INPUT, 16, 8, False, None),
+        Slot("c", Kind.INPUT, 24, 8, False, None),
+        Slot("out", Kind.OUTPUT, 32, 8, False, None),
+        Slot("left", Kind.NEGATED_FLAG, 104, 8, False, None),
+        Slot("transpose", Kind.FLAG, 112, 8, False, None),
+        Slot("emulate", Kind.FLAG, 120, 8, False, None),
+        Slot("scratch_limit", Kind.COUNT, 128, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 136, 8, True, None),
+    ],
+).run
+
+
+def prepare_ormqr(factors: Tensor, tau: Tensor, c: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what this call of ormqr() needs, and gives its bytes of scratch."""
+    return prepared(ormqr, factors, tau, c, out=out, **options)
 
 
 def _map(
@@ -2901,6 +3374,148 @@ def prepare_scan(
 ) -> int:
     """Compiles and loads what this call of scan() needs, and gives its bytes of scratch."""
     return prepared(scan, x, op, out=out, out_dtype=out_dtype, **options)
+
+
+def sort(
+    x: Tensor,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    descending: bool = False,
+    offsets: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Each row or segment of x in order, and where in it each value came from. The sort is stable."""
+    try:
+        values: Any = out and out[0]
+        indices: Any = out and out[1]
+        made = 0
+        if values is None:
+            values = new(x, "x", None, None)
+            made |= 2
+        if indices is None:
+            indices = new(x, "x", None, "int64")
+            made |= 4
+        _run_sort(made, x, values, indices, descending, offsets, scratch)
+    except STUMBLES as error:
+        blame(sort, error, locals())
+        raise
+    return values, indices
+
+
+_run_sort = Operation(
+    sort,
+    "sort",
+    "sort",
+    4,
+    40,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("values", Kind.OUTPUT, 16, 8, False, None),
+        Slot("indices", Kind.OUTPUT, 24, 8, False, None),
+        Slot("descending", Kind.FLAG, 104, 8, False, None),
+        Slot("offsets", Kind.INPUT, 112, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 120, 8, True, None),
+    ],
+).run
+
+
+def prepare_sort(x: Tensor, *, out: tuple[Tensor, Tensor] | None = None, **options: Any) -> int:
+    """Compiles and loads what this call of sort() needs, and gives its bytes of scratch."""
+    return prepared(sort, x, out=out, **options)
+
+
+def sort_keys(
+    x: Tensor,
+    *,
+    out: Tensor | None = None,
+    descending: bool = False,
+    offsets: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> Tensor:
+    """out gets each row of x in order, and may be x."""
+    try:
+        made = 0
+        if out is None:
+            out = new(x, "x", None, None)
+            made |= 2
+        _run_sort_keys(made, x, out, descending, offsets, scratch)
+    except STUMBLES as error:
+        blame(sort_keys, error, locals())
+        raise
+    return out
+
+
+_run_sort_keys = Operation(
+    sort_keys,
+    "sort_keys",
+    "sort_keys",
+    3,
+    40,
+    [
+        Slot("x", Kind.INPUT, 8, 8, False, None),
+        Slot("out", Kind.OUTPUT, 16, 8, False, None),
+        Slot("descending", Kind.FLAG, 104, 8, False, None),
+        Slot("offsets", Kind.INPUT, 112, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 120, 8, True, None),
+    ],
+).run
+
+
+def prepare_sort_keys(x: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+    """Compiles and loads what this call of sort_keys() needs, and gives its bytes of scratch."""
+    return prepared(sort_keys, x, out=out, **options)
+
+
+def sort_pairs(
+    keys: Tensor,
+    values: Tensor,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    descending: bool = False,
+    offsets: Tensor | None = None,
+    scratch: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Sorts the keys, and moves each value with its key. The values have any type. Each output may be its input."""
+    try:
+        sorted_keys: Any = out and out[0]
+        sorted_values: Any = out and out[1]
+        made = 0
+        if sorted_keys is None:
+            sorted_keys = new(keys, "keys", None, None)
+            made |= 4
+        if sorted_values is None:
+            sorted_values = new(values, "values", None, None)
+            made |= 8
+        _run_sort_pairs(made, keys, values, sorted_keys, sorted_values, descending, offsets, scratch)
+    except STUMBLES as error:
+        blame(sort_pairs, error, locals())
+        raise
+    return sorted_keys, sorted_values
+
+
+_run_sort_pairs = Operation(
+    sort_pairs,
+    "sort_pairs",
+    "sort_pairs",
+    5,
+    40,
+    [
+        Slot("keys", Kind.INPUT, 8, 8, False, None),
+        Slot("values", Kind.INPUT, 16, 8, False, None),
+        Slot("sorted_keys", Kind.OUTPUT, 24, 8, False, None),
+        Slot("sorted_values", Kind.OUTPUT, 32, 8, False, None),
+        Slot("descending", Kind.FLAG, 104, 8, False, None),
+        Slot("offsets", Kind.INPUT, 112, 8, True, None),
+        Slot("scratch", Kind.SCRATCH, 120, 8, True, None),
+    ],
+).run
+
+
+def prepare_sort_pairs(
+    keys: Tensor, values: Tensor, *, out: tuple[Tensor, Tensor] | None = None, **options: Any
+) -> int:
+    """Compiles and loads what this call of sort_pairs() needs, and gives its bytes of scratch."""
+    return prepared(sort_pairs, keys, values, out=out, **options)
 
 
 def top_k(

@@ -17,7 +17,7 @@ _MAX_K_IN_INT32 = 2**17 - 1
 _SEED_BITS = 62  # as many as the kernel reads
 # The rows and columns that share a scale, with 0 for all.
 _BLOCKS = {"row": (1, 0), "column": (0, 1), "1x128": (1, 128), "128x128": (128, 128), "mx": (1, 32)}
-_WIDER = {"int32": "int64", "uint32": "uint64"}
+_WIDER = dict.fromkeys(("bool", "int8", "uint8", "int16", "uint16", "int32"), "int64") | {"uint32": "uint64"}
 
 _name_of = functools.lru_cache(64)(name_of)
 
@@ -150,6 +150,24 @@ def top_k_shape(x: Tensor, k: int, out: tuple[Tensor, Tensor] | None) -> tuple[i
         if tuple(values.shape) != shape:
             raise InvalidArgumentError(f"top_k: with k = {k}, out must be of shape {shape}, not {tuple(values.shape)}")
     return shape
+
+
+def diagonal_shape(a: Tensor) -> tuple[int, ...]:
+    return (*a.shape[:-2], _least(*a.shape[-2:])) if len(a.shape) > 1 else ()
+
+
+def _least(first: Any, second: Any) -> Any:
+    """A tracer's symbolic extents would turn min() into a guard."""
+    return min(first, second) if type(first) is type(second) is int else sys.modules["torch"].sym_min(first, second)
+
+
+def qr_shapes(a: Tensor, mode: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Those of q and r. Without a q, PyTorch has one of no elements."""
+    if len(a.shape) < 2:
+        return (), ()
+    *batch, rows, cols = a.shape
+    inner = rows if mode == "complete" else _least(rows, cols)
+    return (0,) if mode == "r" else (*batch, rows, inner), (*batch, inner, cols)
 
 
 def drawn_seed(q: Tensor, seed: Any, dropout: float | None) -> Any:

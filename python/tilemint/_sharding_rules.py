@@ -41,7 +41,7 @@ def _rows(given: Arguments) -> Rule:
     return Rule({"x": rows, "residual": rows}, [rows] * 3)
 
 
-def _scan(given: Arguments) -> Rule:
+def _rows_or_segments(given: Arguments) -> Rule:
     return Rule() if "offsets" in given else _rows(given)
 
 
@@ -147,7 +147,9 @@ def _rope_and_write(given: Arguments) -> Rule:
 _ROW_OPERATORS = "softmax rms_norm add_rms_norm rms_norm_with_scales add_rms_norm_with_scales layer_norm top_k"
 
 RULES: dict[str, Callable[[Arguments], Rule]] = dict.fromkeys(_ROW_OPERATORS.split(), _rows) | {
-    "scan": _scan,
+    "scan": _rows_or_segments,
+    "sort": _rows_or_segments,
+    "sort_keys": _rows_or_segments,
     "reduce": _reduce,
     "quantize": _quantize,
     "map": _map,

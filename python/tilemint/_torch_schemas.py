@@ -232,6 +232,98 @@ OPERATORS = [
         },
     ),
     Declaration(
+        "cholesky",
+        "cholesky(Tensor a, *, bool upper=False, bool check=True, bool emulate=False, int? scratch_limit=None) -> "
+        "(Tensor)",
+        _operations.cholesky,
+        ("a",),
+    ),
+    Declaration(
+        "cholesky_with_info",
+        "cholesky_with_info(Tensor a, *, bool upper=False, bool emulate=False, int? scratch_limit=None) -> "
+        "(Tensor, Tensor)",
+        _operations.cholesky,
+        ("a",),
+        fixed={"return_info": True, "check": False},
+    ),
+    Declaration(
+        "lu_factor",
+        "lu_factor(Tensor a, *, bool check=True, bool emulate=False, int? scratch_limit=None) -> (Tensor, Tensor)",
+        _operations.lu_factor,
+        ("a",),
+    ),
+    Declaration(
+        "lu_factor_with_info",
+        "lu_factor_with_info(Tensor a, *, bool emulate=False, int? scratch_limit=None) -> (Tensor, Tensor, Tensor)",
+        _operations.lu_factor,
+        ("a",),
+        fixed={"return_info": True, "check": False},
+    ),
+    Declaration(
+        "geqrf",
+        "geqrf(Tensor a, *, bool check=True, bool emulate=False, int? scratch_limit=None) -> (Tensor, Tensor)",
+        _operations.geqrf,
+        ("a",),
+    ),
+    Declaration(
+        "geqrf_with_info",
+        "geqrf_with_info(Tensor a, *, bool emulate=False, int? scratch_limit=None) -> (Tensor, Tensor, Tensor)",
+        _operations.geqrf,
+        ("a",),
+        fixed={"return_info": True, "check": False},
+    ),
+    Declaration(
+        "qr",
+        "qr(Tensor a, str mode='reduced', *, bool check=True, bool emulate=False, int? scratch_limit=None) -> "
+        "(Tensor, Tensor)",
+        _operations.qr,
+        ("a", "mode"),
+    ),
+    Declaration(
+        "qr_with_info",
+        "qr_with_info(Tensor a, str mode='reduced', *, bool emulate=False, int? scratch_limit=None) -> (Tensor, "
+        "Tensor, Tensor)",
+        _operations.qr,
+        ("a", "mode"),
+        fixed={"return_info": True, "check": False},
+    ),
+    Declaration(
+        "solve_triangular",
+        "solve_triangular(Tensor a, Tensor b, *, bool upper, bool left=True, bool unitriangular=False, bool "
+        "check=True, bool emulate=False, int? scratch_limit=None) -> (Tensor)",
+        _operations.solve_triangular,
+        ("a", "b"),
+    ),
+    Declaration(
+        "solve_triangular_with_info",
+        "solve_triangular_with_info(Tensor a, Tensor b, *, bool upper, bool left=True, bool unitriangular=False, "
+        "bool emulate=False, int? scratch_limit=None) -> (Tensor, Tensor)",
+        _operations.solve_triangular,
+        ("a", "b"),
+        fixed={"return_info": True, "check": False},
+    ),
+    Declaration(
+        "cholesky_solve",
+        "cholesky_solve(Tensor b, Tensor factor, *, bool upper=False, bool emulate=False, int? scratch_limit=None)"
+        " -> (Tensor)",
+        _operations.cholesky_solve,
+        ("b", "factor"),
+    ),
+    Declaration(
+        "lu_solve",
+        "lu_solve(Tensor lu, Tensor pivots, Tensor b, *, bool left=True, bool adjoint=False, bool emulate=False, "
+        "int? scratch_limit=None) -> (Tensor)",
+        _operations.lu_solve,
+        ("lu", "pivots", "b"),
+    ),
+    Declaration(
+        "ormqr",
+        "ormqr(Tensor factors, Tensor tau, Tensor c, *, bool left=True, bool transpose=False, bool emulate=False, "
+        "int? scratch_limit=None) -> (Tensor)",
+        _operations.ormqr,
+        ("factors", "tau", "c"),
+    ),
+    Declaration(
         "map",
         "map(str expression, str[] names, Tensor[] tensors, Scalar[]? numbers=None, *, str definitions='', "
         "ScalarType? out_dtype=None) -> (Tensor)",
@@ -402,6 +494,24 @@ OPERATORS = [
         _operations.scan,
         ("x", "op"),
         code=Code("op", _code.Operator, {"op": "sum", "identity": "", "transform": ""}, "extras"),
+    ),
+    Declaration(
+        "sort",
+        "sort(Tensor x, *, bool descending=False, Tensor? offsets=None) -> (Tensor, Tensor)",
+        _operations.sort,
+        ("x",),
+    ),
+    Declaration(
+        "sort_keys",
+        "sort_keys(Tensor x, *, bool descending=False, Tensor? offsets=None) -> (Tensor)",
+        _operations.sort_keys,
+        ("x",),
+    ),
+    Declaration(
+        "sort_pairs",
+        "sort_pairs(Tensor keys, Tensor values, *, bool descending=False, Tensor? offsets=None) -> (Tensor, Tensor)",
+        _operations.sort_pairs,
+        ("keys", "values"),
     ),
     Declaration(
         "top_k",

@@ -30,7 +30,7 @@ def default(field: Field) -> str | None:
     if field.enum is not None:
         return repr(field.enum.values[0].spelling)
     if field.type == "flag":
-        return repr(bool(field.default))
+        return None if field.in_python == "required" else repr(bool(field.default or field.in_python))
     if field.is_option or field.new is not None or field.type in ("pair", "dtype", "names"):
         return repr(None if field.zero_is_none else field.default)
     return None

@@ -56,6 +56,8 @@ def _check_field(one: Field, types: tuple[str, ...]) -> None:
         raise SchemaError(f"the use of {name} must be read, in_place or write; and write, if it can be new")
     if one.type == "flag" and bool(one.default) != bool(one.c_name):
         raise SchemaError(f"the flag {name} needs a c_name if it is usually true, and only then")
+    if one.in_python not in ("", "true", "required") or (one.in_python and one.type != "flag"):
+        raise SchemaError(f"only a flag has in_python, which is true or required; {name} has {one.in_python!r}")
     if one.c_bits not in (32, 64):
         raise SchemaError(f"the c_bits of {name} must be 32 or 64")
     if not one.is_option and types is TYPES and one.type in ("flag", "int", "position", "size", "float", "scratch"):

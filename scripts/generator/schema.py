@@ -68,6 +68,8 @@ class Field:
     """in_place is an input that may be exactly an output."""
     default: Any = None
     """A float without one is optional. So is code, and any tensor among the options. An int or a size has none."""
+    in_python: Literal["", "true", "required"] = ""
+    """For a flag that is false by default in C and C++: what Python has instead."""
     zero_is_none: bool = False
     """For a float whose default of 0 turns it off: Python has None for that."""
     read_if: str = ""

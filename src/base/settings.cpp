@@ -81,7 +81,7 @@ struct Rule {
 
 using Text = std::string_view;
 
-constexpr std::array<Rule, 19> rules{{
+constexpr std::array<Rule, 20> rules{{
     {"cache_dir", "TILEMINT_CACHE_DIR", nullptr,
      [](Settings& s, Text value) { s.cache_dir = path_or_off(value, true); }},
     {"cache_path", "TILEMINT_CACHE_PATH", "", [](Settings& s, Text value) { s.cache_path = existing_paths(value); }},
@@ -109,6 +109,10 @@ constexpr std::array<Rule, 19> rules{{
     {"lowering", "TILEMINT_LOWERING", "native",
      [](Settings& s, Text value) {
        s.lowering = static_cast<Lowering>(read_choice(value, {"native", "portable", "mma_sync"}));
+     }},
+    {"emulation", "TILEMINT_EMULATION", "performant",
+     [](Settings& s, Text value) {
+       s.emulation = static_cast<Emulation>(read_choice(value, {"performant", "eager"}));
      }},
     {"debug", "TILEMINT_DEBUG", "off",
      [](Settings& s, Text value) {

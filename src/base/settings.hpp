@@ -14,6 +14,9 @@ enum class Tune { off, cached, on };
 /// On Hopper. `mma_sync` keeps TMA, and multiplies as the portable lowering does.
 enum class Lowering { native, portable, mma_sync };
 
+/// Whether `emulate` applies only where it is faster, or to every product.
+enum class Emulation { performant, eager };
+
 struct Settings {
   std::filesystem::path cache_dir;  ///< Empty for memory only.
   std::vector<std::filesystem::path> cache_path;
@@ -32,6 +35,7 @@ struct Settings {
   bool toolkit_only = false;
   double tileiras_time = 0;
   Lowering lowering = Lowering::native;
+  Emulation emulation = Emulation::performant;
   bool debug = false;
   bool line_info = false;
   LogLevel log = LogLevel::warn;

@@ -691,6 +691,283 @@ tilemint_status tilemint_grouped_gemm_backward_prepare(tilemint_stream stream, c
 }
 
 template <class F>
+static tilemint_status with_cholesky_arguments(tilemint_stream stream, const tilemint_tensor* a,
+                                               const tilemint_tensor* out, const tilemint_tensor* info,
+                                               const tilemint_cholesky_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "cholesky");
+    const auto given = read_options(options, "tilemint_cholesky_options");
+    const auto& read_a = read(a, "a");
+    const auto& read_out = read(out, "out");
+    const auto& read_info = read.if_given(info, "info");
+    f(read.stream, read_a, read_out, read_info,
+      CholeskyOptions{.upper = given.upper != 0,
+                      .check = given.check != 0,
+                      .emulate = given.emulate != 0,
+                      .scratch_limit = given.scratch_limit,
+                      .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_cholesky(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* out,
+                                  const tilemint_tensor* info, const tilemint_cholesky_options* options) {
+  return with_cholesky_arguments(stream, a, out, info, options, [](const auto&... all) { tilemint::cholesky(all...); });
+}
+
+tilemint_status tilemint_cholesky_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* out,
+                                          const tilemint_tensor* info, const tilemint_cholesky_options* options,
+                                          size_t* scratch_bytes) {
+  return with_cholesky_arguments(stream, a, out, info, options, [&](StreamRef on, const auto&... all) {
+    prepare(cholesky_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_lu_factor_arguments(tilemint_stream stream, const tilemint_tensor* a,
+                                                const tilemint_tensor* lu, const tilemint_tensor* pivots,
+                                                const tilemint_tensor* info, const tilemint_factor_options* options,
+                                                F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "lu_factor");
+    const auto given = read_options(options, "tilemint_factor_options");
+    const auto& read_a = read(a, "a");
+    const auto& read_lu = read(lu, "lu");
+    const auto& read_pivots = read(pivots, "pivots");
+    const auto& read_info = read.if_given(info, "info");
+    f(read.stream, read_a, read_lu, read_pivots, read_info,
+      FactorOptions{.check = given.check != 0,
+                    .emulate = given.emulate != 0,
+                    .scratch_limit = given.scratch_limit,
+                    .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_lu_factor(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* lu,
+                                   const tilemint_tensor* pivots, const tilemint_tensor* info,
+                                   const tilemint_factor_options* options) {
+  return with_lu_factor_arguments(stream, a, lu, pivots, info, options,
+                                  [](const auto&... all) { tilemint::lu_factor(all...); });
+}
+
+tilemint_status tilemint_lu_factor_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* lu,
+                                           const tilemint_tensor* pivots, const tilemint_tensor* info,
+                                           const tilemint_factor_options* options, size_t* scratch_bytes) {
+  return with_lu_factor_arguments(stream, a, lu, pivots, info, options, [&](StreamRef on, const auto&... all) {
+    prepare(lu_factor_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_geqrf_arguments(tilemint_stream stream, const tilemint_tensor* a,
+                                            const tilemint_tensor* factors, const tilemint_tensor* tau,
+                                            const tilemint_tensor* info, const tilemint_factor_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "geqrf");
+    const auto given = read_options(options, "tilemint_factor_options");
+    const auto& read_a = read(a, "a");
+    const auto& read_factors = read(factors, "factors");
+    const auto& read_tau = read(tau, "tau");
+    const auto& read_info = read.if_given(info, "info");
+    f(read.stream, read_a, read_factors, read_tau, read_info,
+      FactorOptions{.check = given.check != 0,
+                    .emulate = given.emulate != 0,
+                    .scratch_limit = given.scratch_limit,
+                    .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_geqrf(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* factors,
+                               const tilemint_tensor* tau, const tilemint_tensor* info,
+                               const tilemint_factor_options* options) {
+  return with_geqrf_arguments(stream, a, factors, tau, info, options,
+                              [](const auto&... all) { tilemint::geqrf(all...); });
+}
+
+tilemint_status tilemint_geqrf_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* factors,
+                                       const tilemint_tensor* tau, const tilemint_tensor* info,
+                                       const tilemint_factor_options* options, size_t* scratch_bytes) {
+  return with_geqrf_arguments(stream, a, factors, tau, info, options, [&](StreamRef on, const auto&... all) {
+    prepare(geqrf_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_qr_arguments(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* q,
+                                         const tilemint_tensor* r, const tilemint_tensor* info,
+                                         const tilemint_qr_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "qr");
+    const auto given = read_options(options, "tilemint_qr_options");
+    const auto& read_a = read(a, "a");
+    const auto& read_q = read(q, "q");
+    const auto& read_r = read(r, "r");
+    const auto& read_info = read.if_given(info, "info");
+    f(read.stream, read_a, read_q, read_r, read_info,
+      QrOptions{.mode = read.choice<QrMode>(given.mode, TILEMINT_QR_R, "mode"),
+                .check = given.check != 0,
+                .emulate = given.emulate != 0,
+                .scratch_limit = given.scratch_limit,
+                .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_qr(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* q,
+                            const tilemint_tensor* r, const tilemint_tensor* info, const tilemint_qr_options* options) {
+  return with_qr_arguments(stream, a, q, r, info, options, [](const auto&... all) { tilemint::qr(all...); });
+}
+
+tilemint_status tilemint_qr_prepare(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* q,
+                                    const tilemint_tensor* r, const tilemint_tensor* info,
+                                    const tilemint_qr_options* options, size_t* scratch_bytes) {
+  return with_qr_arguments(stream, a, q, r, info, options,
+                           [&](StreamRef on, const auto&... all) { prepare(qr_problem(all...), on, scratch_bytes); });
+}
+
+template <class F>
+static tilemint_status with_solve_triangular_arguments(tilemint_stream stream, const tilemint_tensor* a,
+                                                       const tilemint_tensor* b, const tilemint_tensor* out,
+                                                       const tilemint_tensor* info,
+                                                       const tilemint_solve_triangular_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "solve_triangular");
+    const auto given = read_options(options, "tilemint_solve_triangular_options");
+    const auto& read_a = read(a, "a");
+    const auto& read_b = read(b, "b");
+    const auto& read_out = read(out, "out");
+    const auto& read_info = read.if_given(info, "info");
+    f(read.stream, read_a, read_b, read_out, read_info,
+      SolveTriangularOptions{.upper = given.upper != 0,
+                             .left = given.right == 0,
+                             .unitriangular = given.unitriangular != 0,
+                             .check = given.check != 0,
+                             .emulate = given.emulate != 0,
+                             .scratch_limit = given.scratch_limit,
+                             .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_solve_triangular(tilemint_stream stream, const tilemint_tensor* a, const tilemint_tensor* b,
+                                          const tilemint_tensor* out, const tilemint_tensor* info,
+                                          const tilemint_solve_triangular_options* options) {
+  return with_solve_triangular_arguments(stream, a, b, out, info, options,
+                                         [](const auto&... all) { tilemint::solve_triangular(all...); });
+}
+
+tilemint_status tilemint_solve_triangular_prepare(tilemint_stream stream, const tilemint_tensor* a,
+                                                  const tilemint_tensor* b, const tilemint_tensor* out,
+                                                  const tilemint_tensor* info,
+                                                  const tilemint_solve_triangular_options* options,
+                                                  size_t* scratch_bytes) {
+  return with_solve_triangular_arguments(stream, a, b, out, info, options, [&](StreamRef on, const auto&... all) {
+    prepare(solve_triangular_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_cholesky_solve_arguments(tilemint_stream stream, const tilemint_tensor* b,
+                                                     const tilemint_tensor* factor, const tilemint_tensor* out,
+                                                     const tilemint_cholesky_solve_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "cholesky_solve");
+    const auto given = read_options(options, "tilemint_cholesky_solve_options");
+    const auto& read_b = read(b, "b");
+    const auto& read_factor = read(factor, "factor");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_b, read_factor, read_out,
+      CholeskySolveOptions{.upper = given.upper != 0,
+                           .emulate = given.emulate != 0,
+                           .scratch_limit = given.scratch_limit,
+                           .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_cholesky_solve(tilemint_stream stream, const tilemint_tensor* b, const tilemint_tensor* factor,
+                                        const tilemint_tensor* out, const tilemint_cholesky_solve_options* options) {
+  return with_cholesky_solve_arguments(stream, b, factor, out, options,
+                                       [](const auto&... all) { tilemint::cholesky_solve(all...); });
+}
+
+tilemint_status tilemint_cholesky_solve_prepare(tilemint_stream stream, const tilemint_tensor* b,
+                                                const tilemint_tensor* factor, const tilemint_tensor* out,
+                                                const tilemint_cholesky_solve_options* options, size_t* scratch_bytes) {
+  return with_cholesky_solve_arguments(stream, b, factor, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(cholesky_solve_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_lu_solve_arguments(tilemint_stream stream, const tilemint_tensor* lu,
+                                               const tilemint_tensor* pivots, const tilemint_tensor* b,
+                                               const tilemint_tensor* out, const tilemint_lu_solve_options* options,
+                                               F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "lu_solve");
+    const auto given = read_options(options, "tilemint_lu_solve_options");
+    const auto& read_lu = read(lu, "lu");
+    const auto& read_pivots = read(pivots, "pivots");
+    const auto& read_b = read(b, "b");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_lu, read_pivots, read_b, read_out,
+      LuSolveOptions{.left = given.right == 0,
+                     .adjoint = given.adjoint != 0,
+                     .emulate = given.emulate != 0,
+                     .scratch_limit = given.scratch_limit,
+                     .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_lu_solve(tilemint_stream stream, const tilemint_tensor* lu, const tilemint_tensor* pivots,
+                                  const tilemint_tensor* b, const tilemint_tensor* out,
+                                  const tilemint_lu_solve_options* options) {
+  return with_lu_solve_arguments(stream, lu, pivots, b, out, options,
+                                 [](const auto&... all) { tilemint::lu_solve(all...); });
+}
+
+tilemint_status tilemint_lu_solve_prepare(tilemint_stream stream, const tilemint_tensor* lu,
+                                          const tilemint_tensor* pivots, const tilemint_tensor* b,
+                                          const tilemint_tensor* out, const tilemint_lu_solve_options* options,
+                                          size_t* scratch_bytes) {
+  return with_lu_solve_arguments(stream, lu, pivots, b, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(lu_solve_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_ormqr_arguments(tilemint_stream stream, const tilemint_tensor* factors,
+                                            const tilemint_tensor* tau, const tilemint_tensor* c,
+                                            const tilemint_tensor* out, const tilemint_ormqr_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "ormqr");
+    const auto given = read_options(options, "tilemint_ormqr_options");
+    const auto& read_factors = read(factors, "factors");
+    const auto& read_tau = read(tau, "tau");
+    const auto& read_c = read(c, "c");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_factors, read_tau, read_c, read_out,
+      OrmqrOptions{.left = given.right == 0,
+                   .transpose = given.transpose != 0,
+                   .emulate = given.emulate != 0,
+                   .scratch_limit = given.scratch_limit,
+                   .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_ormqr(tilemint_stream stream, const tilemint_tensor* factors, const tilemint_tensor* tau,
+                               const tilemint_tensor* c, const tilemint_tensor* out,
+                               const tilemint_ormqr_options* options) {
+  return with_ormqr_arguments(stream, factors, tau, c, out, options,
+                              [](const auto&... all) { tilemint::ormqr(all...); });
+}
+
+tilemint_status tilemint_ormqr_prepare(tilemint_stream stream, const tilemint_tensor* factors,
+                                       const tilemint_tensor* tau, const tilemint_tensor* c, const tilemint_tensor* out,
+                                       const tilemint_ormqr_options* options, size_t* scratch_bytes) {
+  return with_ormqr_arguments(stream, factors, tau, c, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(ormqr_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
 static tilemint_status with_map_arguments(tilemint_stream stream, tilemint_expression expression,
                                           const tilemint_argument* operands, size_t count, const tilemint_tensor* out,
                                           const tilemint_map_options* options, F f) {
@@ -1279,6 +1556,98 @@ tilemint_status tilemint_scan_prepare(tilemint_stream stream, const tilemint_ten
   return with_scan_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
     prepare(scan_problem(all...), on, scratch_bytes);
   });
+}
+
+template <class F>
+static tilemint_status with_sort_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                           const tilemint_tensor* values, const tilemint_tensor* indices,
+                                           const tilemint_sort_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "sort");
+    const auto given = read_options(options, "tilemint_sort_options");
+    const auto& read_x = read(x, "x");
+    const auto& read_values = read(values, "values");
+    const auto& read_indices = read(indices, "indices");
+    f(read.stream, read_x, read_values, read_indices,
+      SortOptions{.descending = given.descending != 0,
+                  .offsets = read.if_given(given.offsets, "offsets"),
+                  .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_sort(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* values,
+                              const tilemint_tensor* indices, const tilemint_sort_options* options) {
+  return with_sort_arguments(stream, x, values, indices, options, [](const auto&... all) { tilemint::sort(all...); });
+}
+
+tilemint_status tilemint_sort_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* values,
+                                      const tilemint_tensor* indices, const tilemint_sort_options* options,
+                                      size_t* scratch_bytes) {
+  return with_sort_arguments(stream, x, values, indices, options, [&](StreamRef on, const auto&... all) {
+    prepare(sort_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_sort_keys_arguments(tilemint_stream stream, const tilemint_tensor* x,
+                                                const tilemint_tensor* out, const tilemint_sort_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "sort_keys");
+    const auto given = read_options(options, "tilemint_sort_options");
+    const auto& read_x = read(x, "x");
+    const auto& read_out = read(out, "out");
+    f(read.stream, read_x, read_out,
+      SortOptions{.descending = given.descending != 0,
+                  .offsets = read.if_given(given.offsets, "offsets"),
+                  .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_sort_keys(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                   const tilemint_sort_options* options) {
+  return with_sort_keys_arguments(stream, x, out, options, [](const auto&... all) { tilemint::sort_keys(all...); });
+}
+
+tilemint_status tilemint_sort_keys_prepare(tilemint_stream stream, const tilemint_tensor* x, const tilemint_tensor* out,
+                                           const tilemint_sort_options* options, size_t* scratch_bytes) {
+  return with_sort_keys_arguments(stream, x, out, options, [&](StreamRef on, const auto&... all) {
+    prepare(sort_keys_problem(all...), on, scratch_bytes);
+  });
+}
+
+template <class F>
+static tilemint_status with_sort_pairs_arguments(tilemint_stream stream, const tilemint_tensor* keys,
+                                                 const tilemint_tensor* values, const tilemint_tensor* sorted_keys,
+                                                 const tilemint_tensor* sorted_values,
+                                                 const tilemint_sort_options* options, F f) {
+  return guarded([&] {
+    const ArgumentReader read(stream, "sort_pairs");
+    const auto given = read_options(options, "tilemint_sort_options");
+    const auto& read_keys = read(keys, "keys");
+    const auto& read_values = read(values, "values");
+    const auto& read_sorted_keys = read(sorted_keys, "sorted_keys");
+    const auto& read_sorted_values = read(sorted_values, "sorted_values");
+    f(read.stream, read_keys, read_values, read_sorted_keys, read_sorted_values,
+      SortOptions{.descending = given.descending != 0,
+                  .offsets = read.if_given(given.offsets, "offsets"),
+                  .scratch = {given.scratch, given.scratch_bytes}});
+  });
+}
+
+tilemint_status tilemint_sort_pairs(tilemint_stream stream, const tilemint_tensor* keys, const tilemint_tensor* values,
+                                    const tilemint_tensor* sorted_keys, const tilemint_tensor* sorted_values,
+                                    const tilemint_sort_options* options) {
+  return with_sort_pairs_arguments(stream, keys, values, sorted_keys, sorted_values, options,
+                                   [](const auto&... all) { tilemint::sort_pairs(all...); });
+}
+
+tilemint_status tilemint_sort_pairs_prepare(tilemint_stream stream, const tilemint_tensor* keys,
+                                            const tilemint_tensor* values, const tilemint_tensor* sorted_keys,
+                                            const tilemint_tensor* sorted_values, const tilemint_sort_options* options,
+                                            size_t* scratch_bytes) {
+  return with_sort_pairs_arguments(
+      stream, keys, values, sorted_keys, sorted_values, options,
+      [&](StreamRef on, const auto&... all) { prepare(sort_pairs_problem(all...), on, scratch_bytes); });
 }
 
 template <class F>

@@ -51,8 +51,8 @@ void check_size(std::string_view call, std::int64_t rows, std::int64_t cols) {
 }
 
 void check_number_type(std::string_view call, std::string_view name, DType dtype) {
-  if (is_float(dtype) || (dtype >= DType::i32 && dtype <= DType::u64)) return;
-  refuse("{}: {} is {}, but must be bf16, f16, f32, f64, i32, u32, i64 or u64", call, name, name_of(dtype));
+  if (is_float(dtype) || is_integer(dtype) || dtype == DType::boolean) return;
+  refuse("{}: {} is {}, but must be bf16, f16, f32, f64, an integer or bool", call, name, name_of(dtype));
 }
 
 void check_index_type(std::string_view call, std::string_view name, DType dtype, std::int64_t greatest) {
@@ -106,6 +106,23 @@ void aligned_field(Fields& fields, bool& aligned, std::int64_t rows, std::int64_
   bool unaligned = !aligned;
   fields.optional("unaligned", unaligned, rows != 1 && cols % static_cast<std::int64_t>(16 / size_of(dtype)) != 0);
   aligned = !unaligned;
+}
+
+std::int64_t count_segments(std::string_view call, const Named& elements, const Tensor& offsets) {
+  check_rank(call, elements, 1, "[elements], since there are offsets");
+  check_rank(call, {"offsets", offsets}, 1, "[segments + 1]");
+  if (offsets.size() == 0) refuse("{}: offsets is empty, but must have segments + 1 entries", call);
+  return offsets.size() - 1;
+}
+
+void segment_fields(Fields& line, std::int64_t& rows, std::int64_t& cols, std::int64_t& segments, DType& offsets) {
+  segments >= 0 ? line.optional("rows", rows, 1) : line.shown("rows", rows, 1);
+  line.required("cols", cols);
+  line.optional("segments", segments, -1);
+  line.optional("offsets", offsets, DType::i32);
+  if (segments >= 0 && rows != 1) refuse("with segments there is one row, whose cols are all the elements");
+  if (segments < 0 && !line.peek("offsets").empty())
+    refuse("offsets is the type of the offsets, and needs the field segments");
 }
 
 }  // namespace tilemint::dispatch

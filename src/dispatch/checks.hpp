@@ -64,7 +64,7 @@ void check_gradient(std::string_view call, const Named& gradient, const Named& o
 void check_size(std::string_view call, std::int64_t rows, std::int64_t cols);
 
 void check_type(std::string_view call, const Named& tensor, DType dtype);
-/// A float type, or an integer of 32 or 64 bits.
+/// A float of 16 bits or more, an integer or bool.
 void check_number_type(std::string_view call, std::string_view name, DType dtype);
 /// i64, or i32 if that holds `greatest`.
 void check_index_type(std::string_view call, std::string_view name, DType dtype, std::int64_t greatest);
@@ -89,5 +89,10 @@ inline const Tensor& or_absent(const std::optional<Tensor>& tensor, int rank) {
 
 /// The field `unaligned`. Aligned rows are dense and start at multiples of 16 bytes, as dense ones usually do.
 void aligned_field(Fields& fields, bool& aligned, std::int64_t rows, std::int64_t cols, DType dtype);
+
+/// Checks the ranks of some elements and of the offsets that cut them into segments.
+std::int64_t count_segments(std::string_view call, const Named& elements, const Tensor& offsets);
+/// The fields of rows or of segments. There are -1 `segments` if there are no offsets.
+void segment_fields(Fields& line, std::int64_t& rows, std::int64_t& cols, std::int64_t& segments, DType& offsets);
 
 }  // namespace tilemint::dispatch

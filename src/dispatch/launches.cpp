@@ -82,7 +82,8 @@ void Launches::launch(KernelRef kernel, Grid grid, std::initializer_list<Argumen
        .block = {static_cast<unsigned>(grid.threads)},
        .shared_bytes = static_cast<unsigned>(grid.shared_bytes),
        .cluster = {static_cast<unsigned>(grid.cluster)},
-       .dependent_launch = target_.capability >= 90},
+       .dependent_launch = target_.capability >= 90 && !grid.is_cooperative,
+       .cooperative = grid.is_cooperative},
       arguments, more);
 }
 

@@ -34,6 +34,7 @@ struct Grid {
   int threads;
   int cluster = 1;  ///< It divides the blocks.
   int shared_bytes = 0;
+  bool is_cooperative = false;  ///< All its blocks run at one time, and may wait for one another.
 };
 
 /// For a tile kernel, which gets fewer blocks if it is persistent. With a split, each is a cluster of that many.
@@ -133,6 +134,14 @@ class Launches {
       std::tie(next_kernel_, scratch_taken_) = start;
       body(i);
     }
+  }
+
+  /// Calls body(), whose scratch is free again afterwards.
+  template <class Body>
+  void with_own_scratch(Body body) {
+    const std::size_t start = scratch_taken_;
+    body();
+    scratch_taken_ = start;
   }
 
  private:

@@ -53,14 +53,15 @@ void Sample::randomize(std::uint64_t seed, double deviation) {
   std::mt19937_64 random(seed);
   std::normal_distribution<double> normal(0, deviation);
   std::vector<std::byte> pool(pool_size * size);
-  const bool is_unsigned = dtype_ == DType::u32 || dtype_ == DType::u64;
+  const bool is_unsigned = is_integer(dtype_) && !is_signed_integer(dtype_);
   for (std::size_t at = 0; at < pool.size(); at += size) {
     const double value = normal(random);
     // Sums of even bytes' products are never the -1 of a poisoned element.
     write_number(dtype_, &pool[at],
-                 is_unsigned           ? std::abs(value)
-                 : dtype_ == DType::i8 ? 2 * std::trunc(value / 2)
-                                       : value);
+                 dtype_ == DType::boolean ? std::max(value, 0.0)
+                 : is_unsigned            ? std::abs(value)
+                 : dtype_ == DType::i8    ? 2 * std::trunc(value / 2)
+                                          : value);
   }
   // A large sample takes them in runs.
   const std::size_t run = host_.size() > std::size_t{8} << 20 ? 29 * size : size;

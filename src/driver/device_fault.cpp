@@ -46,6 +46,9 @@ std::string describe_fault(const Fault& fault) {
       return say("append_kv: offsets[{}] was {}, which is out of order or outside k, so no token was written");
     case Fault::scan_offsets:
       return say("scan: offsets[{}] was less than the one before, so segments were lost and the results are wrong");
+    case Fault::sort_offsets: return say("sort: offsets[{}] was less than the one before, so nothing was sorted");
+    case Fault::pivot:
+      return say("lu_solve: pivots[{}] was {}, but pivots count the rows from 1, so the result is wrong");
     case Fault::group_size:
       return say(
           "pack_weights: g_idx gave group {} {} columns, but each must have the group size, or the last what is left");

@@ -9,6 +9,7 @@
 #include "ops/find_if/arguments.hpp"
 #include "ops/gemm/arguments.hpp"
 #include "ops/gemm_backward/arguments.hpp"
+#include "ops/linalg/arguments.hpp"
 #include "ops/map/arguments.hpp"
 #include "ops/merge_attention/arguments.hpp"
 #include "ops/moe/arguments.hpp"
@@ -19,6 +20,7 @@
 #include "ops/rows_backward/arguments.hpp"
 #include "ops/sample/arguments.hpp"
 #include "ops/scan/arguments.hpp"
+#include "ops/sort/arguments.hpp"
 #include "ops/top_k/arguments.hpp"
 #include "ops/weights/arguments.hpp"
 
@@ -44,6 +46,14 @@ inline constexpr std::array operations{
     Operation{"activation_backward", ops::parse_activation_backward},
     Operation{"sum_rows", ops::parse_sum_rows},
     Operation{"grouped_outer", ops::parse_grouped_outer},
+    Operation{"cholesky", ops::parse_cholesky},
+    Operation{"lu_factor", ops::parse_lu_factor},
+    Operation{"geqrf", ops::parse_geqrf},
+    Operation{"qr", ops::parse_qr},
+    Operation{"solve_triangular", ops::parse_solve_triangular},
+    Operation{"cholesky_solve", ops::parse_cholesky_solve},
+    Operation{"lu_solve", ops::parse_lu_solve},
+    Operation{"ormqr", ops::parse_ormqr},
     Operation{"map", ops::parse_map},
     Operation{"merge_attention", ops::parse_merge_attention},
     Operation{"moe", ops::parse_moe},
@@ -60,6 +70,9 @@ inline constexpr std::array operations{
     Operation{"layer_norm_backward", ops::parse_layer_norm_backward},
     Operation{"sample", ops::parse_sample},
     Operation{"scan", ops::parse_scan},
+    Operation{"sort", ops::parse_sort},
+    Operation{"sort_keys", ops::parse_sort_keys},
+    Operation{"sort_pairs", ops::parse_sort_pairs},
     Operation{"top_k", ops::parse_top_k},
     Operation{"pack_weights", ops::parse_pack_weights},
     Operation{"quantize_weights", ops::parse_quantize_weights},

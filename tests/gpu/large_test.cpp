@@ -54,6 +54,20 @@ TEST_CASE("scan, reduce, top_k and the searches are right past 2^31 elements", "
   CHECK((element(numbers, count - 3) == 0 && element(numbers, count - 1) == count - 4));
 }
 
+TEST_CASE("a sort is right past 2^31 elements", "[large]") {
+  const Buffer<std::uint8_t> keys(stream(), count);
+  Buffer<std::uint32_t> numbers(stream(), count);
+  const Buffer<std::int64_t> found(stream(), 1);
+  const Tensor x = numbers.view({count});
+  numbers.fill(1);
+  scan(stream(), x, x, {.exclusive = true});
+  map(stream(), Expression("x % 256", {"x"}), {x}, keys.view({count}));
+  sort_pairs(stream(), keys.view({count}), x, keys.view({count}), x);
+  const std::string each = std::to_string(count / 256);
+  find_if(stream(), x, Expression("x != index % " + each + " * 256 + index / " + each), found.view({}));
+  CHECK(element(found, 0) == count);
+}
+
 TEST_CASE("map and the row operations are right past 2^31 elements, and rows", "[large]") {
   Buffer<bf16> numbers(stream(), count);
   const Buffer<std::int64_t> found(stream(), 1);

@@ -43,7 +43,18 @@ const std::vector<std::string> sample_lines{
     "top_k cols=400000 k=8 dtype=i32",
     "top_k cols=400000 k=20000 dtype=i32",
     "lower_bound cols=40000 values=100 dtype=i32",
-    "upper_bound cols=40000 values=100 dtype=i32",
+    "upper_bound rows=3 cols=4000 values=100 dtype=i16",
+    "sort rows=9 cols=100 dtype=f32",
+    "sort_keys cols=40000 segments=9 dtype=f16",
+    "sort_pairs cols=40000 dtype=u8 values=i64",
+    "cholesky n=301 dtype=f64",
+    "lu_factor m=300 n=70 dtype=f64 out=col",
+    "geqrf m=300 n=40 dtype=f64",
+    "qr m=40 n=70 dtype=f64",
+    "solve_triangular n=200 k=3 dtype=f64 upper=1",
+    "cholesky_solve n=200 k=1 dtype=f64",
+    "lu_solve n=200 k=4 dtype=f64 transposed=1",
+    "ormqr m=300 n=40 k=4 dtype=f64",
 };
 
 struct Frame : test::MockCall {

@@ -1,5 +1,6 @@
 // The checks and problem lines of 8-bit, grouped and emulated products, and of quantize.
 #include "support/mock_call.hpp"
+#include "support/sandbox.hpp"
 
 namespace {
 
@@ -147,7 +148,33 @@ TEST_CASE("an emulated product keeps within its limit of scratch, or says what i
   CHECK_FAILS(bytes("m=8 n=8 k=8 scratch_limit=lots"), "scratch_limit is 'lots'");
   CHECK_FAILS(bytes("m=8 n=8 k=8 batch_invariant=1"), "cannot be batch_invariant");
   CHECK_FAILS(bytes("m=8 n=8 k=8 epilogue=swiglu"), "a gate cannot be emulated");
-  CHECK_FAILS(Problem::parse("gemm m=8 n=8 k=8 dtype=f32 emulate=1"), "only f64 is emulated");
+  CHECK_FAILS(Problem::parse("gemm m=8 n=8 k=8 dtype=f16 emulate=1"), "only f64 and f32 are emulated");
+  CHECK_FAILS(Problem::parse("gemm m=8 n=8 k=8 dtype=tf32 emulate=1"), "tf32 gives it up");
+}
+
+TEST_CASE("a product is emulated only where that is faster, or where the native one needs too much scratch", "[ops]") {
+  const test::Setting usual("emulation", "performant");
+  const auto is_emulated = [](const std::string& fields, std::string_view target = "sm_90a") {
+    const auto kernels = Problem::parse("gemm emulate=1 " + fields).at(0).kernels(Target::named(target));
+    return std::ranges::any_of(kernels,
+                               [](const Kernel& one) { return test::contains(one.name(), {"choose_moduli"}); });
+  };
+  CHECK_FALSE(is_emulated("m=2048 n=2048 k=2048 dtype=f64"));
+  CHECK(is_emulated("m=4096 n=4096 k=4096 dtype=f64"));
+  CHECK_FALSE(is_emulated("m=30000 n=30000 k=256 dtype=f64"));
+  CHECK_FALSE(is_emulated("m=512 n=512 k=512 dtype=f32"));
+  CHECK(is_emulated("m=2048 n=2048 k=2048 dtype=f32"));
+  CHECK(is_emulated("m=1024 n=1024 k=1024 dtype=f64", "sm_89"));
+  CHECK(is_emulated("m=64 n=64 k=999999 dtype=f64 scratch_limit=100M"));
+}
+
+TEST_CASE_METHOD(Narrow, "an emulated product is planned once, also with more launches than a replay keeps", "[ops]") {
+  const std::int64_t batch = GENERATE(1, 100);
+  const Tensor x = make({batch, 16, 16}, DType::f32), product = make({batch, 16, 16}, DType::f32);
+  gemm(stream, x, x, product, {.emulate = true});
+  const test::Log log("debug");
+  for (int i = 0; i < 3; ++i) gemm(stream, x, x, product, {.emulate = true});
+  CHECK(log.count(" emulated") == 1);
 }
 
 TEST_CASE_METHOD(Narrow, "quantize refuses types and scales that do not fit its format", "[ops]") {

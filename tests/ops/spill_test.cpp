@@ -126,6 +126,12 @@ void check_target(std::string_view name) {
       "top_k cols=32768 k=1000 dtype=f32\n"
       "top_k cols=16000 k=1000 dtype=f32 sorted=0\n"
       "top_k cols=1000000 k=9 dtype=f32\n"
+      "sort rows=999 cols=1000 dtype=f32\n"
+      "sort_keys cols=100000000 dtype=f32\n"
+      "sort_pairs cols=100000000 dtype=f32 values=i32\n"
+      "cholesky n=2000 dtype=f64\n"
+      "lu_factor m=2000 n=32 dtype=f64\n"
+      "geqrf m=2000 n=32 dtype=f64\n"
       "top_k cols=100000000 k=9 dtype=f32");
 
   sample.add_lines(

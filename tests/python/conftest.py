@@ -99,6 +99,16 @@ def torch(request):
 
 
 @pytest.fixture
+def eager_emulation():
+    """For products that are too small to gain from it."""
+    import tilemint
+
+    tilemint.configure(emulation="eager")
+    yield
+    tilemint.configure(emulation=None)
+
+
+@pytest.fixture
 def cupy():
     return require("cupy")
 

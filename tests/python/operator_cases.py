@@ -41,6 +41,27 @@ def plain(name, inputs, *arguments, **options):
     )
 
 
+def with_info(name, inputs, **options):
+    operator, direct = getattr(ops, f"{name}_with_info"), getattr(tilemint, name)
+    return Case(
+        inputs,
+        lambda *tensors: operator(*tensors, **options),
+        lambda *tensors: direct(*tensors, check=False, return_info=True, **options),
+    )
+
+
+def definite(make, n):
+    return make(n, n, dtype=torch.float64) + n * torch.eye(n, device=make.device)
+
+
+def tall(make, n):
+    return [make(2, 50, n, dtype=torch.float64)]
+
+
+def system(make, n):
+    return [definite(make, n), make(n, 3, dtype=torch.float64)]
+
+
 def rows(make, n):
     return [make(n, 72)]
 
@@ -238,6 +259,22 @@ CASES = {
     ),
     "lower_bound": plain("lower_bound", sorted_and_values),
     "upper_bound": plain("upper_bound", sorted_and_values),
+    "sort": plain("sort", rows, descending=True),
+    "sort_keys": plain("sort_keys", rows),
+    "sort_pairs": plain("sort_pairs", lambda make, n: [make(3, n), make(3, n, dtype=torch.float32)]),
+    "cholesky": plain("cholesky", lambda make, n: [definite(make, n)], check=False),
+    "cholesky_with_info": with_info("cholesky", lambda make, n: [definite(make, n)]),
+    "lu_factor": plain("lu_factor", tall, check=False),
+    "lu_factor_with_info": with_info("lu_factor", tall),
+    "geqrf": plain("geqrf", tall, check=False),
+    "geqrf_with_info": with_info("geqrf", tall),
+    "qr": plain("qr", tall, "complete", check=False),
+    "qr_with_info": with_info("qr", tall),
+    "solve_triangular": plain("solve_triangular", system, upper=True, check=False),
+    "solve_triangular_with_info": with_info("solve_triangular", system, upper=False),
+    "cholesky_solve": plain("cholesky_solve", lambda make, n: system(make, n)[::-1]),
+    "lu_solve": plain("lu_solve", lambda make, n: [definite(make, n), make.ints(*[n] * n), system(make, n)[1]]),
+    "ormqr": plain("ormqr", lambda make, n: [definite(make, n), make(n, dtype=torch.float64), system(make, n)[1]]),
     "find_if": Case(
         lambda make, n: [make(n)],
         lambda x: ops.find_if(x, "x > limit", names=["limit"], numbers=[0.5]),

@@ -45,6 +45,8 @@ SWEEPS = {
     "reduce": lines("reduce rows={} cols={} dtype={}", (1, 999), LENGTHS, FLOATS),
     "scan": lines("scan rows={} cols={} dtype={}", (1, 999), LENGTHS, FLOATS),
     "top_k": lines("top_k rows={0} cols={1} k={1} dtype={2}", (1, 9), LENGTHS, FLOATS),
+    "sort": lines("sort rows={} cols={} dtype={}", (1, 999), LENGTHS, FLOATS),
+    "factorizations": lines("{} m={} n={} dtype=f64", ("lu_factor", "qr"), EXTENTS, EXTENTS),
     "map": lines("map rows={} cols={} dtype={} expression=a*b extras=a,b", (1, 999), LENGTHS, FLOATS),
     "quantize": lines(
         "quantize rows={} cols={} dtype=bf16 format={}", EXTENTS, EXTENTS, ("tensor", "row", "column", "1x128", "mx")

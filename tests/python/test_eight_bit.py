@@ -52,7 +52,7 @@ def test_int8_gives_exact_int32_unless_it_is_scaled(torch):
     assert error(tilemint.gemm(a, a.T, scale_a=scale, scale_b=scale.T), exact * scale.double() * scale.T) < 2**-8
 
 
-def test_an_emulated_update_in_place_sees_its_coordinates_across_pieces(torch):
+def test_an_emulated_update_in_place_sees_its_coordinates_across_pieces(torch, eager_emulation):
     a, b, c = torch.randn(3, 2, 600, 600, device="cuda", dtype=torch.float64)
     place = torch.arange(600, device="cuda")
     wanted = 0.1 * a @ b + c / 3 + (place[:, None] - 2 * place) + place[:2, None, None]

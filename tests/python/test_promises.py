@@ -86,7 +86,9 @@ def test_a_users_kernel_compiles_in_both_lowerings(kernel):
     assert result.stderr == ""
 
 
-@pytest.mark.parametrize("name", ["problems", "serving", "weights", "decoding", "rope_append", "norms", "training"])
+@pytest.mark.parametrize(
+    "name", ["problems", "serving", "weights", "decoding", "rope_append", "norms", "training", "numerics"]
+)
 def test_a_stored_list_reads_as_the_same_problems(stored, name):
     lines = (stored / f"{name}.read.txt").read_bytes()
     assert lines_of(stored / f"{name}.txt") == lines

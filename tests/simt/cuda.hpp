@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -76,6 +77,8 @@ inline unsigned __reduce_max_sync(unsigned mask, unsigned value, simt::Site site
 inline unsigned __reduce_min_sync(unsigned mask, unsigned value, simt::Site site = simt::Site()) {
   return reduced_across_warp(mask, value, std::ranges::min, site);
 }
+
+inline double rsqrt(double x) { return 1 / std::sqrt(x); }
 
 inline int __popc(unsigned word) { return std::popcount(word); }
 

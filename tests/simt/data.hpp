@@ -9,7 +9,7 @@
 
 #include "support/array.hpp"
 #include "support/catch.hpp"
-#include "threads/collectives.cuh"
+#include "threads/keys.cuh"
 
 /// Runs the rest of the test with several seeds, in `random`.
 #define SEEDED(count)                         \
@@ -102,8 +102,7 @@ T any_value(Random& random) {
   const u64 kind = random() % 8;
   if (kind < 2) return convert_to<T>(pick(random, -3, 3));
   if (kind > 2) {
-    return bit_cast<T>(
-        static_cast<conditional_t<sizeof(T) == 8, u64, conditional_t<sizeof(T) == 4, u32, u16>>>(random()));
+    return bit_cast<T>(static_cast<BitsOf<T>>(random() & (std::is_same_v<T, bool> ? 1 : ~u64{0})));
   }
   if constexpr (std::is_integral_v<T>) {
     return random() % 2 == 0 ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();

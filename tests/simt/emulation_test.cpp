@@ -27,7 +27,7 @@ struct Operand {
     const Tensor<i8, 3> to{planes.data(), {most_moduli, x.rows, x.cols}, {x.rows * pitch, pitch, 1}};
     const bool crosswise = random() % 2 == 0;
     simt::launch(random, {ceil_div(x.rows, 4) * ceil_div(x.cols, 512), 256},
-                 [&] { fill_planes<residues>(x.view(), scales.data(), &state, to, crosswise); });
+                 [&] { fill_planes<f64, residues>(x.view(), scales.data(), &state, to, crosswise); });
   }
 
   [[nodiscard]] const i8* bytes(int plane, Index row) const { return &planes[(plane * x.rows + row) * pitch]; }
@@ -46,7 +46,7 @@ Emulation prepare(Random& random, Operand& a, Operand& b) {
   Emulation state{};
   for (Operand* operand : {&a, &b}) {
     simt::launch(random, {ceil_div(operand->x.rows, 4), 256},
-                 [&] { measure_rows(operand->x.view(), operand->scales.data(), &state); });
+                 [&] { measure_rows<f64>(operand->x.view(), operand->scales.data(), &state); });
     operand->split<false>(random, state);
   }
   int shortfall = 0;
@@ -55,7 +55,7 @@ Emulation prepare(Random& random, Operand& a, Operand& b) {
   }
   int used = -1;
   simt::launch(random, {1, 32},
-               [&] { choose_moduli(&state, host::tensor(&shortfall, 1), a.x.cols, host::tensor(&used, 1)); });
+               [&] { choose_moduli<f64>(&state, host::tensor(&shortfall, 1), a.x.cols, host::tensor(&used, 1)); });
   CHECK(used == state.moduli);
   CHECK((state.native > 0) == (state.moduli == 0));
   for (Operand* operand : {&a, &b}) operand->split<true>(random, state);

@@ -95,6 +95,15 @@ TEST_CASE("short rows are reduced by a thread, or by some lanes of a warp") {
   check_rows<Compose, ReduceTiling{8, 1, 2, 2, 2}>(random, rows(), cols, 1, Compose::odd);
 }
 
+TEST_CASE("narrow integers are reduced by rows and in segments") {
+  SEEDED(3);
+  check_rows<Sum<u8, i64>, ReduceTiling{4, 1, 16, 2, 2}>(random, 40, pick(random, 1, 300), 1);
+  check_rows<Sum<i16, i16>, ReduceTiling{32, 8, 8, 2, 1}>(random, 2, pick(random, 1, 9000), 1);
+  const Index n = pick(random, 1, 20000);
+  CHECK_FALSE(check_segments<Sum<i8, i64>>(random, n, any_offsets<i32>(random, n, 300)));
+  CHECK_FALSE(check_segments<Sum<u16, u8>>(random, n, any_offsets<i32>(random, n, 300)));
+}
+
 TEST_CASE("long rows are reduced by whole blocks, in one part or several") {
   const Index cols = GENERATE(255, 2048, 4099, 8191, 20001);
   const Index parts = GENERATE(1, 5);

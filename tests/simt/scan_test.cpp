@@ -66,6 +66,8 @@ TEST_CASE("one segment is scanned, whichever edge of a thread, a warp or a tile 
   Random random(n);
   check_scan<Sum<f32, f32>, Segments::one, false>(random, 1, n, no_offsets);
   check_scan<Sum<i32, i64>, Segments::one, true>(random, 1, n, no_offsets);
+  check_scan<Sum<i8, i64>, Segments::one, false>(random, 1, n, no_offsets);
+  check_scan<Sum<u8, u8>, Segments::one, true>(random, 1, n, no_offsets);
   check_scan<Compose, Segments::one, false>(random, 1, n, no_offsets, Compose::odd);
 }
 

@@ -168,6 +168,7 @@ void launch(std::mt19937_64& random, Grid grid, const std::function<void()>& ker
   try {
     for (const unsigned block : numbers_below(gridDim.x, !grid.ascending)) {
       blockIdx.x = block;
+      dynamic_shared = std::vector<char>(grid.shared_bytes, 0x5A);
       run_block();
     }
   } catch (...) {

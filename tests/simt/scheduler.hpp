@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <random>
+#include <vector>
 
 namespace simt {
 
@@ -15,7 +16,11 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   bool ascending = false;  ///< For blocks that wait for lower numbers. Otherwise they come in any order.
+  int shared_bytes = 0;
 };
+
+/// Exactly the bytes that the launch asked for.
+inline std::vector<char> dynamic_shared;
 
 /// Calls `kernel` in each thread. Throws std::logic_error for a deadlock, and if the threads of a warp or a block do
 /// not all come to the same shuffle, vote or barrier.

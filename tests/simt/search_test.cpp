@@ -13,11 +13,11 @@ Matrix<I> run_bounds(Random& random, Matrix<T>& sorted, Matrix<T>& values, Matri
   auto fence_keys = garbage<KeyOf<T>>(sorted.cols >> shift);
   if (!fence_keys.empty()) {
     simt::launch(random, {ceil_div(std::ssize(fence_keys), 256), 256},
-                 [&] { gather_fence_keys<T>(sorted.first_row(), fence_keys.data(), shift); });
+                 [&] { gather_fence_keys<T>(sorted.view(), fence_keys.data(), shift); });
   }
   const auto span = static_cast<Index>(std::bit_ceil<u64>(sorted.cols));
   simt::launch(random, {2, depth > 0 ? 512 : 128}, [&] {
-    find_bounds<T, I, depth, 4>(sorted.first_row(), values.view(), out.view(), upper, span, fence_keys.data(), shift);
+    find_bounds<T, I, depth, 4>(sorted.view(), values.view(), out.view(), upper, span, fence_keys.data(), shift);
   });
   return out;
 }
@@ -50,6 +50,27 @@ void check_bounds(Random& random, Index count, int shift = no_fence_keys) {
   }
   check_equal(run_bounds<T, I, depth>(random, sorted, values, blank, false, shift), lower);
   check_equal(run_bounds<T, I, depth>(random, sorted, values, blank, true, shift), upper);
+}
+
+/// Each row of the values has its own row of `sorted`.
+template <class T>
+void check_batch(Random& random, Index count) {
+  Matrix<T> sorted(5, count, any_strides(random));
+  Matrix<T> values(5, pick(random, 1, 90), any_strides(random));
+  values.fill([&](Index /*col*/) { return any_value<T>(random); });
+  const Matrix<i32> blank(values.rows, values.cols, any_strides(random));
+  auto upper = blank;
+  for (Index row = 0; row < sorted.rows; ++row) {
+    std::vector<Exact> elements(count);
+    for (Exact& x : elements) x = convert_to<Exact>(any_value<T>(random));
+    std::ranges::sort(elements, comes_before);
+    for (Index col = 0; col < count; ++col) sorted(row, col) = convert_to<T>(elements[col]);
+    for (Index col = 0; col < values.cols; ++col) {
+      const auto end = std::ranges::upper_bound(elements, convert_to<Exact>(values(row, col)), comes_before);
+      upper(row, col) = static_cast<i32>(end - elements.begin());
+    }
+  }
+  check_equal(run_bounds<T, i32, 0>(random, sorted, values, blank, true, no_fence_keys), upper);
 }
 
 struct AboveFrom {
@@ -111,4 +132,12 @@ TEST_CASE("find_if gives the first match or the length, in whole tiles and after
   Random random(count + first);
   check_find_if<f32, true>(random, count, first);
   check_find_if<bf16, false>(random, count, first);
+}
+
+TEST_CASE("a batch is searched row by row, in narrow integers too") {
+  const Index count = GENERATE(0, 1, 7, 100);
+  Random random(count);
+  check_batch<f32>(random, count);
+  check_batch<i8>(random, count);
+  check_batch<u16>(random, count);
 }

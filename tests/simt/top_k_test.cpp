@@ -97,27 +97,17 @@ struct TopK {
     }
   }
 
-  void select_in_grid(u32 parts, bool sorted) {
+  void select_in_grid(u32 parts) {
     constexpr int passes = sizeof(T);
-    const Index k = values.cols;
     const simt::Grid grid{x.rows * parts, 256};
     std::vector<u64> counters(x.rows * (256 * passes + 2 * parts));
-    auto from = garbage<Composite>(sorted ? x.rows * k : 0);
-    auto to = from;
     for (int pass = 0; pass <= passes; ++pass)
-      simt::launch(random, grid, [&] { radix_histogram<Row>(x.view(), largest, counters.data(), parts, k, pass); });
+      simt::launch(random, grid,
+                   [&] { radix_histogram<Row>(x.view(), largest, counters.data(), parts, values.cols, pass); });
     simt::launch(random, grid, [&] {
-      gather_selected<Row>(x.view(), largest, values.view(), indices.view(), counters.data(), parts, sorted,
-                           from.data());
+      gather_selected<Row>(x.view(), largest, values.view(), indices.view(), counters.data(), parts);
     });
-    if (sorted) simt::launch(random, {x.rows * ceil_div(k, sorted_run), 1024}, [&] { sort_runs<Row>(from.data(), k); });
-    for (Index width = sorted_run; sorted && width < k; width *= 2) {
-      simt::launch(random, {x.rows * ceil_div(k, 256), 256}, [&] {
-        merge_runs<Row>(x.view(), largest, values.view(), indices.view(), from.data(), to.data(), width);
-      });
-      from.swap(to);
-    }
-    check(sorted);
+    check(false);
   }
 
   void check(bool sorted) {
@@ -231,15 +221,16 @@ TEST_CASE("a threshold that lets too few or too many through does no harm") {
   too_many.select_in_blocks<256>(2);
 }
 
-TEST_CASE("many blocks select a large k, and sort it or leave it in the row's order") {
+TEST_CASE("many blocks select a large k, in the row's order") {
   SEEDED(patterns);
   const Index k = std::array{4097, 2049, 4096, 6500, 2500, 7000}[seed];
-  TopK<f32, i64>(random, seed, 1, seed == 5 ? k : pick(random, k, 9000), k).select_in_grid(pick(random, 1, 3), true);
-  TopK<bf16, i32>(random, seed, 2, 5000, pick(random, 1, 5000)).select_in_grid(pick(random, 1, 3), false);
-  TopK<i64, i64>(random, seed, 2, 2600, 2100).select_in_grid(2, seed % 3 == 0);
+  TopK<f32, i64>(random, seed, 1, seed == 5 ? k : pick(random, k, 9000), k).select_in_grid(pick(random, 1, 3));
+  TopK<bf16, i32>(random, seed, 2, 5000, pick(random, 1, 5000)).select_in_grid(pick(random, 1, 3));
+  TopK<i64, i64>(random, seed, 2, 2600, 2100).select_in_grid(2);
+  TopK<i8, i32>(random, 0, 2, 2600, 2100).select_in_grid(2);
 }
 
 TEST_CASE("a row may have more parts than a block has threads") {
   SEEDED(1);
-  TopK<bf16, i32>(random, static_cast<int>(Pattern::ties), 1, 2600, 1700).select_in_grid(260, false);
+  TopK<bf16, i32>(random, static_cast<int>(Pattern::ties), 1, 2600, 1700).select_in_grid(260);
 }

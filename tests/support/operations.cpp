@@ -10,6 +10,7 @@ Operations::Operations(Device device) : stream_(device) {
   add_products();
   add_attention();
   add_memory_bound();
+  add_linalg();
   add_training();
   stream_.synchronize();
 }
@@ -129,6 +130,19 @@ void Operations::add_memory_bound() {
   calls_.push_back({"lower_bound", [=](StreamRef on) { lower_bound(on, sorted, x, below); }, below});
   calls_.push_back({"upper_bound", [=](StreamRef on) { upper_bound(on, sorted, x, above); }, above});
   calls_.push_back({"find_if", [=](StreamRef on) { find_if(on, sorted, Expression("x > 7"), first); }, first});
+
+  const Tensor ordered = zeros(DType::i32, {count}), order = zeros(DType::i64, {count});
+  calls_.push_back({"sort", [=](StreamRef on) { sort(on, x, ordered, order); }, order});
+}
+
+void Operations::add_linalg() {
+  // Tall enough for a panel's blocks to wait for one another.
+  const Tensor a = random(DType::f64, {300, 40}), b = random(DType::f64, {40, 2});
+  const Tensor lu = zeros(DType::f64, {300, 40}), pivots = zeros(DType::i32, {40}), x = zeros(DType::f64, {40, 2});
+  const Tensor q = zeros(DType::f64, {300, 40}), r = zeros(DType::f64, {40, 40});
+  calls_.push_back({"lu_factor", [=](StreamRef on) { lu_factor(on, a, lu, pivots, {}); }, lu});
+  calls_.push_back({"qr", [=](StreamRef on) { qr(on, a, q, r, {}); }, q});
+  calls_.push_back({"solve_triangular", [=](StreamRef on) { solve_triangular(on, a.slice(0, 0, 40), b, x, {}); }, x});
 }
 
 void Operations::add_training() {

@@ -41,6 +41,7 @@ class Operations {
   void add_products();
   void add_attention();
   void add_memory_bound();
+  void add_linalg();
   void add_training();
 
   tilemint::Stream stream_;

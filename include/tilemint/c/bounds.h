@@ -18,7 +18,7 @@ typedef struct tilemint_bounds_options {
 } tilemint_bounds_options;
 
 /* For each of the values, how many elements of `sorted` are less.
- * out is i64 or i32, with the extents of `values`. */
+ * out is i64 or i32, with the extents of `values`. If `sorted` has rows, each serves that row of the values. */
 TILEMINT_API tilemint_status tilemint_lower_bound(tilemint_stream stream, const tilemint_tensor* sorted,
                                                   const tilemint_tensor* values, const tilemint_tensor* out,
                                                   const tilemint_bounds_options* options);

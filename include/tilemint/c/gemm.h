@@ -58,11 +58,11 @@ typedef struct tilemint_gemm_options {
   const tilemint_tensor* scale_gate;
   /* Lets Hopper keep only about 14 bits of a sum of fp8 products. */
   int64_t fast_sums;
-  /* Multiplies f64 on the 8-bit tensor cores. See docs/f64.md. */
+  /* Multiplies f64 or f32 on the 8-bit tensor cores, where that is faster. See docs/f64.md. */
   int64_t emulate;
   /* The most bytes that it may use for that; 0 for 4 GiB. */
   size_t scratch_limit;
-  /* One i32, which gets the number that it took; 0 if it fell back. */
+  /* One i32, which gets the number that it took; 0 if the product was native. */
   const tilemint_tensor* moduli;
   /* Makes grouped_gemm write zeros to the rows that are in no group. */
   int32_t zero_outside;

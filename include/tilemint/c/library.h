@@ -24,7 +24,8 @@ typedef enum tilemint_status {
   TILEMINT_INTERNAL = 8,
   TILEMINT_NOT_CACHED = 9,
   TILEMINT_FILE_ERROR = 10,
-  TILEMINT_INTERRUPTED = 11
+  TILEMINT_INTERRUPTED = 11,
+  TILEMINT_BAD_MATRIX = 12
 } tilemint_status;
 
 /* The message of this thread's last failure, valid until its next one. */

@@ -9,6 +9,7 @@
 #include "tilemint/c/find_if.h"
 #include "tilemint/c/gemm.h"
 #include "tilemint/c/gemm_backward.h"
+#include "tilemint/c/linalg.h"
 #include "tilemint/c/map.h"
 #include "tilemint/c/merge_attention.h"
 #include "tilemint/c/moe.h"
@@ -19,6 +20,7 @@
 #include "tilemint/c/rows_backward.h"
 #include "tilemint/c/sample.h"
 #include "tilemint/c/scan.h"
+#include "tilemint/c/sort.h"
 #include "tilemint/c/top_k.h"
 #include "tilemint/c/weights.h"
 

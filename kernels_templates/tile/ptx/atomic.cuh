@@ -15,6 +15,22 @@ TILE_INLINE void store_relaxed(u64* to, u64 word) {
   asm volatile("st.relaxed.gpu.b64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
 }
 
+TILE_INLINE u32 load_relaxed(const u32* from) {
+  u32 word;
+  asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+  return word;
+}
+TILE_INLINE void store_relaxed(u32* to, u32 word) {
+  asm volatile("st.relaxed.gpu.b32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+}
+/// Two aligned words in one access. Each is whole, but they may be of different times.
+TILE_INLINE void load_relaxed(const u64* from, u64& first, u64& second) {
+  asm volatile("ld.relaxed.gpu.v2.b64 {%0, %1}, [%2];" : "=l"(first), "=l"(second) : "l"(from) : "memory");
+}
+TILE_INLINE void store_relaxed(u64* to, u64 first, u64 second) {
+  asm volatile("st.relaxed.gpu.v2.b64 [%0], {%1, %2};" ::"l"(to), "l"(first), "l"(second) : "memory");
+}
+
 /// What was written before raise_count() is seen after the wait for that count.
 TILE_INLINE void raise_count(u32* count) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");

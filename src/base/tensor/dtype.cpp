@@ -91,13 +91,16 @@ double read_number(DType dtype, const void* element) {
     case DType::e5m2: return read_as<e5m2>(element);
     case DType::e8m0: return read_as<e8m0>(element);
     case DType::i8: return read_as<std::int8_t>(element);
+    case DType::boolean:
     case DType::u8: return read_as<std::uint8_t>(element);
+    case DType::i16: return read_as<std::int16_t>(element);
+    case DType::u16: return read_as<std::uint16_t>(element);
     case DType::i32: return read_as<std::int32_t>(element);
     case DType::u32: return read_as<std::uint32_t>(element);
     case DType::i64: return read_as<std::int64_t>(element);
     case DType::u64: return read_as<std::uint64_t>(element);
-    default: fail(Status::internal, "{} is not read as a number", name_of(dtype));
   }
+  fail(Status::internal, "{} is no type", static_cast<int>(dtype));
 }
 
 void write_number(DType dtype, void* element, double value) {
@@ -110,6 +113,7 @@ void write_number(DType dtype, void* element, double value) {
     case DType::e4m3: return write_as(element, e4m3(narrow));
     case DType::e5m2: return write_as(element, e5m2(narrow));
     case DType::e8m0: return write_as(element, e8m0(narrow));
+    case DType::boolean: return write_as(element, value != 0);
     default: break;
   }
   const auto whole = static_cast<std::int64_t>(value);

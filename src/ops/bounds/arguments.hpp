@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/bounds/schema.toml. Do not edit.
-// schema b54efffa5d42dd84
+// schema 52a5c12c56d19e8f
 #pragma once
 
 #include "dispatch/fields.hpp"

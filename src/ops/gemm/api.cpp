@@ -93,8 +93,7 @@ Gemm::Gemm(const Tensor& a, const Tensor& b, const Tensor& out, const GemmOption
   problem.fast_sums = options.fast_sums;
   problem.constant_weights = options.constant_weights;
   problem.b_dtype = problem.packing ? a.dtype() : b.dtype();
-  if (options.emulate) problem.scratch_limit = limit_or_usual(options.scratch_limit);
-  if (options.scratch_limit != 0 && !options.emulate) wrong("scratch_limit needs emulate");
+  problem.scratch_limit = emulation_limit(problem.name(), options.emulate, options.scratch_limit);
   if (options.moduli && (!options.emulate || options.moduli->size() != 1 || options.moduli->dtype() != DType::i32))
     wrong("moduli must be one i32, and needs emulate");
   for (const std::size_t operand : {slot::a, slot::b, slot::out, slot::gate}) {
@@ -145,9 +144,9 @@ Gemm::Gemm(const GemmProblem& problem, const GroupedGemmArguments& given, const 
   tensors_[slot::offsets] = &given.offsets;
 }
 
-Gemm Gemm::counted_by(const Tensor& count) const {
+Gemm Gemm::as(const GemmProblem& other, const Tensor& count) const {
   Gemm call = *this;
-  call.problem = native_of(problem);
+  call.problem = other;
   call.tensors_[slot::offsets] = &count;
   return call;
 }

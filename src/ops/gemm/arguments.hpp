@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/gemm/schema.toml. Do not edit.
-// schema 876dfb660e54fdee
+// schema d6c7b4c588d5ec1f
 #pragma once
 
 #include "dispatch/fields.hpp"

@@ -111,20 +111,6 @@ void batch_fields(Fields& line, GemmProblem& p) {
   p.rank = is_deep ? 5 : 3;
 }
 
-void emulation_fields(Fields& line, GemmProblem& p) {
-  bool emulate = p.is_emulated();
-  line.optional("emulate", emulate, false);
-  std::string limit =
-      emulate && p.scratch_limit != limit_or_usual(0) && !line.is_reading() ? std::to_string(p.scratch_limit) : "";
-  line.optional("scratch_limit", limit, "");
-  if (!emulate && !limit.empty()) refuse("scratch_limit needs emulate=1");
-  try {
-    if (emulate) p.scratch_limit = limit_or_usual(limit.empty() ? 0 : read_bytes(limit));
-  } catch (const Error& error) {
-    refuse("scratch_limit is '{}', but {}", limit, error.what());
-  }
-}
-
 }  // namespace
 
 void GemmProblem::fields(Fields& line) {
@@ -146,7 +132,7 @@ void GemmProblem::fields(Fields& line) {
   line.choice("norm", norm, {"none", "rms", "zero_centered"});
   line.optional("norm_weight", norm_dtype, has_norm() ? dtype : DType{});
   if (!has_norm() && norm_dtype != DType{}) refuse("norm_weight needs a norm");
-  if (!is_grouped()) emulation_fields(line, *this);
+  if (!is_grouped()) emulation_fields(line, scratch_limit);
   scale_fields(line, *this);
   epilogue.fields(line, is_float(out) ? out : DType::f32);
   if (line.is_reading()) check();  // before any arithmetic on the extents

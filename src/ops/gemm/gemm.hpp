@@ -41,8 +41,8 @@ class Gemm {
   static Plans<GemmPlan> plans(const GemmProblem& problem, const Target& target, Search search);
   void enqueue(const GemmPlan& plan, Launches& to) const;
 
-  /// The same call without emulation or scratch of its own, for as many matrices as `count` says on the device.
-  [[nodiscard]] Gemm counted_by(const Tensor& count) const;
+  /// The same tensors as another problem. If its schedule is counted, this is the count.
+  [[nodiscard]] Gemm as(const GemmProblem& other, const Tensor& count) const;
   /// One slice of a tensor: of the problem's rank, and broadcast to its full extents.
   [[nodiscard]] Tensor view(std::size_t slot, std::int64_t slice) const;
   /// The epilogue's numbers and tensors, as a kernel takes them.

@@ -182,7 +182,7 @@ void Gemm::add_terms(ArgumentList& arguments, std::int64_t slice, bool transpose
 }
 
 void Gemm::enqueue(const GemmPlan& plan, Launches& to) const {
-  if (problem.is_emulated()) return enqueue_emulated(*this, plan, to);
+  if (problem.is_emulated()) return enqueue_with_emulation(*this, plan, to);
   to.for_each(dims_.slices(), [&](std::int64_t slice) { enqueue_slice(plan, slice, to); });
 }
 
@@ -213,6 +213,7 @@ void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to)
   if (p.has_out_scales()) arguments.add(view(slot::out_scales, slice));
   if (plan.fuses_norm) add_norm(arguments);
   if (p.schedule != Schedule::all) arguments.add(*tensors_[slot::offsets]);
+  if (p.schedule == Schedule::counted) arguments.add_all({kernels::Band::all, kernels::Band::all});
   if (p.is_grouped()) p.is_listed() ? arguments.add(*routing_.matrices) : arguments.add(options_->zero_outside);
   if (p.gathers()) {
     arguments.add(*routing_.tokens);

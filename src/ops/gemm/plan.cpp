@@ -279,8 +279,8 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
 }
 
 Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Search search) {
-  if (problem.is_emulated())  // the plan is that of the native product, which runs if the data cannot be emulated
-    return Plans<GemmPlan>(search.kind == Search::usual ? 1 : 0, {default_plan<Gemm>(native_of(problem), target)});
+  if (problem.is_emulated())
+    return Plans<GemmPlan>(search.kind == Search::usual ? 1 : 0, {plan_with_emulation(problem, target)});
   if (search.kind == Search::general) return general_plans(problem, target);
   Plans<GemmPlan> plans =
       gemm_plans(problem, target, (search.kind == Search::usual ? tile_configs : wide_tile_configs)(problem, target));
@@ -293,10 +293,10 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
 
 std::string GemmPlan::name() const {
   const Tiling& t = tiling;
-  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}{}", t.m, t.n, t.k,
+  return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}{}{}", t.m, t.n, t.k,
                      t.cluster_m, t.cluster_n, t.resident, swapped, split, parts,
                      t.overlap == Overlap::none ? "" : fmt::format(" overlap={}", name_of(t.overlap)),
-                     fuses_norm ? " norm=fused" : "");
+                     fuses_norm ? " norm=fused" : "", emulates ? " emulated" : "");
 }
 
 std::string_view name_of(Overlap overlap) {

@@ -21,6 +21,7 @@ struct GemmPlan {
   int parts = 1;        ///< Split-K through scratch: the parts that a second kernel adds.
   bool skinny = false;  ///< The kernel is the one for at most 16 rows.
   bool fuses_norm = false;  ///< If not, a norm has a kernel of its own.
+  bool emulates = false;    ///< Then the rest is of the native product, which runs if the data cannot be emulated.
   float step_factor = 1;    ///< These two are the tile configuration's, for the cost model.
   float extra_time = 0;
 

@@ -57,6 +57,8 @@ void OperatorProblem::check() const {
   check_number_type(name(), "x", dtype);
   check_number_type(name(), "out", out);
   check_index_type(name(), "offsets", offsets, 0);
+  if (out == DType::boolean && kind() == Reduction::sum)
+    refuse("{}: out is bool, which cannot hold a sum; for whether any is true, use max", name());
   if (gives_positions() && is_scan) refuse("scan: the operator cannot be {}", op.expression());
   if (gives_positions()) check_index_type(name(), "out", out, cols - 1);
   check_size(name(), rows, cols);
@@ -74,10 +76,7 @@ OperatorProblem OperatorProblem::of(bool is_scan, const Tensor& x, const Tensor&
                     .is_scan = is_scan};
   p.op.narrow_reals(call, extras, {x.dtype()}, out.dtype());
   if (offsets) {
-    check_rank(call, {"x", x}, 1, "[elements], since there are offsets");
-    check_rank(call, {"offsets", offsets}, 1, "[segments + 1]");
-    if (offsets->size() == 0) refuse("{}: offsets is empty, but must have segments + 1 entries", call);
-    p.segments = offsets->size() - 1;
+    p.segments = count_segments(call, {"x", x}, *offsets);
     p.offsets = offsets->dtype();
   }
   p.check();
@@ -85,13 +84,7 @@ OperatorProblem OperatorProblem::of(bool is_scan, const Tensor& x, const Tensor&
 }
 
 void OperatorProblem::fields(Fields& line) {
-  has_offsets() ? line.optional("rows", rows, 1) : line.shown("rows", rows, 1);
-  line.required("cols", cols);
-  line.optional("segments", segments, -1);
-  line.optional("offsets", offsets, DType::i32);
-  if (has_offsets() && rows != 1) refuse("with segments there is one row, whose cols are all the elements");
-  if (!has_offsets() && !line.peek("offsets").empty())
-    refuse("offsets is the type of the offsets, and needs the field segments");
+  segment_fields(line, rows, cols, segments, offsets);
   line.required("dtype", dtype);
   line.reserve("out");
   if (is_scan) {
@@ -110,7 +103,8 @@ void OperatorProblem::fields(Fields& line) {
     return state_of(Operator(texts[0].empty() ? "sum" : texts[0], texts[1], texts[2], code.extra_names, code.options));
   });
   if (op.code == nullptr) op.code = &plain_operator(0);
-  line.optional("out", out, gives_positions() ? DType::i64 : dtype);
+  const bool counts = dtype == DType::boolean && kind() == Reduction::sum;
+  line.optional("out", out, gives_positions() || counts ? DType::i64 : dtype);
   op.extras_field(line, {dtype == DType::f64 || out == DType::f64 ? DType::f64 : DType::f32});
 }
 
@@ -120,7 +114,7 @@ std::int64_t OperatorProblem::value_bytes() const {
   if (gives_positions()) return 16;
   if (size_of(dtype) == 8 || size_of(out) == 8) return 8;
   if (is_float(dtype) && is_float(out)) return 4;
-  return is_integer(dtype) && is_integer(out) && op.code->expressions[2].empty() ? 4 : 8;
+  return !is_float(dtype) && !is_float(out) && op.code->expressions[2].empty() ? 4 : 8;
 }
 
 void OperatorProblem::check_not_narrowed(KernelRef kernel) const {

@@ -1,3 +1,4 @@
+#include "ops/sort/sort.hpp"
 #include "ops/top_k/top_k.hpp"
 
 namespace tilemint::ops {
@@ -47,11 +48,8 @@ struct Selection {
 
   void in_a_grid() const {
     constexpr std::string_view header = "top_k/grid_select.cuh";
-    constexpr std::int64_t sorted_run = 2048;
     const auto digits = static_cast<std::int64_t>(size_of(p.dtype));
     const Tensor histograms = to.scratch(8 * p.rows * (256 * digits + 2 * plan.pieces));
-    Tensor keys = to.scratch(p.sorted ? p.rows * p.k * p.key_bytes() : 0);
-    Tensor merged = to.scratch(keys.size());
     const Grid by_piece{p.rows * plan.pieces, 256};
     to.clear(histograms);
     to.for_each(digits + 1, [&](std::int64_t pass) {
@@ -59,13 +57,16 @@ struct Selection {
                 {x, p.largest, histograms, plan.pieces, p.k, pass});
     });
     to.launch(to.kernel(named(header, "gather_selected")), by_piece,
-              {x, p.largest, values, indices, histograms, plan.pieces, p.sorted, keys});
+              {x, p.largest, values, indices, histograms, plan.pieces});
     if (!p.sorted) return;
-    to.launch(to.kernel(named("top_k/sort.cuh", "sort_runs")), Grid{p.rows * ceil_div(p.k, sorted_run), 1024},
-              {keys, p.k});
-    const KernelRef merge = to.kernel(named("top_k/sort.cuh", "merge_runs"));
-    for (std::int64_t width = sorted_run; width < p.k; width *= 2, std::swap(keys, merged))
-      to.launch(merge, Grid{p.rows * ceil_div(p.k, 256), 256}, {x, p.largest, values, indices, keys, merged, width});
+    // They are in the row's order, so a stable sort leaves the lowest index first among ties.
+    const SortProblem pairs{.rows = p.rows,
+                            .cols = p.k,
+                            .dtype = p.dtype,
+                            .payload = p.index,
+                            .carry = Carry::values,
+                            .descending = p.largest};
+    enqueue_sort(pairs, default_plan<Sort>(pairs, to.target()), {values, values, indices, indices}, to);
   }
 };
 
