@@ -75,6 +75,7 @@ struct Layout {
   bool interleaved = false;  ///< One operand holds the gate in its even columns, and b in its odd ones.
   Norm norm = Norm::none;
   Constants constants = Constants::none;
+  bool backwards = false;  ///< The last step of k comes first.
 
   bool operator==(const Layout&) const = default;
 };

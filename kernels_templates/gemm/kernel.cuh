@@ -47,7 +47,8 @@ struct Gemm<T, Out, tiling, layout, Epilogue, List<Bs...>, List<Extras...>, List
                   ScheduleArguments... schedule) {  // see Schedule
     const auto main_loop = [&](Position at, int rows, bool is_idle) {
       const auto a_at = row_tiles(a, at.batch, at.row, rows, schedule...);
-      const Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
+      Steps k_steps = part_of(block, steps(a.cols(), tiling.k));
+      if constexpr (layout.backwards) k_steps = {k_steps[k_steps.count - 1], -k_steps.stride, k_steps.count};
       const auto loads = [&](Index k) {
         return Loads{a_at(k), bs.at(Position{at.batch, k, spacing * at.col})..., norm.gains.at(0, k)...};
       };

@@ -138,8 +138,9 @@ __global__ void __launch_bounds__(256)
   if (lane == 0 && zeros != 0 && status.data[panel.matrix] == 0) status.data[panel.matrix] = first + __ffs(zeros);
 }
 
-/// Interchanges row `first` + j with row pivots[j] - 1 for each j in turn, or in `reverse`. A block takes 32 columns,
-/// unless they begin at column `skipped`. It composes 32 interchanges at a time into one permutation of up to 64 rows.
+/// Interchanges row `first` + j with row pivots[j] - 1 for each j in turn, or in `reverse`. It leaves `skipped` columns
+/// alone, from column `first` on. A block takes 32 columns, and composes 32 interchanges at a time into one
+/// permutation.
 template <class T>
 __global__ void __launch_bounds__(256) interchange_rows(Tensor<T, 3> a, Tensor<const i32> pivots, int first,
                                                         bool reverse, Index skipped, Tensor<u64, 1> faults) {
@@ -149,7 +150,6 @@ __global__ void __launch_bounds__(256) interchange_rows(Tensor<T, 3> a, Tensor<c
   const auto across = static_cast<u32>(ceil_div(a.cols(), 32));
   const Index batch = blockIdx.x / across;
   const Index left = Index{blockIdx.x % across} * 32;
-  if (left == skipped) return;
   const bool is_column_major = a.strides[1] < a.strides[2];
   const auto rounds = static_cast<int>(ceil_div(pivots.cols(), 32));
   for (int round = 0; round < rounds; ++round) {
@@ -179,7 +179,8 @@ __global__ void __launch_bounds__(256) interchange_rows(Tensor<T, 3> a, Tensor<c
       const u32 slot = is_column_major ? threadIdx.x % 64 : warp_index() + 8 * i;
       const Index col = left + (is_column_major ? threadIdx.x / 64 + 4 * i : lane_index());
       T* const column = a.data + (batch * a.strides[0] + col * a.strides[2]);
-      to[i] = col < a.cols() && sources[slot] != targets[slot] ? column + targets[slot] * a.strides[1] : nullptr;
+      const bool is_wanted = col < a.cols() && (col < first || col >= first + skipped);
+      to[i] = is_wanted && sources[slot] != targets[slot] ? column + targets[slot] * a.strides[1] : nullptr;
       if (to[i] != nullptr) moved[i] = column[sources[slot] * a.strides[1]];
     }
     __syncthreads();

@@ -8,8 +8,9 @@ namespace tilemint::kernels {
 
 /// `tau` is [teams, the lesser extent]. `reflectors`, unless absent, gets them in full: with their ones and zeros.
 template <class T, bool resident>
-__global__ void __launch_bounds__(256) factor_qr_panel(Tensor<T, 3> a, u32 blocks, Tensor<T, 3> spill, u64* mailboxes,
-                                                       u32 first_tag, Tensor<T> tau, Tensor<T, 3> reflectors) {
+__global__ void __launch_bounds__(256, 1)
+    factor_qr_panel(Tensor<T, 3> a, u32 blocks, Tensor<T, 3> spill, u64* mailboxes, u32 first_tag, Tensor<T> tau,
+                    Tensor<T, 3> reflectors) {
   // Columns are scaled to a greatest magnitude near 1, so that no square overflows. One whose squares have since
   // shrunk below this is far under the rounding error of what it was, and is taken as zero.
   constexpr T negligible = sizeof(T) == 8 ? 0x1p-900 : 0x1p-90;

@@ -129,7 +129,7 @@ void check_target(std::string_view name) {
       "sort rows=999 cols=1000 dtype=f32\n"
       "sort_keys cols=100000000 dtype=f32\n"
       "sort_pairs cols=100000000 dtype=f32 values=i32\n"
-      "cholesky n=2000 dtype=f64\n"
+      "cholesky n=500 dtype=f64\n"
       "lu_factor m=2000 n=32 dtype=f64\n"
       "geqrf m=2000 n=32 dtype=f64\n"
       "top_k cols=100000000 k=9 dtype=f32");
@@ -187,6 +187,11 @@ void check_target(std::string_view name) {
   Sample backward(Target::named(name));
   backward.add_lines("attention_backward batch=8 heads=8 q=4096 dim=128 causal=1 dtype=bf16");
   backward.check(96);
+
+  // Likewise the largest tile of f64, with an epilogue.
+  Sample updates(Target::named(name));
+  if (name == "sm_90a") updates.add_lines("lu_factor m=8192 n=8192 dtype=f64");
+  updates.check(32);
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ SHAPES = [
     (1000, 1000),
     (1301, 1027),
     (40000, 40),
+    (300001, 21),
 ]
 
 
@@ -115,6 +116,15 @@ def test_a_large_column_major_lu_has_the_bits_of_a_row_major_one(torch):
     lu, pivots = tilemint.lu_factor(a)
     assert_lu(torch, a, lu, pivots)
     assert torch.equal(tilemint.lu_factor(a, out=(torch.empty_like(a).T, pivots))[0], lu)
+
+
+def test_qr_of_an_ill_conditioned_matrix_keeps_its_sums_short(torch):
+    """The columns are nearly parallel, so one long sum for each would have several times this error."""
+    a = 1 + gaussian(torch, 9000, 9000) / 1000
+    factors, tau = tilemint.geqrf(a)
+    first = (a[:, :1] * a).sum(0) / a[:, 0].norm()
+    assert (factors[0].abs() - first).norm() < 8 * 2**-53 * first.norm()
+    assert tau[0] > 1
 
 
 def test_qr_of_deficient_huge_and_tiny_matrices_stays_orthogonal(torch):

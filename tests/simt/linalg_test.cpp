@@ -150,7 +150,7 @@ TEST_CASE("rows are interchanged as one after another would be, forwards and in 
   for (int step = 0; step < count; ++step) {
     const int j = seed == 1 ? count - 1 - step : step;
     for (Index col = 0; col < a.cols; ++col) {
-      if (col < 32 || col >= 64) std::swap(wanted(7 + j, col), wanted(pivots[j] - 1, col));
+      if (col < 7 || col >= 7 + 32) std::swap(wanted(7 + j, col), wanted(pivots[j] - 1, col));
     }
   }
   u64 fault = 0;

@@ -242,9 +242,9 @@ struct EmulationRates {
 };
 
 EmulationRates emulation_rates(const Target& target) {
-  if (target.capability == 90) return {114, 106, runtime::uses_hopper(target) ? 3600.0 : 2000.0, 3.9, 4.6};
+  if (target.capability == 90) return {114, 90, runtime::uses_hopper(target) ? 3600.0 : 2000.0, 3.6, 5.4};
   if (target.capability == 80) return {57, 56, 1600, 5, 6};
-  if (target.capability / 10 == 10 && target.capability != 103) return {57, 106, 2000, 3, 4};
+  if (target.capability / 10 == 10 && target.capability != 103) return {57, 90, 2000, 3, 4};
   return {1.8, 80, 800, 15, 50};
 }
 

@@ -6,9 +6,13 @@ namespace tilemint::ops {
 namespace {
 
 using kernels::leaf_order;
+using kernels::Tiling;
 using runtime::is_aligned_operand;
 
+constexpr std::int64_t max_partials = 1 << 25;  // elements
 constexpr const char* update_header = "linalg/update.cuh";
+
+std::int64_t tiles_of(const Tiling& t, std::int64_t m, std::int64_t n) { return ceil_div(m, t.m) * ceil_div(n, t.n); }
 
 /// The same elements in the opposite order along these dimensions.
 Tensor flipped(const Tensor& tensor, std::initializer_list<int> dimensions) {
@@ -59,37 +63,35 @@ void Blas::copy(const Matrices& from, const Matrices& into, MatrixPart part, con
             {from.tensor, into.tensor, static_cast<int>(part), status});
 }
 
-kernels::Tiling Blas::tiling(bool is_large) const {
-  if (dtype_ == DType::f32)
-    return is_large ? kernels::Tiling{128, 128, 16, 1, 1, 2} : kernels::Tiling{64, 64, 16, 1, 1, 3};
-  return is_large ? kernels::Tiling{128, 128, 16} : kernels::Tiling{64, 64, 16, 1, 1, 2};
-}
-
-bool Blas::suits_large_tiles(std::int64_t m, std::int64_t n, std::int64_t k) const {
+Tiling Blas::tiling_for(std::int64_t m, std::int64_t n, std::int64_t k) const {
+  const bool is_wide = dtype_ == DType::f64;
+  if (n <= 16) return {64, 16, 16, 1, 1, 4};
+  const Tiling small{64, 64, 16, 1, 1, is_wide ? 2 : 3};
+  const Tiling large{128, 128, 16, 1, 1, is_wide ? 1 : 2};
   // The smaller products of f64 before Hopper take more registers than a large tile leaves.
-  if (dtype_ == DType::f64 && to.target().capability < 90) return false;
+  if (std::min(m, n) < 128 || (is_wide && to.target().capability < 90)) return small;
   // A large tile is alone on its multiprocessor, so nothing hides its epilogue.
-  const auto cost = [&](bool is_large) {
-    const kernels::Tiling t = tiling(is_large);
-    const std::int64_t waves = ceil_div(batch_ * ceil_div(m, t.m) * ceil_div(n, t.n), to.target().sm_count);
-    return static_cast<double>(waves * t.m * t.n) * static_cast<double>(is_large ? k + 128 : k * 5 / 4 + 32);
+  const auto cost = [&](const Tiling& t, std::int64_t depth) {
+    return static_cast<double>(ceil_div(batch_ * tiles_of(t, m, n), to.target().sm_count) * t.m * t.n) *
+           static_cast<double>(depth);
   };
-  return cost(true) < cost(false);
+  return cost(large, k + 128) < cost(small, k * 5 / 4 + 32) ? large : small;
 }
 
-KernelRef Blas::product_kernel(bool splits, bool is_large, const Matrices& a, const Matrices& b) {
+KernelRef Blas::product_kernel(bool splits, const Tiling& t, const Matrices& a, const Matrices& b) {
   const auto order = [](const Matrices& operand) { return operand.column_major ? "column_major" : "row_major"; };
   if (!to.is_dry() && !(is_aligned_operand(a.tensor, a.column_major) && is_aligned_operand(b.tensor, b.column_major)))
     fail(Status::internal, "a product of {} and {} is not aligned", a.tensor.shape_text(), b.tensor.shape_text());
-  const kernels::Tiling t = tiling(is_large);
   const std::string common = fmt::format("Tiling{{{}, {}, {}, 1, 1, {}}}, Layout{{.a={}, .b={}", t.m, t.n, t.k,
                                          t.resident, order(a), order(b));
-  return named_once(
-      update_header,
-      splits ? fmt::format("gemm_split_k<{}, {}}}>", device_name_of(dtype_), common)
-             : fmt::format("gemm<{0}, {0}, {1}, .schedule=Schedule::counted}}, Update, {0}, Tensor<const {0}, 3>>",
-                           device_name_of(dtype_), common),
-      true);
+  // The terms of an update shrink along k if the matrix is ill-conditioned, and a sum rounds least with the small
+  // first.
+  return named_once(update_header,
+                    splits ? fmt::format("gemm_split_k<{}, {}}}>", device_name_of(dtype_), common)
+                           : fmt::format("gemm<{0}, {0}, {1}, .schedule=Schedule::counted, .backwards=true}}, Update, "
+                                         "{0}, Tensor<const {0}, 3>>",
+                                         device_name_of(dtype_), common),
+                    true);
 }
 
 bool Blas::emulates(std::int64_t m, std::int64_t n, std::int64_t k, Band band) const {
@@ -116,10 +118,9 @@ void Blas::product(const Matrices& c, const Matrices& a, const Matrices& b, Band
       count = enqueue_emulated({dtype_, batch_, m, n, k, scratch_limit_, band},
                                {a.tensor, b.tensor, c.tensor, absent(1), rebuild, add_terms}, to);
     }
-    const bool is_large = suits_large_tiles(m, n, k);
-    const std::int64_t tiles = batch_ * ceil_div(m, tiling(is_large).m) * ceil_div(n, tiling(is_large).n);
+    const Tiling t = tiling_for(m, n, k);
     // A fallback mostly has nothing to do, which few blocks find out sooner.
-    to.launch(product_kernel(false, is_large, a, b), Tiles{tiles, 1, count.size() > 0},
+    to.launch(product_kernel(false, t, a, b), Tiles{batch_ * tiles_of(t, m, n), 1, count.size() > 0},
               {a.tensor, b.tensor, c.tensor, alpha, addend, count, band.below, band.above});
   });
 }
@@ -134,23 +135,29 @@ void Blas::multiply(const Matrices& c, const Matrices& a, const Matrices& b, Ban
   const std::int64_t m = c.rows();
   const std::int64_t n = c.cols();
   const std::int64_t k = a.cols();
-  // Split-K, so that there are some waves of tiles.
-  const std::int64_t sms = to.target().sm_count;
-  const bool is_large = std::min(m, n) >= 128 && suits_large_tiles(m, n * std::max<std::int64_t>(k / 1024, 1), 1024);
-  const kernels::Tiling t = tiling(is_large);
-  const std::int64_t tiles = batch_ * ceil_div(m, t.m) * ceil_div(n, t.n);
+  if (emulates(m, n, k, band)) return product(c, a, b, band, false);
+
+  // Split-K keeps the sums short. One long sum of terms with one sign would be the greatest error of a QR.
+  std::int64_t parts = std::min<std::int64_t>(ceil_div(k, 1024), 256);
+  if (parts > 1 && n > 256 && batch_ * parts * m * n > max_partials) {
+    const std::int64_t half = round_up(n / 2, 128);
+    multiply(c.cols(0, half), a, b.cols(0, half));
+    return multiply(c.cols(half), a, b.cols(half));
+  }
+  // More parts can fill the last wave of tiles.
+  const std::int64_t sms = to.target().sm_count * (n <= 16 ? 4 : 1);
+  const Tiling t = tiling_for(m, n < 128 ? n : n * ceil_div(k, 1024), 1024);
+  const std::int64_t tiles = batch_ * tiles_of(t, m, n);
   const auto cost = [&](std::int64_t parts) {
     return ceil_div(tiles * parts, sms) * (ceil_div(k, parts) + 64) + (parts > 1 ? 64 + 32 * tiles * parts / sms : 0);
   };
-  std::int64_t parts = 1;
-  for (std::int64_t more = 2; more <= k / 64 && tiles * more <= 8 * sms; more += 1 + more / 16)
+  for (std::int64_t more = parts + 1; more <= k / 64 && tiles * more <= 16 * sms; more += 1 + more / 16)
     parts = cost(more) < cost(parts) ? more : parts;
-  if (parts == 1 || emulates(m, n, k, band)) return product(c, a, b, band, false);
+  if (parts == 1) return product(c, a, b, band, false);
 
   to.with_own_scratch([&] {
     const Tensor partials = to.packed_like({nullptr, dtype_, {batch_ * parts, m, n}}, false);
-    to.launch(product_kernel(true, is_large, a, b), Tiles{tiles * parts, 1, false},
-              {a.tensor, b.tensor, partials, parts});
+    to.launch(product_kernel(true, t, a, b), Tiles{tiles * parts, 1, false}, {a.tensor, b.tensor, partials, parts});
     const KernelRef reduce =
         named_once(update_header, fmt::format("reduce_split_k<{0}, {0}, 3, 128, 16>", device_name_of(dtype_)));
     to.launch(reduce, Tiles{batch_ * m * ceil_div(n, 128)}, {partials, parts, c.tensor});
@@ -178,6 +185,14 @@ void Blas::solve(const Triangle& t, const Matrices& b) {
   solve(t.diagonal_block(first[0], first[1]), solved);
   subtract_product(rest, t.matrices.rows(second[0], second[1]).cols(first[0], first[1]), solved);
   solve(t.diagonal_block(second[0], second[1]), rest);
+}
+
+std::int64_t panel_width(DType dtype, std::int64_t rows) {
+  // A panel that is too tall for the registers is read and written in each step, so it should fit in L2.
+  const auto fits = [&](std::int64_t width) {
+    return rows * width * static_cast<std::int64_t>(size_of(dtype)) <= 32 << 20;
+  };
+  return fits(kernels::panel_width) ? kernels::panel_width : fits(16) ? 16 : 8;
 }
 
 void Blas::prepare_panels(std::int64_t rows) {

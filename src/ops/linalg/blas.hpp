@@ -12,7 +12,7 @@ using kernels::Band;
 using kernels::MatrixPart;
 
 /// [batch, rows, cols]. An operand of a product is aligned in its order, and so are its blocks that start at multiples
-/// of 32.
+/// of 8.
 struct Matrices {
   Tensor tensor = absent(3);
   bool column_major = false;
@@ -48,6 +48,9 @@ struct Triangle {
   [[nodiscard]] Triangle diagonal_block(std::int64_t begin, std::int64_t end) const;
 };
 
+/// The most columns of a panel of LU or QR that has so many rows.
+std::int64_t panel_width(DType dtype, std::int64_t rows);
+
 /// Where a recursion cuts so many columns: near the middle, at a multiple of `leaf` and of the products' tiles.
 std::int64_t recursive_split(std::int64_t extent, std::int64_t leaf);
 
@@ -72,6 +75,7 @@ class Blas {
   void solve(const Triangle& t, const Matrices& b);
   [[nodiscard]] bool emulates(std::int64_t m, std::int64_t n, std::int64_t k, Band band = {}) const;
 
+  [[nodiscard]] std::int64_t panel_width(std::int64_t rows) const { return ops::panel_width(dtype_, rows); }
   /// Makes room for the messages within panels of up to so many rows.
   void prepare_panels(std::int64_t rows);
   /// Launches a panel's kernel for as many matrices at a time as have room on the GPU. `more` follow the arguments that
@@ -84,10 +88,9 @@ class Blas {
  private:
   /// Each is named once, however often it is launched.
   KernelRef named_once(const std::string& header, const std::string& name, bool portable = false);
-  KernelRef product_kernel(bool splits, bool is_large, const Matrices& a, const Matrices& b);
+  KernelRef product_kernel(bool splits, const kernels::Tiling& t, const Matrices& a, const Matrices& b);
   void product(const Matrices& c, const Matrices& a, const Matrices& b, Band band, bool subtracts);
-  [[nodiscard]] kernels::Tiling tiling(bool is_large) const;
-  [[nodiscard]] bool suits_large_tiles(std::int64_t m, std::int64_t n, std::int64_t k) const;
+  [[nodiscard]] kernels::Tiling tiling_for(std::int64_t m, std::int64_t n, std::int64_t k) const;
 
   DType dtype_;
   std::int64_t batch_;

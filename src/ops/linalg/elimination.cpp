@@ -43,15 +43,15 @@ struct LuRecursion {
   }
 
   void factor(std::int64_t begin, std::int64_t end) const {
-    if (end - begin > kernels::panel_width) {
-      const std::int64_t middle = begin + recursive_split(end - begin, kernels::panel_width);
+    if (const std::int64_t leaf = blas.panel_width(a.rows() - begin); end - begin > leaf) {
+      const std::int64_t middle = begin + recursive_split(end - begin, leaf);
       factor_and_update(begin, middle, end);
       return factor(middle, end);
     }
     const Tensor own = pivots.slice(1, begin, std::min(end, a.rows()));
     blas.factor_panel("lu.cuh", "factor_lu_panel", a.cols(begin, end).rows(begin), {own, begin, status});
     // All other columns follow at once, so no level of the recursion has interchanges left to make.
-    if (a.cols() > end - begin) launch_interchanges(blas, a, own, begin, false, begin);
+    if (a.cols() > end - begin) launch_interchanges(blas, a, own, begin, false, end - begin);
   }
 };
 
@@ -76,7 +76,7 @@ void factor_lu(Blas& blas, const Matrices& a, const Tensor& pivots, const Tensor
 }
 
 void interchange_rows(Blas& blas, const Matrices& b, const Tensor& pivots, bool reverse) {
-  launch_interchanges(blas, b, pivots, 0, reverse, b.cols());
+  launch_interchanges(blas, b, pivots, 0, reverse, 0);
 }
 
 }  // namespace tilemint::ops

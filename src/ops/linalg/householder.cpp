@@ -35,8 +35,9 @@ std::int64_t block_width(const Blas& blas, std::int64_t rows, std::int64_t cols)
 /// `v` gets the reflectors of the block `a` in full, unless it is absent.
 void factor_block(Blas& blas, const Matrices& a, const Tensor& tau, const Matrices& v) {
   const std::int64_t width = a.cols();
-  if (width <= kernels::panel_width) return blas.factor_panel("qr.cuh", "factor_qr_panel", a, {tau, v.tensor});
-  const std::int64_t half = recursive_split(width, kernels::panel_width);
+  const std::int64_t leaf = blas.panel_width(a.rows());
+  if (width <= leaf) return blas.factor_panel("qr.cuh", "factor_qr_panel", a, {tau, v.tensor});
+  const std::int64_t half = recursive_split(width, leaf);
   factor_block(blas, a.cols(0, half), tau.slice(1, 0, half), v.cols(0, half));
   reflect(blas, v.cols(0, half), tau.slice(1, 0, half), a.cols(half), true);
   factor_block(blas, a.trailing(half), tau.slice(1, half, tau.extent(1)), v.trailing(half));
@@ -51,7 +52,7 @@ void factor_qr(Blas& blas, const Matrices& a, const Tensor& tau) {
     const Matrices rest = a.trailing(first);
     width = std::min(block_width(blas, rest.rows(), rest.cols()), count - first);
     const Tensor own = tau.slice(1, first, std::min(first + width, tau.extent(1)));
-    if (rest.cols() == width && width <= kernels::panel_width) return factor_block(blas, rest, own, {});
+    if (rest.cols() == width && width <= blas.panel_width(rest.rows())) return factor_block(blas, rest, own, {});
     blas.to.with_own_scratch([&] {
       const Matrices v = blas.scratch(rest.rows(), own.extent(1));
       blas.copy({}, v.rows(0, v.cols()));

@@ -1,5 +1,4 @@
-#include "linalg/config.cuh"
-#include "ops/gemm/emulator.hpp"
+#include "ops/linalg/blas.hpp"
 #include "ops/linalg/linalg.hpp"
 #include "runtime/repack.hpp"
 
@@ -57,7 +56,7 @@ void LinalgProblem::check() const {
 
 bool LinalgProblem::has_products() const {
   if (routine == Routine::qr || routine == Routine::ormqr) return true;
-  return n > (is_square() ? kernels::leaf_order : kernels::panel_width);
+  return n > (is_square() ? kernels::leaf_order : panel_width(dtype, m));
 }
 
 Storage LinalgProblem::storage_of(const Tensor& matrices) const {
