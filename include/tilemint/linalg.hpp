@@ -29,8 +29,9 @@ struct CholeskyOptions {
 };
 
 struct FactorOptions {
-  /// These are as for cholesky.
+  /// Waits for the stream, and fails with bad_matrix if a status is not 0.
   bool check = false;
+  /// These two are as for cholesky.
   bool emulate = false;
   std::size_t scratch_limit = 0;
   Scratch scratch{};
@@ -38,8 +39,9 @@ struct FactorOptions {
 
 struct QrOptions {
   QrMode mode = QrMode::reduced;
-  /// These are as for cholesky.
+  /// Waits for the stream, and fails with bad_matrix if a status is not 0.
   bool check = false;
+  /// These two are as for cholesky.
   bool emulate = false;
   std::size_t scratch_limit = 0;
   Scratch scratch{};
@@ -48,27 +50,29 @@ struct QrOptions {
 struct SolveTriangularOptions {
   /// Which triangle of a is read.
   bool upper = false;
-  /// It solves a x = b, or else x a = b.
+  /// From the left it solves a x = b, and from the right x a = b.
   bool left = true;
   /// The diagonal is not read, and counts as ones.
   bool unitriangular = false;
-  /// These are as for cholesky.
+  /// Waits for the stream, and fails with bad_matrix if a status is not 0.
   bool check = false;
+  /// These two are as for cholesky.
   bool emulate = false;
   std::size_t scratch_limit = 0;
   Scratch scratch{};
 };
 
 struct CholeskySolveOptions {
-  /// These are as for cholesky.
+  /// Waits for the stream, and fails with bad_matrix if a status is not 0.
   bool upper = false;
+  /// These two are as for cholesky.
   bool emulate = false;
   std::size_t scratch_limit = 0;
   Scratch scratch{};
 };
 
 struct LuSolveOptions {
-  /// It solves a x = b, or else x a = b.
+  /// From the left it solves a x = b, and from the right x a = b.
   bool left = true;
   /// With a^T in place of a.
   bool adjoint = false;
@@ -79,7 +83,7 @@ struct LuSolveOptions {
 };
 
 struct OrmqrOptions {
-  /// It gives Q c, or else c Q.
+  /// From the left it gives Q c, and from the right c Q.
   bool left = true;
   /// With Q^T in place of Q.
   bool transpose = false;
@@ -122,7 +126,7 @@ TILEMINT_API Problem qr_problem(const Tensor& a, const Tensor& q, const Tensor& 
                                 const std::optional<Tensor>& info = {}, const QrOptions& options = {});
 
 /// LAPACK's trtrs: out gets the x of a x = b, and may be b. a is [..., n, n], and b [..., n, k] or [n]. info has the
-/// batch dimensions of b, and gets 0, or the number of the first zero on a's diagonal.
+/// batch dimensions of out, and gets 0, or the number of the first zero on a's diagonal.
 TILEMINT_API void solve_triangular(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
                                    const std::optional<Tensor>& info = {}, const SolveTriangularOptions& options = {});
 /// The Problem of that call, to prepare or to ask for its scratch. Pointers count only by their alignment.

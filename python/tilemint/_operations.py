@@ -29,6 +29,7 @@ from ._results import (
     row_scales_shape,
     scales_shape,
     segments_shape,
+    solution_shape,
     tensor_or_count,
     tensor_or_number,
     tensor_or_seed,
@@ -1757,6 +1758,8 @@ def lu_factor(
 ) -> Any:
     """Gives (lu, pivots), with partial pivoting. It raises LinAlgError if a is singular, unless `check` is false."""
     try:
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(lu_factor, "out", out)
         if type(return_info) is not bool:
             check_argument(lu_factor, "return_info", return_info)
         lu: Any = out and out[0]
@@ -1817,6 +1820,8 @@ def geqrf(
 ) -> Any:
     """Gives (factors, tau): R, and Q as the Householder reflectors that ormqr() applies."""
     try:
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(geqrf, "out", out)
         if type(return_info) is not bool:
             check_argument(geqrf, "return_info", return_info)
         factors: Any = out and out[0]
@@ -1878,6 +1883,8 @@ def qr(
 ) -> Any:
     """Gives (q, r), with a = q @ r, by Householder reflections."""
     try:
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(qr, "out", out)
         if type(return_info) is not bool:
             check_argument(qr, "return_info", return_info)
         q: Any = out and out[0]
@@ -1952,10 +1959,10 @@ def solve_triangular(
             check_argument(solve_triangular, "return_info", return_info)
         made = 0
         if out is None:
-            out = new(b, "b", None, None)
+            out = new(b, "b", solution_shape(a, b), None)
             made |= 4
         if info is None and return_info:
-            info = new(a, "a", b.shape[:-2], "int32")
+            info = new(a, "a", out.shape[:-2], "int32")
             made |= 8
         _run_solve_triangular(made, a, b, out, info, upper, left, unitriangular, check, emulate, scratch_limit, scratch)
     except STUMBLES as error:
@@ -1996,9 +2003,9 @@ def prepare_solve_triangular(
 def cholesky_solve(
     b: Tensor,
     factor: Tensor,
+    upper: bool = False,
     *,
     out: Tensor | None = None,
-    upper: bool = False,
     emulate: bool = False,
     scratch_limit: int | None = None,
     scratch: Tensor | None = None,
@@ -2007,7 +2014,7 @@ def cholesky_solve(
     try:
         made = 0
         if out is None:
-            out = new(b, "b", None, None)
+            out = new(b, "b", solution_shape(factor, b), None)
             made |= 4
         _run_cholesky_solve(made, b, factor, out, upper, emulate, scratch_limit, scratch)
     except STUMBLES as error:
@@ -2034,9 +2041,11 @@ _run_cholesky_solve = Operation(
 ).run
 
 
-def prepare_cholesky_solve(b: Tensor, factor: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+def prepare_cholesky_solve(
+    b: Tensor, factor: Tensor, upper: bool = False, *, out: Tensor | None = None, **options: Any
+) -> int:
     """Compiles and loads what this call of cholesky_solve() needs, and gives its bytes of scratch."""
-    return prepared(cholesky_solve, b, factor, out=out, **options)
+    return prepared(cholesky_solve, b, factor, upper, out=out, **options)
 
 
 def lu_solve(
@@ -2055,7 +2064,7 @@ def lu_solve(
     try:
         made = 0
         if out is None:
-            out = new(b, "b", None, None)
+            out = new(b, "b", solution_shape(lu, b), None)
             made |= 8
         _run_lu_solve(made, lu, pivots, b, out, left, adjoint, emulate, scratch_limit, scratch)
     except STUMBLES as error:
@@ -2093,10 +2102,10 @@ def ormqr(
     factors: Tensor,
     tau: Tensor,
     c: Tensor,
-    *,
-    out: Tensor | None = None,
     left: bool = True,
     transpose: bool = False,
+    *,
+    out: Tensor | None = None,
     emulate: bool = False,
     scratch_limit: int | None = None,
     scratch: Tensor | None = None,
@@ -2105,7 +2114,7 @@ def ormqr(
     try:
         made = 0
         if out is None:
-            out = new(c, "c", None, None)
+            out = new(c, "c", solution_shape(factors, c), None)
             made |= 8
         _run_ormqr(made, factors, tau, c, out, left, transpose, emulate, scratch_limit, scratch)
     except STUMBLES as error:
@@ -2134,9 +2143,18 @@ _run_ormqr = Operation(
 ).run
 
 
-def prepare_ormqr(factors: Tensor, tau: Tensor, c: Tensor, *, out: Tensor | None = None, **options: Any) -> int:
+def prepare_ormqr(
+    factors: Tensor,
+    tau: Tensor,
+    c: Tensor,
+    left: bool = True,
+    transpose: bool = False,
+    *,
+    out: Tensor | None = None,
+    **options: Any,
+) -> int:
     """Compiles and loads what this call of ormqr() needs, and gives its bytes of scratch."""
-    return prepared(ormqr, factors, tau, c, out=out, **options)
+    return prepared(ormqr, factors, tau, c, left, transpose, out=out, **options)
 
 
 def _map(
@@ -3386,6 +3404,8 @@ def sort(
 ) -> tuple[Tensor, Tensor]:
     """Each row or segment of x in order, and where in it each value came from. The sort is stable."""
     try:
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(sort, "out", out)
         values: Any = out and out[0]
         indices: Any = out and out[1]
         made = 0
@@ -3477,6 +3497,8 @@ def sort_pairs(
 ) -> tuple[Tensor, Tensor]:
     """Sorts the keys, and moves each value with its key. The values have any type. Each output may be its input."""
     try:
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(sort_pairs, "out", out)
         sorted_keys: Any = out and out[0]
         sorted_values: Any = out and out[1]
         made = 0
@@ -3531,6 +3553,8 @@ def top_k(
     try:
         if type(k) is not int:
             check_argument(top_k, "k", k)
+        if out is not None and (type(out) is not tuple or len(out) != 2):
+            check_argument(top_k, "out", out)
         shape = top_k_shape(x, k, out)
         values: Any = out and out[0]
         indices: Any = out and out[1]

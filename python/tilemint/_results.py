@@ -156,6 +156,13 @@ def diagonal_shape(a: Tensor) -> tuple[int, ...]:
     return (*a.shape[:-2], _least(*a.shape[-2:])) if len(a.shape) > 1 else ()
 
 
+def solution_shape(a: Tensor, b: Tensor) -> tuple[int, ...] | None:
+    """None for that of b."""
+    if len(a.shape) <= 2 or len(b.shape) < 2:
+        return None
+    return (*_broadcast((a.shape[:-2], b.shape[:-2])), *b.shape[-2:])
+
+
 def _least(first: Any, second: Any) -> Any:
     """A tracer's symbolic extents would turn min() into a guard."""
     return min(first, second) if type(first) is type(second) is int else sys.modules["torch"].sym_min(first, second)

@@ -304,10 +304,10 @@ OPERATORS = [
     ),
     Declaration(
         "cholesky_solve",
-        "cholesky_solve(Tensor b, Tensor factor, *, bool upper=False, bool emulate=False, int? scratch_limit=None)"
+        "cholesky_solve(Tensor b, Tensor factor, bool upper=False, *, bool emulate=False, int? scratch_limit=None)"
         " -> (Tensor)",
         _operations.cholesky_solve,
-        ("b", "factor"),
+        ("b", "factor", "upper"),
     ),
     Declaration(
         "lu_solve",
@@ -318,10 +318,10 @@ OPERATORS = [
     ),
     Declaration(
         "ormqr",
-        "ormqr(Tensor factors, Tensor tau, Tensor c, *, bool left=True, bool transpose=False, bool emulate=False, "
+        "ormqr(Tensor factors, Tensor tau, Tensor c, bool left=True, bool transpose=False, *, bool emulate=False, "
         "int? scratch_limit=None) -> (Tensor)",
         _operations.ormqr,
-        ("factors", "tau", "c"),
+        ("factors", "tau", "c", "left", "transpose"),
     ),
     Declaration(
         "map",

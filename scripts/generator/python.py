@@ -118,9 +118,10 @@ def _make(function: Function, field: Field, bit: int) -> str:
 def _body(function: Function) -> str:
     name, lines, passed = full_name(function), [], []
     for field in function.python.parameters:
-        if field.type != "pair":
-            check = f"check_argument({name}, {field.name!r}, {field.name})"
-            lines.append(f"if type({field.name}) is not {_hint(field)}:\n    {check}\n")
+        is_odd = f"type({field.name}) is not {_hint(field)}"
+        if field.type == "pair":
+            is_odd = f"{field.name} is not None and (type({field.name}) is not tuple or len({field.name}) != 2)"
+        lines.append(f"if {is_odd}:\n    check_argument({name}, {field.name!r}, {field.name})\n")
     lines += [f"{statement}\n" for statement in function.python.before]
     for one in (field.name for field in function.fields if field.may_be_number):
         lines.append(f"if {one} is not None and not hasattr({one}, '__dlpack__'):\n")

@@ -27,17 +27,19 @@ TEST_CASE_METHOD(Numerics, "a sort names what does not fit, and queues nothing",
 TEST_CASE_METHOD(Numerics, "a factorization or a solve names what does not fit, and queues nothing", "[ops]") {
   const auto doubles = [&](Dims extents) { return make(extents, DType::f64); };
   const Tensor a = doubles({6, 6}), tall = doubles({6, 4}), b = doubles({6, 2}), pivots = make({6}, DType::i32);
-  CHECK_FAILS(cholesky(stream, tall, tall, {}), "a is 6x4, but must be [..., n, n]");
+  CHECK_FAILS(cholesky(stream, tall, tall, {}), "a has the shape [6, 4], but must be [..., n, n]");
   CHECK_FAILS(cholesky(stream, make({6, 6}), make({6, 6}), {}), "must be f64 or f32");
   CHECK_FAILS(cholesky(stream, a, a.transposed(), {}), "shares memory");
-  CHECK_FAILS(cholesky(stream, a, a, pivots), "info must be no dimensions");
+  CHECK_FAILS(cholesky(stream, a, a, pivots), "info must have the shape [], not [6]");
   CHECK_FAILS(cholesky(stream, a, a, {}, {.scratch_limit = 1 << 30}), "scratch_limit needs emulate");
-  CHECK_FAILS(lu_factor(stream, tall, tall, pivots, {}), "pivots must be 4, but is 6");
+  CHECK_FAILS(lu_factor(stream, tall, tall, pivots, {}), "pivots must have the shape [4], not [6]");
   CHECK_FAILS(lu_factor(stream, a, a, make({6}, DType::i64), {}), "pivots is i64");
-  CHECK_FAILS(qr(stream, tall, a, doubles({4, 4}), {}), "q must be 6x4");
+  CHECK_FAILS(qr(stream, tall, a, doubles({4, 4}), {}), "q must have the shape [6, 4]");
   CHECK_FAILS(solve_triangular(stream, a, b, b, {}, {.left = false}), "b must be [..., k, 6]");
-  CHECK_FAILS(lu_solve(stream, doubles({3, 6, 6}), make({3, 6}, DType::i32), b, b), "with its batch dimensions");
-  CHECK_FAILS(ormqr(stream, tall, doubles({5}), b, b), "tau must be 4");
+  CHECK_FAILS(lu_solve(stream, doubles({3, 6, 6}), make({3, 6}, DType::i32), b, b),
+              "out must have the shape [3, 6, 2]");
+  CHECK_FAILS(cholesky_solve(stream, doubles({2, 6, 2}), doubles({3, 6, 6}), b), "do not broadcast");
+  CHECK_FAILS(ormqr(stream, tall, doubles({5}), b, b), "tau must have the shape [4]");
   CHECK_FAILS(Problem::parse("cholesky n=9000000 dtype=f64"), "larger than any memory");
   CHECK_FAILS(Problem::parse("cholesky n=900 dtype=f64 out=diagonal"), "must be row, col or unaligned");
   CHECK(launches() == 0);

@@ -174,6 +174,10 @@ def test_each_matrix_of_a_batch_gets_its_own_result(torch, shape):
     assert torch.equal(pivots.cpu(), torch.linalg.lu_factor(general.cpu()).pivots)
     q, r = tilemint.qr(general)
     assert_near(torch, general, q @ r, 2)
+    assert_near(torch, b[:1].expand_as(b), a @ tilemint.cholesky_solve(b[:1], tilemint.cholesky(a)), 4)
+    assert torch.equal(
+        tilemint.solve_triangular(a, b[0], upper=True)[0], tilemint.solve_triangular(a, b, upper=True)[0]
+    )
     first = (0,) * (len(shape) - 1)
     shared = tilemint.lu_solve(lu[first], pivots[first], b)
     torch.testing.assert_close(general[first] @ shared, b, rtol=0, atol=1e-8)

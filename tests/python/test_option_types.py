@@ -34,6 +34,8 @@ def test_a_wrong_type_is_refused_with_the_name_the_value_and_the_right_type():
         (lambda: tilemint.scan(x, exclusive="False"), "exclusive is 'False'"),
         (lambda: tilemint.top_k(x, 2.0), "k is 2.0, but must be an integer"),
         (lambda: tilemint.top_k(x, 2, out=x), r"out is a tensor of shape \(4, 4\), but must be a tuple"),
+        (lambda: tilemint.sort(x, out=(x,)), "sort: out is .* but must be a tuple"),
+        (lambda: tilemint.lu_factor(x, out=(x, row, row)), "lu_factor: out is .* but must be a tuple"),
         (lambda: tilemint.softmax(x, out=[0], out_dtype="f32"), r"out is \[0\], but must be a tensor"),
         (lambda: tilemint.copy_batch(7), "copies is 7, but must be a list"),
         (lambda: tilemint.compile(7), "problems is 7, but must be a string or a path"),

@@ -29,8 +29,9 @@ typedef struct tilemint_cholesky_options {
 
 typedef struct tilemint_factor_options {
   size_t struct_size;
-  /* These are as for cholesky. */
+  /* Waits for the stream, and fails with bad_matrix if a status is not 0. */
   int64_t check;
+  /* These two are as for cholesky. */
   int64_t emulate;
   size_t scratch_limit;
   void* scratch;
@@ -40,8 +41,9 @@ typedef struct tilemint_factor_options {
 typedef struct tilemint_qr_options {
   size_t struct_size;
   int64_t mode;
-  /* These are as for cholesky. */
+  /* Waits for the stream, and fails with bad_matrix if a status is not 0. */
   int64_t check;
+  /* These two are as for cholesky. */
   int64_t emulate;
   size_t scratch_limit;
   void* scratch;
@@ -52,12 +54,13 @@ typedef struct tilemint_solve_triangular_options {
   size_t struct_size;
   /* Which triangle of a is read. */
   int64_t upper;
-  /* It solves a x = b, or else x a = b. */
+  /* From the left it solves a x = b, and from the right x a = b. */
   int64_t right;
   /* The diagonal is not read, and counts as ones. */
   int64_t unitriangular;
-  /* These are as for cholesky. */
+  /* Waits for the stream, and fails with bad_matrix if a status is not 0. */
   int64_t check;
+  /* These two are as for cholesky. */
   int64_t emulate;
   size_t scratch_limit;
   void* scratch;
@@ -66,8 +69,9 @@ typedef struct tilemint_solve_triangular_options {
 
 typedef struct tilemint_cholesky_solve_options {
   size_t struct_size;
-  /* These are as for cholesky. */
+  /* Waits for the stream, and fails with bad_matrix if a status is not 0. */
   int64_t upper;
+  /* These two are as for cholesky. */
   int64_t emulate;
   size_t scratch_limit;
   void* scratch;
@@ -76,7 +80,7 @@ typedef struct tilemint_cholesky_solve_options {
 
 typedef struct tilemint_lu_solve_options {
   size_t struct_size;
-  /* It solves a x = b, or else x a = b. */
+  /* From the left it solves a x = b, and from the right x a = b. */
   int64_t right;
   /* With a^T in place of a. */
   int64_t adjoint;
@@ -89,7 +93,7 @@ typedef struct tilemint_lu_solve_options {
 
 typedef struct tilemint_ormqr_options {
   size_t struct_size;
-  /* It gives Q c, or else c Q. */
+  /* From the left it gives Q c, and from the right c Q. */
   int64_t right;
   /* With Q^T in place of Q. */
   int64_t transpose;
@@ -148,7 +152,7 @@ TILEMINT_API tilemint_status tilemint_qr_prepare(tilemint_stream stream, const t
                                                  size_t* scratch_bytes);
 
 /* LAPACK's trtrs: out gets the x of a x = b, and may be b. a is [..., n, n], and b [..., n, k] or [n]. info has the
- * batch dimensions of b, and gets 0, or the number of the first zero on a's diagonal.
+ * batch dimensions of out, and gets 0, or the number of the first zero on a's diagonal.
  * `info` may be null. */
 TILEMINT_API tilemint_status tilemint_solve_triangular(tilemint_stream stream, const tilemint_tensor* a,
                                                        const tilemint_tensor* b, const tilemint_tensor* out,

@@ -69,7 +69,7 @@ Problem qr_problem(const Tensor& a, const Tensor& q, const Tensor& r, const std:
 
 void solve_triangular(StreamRef stream, const Tensor& a, const Tensor& b, const Tensor& out,
                       const std::optional<Tensor>& info, const SolveTriangularOptions& options) {
-  ops::run_and_check(stream, "solve_triangular", b, info, options.check, [&](const std::optional<Tensor>& status) {
+  ops::run_and_check(stream, "solve_triangular", out, info, options.check, [&](const std::optional<Tensor>& status) {
     ops::run<ops::Linalg>(stream, ops::SolveTriangularArguments{a, b, out, status, options});
   });
 }

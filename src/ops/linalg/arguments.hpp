@@ -1,5 +1,5 @@
 // Written by scripts/generate from src/ops/linalg/schema.toml. Do not edit.
-// schema 9e539328f7a5954b
+// schema 7ec5923e5afb6751
 #pragma once
 
 #include "dispatch/fields.hpp"

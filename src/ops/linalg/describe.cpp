@@ -1,4 +1,6 @@
 // The checks of the arguments, and their views as batches of matrices.
+#include <fmt/ranges.h>
+
 #include "ops/gemm/emulator.hpp"
 #include "ops/linalg/linalg.hpp"
 
@@ -15,7 +17,8 @@ class LinalgCall {
     p_.scratch_limit = emulation_limit(name(), emulate, scratch_limit);
     p_.check();
     if (a.rank() < 2 || (p_.is_square() && a.extent(-1) != a.extent(-2)))
-      refuse("{}: {} is {}, but must be [..., {}, n]", name(), matrix.name, a.shape_text(), p_.is_square() ? "n" : "m");
+      refuse("{}: {} has the shape [{}], but must be [..., {}, n]", name(), matrix.name, fmt::join(a.extents(), ", "),
+             p_.is_square() ? "n" : "m");
     p_.m = a.extent(-2);
     p_.n = a.extent(-1);
     call_.tensors[Linalg::a] = a;
@@ -28,25 +31,31 @@ class LinalgCall {
   void add(Linalg::Slot slot, const Named& named, DType dtype, std::initializer_list<std::int64_t> extents) {
     const Tensor& tensor = *named.tensor;
     check_type(name(), named, dtype);
-    check_shape(named, *matrix_.tensor, extents);
+    check_shape(named, batched(*matrix_.tensor, extents));
     call_.tensors.at(slot) = extents.size() == 1 ? unsqueezed(tensor, tensor.rank() - 1) : tensor;
   }
 
-  /// The right-hand sides, over whose batch the matrix is broadcast, and their result.
+  /// The right-hand sides and their result, which has the batch dimensions that they and the matrix broadcast to.
   void add_sides(const Named& sides, const Tensor& out, bool left) {
     const Tensor& a = *matrix_.tensor;
     const Tensor& b = *sides.tensor;
     check_type(name(), sides, p_.dtype);
     check_type(name(), {"out", out}, p_.dtype);
-    bool fits = b.rank() >= (a.rank() == 2 ? 1 : a.rank()) && b.extent(left && b.rank() > 1 ? -2 : -1) == p_.m;
-    for (int back = 3; fits && back <= a.rank(); ++back)
-      fits = a.extent(-back) == 1 || a.extent(-back) == b.extent(-back);
-    if (!fits) {
-      refuse("{}: {} is {}, so {} must be {} with its batch dimensions, but is {}", name(), matrix_.name,
-             a.shape_text(), sides.name, left ? fmt::format("[..., {}, k]", p_.m) : fmt::format("[..., k, {}]", p_.m),
-             b.shape_text());
+    if (b.rank() < (a.rank() == 2 ? 1 : 2) || b.extent(left && b.rank() > 1 ? -2 : -1) != p_.m) {
+      refuse("{}: {} has the shape {}, so {} must be {}, but has the shape {}", name(), matrix_.name, a.shape_text(),
+             sides.name, left ? fmt::format("[..., {}, k]", p_.m) : fmt::format("[..., k, {}]", p_.m), b.shape_text());
     }
-    check_extents(name(), {"out", out}, sides);
+    std::vector<std::int64_t> wanted(b.extents().begin(), b.extents().end());
+    for (int back = 3; back <= a.rank(); ++back) {
+      if (back > b.rank()) wanted.insert(wanted.begin(), 1);
+      std::int64_t& extent = wanted.end()[-back];
+      if (extent != 1 && a.extent(-back) != 1 && extent != a.extent(-back)) {
+        refuse("{}: {} has the shape {} and {} {}, whose batch dimensions do not broadcast", name(), matrix_.name,
+               a.shape_text(), sides.name, b.shape_text());
+      }
+      if (extent == 1) extent = a.extent(-back);
+    }
+    check_shape({"out", out}, wanted);
     const auto as_columns = [&](const Tensor& tensor) {
       return tensor.rank() == 1 ? unsqueezed(tensor, 1) : left ? tensor : tensor.transposed();
     };
@@ -58,10 +67,10 @@ class LinalgCall {
   Linalg finished(const std::optional<Tensor>& info = std::nullopt) {
     if (info) {
       check_type(name(), {"info", info}, DType::i32);
-      const Tensor& model = call_.tensors[Linalg::b].value_or(*matrix_.tensor);
+      const Tensor& model = call_.batch_model();
       // One matrix's may as well have a dimension.
       const bool is_single = model.rank() == 2 && info->size() == 1;
-      if (!is_single) check_shape({"info", info}, model, {});
+      if (!is_single) check_shape({"info", info}, batched(model, {}));
       call_.tensors[Linalg::info] = is_single ? Tensor(info->data(), DType::i32, {1, 1})
                                               : unsqueezed(unsqueezed(*info, info->rank()), info->rank());
     }
@@ -81,12 +90,16 @@ class LinalgCall {
  private:
   [[nodiscard]] std::string_view name() const { return p_.name(); }
 
-  void check_shape(const Named& named, const Tensor& matrices, std::initializer_list<std::int64_t> last) const {
-    std::vector<std::int64_t> wanted(matrices.extents().begin(), matrices.extents().end() - 2);
-    wanted.insert(wanted.end(), last);
+  static std::vector<std::int64_t> batched(const Tensor& matrices, std::initializer_list<std::int64_t> last) {
+    std::vector<std::int64_t> extents(matrices.extents().begin(), matrices.extents().end() - 2);
+    extents.insert(extents.end(), last);
+    return extents;
+  }
+
+  void check_shape(const Named& named, Dims wanted) const {
     if (std::ranges::equal(wanted, named.tensor->extents())) return;
-    refuse("{}: {} is {}, so {} must be {}, but is {}", name(), matrix_.name, matrix_.tensor->shape_text(), named.name,
-           Tensor(nullptr, p_.dtype, wanted).shape_text(), named.tensor->shape_text());
+    refuse("{}: {} has the shape {}, so {} must have the shape [{}], not [{}]", name(), matrix_.name,
+           matrix_.tensor->shape_text(), named.name, fmt::join(wanted, ", "), fmt::join(named.tensor->extents(), ", "));
   }
 
   Named matrix_;
@@ -184,7 +197,7 @@ Linalg Linalg::describe(const OrmqrArguments& given) {
 MergedDims Linalg::dims() const {
   std::array<const Tensor*, slots> all{};
   std::ranges::transform(tensors, all.begin(), or_null);
-  const Tensor& model = *all[tensors[b] ? b : a];
+  const Tensor& model = batch_model();
   MergedDims dims(all, model.extents().first(model.rank() - 2), 2, MergedDims::as_given);
   dims.keep(1);
   return dims;

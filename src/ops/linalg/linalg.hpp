@@ -71,6 +71,8 @@ struct Linalg {
   static Linalg describe(const OrmqrArguments& given);
   void enqueue(OnlyPlan plan, Launches& to) const;
 
+  /// A tensor that has all the batch dimensions.
+  [[nodiscard]] const Tensor& batch_model() const { return *tensors[tensors[b] ? out : a]; }
   /// The batch dimensions, of which a view keeps one. It points into this.
   [[nodiscard]] MergedDims dims() const;
   [[nodiscard]] Tensor view(const MergedDims& dims, Slot slot, std::int64_t slice) const;

@@ -50,7 +50,7 @@ void LinalgProblem::check() const {
     refuse("{}: the matrix is {}, but must be f64 or f32", name(), name_of(dtype));
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   if (std::max({batch, m, n, k}) > 1 << 30 || real(batch) * real(m) * real(std::max(n, k)) > 0x1p38)
-    refuse("{}: {} matrices of {}x{} are larger than any memory", name(), batch, m, std::max(n, k));
+    refuse("{}: a batch of {} with {}x{} elements each is larger than any memory", name(), batch, m, std::max(n, k));
   if (routine == Routine::ormqr && n > m) refuse("ormqr: there are {} reflectors, but only {} rows", n, m);
 }
 
