@@ -7,6 +7,8 @@
 namespace tilemint::ops {
 namespace {
 
+std::string list_of(Dims extents) { return fmt::format("{}", fmt::join(extents, ", ")); }
+
 /// Gathers a call, from the matrix that it factors or solves with.
 class LinalgCall {
  public:
@@ -17,7 +19,7 @@ class LinalgCall {
     p_.scratch_limit = emulation_limit(name(), emulate, scratch_limit);
     p_.check();
     if (a.rank() < 2 || (p_.is_square() && a.extent(-1) != a.extent(-2)))
-      refuse("{}: {} has the shape [{}], but must be [..., {}, n]", name(), matrix.name, fmt::join(a.extents(), ", "),
+      refuse("{}: {} has the shape [{}], but must be [..., {}, n]", name(), matrix.name, list_of(a.extents()),
              p_.is_square() ? "n" : "m");
     p_.m = a.extent(-2);
     p_.n = a.extent(-1);
@@ -99,7 +101,7 @@ class LinalgCall {
   void check_shape(const Named& named, Dims wanted) const {
     if (std::ranges::equal(wanted, named.tensor->extents())) return;
     refuse("{}: {} has the shape {}, so {} must have the shape [{}], not [{}]", name(), matrix_.name,
-           matrix_.tensor->shape_text(), named.name, fmt::join(wanted, ", "), fmt::join(named.tensor->extents(), ", "));
+           matrix_.tensor->shape_text(), named.name, list_of(wanted), list_of(named.tensor->extents()));
   }
 
   Named matrix_;
