@@ -1,8 +1,7 @@
 // The Cholesky factorization of a diagonal block (LAPACK's potf2), right-looking and in registers.
 #pragma once
 
-#include "linalg/config.cuh"
-#include "threads/collectives.cuh"
+#include "linalg/strip.cuh"
 
 namespace tilemint::kernels {
 
@@ -10,70 +9,74 @@ namespace tilemint::kernels {
 TILE_INLINE f32 inverse_root(f32 x) { return 1 / ::sqrtf(x); }
 TILE_INLINE f64 inverse_root(f64 x) { return ::rsqrt(x); }
 
-/// A block takes the lower triangle of one matrix, whose elements are dealt out cyclically to 16 x 16 threads. `first`
-/// is the number of its first column in the whole matrix, for the status.
+/// A block takes the lower triangle of one matrix, and each warp a Strip of it. `first` is the number of its first
+/// column in the whole matrix, for the status.
 template <class T>
 __global__ void __launch_bounds__(256) factor_diagonal_block(Tensor<T, 3> a, int first, Tensor<i32, 1> status) {
-  constexpr int tiles = leaf_order / 16;
-  __shared__ T columns[2][leaf_order];
+  using Pair = Vector<T, 2>;
+  __shared__ Pair diagonal_tile[32];
+  __shared__ Vector<T, 64> finished[Strip<T>::tiles];
   __shared__ T pivots[leaf_order];
   __shared__ int failed;
   if (threadIdx.x == 0) failed = leaf_order;
   follow_previous_kernel();
   const auto order = static_cast<int>(a.rows());
-  const bool is_column_major = a.strides[1] < a.strides[2];
-  const int row = static_cast<int>(is_column_major ? threadIdx.x % 16 : threadIdx.x / 16);
-  const int col = static_cast<int>(is_column_major ? threadIdx.x / 16 : threadIdx.x % 16);
-  T* const corner = a.data + (blockIdx.x * a.strides[0] + row * a.strides[1] + col * a.strides[2]);
-  T own[tiles][tiles] = {};
-  const auto each_element = [&](auto f) {
-    meta::static_for<0, tiles * tiles>([&](int number) {
-      const int i = number / tiles;
-      const int k = number % tiles;
-      if (k <= i && 16 * i + row < order && (k < i || col <= row))
-        f(own[i][k], corner[16 * (i * a.strides[1] + k * a.strides[2])], 16 * i + row, 16 * k + col);
-    });
-  };
-  each_element([](T& held, const T& element, int /*row*/, int /*col*/) { held = element; });
+  const int lane = lane_index();
+  const int top = 16 * warp_index();
+  T* const matrix = a.data + blockIdx.x * a.strides[0];
+  Strip<T> x(matrix + top * a.strides[1], a.strides[1], a.strides[2],
+             [&](int row) { return top + row < order ? top + row + 1 : 0; });
+  const int own = x.own_col();
 
-  // A column stays as it was when its turn came, and is scaled again when it is stored.
-  TILE_UNROLL
-  for (int tile = 0; tile < tiles; ++tile) {
-    TILE_NO_UNROLL
-    for (int j = 0; j < detail::min(order - 16 * tile, 16); ++j) {
-      T* const column = columns[j % 2];
-      if (col == j) {
-        TILE_UNROLL
-        for (int i = tile; i < tiles; ++i) column[16 * i + row] = own[i][tile];
-      }
-      __syncthreads();
-      const T pivot = column[16 * tile + j];
-      const T scale = inverse_root(pivot);
-      if (threadIdx.x == 0) pivots[16 * tile + j] = pivot;
-      T of_rows[tiles];
+  TILE_NO_UNROLL
+  for (int round = 0; 8 * round < order; ++round) {
+    const int last = top < order ? 2 * warp_index() + 1 - round : -1;  // of the tiles that this warp still has
+    if (round / 2 == warp_index())
+      diagonal_tile[lane] = round % 2 == 0 ? Pair{x.at[0][0], x.at[0][1]} : Pair{x.at[0][2], x.at[0][3]};
+    __syncthreads();
+
+    // Every warp factors the diagonal tile, and solves for its own rows as it goes.
+    T results[4] = {};
+    T solved[8][2];
+    if (last >= 0) {
+      Pair diagonal = diagonal_tile[lane];
       TILE_UNROLL
-      for (int i = tile; i < tiles; ++i) of_rows[i] = column[16 * i + row] * scale;
-      TILE_UNROLL
-      for (int k = tile; k < tiles; ++k) {
-        const T of_col = column[16 * k + col] * scale;
+      for (int j = 0; j < 8; ++j) {
+        const auto in_row = [&](int row) { return shuffle(diagonal.at[j % 2], 4 * row + j / 2); };
+        const T pivot = in_row(j);
+        const T unscaled[] = {in_row(lane / 4), in_row(own), in_row(own + 1), x.from_column(x.at[0][j % 2], j),
+                              x.from_column(x.at[0][2 + j % 2], j)};
+        const T scale = inverse_root(pivot);
+        if (round / 2 == warp_index() && lane == 0) pivots[8 * round + j] = pivot;
+        solved[j][0] = unscaled[3] * scale;
+        solved[j][1] = unscaled[4] * scale;
         TILE_UNROLL
-        for (int i = k; i < tiles; ++i) {
-          if (k > tile || col > j) own[i][k] = ::fma(-of_rows[i], of_col, own[i][k]);
+        for (int i = 0; i < 2; ++i) {
+          const T factor = -unscaled[1 + i] * scale;
+          diagonal.at[i] = ::fma(unscaled[0] * scale, factor, diagonal.at[i]);
+          TILE_UNROLL
+          for (int side = 0; side < 2; ++side) {
+            x.at[0][2 * side + i] = ::fma(solved[j][side], factor, x.at[0][2 * side + i]);
+            if (own + i == j) results[2 * side + i] = solved[j][side];
+          }
         }
       }
+      TILE_UNROLL
+      for (int side = 0; side < 2; ++side)
+        reinterpret_cast<Pair*>(&finished[2 * warp_index() + side])[lane] = {results[2 * side], results[2 * side + 1]};
+      x.store(results);
     }
+    __syncthreads();
+    x.update(results, solved, finished[round].at, last);
   }
-  __syncthreads();
 
-  T* const scales = columns[0];
+  // The diagonal is rounded only once, so that a square has its exact root.
   if (threadIdx.x < order) {
     const T pivot = pivots[threadIdx.x];
-    scales[threadIdx.x] = inverse_root(pivot);
-    pivots[threadIdx.x] = ::sqrt(pivot);
+    matrix[threadIdx.x * (a.strides[1] + a.strides[2])] = ::sqrt(pivot);
     if (!(pivot > 0 && pivot * 0 == 0)) atomicMin(&failed, static_cast<int>(threadIdx.x));
   }
   __syncthreads();
-  each_element([&](const T& held, T& element, int i, int k) { element = i == k ? pivots[k] : held * scales[k]; });
   if (threadIdx.x == 0 && failed < order && status.data[blockIdx.x] == 0) status.data[blockIdx.x] = first + failed + 1;
 }
 

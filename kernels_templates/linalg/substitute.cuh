@@ -1,8 +1,7 @@
 // Forward substitution with a small triangle, for many right-hand sides. It inverts no block, so it is backward stable.
 #pragma once
 
-#include "linalg/config.cuh"
-#include "threads/collectives.cuh"
+#include "linalg/strip.cuh"
 
 namespace tilemint::kernels {
 
@@ -35,13 +34,10 @@ struct SharedTriangle {
 
 /// Solves l x = b in place, for a lower triangle. An upper one comes with negative strides. Its diagonal is ones with
 /// `is_unit`, or else the reciprocals of `inverse_diagonal` if that is there.
-///
-/// A warp holds 16 right-hand sides as the rows of mma's accumulators, so four lanes share two of them. Each round
-/// solves for eight unknowns, and subtracts their multiples from the later ones, which move up by a tile.
+/// The rows of a Strip are right-hand sides.
 template <class T>
 __global__ void __launch_bounds__(128)
     substitute(Tensor<const T, 3> l, Tensor<T, 3> b, bool is_unit, Tensor<const T> inverse_diagonal) {
-  constexpr int tiles = SharedTriangle<T>::tiles;
   constexpr T boost = sizeof(T) == 8 ? 0x1p64 : 0x1p32;
   __shared__ T inverses[leaf_order];
   __shared__ T boosts[leaf_order];
@@ -53,23 +49,9 @@ __global__ void __launch_bounds__(128)
   const SharedTriangle<T> shared{dynamic_shared<T>()};
   shared.load(triangle, l.strides[1], l.strides[2], order);
 
-  // Element 2 * side + i of a tile is unknown `own` + i of its eight.
-  const int own = lane_index() % 4 * 2;
   const Index first_col = Index{blockIdx.x % across} * sides_in_block + warp_index() * 16;
-  T* addresses[4];
-  int counts[4];  // of the tiles that have the element
-  T x[tiles][4] = {};
-  TILE_UNROLL
-  for (int e = 0; e < 4; ++e) {
-    const Index col = first_col + lane_index() / 4 + e / 2 * 8;
-    addresses[e] = b.data + (batch * b.strides[0] + (own + e % 2) * b.strides[1] + col * b.strides[2]);
-    counts[e] = col < b.cols() ? (order - own - e % 2 + 7) / 8 : 0;
-    const T* element = addresses[e];
-    TILE_UNROLL
-    for (int i = 0; i < tiles; ++i, element += 8 * b.strides[1]) {
-      if (i < counts[e]) x[i][e] = *element;
-    }
-  }
+  Strip<T> x(b.data + (batch * b.strides[0] + first_col * b.strides[2]), b.strides[2], b.strides[1],
+             [&](int side) { return first_col + side < b.cols() ? order : 0; });
 
   // The reciprocal of a subnormal number would overflow, so such a number is scaled first.
   bool is_subnormal = false;
@@ -87,51 +69,28 @@ __global__ void __launch_bounds__(128)
   __syncthreads();
   if (first_col >= b.cols()) return;
 
+  const int own = x.own_col();
+  const int rounds = ceil_div(order, 8);
   TILE_NO_UNROLL
-  for (int round = 0; 8 * round < order; ++round) {
-    const T* const column = shared.tile(round, round);
-    const auto own_rows = [&](int i) { return *reinterpret_cast<const Vector<T, 16>*>(column + 64 * i + 8 * own); };
+  for (int round = 0; round < rounds; ++round) {
+    const T* const factors = shared.tile(round, round);
+    const auto diagonal = *reinterpret_cast<const Vector<T, 16>*>(factors + 8 * own);
     const auto solution = [&](int e) {
-      return x[0][e] * inverses[8 * round + own + e % 2] * boosts[8 * round + own + e % 2];
+      return x.at[0][e] * inverses[8 * round + own + e % 2] * boosts[8 * round + own + e % 2];
     };
-    const Vector<T, 16> diagonal = own_rows(0);
     T solved[8][2];
     TILE_UNROLL
     for (int j = 0; j < 8; ++j) {
       TILE_UNROLL
-      for (int side = 0; side < 2; ++side) {
-        solved[j][side] = shuffle(solution(2 * side + j % 2), lane_index() / 4 * 4 + j / 2);
-        TILE_UNROLL
-        for (int i = 0; i < 2; ++i) {
-          if (own + i > j) x[0][2 * side + i] = ::fma(-diagonal.at[8 * i + j], solved[j][side], x[0][2 * side + i]);
-        }
+      for (int side = 0; side < 2; ++side) solved[j][side] = x.from_column(solution(2 * side + j % 2), j);
+      TILE_UNROLL
+      for (int e = 0; e < 4; ++e) {
+        if (own + e % 2 > j) x.at[0][e] = ::fma(-diagonal.at[e % 2 * 8 + j], solved[j][e / 2], x.at[0][e]);
       }
     }
-    T negated[4];
-    TILE_UNROLL
-    for (int e = 0; e < 4; ++e) {
-      negated[e] = -solution(e);
-      if (round < counts[e]) *addresses[e] = -negated[e];
-      addresses[e] += 8 * b.strides[1];
-    }
-
-    TILE_UNROLL
-    for (int i = 1; i < tiles; ++i) {
-      if (i % 4 == 1 && 8 * (round + i) >= order) break;
-      const int tile = detail::min(i, tiles - 1 - round);
-      if constexpr (sizeof(T) == 8) {
-        multiply_add_16x8x8(x[i - 1], negated,
-                            reinterpret_cast<const Vector<T, 2>*>(column + 64 * tile)[lane_index()].at, x[i]);
-      } else {
-        const Vector<T, 16> factors = own_rows(tile);
-        TILE_UNROLL
-        for (int e = 0; e < 4; ++e) {
-          x[i - 1][e] = x[i][e];
-          TILE_UNROLL
-          for (int j = 0; j < 8; ++j) x[i - 1][e] = ::fma(-factors.at[e % 2 * 8 + j], solved[j][e / 2], x[i - 1][e]);
-        }
-      }
-    }
+    const T results[] = {solution(0), solution(1), solution(2), solution(3)};
+    x.store(results);
+    x.update(results, solved, factors, rounds - 1 - round);
   }
 }
 

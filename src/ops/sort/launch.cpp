@@ -101,7 +101,7 @@ class Sorter {
                  {pass == 0 ? first_keys : keys.at(1 - pass % 2), is_last ? t_.keys_out : keys.at(pass % 2),
                   pass == 0 ? first_values : values.at(1 - pass % 2), is_last ? t_.values_out : values.at(pass % 2),
                   histograms, states, tiles_ / p_.rows, segments_, is_bad(), pass, p_.descending,
-                  to_.target().sm_count * tiling.resident / 2});
+                  to_.target().sm_count * tiling.resident / 4});
     }
   }
 
