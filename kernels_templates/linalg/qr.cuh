@@ -75,8 +75,8 @@ __global__ void __launch_bounds__(256, 1)
   const int exponent = greatest == 0 ? 0 : clamp(::ilogb(greatest), -most_exponent, most_exponent);
   const T scale = ::scalbn(T{1}, -exponent);
 
-  // x is the part of column j below the diagonal, in every lane.
-  Vector<T, 32> x;
+  // x is the slab's part of column j below the diagonal.
+  const Vector<T, 32>& x = columns[warp_index()];
   const auto take_column = [&](int top, int j) {
     T* const column = columns[warp_index()].at;
     panel.share_column(j, column);
@@ -84,7 +84,6 @@ __global__ void __launch_bounds__(256, 1)
       if (lane <= j) column[lane] = 0;
       __syncwarp();
     }
-    x = columns[warp_index()];
   };
   T product = 0;
   const auto add_products = [&](int top, int j) {
