@@ -1,4 +1,4 @@
-// The emulated f64 product, with plain loops in place of its two products of i8.
+// The emulated product of f64, with plain loops in place of its two products of i8.
 #include <numeric>
 
 #include "emulation/measure.cuh"
