@@ -5,6 +5,7 @@
 #include "base/immortal.hpp"
 #include "base/integers.hpp"
 #include "base/once_table.hpp"
+#include "base/tensor/dtype.hpp"
 #include "runtime/repack_warning.hpp"
 
 namespace tilemint::runtime {
@@ -20,17 +21,13 @@ std::int64_t padded_length(std::int64_t length, DType dtype) {
 
 Dims first(const Sizes& sizes, int count) { return std::span(sizes.data(), static_cast<std::size_t>(count)); }
 
-DType bits_of(DType dtype) {
-  const std::size_t bytes = size_of(dtype);
-  return bytes == 1 ? DType::u8 : bytes == 2 ? DType::u16 : bytes == 4 ? DType::u32 : DType::u64;
-}
-
 /// The tensor as raw bits with the contiguous dimension last, and with one copy of each matrix that `model` broadcasts.
 Tensor distinct_rows(const Tensor& tensor, const Tensor& model, bool column_major) {
   Sizes extents{};
   for (int d = 0; d < tensor.rank(); ++d)
     extents[d] = d < tensor.rank() - 2 && model.stride(d) == 0 ? 1 : tensor.extent(d);
-  const Tensor rows(tensor.data(), bits_of(tensor.dtype()), first(extents, tensor.rank()), tensor.strides());
+  const Tensor rows(tensor.data(), unsigned_of(size_of(tensor.dtype())), first(extents, tensor.rank()),
+                    tensor.strides());
   return column_major ? rows.transposed() : rows;
 }
 
@@ -104,10 +101,11 @@ bool leans_column_major(const Tensor& tensor) {
 }
 
 const Kernel& copy_kernel(DType dtype, int rank, bool crosswise) {
-  return immortal<OnceTable<std::tuple<DType, int, bool>, Kernel>>().get({bits_of(dtype), rank, crosswise}, [&] {
-    return builtin_template("#include \"copy.cuh\"")
-        .instantiate("copy", {{"T", bits_of(dtype)}, {"rank", rank}, {"crosswise", crosswise}});
-  });
+  return immortal<OnceTable<std::tuple<DType, int, bool>, Kernel>>().get(
+      {unsigned_of(size_of(dtype)), rank, crosswise}, [&] {
+        return builtin_template("#include \"copy.cuh\"")
+            .instantiate("copy", {{"T", unsigned_of(size_of(dtype))}, {"rank", rank}, {"crosswise", crosswise}});
+      });
 }
 
 std::array<Tensor, 2> copy_operands(const Tensor& from, const Tensor& to, bool column_major) {

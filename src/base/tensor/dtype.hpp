@@ -22,6 +22,10 @@ constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= D
 constexpr bool is_signed_integer(DType dtype) {
   return dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32 || dtype == DType::i64;
 }
+/// Kernels that only move elements take this type, so that one serves all of a size.
+constexpr DType unsigned_of(std::size_t bytes) {
+  return bytes == 8 ? DType::u64 : bytes == 2 ? DType::u16 : bytes == 1 ? DType::u8 : DType::u32;
+}
 /// Of 16 bits or more.
 constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
 /// The 8-bit floats.

@@ -37,7 +37,9 @@ void check_emulation(const GemmProblem& problem) {
 GemmPlan plan_with_emulation(const GemmProblem& problem, const Target& target) {
   if (!product_of(problem).pays(target)) {
     const GemmPlan native = default_plan<Gemm>(native_of(problem), target);
-    const Footprint footprint = ProblemOf<Gemm>(native_of(problem)).footprint(native, target);
+    Footprint footprint;
+    Launches dry_run(target, footprint);
+    Gemm(native_of(problem)).enqueue(native, dry_run);
     if (footprint.scratch_bytes <= static_cast<std::size_t>(problem.scratch_limit)) return native;
   }
   GemmPlan plan = default_plan<Gemm>(fallback_of(problem), target);

@@ -7,11 +7,6 @@ namespace {
 using kernels::radix;
 using kernels::window_size;
 
-/// Payloads are only moved, so one kernel serves all types of a size.
-DType unsigned_of(std::size_t bytes) {
-  return bytes == 8 ? DType::u64 : bytes == 2 ? DType::u16 : bytes == 1 ? DType::u8 : DType::u32;
-}
-
 std::string_view carry_name(Carry carry) {
   return std::array{"nothing", "positions", "values"}.at(static_cast<std::size_t>(carry));
 }
