@@ -38,6 +38,13 @@ void check_has_rows(std::string_view call, const Named& tensor) {
   if (tensor.tensor->rank() == 0) refuse("{}: {} has no dimensions, but needs at least one", call, tensor.name);
 }
 
+void check_same_rows(std::string_view call, const Named& first, const Named& second) {
+  const auto leading = [](const Named& one) { return one.tensor->extents().first(one.tensor->rank() - 1); };
+  if (first.tensor->rank() == second.tensor->rank() && std::ranges::equal(leading(first), leading(second))) return;
+  refuse("{}: {} is {}, and {} is {}; all but their last extents must match", call, first.name,
+         first.tensor->shape_text(), second.name, second.tensor->shape_text());
+}
+
 void check_gradient(std::string_view call, const Named& gradient, const Named& of) {
   if (gradient.tensor == nullptr) return;
   if (of.tensor == nullptr) refuse("{}: there is a {}, but no {}", call, gradient.name, of.name);

@@ -58,6 +58,8 @@ void check_has_rows(std::string_view call, const Named& tensor);
 /// The extents of `tensor` must be those of `model`, without its first `dropped_first` and last `dropped_last`.
 void check_extents(std::string_view call, const Named& tensor, const Named& model, int dropped_first = 0,
                    int dropped_last = 0);
+/// Both have rows, and only the lengths of those may differ.
+void check_same_rows(std::string_view call, const Named& first, const Named& second);
 /// Unless it is left out, it must have the extents and the type of the tensor that it is of, which must be there.
 void check_gradient(std::string_view call, const Named& gradient, const Named& of);
 /// Refuses a problem of more elements than any memory holds.

@@ -116,6 +116,11 @@ inline double bytes_of(const Tensor& tensor) {
   return static_cast<double>(tensor.size()) * static_cast<double>(size_of(tensor.dtype()));
 }
 
+/// Where a segment begins, among so many of nearly equal lengths.
+inline std::int64_t even_offset(std::int64_t elements, std::int64_t segments, std::int64_t segment) {
+  return static_cast<std::int64_t>(static_cast<long double>(elements) * segment / std::max<std::int64_t>(segments, 1));
+}
+
 using Point = std::array<std::int64_t, 3>;
 
 /// The worst of error_at() over the corners of a box, and `count` more points in it; 0 if it is empty.

@@ -76,11 +76,7 @@ struct Bounds {
       p.values = out.size() == 0 ? 0 : dims.extent(1) * dims.extent(2);
       return {p, dims, unsqueezed(sorted, 0)};
     }
-    if (values.rank() != sorted.rank() ||
-        !std::ranges::equal(values.extents().first(leading), sorted.extents().first(leading))) {
-      refuse("{}: sorted is {}, and values is {}; in a batch, all but their last extents must match", p.name(),
-             sorted.shape_text(), values.shape_text());
-    }
+    check_same_rows(p.name(), {"sorted", sorted}, {"values", values});
     MergedDims dims({&out, &values, &sorted}, leading);
     dims.keep(1);
     p.rows = dims.slices() == 0 ? 0 : dims.extent(1);

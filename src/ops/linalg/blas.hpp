@@ -30,7 +30,6 @@ struct Matrices {
   }
   /// What lies from this row and column on.
   [[nodiscard]] Matrices trailing(std::int64_t first) const { return rows(first).cols(first); }
-  [[nodiscard]] Matrices leading(std::int64_t order) const { return rows(0, order).cols(0, order); }
 };
 
 /// The columns that the panels of LU or QR cover. In a wide matrix, what lies beyond them is then aligned.

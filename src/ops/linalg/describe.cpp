@@ -146,14 +146,13 @@ Linalg Linalg::describe(const QrArguments& given) {
   LinalgProblem& p = call.problem();
   if (options.mode > QrMode::r) refuse("qr: {} is no mode", static_cast<int>(options.mode));
   p.mode = options.mode;
-  const std::int64_t inner = p.mode == QrMode::complete ? p.m : p.diagonal();
-  p.k = p.mode == QrMode::r ? 0 : inner;
+  p.k = p.q_cols();
   if (p.mode != QrMode::r) {
-    call.add(out, {"q", given.q}, p.dtype, {p.m, inner});
+    call.add(out, {"q", given.q}, p.dtype, {p.m, p.k});
   } else if (given.q.size() > 0) {
     refuse("qr: with the mode r, q must have no elements, but is {}", given.q.shape_text());
   }
-  call.add(r, {"r", given.r}, p.dtype, {inner, p.n});
+  call.add(r, {"r", given.r}, p.dtype, {p.r_rows(), p.n});
   return call.finished(given.info);
 }
 

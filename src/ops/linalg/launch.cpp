@@ -57,7 +57,7 @@ class RoutineLaunches {
   void qr() {
     const Matrices factors = blas_.scratch(p_.m, p_.n);
     const Tensor tau = to_.scratch(p_.dtype, {p_.batch, p_.diagonal()});
-    const Matrices r = given(Linalg::r, p_.mode == QrMode::complete ? p_.m : p_.diagonal(), p_.n);
+    const Matrices r = given(Linalg::r, p_.r_rows(), p_.n);
     blas_.copy(given(Linalg::a, p_.m, p_.n), factors, MatrixPart::all, status_);
     factor_qr(blas_, factors, tau);
     blas_.copy(factors.rows(0, r.rows()).transposed(), r.transposed(), MatrixPart::lower);

@@ -37,6 +37,9 @@ struct LinalgProblem {
   [[nodiscard]] bool is_solve() const { return !is_factorization() && routine != Routine::ormqr; }
   [[nodiscard]] bool is_square() const { return routine == Routine::cholesky || is_solve(); }
   [[nodiscard]] std::int64_t diagonal() const { return std::min(m, n); }
+  /// These two are of qr.
+  [[nodiscard]] std::int64_t r_rows() const { return mode == QrMode::complete ? m : diagonal(); }
+  [[nodiscard]] std::int64_t q_cols() const { return mode == QrMode::r ? 0 : r_rows(); }
   [[nodiscard]] std::int64_t out_cols() const { return routine < Routine::qr ? n : k; }
   /// Without any, every layout serves as it is.
   [[nodiscard]] bool has_products() const;

@@ -32,7 +32,7 @@ void LinalgProblem::fields(Fields& line) {
   line.required("dtype", dtype);
   if (routine == Routine::qr) {
     line.choice("mode", mode, {"reduced", "complete", "r"});
-    k = mode == QrMode::r ? 0 : mode == QrMode::complete ? m : diagonal();
+    k = q_cols();
   }
   if (routine == Routine::solve_triangular) {
     line.optional("upper", upper, false);

@@ -55,10 +55,7 @@ class Linalg::Reference : public SampleCall {
   Batch a_ = batch_of(p_.m, p_.n, p_.factor, false);
   Batch b_ = batch_of(p_.m, p_.is_factorization() ? 0 : p_.k, {}, false);
   Batch out_ = batch_of(p_.m, p_.out_cols(), p_.result, true);
-  Batch r_ = batch_of(p_.routine != Routine::qr     ? 0
-                      : p_.mode == QrMode::complete ? p_.m
-                                                    : p_.diagonal(),
-                      p_.n, {}, true);
+  Batch r_ = batch_of(p_.routine != Routine::qr ? 0 : p_.r_rows(), p_.n, {}, true);
   DType vector_type_ = p_.routine == Routine::lu_factor || p_.routine == Routine::lu_solve ? DType::i32 : p_.dtype;
   SampleRows& vector_ = p_.is_factorization() ? output(vector_type_, p_.batch, p_.diagonal())
                                               : input(vector_type_, p_.batch, p_.diagonal());

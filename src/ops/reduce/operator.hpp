@@ -66,7 +66,7 @@ class OperatorReference : public SampleCall {
   OperatorProblem p;
 
  private:
-  [[nodiscard]] std::int64_t bound(std::int64_t segment) const;
+  [[nodiscard]] std::int64_t bound(std::int64_t segment) const { return even_offset(p.cols, count_, segment); }
 
   std::int64_t count_ = p.has_offsets() ? p.segments : p.rows;
   const SampleRows& x_ =

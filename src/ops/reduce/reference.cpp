@@ -50,10 +50,6 @@ OperatorReference::OperatorReference(const OperatorProblem& problem, StreamRef s
   offsets_.assign([&](std::int64_t j) { return static_cast<double>(bound(j)); }, p.segments + 1);
 }
 
-std::int64_t OperatorReference::bound(std::int64_t segment) const {
-  return static_cast<std::int64_t>(static_cast<long double>(p.cols) * segment / std::max<std::int64_t>(count_, 1));
-}
-
 Tensor OperatorReference::x() const {
   return p.has_offsets() ? x_.row() : p.crosswise ? x_.tensor().transposed() : x_.tensor();
 }

@@ -40,11 +40,7 @@ class Sort::Reference : public SampleCall {
   }
 
  private:
-  /// The segments are about equally long.
-  [[nodiscard]] std::int64_t bound(std::int64_t segment) const {
-    return static_cast<std::int64_t>(static_cast<long double>(p_.cols) * segment /
-                                     std::max<std::int64_t>(p_.segments, 1));
-  }
+  [[nodiscard]] std::int64_t bound(std::int64_t segment) const { return even_offset(p_.cols, p_.segments, segment); }
 
   SortProblem p_;
   const SampleRows& keys_ = input(p_.dtype, p_.rows, p_.cols);

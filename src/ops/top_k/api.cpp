@@ -36,10 +36,7 @@ void TopKProblem::check() const {
 TopK TopK::describe(const TopKArguments& given) {
   const auto& [x, values, indices, options] = given;
   check_has_rows("top_k", {"x", x});
-  if (values.rank() != x.rank() ||
-      !std::ranges::equal(values.extents().first(x.rank() - 1), x.extents().first(x.rank() - 1)))
-    refuse("top_k: x is {}, and values is {}; all but their last extents must match", x.shape_text(),
-           values.shape_text());
+  check_same_rows("top_k", {"x", x}, {"values", values});
   check_type("top_k", {"values", values}, x.dtype());
   check_extents("top_k", {"indices", indices}, {"values", values});
   MergedDims dims({&x, &values, &indices}, x.rank() - 1);
