@@ -19,7 +19,7 @@ target_compile_features(tilemint_tile INTERFACE cxx_std_20)
 
 # The library's insides, which the tests reach too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(cli|helper|python)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(cli|cli/selftest|helper|python)/[^/]*$")
 add_library(tilemint_objects OBJECT ${sources} "${generated}/embedded.cpp")
 set(helper_files channel exit_gate fail file_handle filesystem format imports interrupt shared_library spawn subprocess text # of base
   file_hooks host_guard linker_library messages nvrtc_library perform request) # of compiler
@@ -58,7 +58,7 @@ target_include_directories(tilemint_helper PRIVATE "${PROJECT_SOURCE_DIR}/includ
 target_link_libraries(tilemint_helper PRIVATE tilemint_fmt_headers Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(tilemint tilemint_helper)
 
-file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tilemint_program ${program_sources} "$<FILTER:$<TARGET_OBJECTS:tilemint_objects>,INCLUDE,/format\\.cpp>")
 set_target_properties(tilemint_program PROPERTIES OUTPUT_NAME tilemint)
 target_include_directories(tilemint_program PRIVATE .)

@@ -48,6 +48,15 @@ target_link_libraries(mock_driver PUBLIC tilemint_cuda_headers)
 set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_driver")
 
+# See support/other_card.cpp. An empty library stands in for the real driver while it is linked.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(real_driver SHARED "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+set_target_properties(real_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+add_library(other_card SHARED support/other_card.cpp)
+target_link_libraries(other_card PRIVATE tilemint_cuda_headers -Wl,--no-as-needed real_driver ${CMAKE_DL_LIBS})
+set_target_properties(other_card PROPERTIES CXX_VISIBILITY_PRESET default SKIP_BUILD_RPATH ON
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mock_driver")
+
 add_library(faults SHARED support/faults.cpp)
 target_compile_options(faults PRIVATE -U_FORTIFY_SOURCE)
 add_library(profiler SHARED support/profiler.cpp)
@@ -156,7 +165,5 @@ foreach(program gpu_tests example_cpp example_c example_layer)
   tilemint_add_test(${program} GPU COMMAND ${program})
 endforeach()
 tilemint_add_test(gpu_tests_portable GPU COMMAND gpu_tests ENVIRONMENT TILEMINT_LOWERING=portable)
-tilemint_add_test(gpu_tests_mma_sync GPU COMMAND gpu_tests --filenames-as-tags
-  "[#edges_test],[#examples_test],[#layouts_test],[#model_examples_test],[#primitives_test],[#products_test]"
-  ENVIRONMENT TILEMINT_LOWERING=mma_sync)
+tilemint_add_test(gpu_tests_mma_sync GPU COMMAND gpu_tests ENVIRONMENT TILEMINT_LOWERING=mma_sync)
 tilemint_add_test(gpu_tests_sanitized GPU COMMAND sh tests/support/sanitize.sh $<TARGET_FILE:gpu_tests> "[sanitize]")

@@ -13,8 +13,10 @@ struct TILEMINT_API Target {
   int sm_count = 0;        ///< The multiprocessors that the work may use.
   int shared_bytes = 0;    ///< The most shared memory that one block can have.
   int cluster_blocks = 8;  ///< The largest cluster size, where there are clusters. It is less on some partitions.
+  bool is_family =
+      false;  ///< From sm_100 on: the code is for the later GPUs of its major version too, as in "sm_100f".
 
-  /// "sm_80", "sm_90a" and so on, standing for the best-known card of that kind. "sm_90a:114" is such a card
+  /// "sm_80", "sm_90a", "sm_100f" and so on, standing for the best-known card of that kind. "sm_90a:114" is such a card
   /// with 114 multiprocessors.
   static Target named(std::string_view name);
 

@@ -15,6 +15,7 @@ struct attention {
   static constexpr bool looks_ahead = layout == KvLayout::dense;
   static constexpr bool scans_ranges = layout != KvLayout::dense || decltype(Mod::masks)::scans_ranges;
   static constexpr bool queues_work = AttentionScheduler<tiling, layout>::queues_work;
+  static constexpr int warps = tiling.warps;
   static constexpr int resident_blocks = tiling.resident;
 
   // The types of the two products. The second is never of fp8, whose weights and sums would be too coarse.

@@ -27,6 +27,7 @@ struct AttentionTiling {
   bool chunked = false;
   bool whole_heads = false;      ///< With GQA packing: q and out are aligned, and their heads have the sizes above.
   bool gathers_queries = false;  ///< With GQA packing: the loader copies them, and not the math warps.
+  int warps = 0;                 ///< With 0, each has 16 rows; see `warps` of a kernel.
 
   /// With any strides and alignment.
   [[nodiscard]] constexpr bool takes_any_queries() const { return pack_gqa && !gathers_queries; }

@@ -4,6 +4,7 @@
 // `spreads` says how each extra is broadcast, and `swapped` that the kernel computes the transposed product.
 #pragma once
 
+#include "gemm/gelu.cuh"
 #include "quantize/scales.cuh"
 
 namespace tilemint::kernels {
@@ -41,19 +42,16 @@ TILE_INLINE float scaled(float x, float factor) {
 
 TILE_INLINE float relu(float x) { return x < 0.0F ? 0.0F : x; }
 TILE_INLINE float silu(float x) { return scaled(x, fast_sigmoid(x)); }
-/// x Phi(x) is relu(x) - |x| Phi(-|x|). The polynomial is a minimax fit of that Phi's logarithm, which makes it right
-/// to 6e-8, as erff would, in a third of the instructions.
 TILE_INLINE float gelu(float x) {
-  const float size = ::fminf(::fabsf(x), 16);
-  float power = -1.10964288e-06F;
-  const float terms[] = {1.92567295e-05F, -9.55476789e-05F, -0.000338714453F, 0.0072986749F,
-                         -0.0526357442F,  -0.459170938F,    -1.15110838F,     -1.0F};
+  const float size = ::fminf(::fabsf(x), gelu_limit);
+  float power = gelu_terms[0];
   TILE_UNROLL
-  for (const float term : terms) power = ::fmaf(power, size, term);
+  for (int i = 1; i <= gelu_degree; ++i) power = ::fmaf(power, size, gelu_terms[i]);
   return ::fmaf(-size, approximate::exp2(power), relu(x));
 }
-/// (1 + tanh(y)) / 2 is sigmoid(2y).
-TILE_INLINE float gelu_tanh(float x) { return scaled(x, fast_sigmoid(x * ::fmaf(0.07135481F * x, x, 1.59576912F))); }
+TILE_INLINE float gelu_tanh(float x) {
+  return scaled(x, fast_sigmoid(x * ::fmaf(gelu_tanh_cubic * x, x, gelu_tanh_linear)));
+}
 
 TILE_INLINE double scaled(double x, double factor) {
 #if TILE_ON_GPU

@@ -79,8 +79,8 @@ TILE_INLINE auto block_scales(Position at, const auto&... scales) {
 template <Tiling tiling, Layout layout>
 struct GemmTraits {
   static constexpr Shape shape{tiling.m, tiling.n};
-  static constexpr bool splits =
-      tiling.cluster() == 1 && tiling.overlap != Overlap::ping_pong && !layout.long_sums && layout.norm == Norm::none;
+  static constexpr bool splits = tiling.cluster() == 1 && tiling.overlap != Overlap::ping_pong && !layout.long_sums &&
+                                 layout.norm == Norm::none && (TILE_HAS_WGMMA || tiling.m < 256);
   static constexpr bool whole_rows = layout.norm != Norm::none;
   static constexpr Overlap overlap = tiling.overlap;
   static constexpr bool looks_ahead = layout.schedule == Schedule::all;

@@ -9,12 +9,15 @@
 #undef tile
 
 #undef TILE_DEBUG
-#undef TILE_HOPPER
+#undef TILE_HAS_TMA
+#undef TILE_HAS_WGMMA
 #undef TILE_INLINE
 #undef TILE_MAY_ALIAS
 #undef TILE_NO_UNROLL
 #undef TILE_ON_GPU
 #undef TILE_OUTLINE
 #undef TILE_SHARED_BYTES
+#undef TILE_TMA
 #undef TILE_UNROLL
+#undef TILE_WGMMA
 #endif

@@ -11,7 +11,7 @@ template <class Block>
 class AsyncMatmuls {
  public:
   TILE_INLINE explicit AsyncMatmuls(Block /*block*/) {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (Block::computes) warpgroup_ = Block::Plan::warp() / 4;
 #endif
   }
@@ -35,7 +35,7 @@ class AsyncMatmuls {
   TILE_INLINE auto wait([[maybe_unused]] Results&... results) const {
     static_assert((detail::is_tile<Results> && ...) && pending >= 0 && pending <= 7,
                   "wait<pending>() takes results of AsyncMatmuls, and leaves at most 7 pending");
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (Block::computes) {
       ptx::wgmma_wait<pending>();
       (lowering::fence_operand(results), ...);
@@ -46,7 +46,7 @@ class AsyncMatmuls {
   /// A hint to compute this tile of float now. ptxas would otherwise put that off until after the next wait.
   template <class ATile>
   TILE_INLINE void compute_now([[maybe_unused]] const ATile& tile) const {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (Block::computes) {
       u32 all = 0;
       detail::each_register<ATile>([&](int i, int j) { all |= bit_cast<u32>(tile.registers.at[i][j]); });
@@ -62,7 +62,7 @@ class AsyncMatmuls {
     static_assert(detail::check_product<Acc, Left, Right>());
     static_assert(detail::is_half<typename Right::Element>, "AsyncMatmuls multiply bf16 or f16");
     if constexpr (Block::computes) {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
       if constexpr (add) lowering::fence_operand(acc);
       lowering::issue_wgmma<add>(acc, lowering::left_operand<Acc>(left), right, warpgroup_);
 #else
@@ -80,7 +80,7 @@ template <class Block>
 class Turns {
  public:
   TILE_INLINE explicit Turns(Block /*block*/) {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (applies()) {
       warpgroup_ = Block::Plan::warp() / 4;
       if (warpgroup_ == 1) give();
@@ -93,19 +93,19 @@ class Turns {
   }
 
   TILE_INLINE void take() const {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (applies()) ptx::named_barrier(lowering::first_ping_pong_barrier + warpgroup_, 256);
 #endif
   }
 
   TILE_INLINE void give() const {
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
     if constexpr (applies()) ptx::named_barrier_arrive(lowering::first_ping_pong_barrier + 1 - warpgroup_, 256);
 #endif
   }
 
  private:
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
   static constexpr bool applies() {
     if constexpr (Block::computes) return Block::Plan::warpgroups == 2 && !Block::Plan::ping_pongs;
     return false;

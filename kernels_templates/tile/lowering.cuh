@@ -7,7 +7,7 @@
 #include "tile/host/launch.hpp"
 #elif !TILE_HAS_TMA
 #include "tile/arch/sm80.cuh"
-#elif TILE_MMA_SYNC
+#elif !TILE_HAS_WGMMA
 #include "tile/arch/sm120.cuh"
 #else
 #include "tile/arch/sm90.cuh"

@@ -210,9 +210,11 @@ template <class AnInput, class To = typename AnInput::Element>
 using Gathered =
     detail::Operand<typename detail::FormatOf<AnInput>::template WithAddressing<detail::Addressing::gathered, To>>;
 
-/// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. Hopper then fetches
-/// it once for all of them; other lowerings ignore the hint.
+/// An Input of which `Down` x `Across` neighbouring blocks of tiles() always load the same tile. TMA then fetches it
+/// once for all of them, where it can multicast; elsewhere the hint is ignored.
 template <class AnInput, int Down, int Across = 1>
-using Multicast = detail::Operand<typename detail::FormatOf<AnInput>::template WithMulticast<Down, Across>>;
+using Multicast =
+    detail::Operand<typename detail::FormatOf<AnInput>::template WithMulticast<(detail::drops_multicast ? 1 : Down),
+                                                                               (detail::drops_multicast ? 1 : Across)>>;
 
 }  // namespace tile

@@ -93,7 +93,7 @@ constexpr bool check_product() {
       layout.across == 1 || Acc::cols % (8 * layout.across * layout.groups) == 0,
       "the warpgroups that stand side by side cannot divide this sum; make it with with_shape<rows, cols>(block)");
   static_assert(
-      !TILE_HAS_TMA || TILE_MMA_SYNC || is_same_v<SumOf<T>, T> ||
+      !TILE_HAS_WGMMA || is_same_v<SumOf<T>, T> ||
           Acc::cols / layout.across <= (Acc::Block::Signature::warpgroups == 3 ? 192 : 256),
       "a warpgroup has at most 256 columns of a product, or 192 if there are three; 64 x 512 needs 'warps = 8'");
   if constexpr (is_tile<Left>) {

@@ -6,7 +6,7 @@
 #include "tile/reshape.cuh"
 #include "tile/softmax.cuh"
 
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
 #include "tile/mma/wgmma/wide_chain.cuh"
 #endif
 
@@ -29,7 +29,7 @@ TILE_INLINE auto wide_chain(Acc& acc, const Left& left, ARing& ring, const Scrat
   static_assert(check_ring_use<Block>());
   const auto of_scores = first_warpgroup<keys>(Block{});
   const auto second_of = [](const auto&... tiles) { return columns<0, Acc::cols>((tiles, ...)); };
-#if TILE_HAS_TMA && !TILE_MMA_SYNC
+#if TILE_HAS_WGMMA
   if constexpr (Block::computes) {
     const auto work = [&](int number, const auto& scores) { return between(steps[number], scores); };
     lowering::wide_chain<TileIn<decltype(first_warpgroup<keys>(Block{})), float, 0, 0>>(

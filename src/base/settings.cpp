@@ -108,7 +108,7 @@ constexpr std::array<Rule, 20> rules{{
      [](Settings& s, Text value) { s.tileiras_time = read_seconds(value); }},
     {"lowering", "TILEMINT_LOWERING", "native",
      [](Settings& s, Text value) {
-       s.lowering = static_cast<Lowering>(read_choice(value, {"native", "portable", "mma_sync"}));
+       s.lowering = static_cast<Lowering>(read_choice(value, {"native", "portable", "mma_sync", "cuda_tile"}));
      }},
     {"emulation", "TILEMINT_EMULATION", "performant",
      [](Settings& s, Text value) {

@@ -11,8 +11,9 @@ namespace tilemint {
 enum class Jit { wait, background, off };
 enum class Tune { off, cached, on };
 
-/// On Hopper. `mma_sync` keeps TMA, and multiplies as the portable lowering does.
-enum class Lowering { native, portable, mma_sync };
+/// `mma_sync` keeps TMA, and multiplies as the portable lowering does. `cuda_tile` is native, except that a problem
+/// with plans in that dialect takes one.
+enum class Lowering { native, portable, mma_sync, cuda_tile };
 
 /// Whether `emulate` applies only where it is faster, or to every product.
 enum class Emulation { performant, eager };

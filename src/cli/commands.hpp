@@ -36,6 +36,7 @@ struct Request {
   std::string cubin;
   std::string bundle;
   std::string size;
+  std::string report = "tilemint-selftest.json";
   std::optional<double> seconds;
   int device = 0;
   bool with_tuning = false;
@@ -65,6 +66,8 @@ class Progress {
 /// Lets SIGINT, SIGTERM and SIGHUP interrupt the library, which then removes its unfinished files and ends its helpers.
 /// The program still ends by that signal, within a second.
 void end_cleanly_on_signals();
+/// Ends it now, if one has come.
+void end_if_signalled();
 
 /// Throws if a setting has a bad value.
 void check_settings();
@@ -72,6 +75,7 @@ void check_settings();
 int info(const Request& request);
 int compile(const Request& request);
 int run(const Request& request);
+int selftest(const Request& request);
 int tune(const Request& request);
 int cache(const Request& request, std::string_view verb);
 

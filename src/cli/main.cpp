@@ -56,12 +56,17 @@ int parse_and_run(int count, char** words) {
       app.add_subcommand("run", "Run problems on random inputs, check the results and time them");
   CLI::App* const tune_command =
       app.add_subcommand("tune", "Find and store the fastest plans for problems on this GPU");
+  CLI::App* const selftest_command =
+      app.add_subcommand("selftest", "Check every operation on this GPU, and write a report");
+  selftest_command->add_option("--report", request.report, "Where to write it")
+      ->type_name("FILE")
+      ->capture_default_str();
   CLI::App* const cache_command = add_cache_command(app, request);
   for (CLI::App* command : {compile_command, run_command, tune_command}) {
     command->add_option("problem", request.words, "A problem line, such as: gemm m=4096 n=4096 k=4096 dtype=bf16");
     command->add_option("--list", request.list, "A file of problem lines, or a bundle")->type_name("FILE");
   }
-  for (CLI::App* command : {info_command, compile_command, run_command, tune_command})
+  for (CLI::App* command : {info_command, compile_command, run_command, tune_command, selftest_command})
     command->add_flag("--json", request.json, "Print JSON");
   const auto add_repeated = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
     return compile_command->add_option(name, values, help + "; may be repeated")->allow_extra_args(false);
@@ -76,7 +81,7 @@ int parse_and_run(int count, char** words) {
       ->needs(source);
   add_repeated("--target", request.targets, "Such as sm_90a, instead of the first GPU")->type_name("TARGET");
   compile_command->add_option("--cubin", request.cubin, "Write the main kernel's cubin here")->type_name("FILE");
-  for (CLI::App* command : {run_command, tune_command})
+  for (CLI::App* command : {run_command, tune_command, selftest_command})
     command->add_option("--device", request.device, "The GPU's index");
   tune_command->add_option("--seconds", request.seconds, "The budget for each problem")->check(CLI::Range(0.0, 1e6));
 
@@ -91,6 +96,7 @@ int parse_and_run(int count, char** words) {
   if (compile_command->parsed()) return compile(request);
   if (run_command->parsed()) return run(request);
   if (tune_command->parsed()) return tune(request);
+  if (selftest_command->parsed()) return selftest(request);
   if (cache_command->parsed()) return cache(request, cache_command->get_subcommands().at(0)->get_name());
   fmt::print(stderr, "{}", app.help());
   return 2;

@@ -26,6 +26,8 @@ void note_signal(int number) {
 
 }  // namespace
 
+void end_if_signalled() { end_by_signal(); }
+
 void end_cleanly_on_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction action {};

@@ -6,8 +6,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <set>
-#include <unordered_map>
 
 #include "base/text.hpp"
 
@@ -27,12 +25,6 @@ T read_at(std::string_view bytes, std::uint64_t offset) {
   return value;
 }
 
-/// Only where read_at has found something.
-template <class T>
-void write_at(std::string& bytes, std::uint64_t offset, const T& value) {
-  std::memcpy(&bytes[offset], &value, sizeof value);
-}
-
 std::string_view name_at(std::string_view names, std::size_t offset) {
   const std::string_view rest = names.substr(std::min(offset, names.size()));
   return rest.substr(0, rest.find('\0'));
@@ -43,8 +35,9 @@ struct Elf {
   std::string_view bytes;
   Elf64_Ehdr header = read_at<Elf64_Ehdr>(bytes, 0);
 
-  [[nodiscard]] std::uint64_t place_of(std::size_t index) const { return header.e_shoff + index * sizeof(Elf64_Shdr); }
-  [[nodiscard]] Elf64_Shdr section(std::size_t index) const { return read_at<Elf64_Shdr>(bytes, place_of(index)); }
+  [[nodiscard]] Elf64_Shdr section(std::size_t index) const {
+    return read_at<Elf64_Shdr>(bytes, header.e_shoff + index * sizeof(Elf64_Shdr));
+  }
   [[nodiscard]] std::string_view contents(std::size_t index) const {
     return part_of(bytes, section(index).sh_offset, section(index).sh_size);
   }
@@ -52,47 +45,18 @@ struct Elf {
     return name_at(contents(header.e_shstrndx), section(index).sh_name);
   }
 
-  /// Calls `f(number, symbol, name, offset in the file)`.
+  /// Calls `f(number, symbol, name)`.
   template <class F>
   void for_each_symbol(F f) const {
     for (std::size_t index = 0; index < header.e_shnum; ++index) {
       if (section(index).sh_type != SHT_SYMTAB) continue;
       for (std::size_t i = 0; i < contents(index).size() / sizeof(Elf64_Sym); ++i) {
-        const std::uint64_t offset = section(index).sh_offset + i * sizeof(Elf64_Sym);
-        const auto symbol = read_at<Elf64_Sym>(bytes, offset);
-        f(i, symbol, name_at(contents(section(index).sh_link), symbol.st_name), offset);
+        const auto symbol = read_at<Elf64_Sym>(contents(index), i * sizeof(Elf64_Sym));
+        f(i, symbol, name_at(contents(section(index).sh_link), symbol.st_name));
       }
     }
   }
 };
-
-/// How often each name of the library's own namespaces stands in the text.
-std::unordered_map<std::string_view, int> count_own_names(std::string_view ptx) {
-  std::unordered_map<std::string_view, int> counts;
-  for (std::size_t at = ptx.find("_ZN"); at != std::string_view::npos; at = ptx.find("_ZN", at)) {
-    const std::size_t begin = at;
-    while (at < ptx.size() && is_word_character(ptx[at])) ++at;
-    const std::string_view name = ptx.substr(begin, at - begin);
-    if (name.starts_with("_ZN4tile") || name.find("8tilemint") != std::string_view::npos) ++counts[name];
-  }
-  return counts;
-}
-
-void drop_relocations(std::string& cubin, std::size_t index, const std::set<std::size_t>& symbols) {
-  const Elf elf{cubin};
-  Elf64_Shdr section = elf.section(index);
-  if (section.sh_type != SHT_REL && section.sh_type != SHT_RELA) return;
-  const std::size_t size = section.sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
-  const std::string_view all = elf.contents(index);
-  std::string kept;
-  for (std::size_t at = 0; at < all.size(); at += size) {
-    if (!symbols.contains(ELF64_R_SYM(read_at<Elf64_Rel>(all, at).r_info))) kept += all.substr(at, size);
-  }
-  if (kept.size() == all.size()) return;
-  cubin.replace(section.sh_offset, kept.size(), kept);
-  section.sh_size = kept.size();
-  write_at(cubin, elf.place_of(index), section);
-}
 
 /// NVRTC puts what has internal linkage into namespaces of its own making.
 std::string source_name_of(const std::string& symbol) {
@@ -118,7 +82,7 @@ int number_before(std::string_view log, std::size_t from, std::string_view words
 std::optional<std::string_view> read_variable(std::string_view cubin, std::string_view name) {
   const Elf elf{cubin};
   std::optional<std::string_view> found;
-  elf.for_each_symbol([&](std::size_t, const Elf64_Sym& symbol, std::string_view its_name, std::uint64_t) {
+  elf.for_each_symbol([&](std::size_t, const Elf64_Sym& symbol, std::string_view its_name) {
     const std::string_view value = part_of(elf.contents(symbol.st_shndx), symbol.st_value, symbol.st_size);
     if (its_name == name && !value.empty()) found = value;
   });
@@ -128,29 +92,13 @@ std::optional<std::string_view> read_variable(std::string_view cubin, std::strin
 std::vector<CubinVariable> variables_in(std::string_view cubin) {
   const Elf elf{cubin};
   std::vector<CubinVariable> variables;
-  elf.for_each_symbol([&](std::size_t, const Elf64_Sym& symbol, std::string_view name, std::uint64_t) {
+  elf.for_each_symbol([&](std::size_t, const Elf64_Sym& symbol, std::string_view name) {
     const std::string_view section = elf.name_of(symbol.st_shndx);
     const bool is_constant = section == ".nv.constant3";
     if (ELF64_ST_TYPE(symbol.st_info) == STT_SECTION || !(is_constant || section.starts_with(".nv.global"))) return;
     variables.push_back({source_name_of(std::string(name)), std::string(name), symbol.st_size, is_constant});
   });
   return variables;
-}
-
-void drop_unused_constants(std::string& cubin, std::string_view ptx) {
-  const Elf elf{cubin};
-  for (std::size_t index = 0; index < elf.header.e_shnum; ++index) {
-    if (elf.name_of(index).starts_with(".nv.merc")) return;  // a second copy of the tables, in a private format
-  }
-  auto counts = count_own_names(ptx);
-  std::set<std::size_t> dropped;
-  elf.for_each_symbol([&](std::size_t number, const Elf64_Sym& symbol, std::string_view name, std::uint64_t offset) {
-    if (symbol.st_info != ELF64_ST_INFO(STB_LOCAL, STT_OBJECT) || counts[name] != 1) return;
-    if (!elf.name_of(symbol.st_shndx).starts_with(".nv.global")) return;
-    dropped.insert(number);
-    write_at(cubin, offset, Elf64_Sym{});  // blank, so that the others keep their numbers
-  });
-  for (std::size_t index = 0; index < elf.header.e_shnum; ++index) drop_relocations(cubin, index, dropped);
 }
 
 ResourceUsage read_usage(std::string_view log, const std::string& symbol) {
@@ -166,7 +114,7 @@ std::optional<ResourceUsage> usage_in_cubin(std::string_view cubin, std::string_
   constexpr int sized = 4, frame_size = 0x11, register_count = 0x2f;
   const Elf elf{cubin};
   std::optional<std::size_t> kernel;
-  elf.for_each_symbol([&](std::size_t number, const Elf64_Sym&, std::string_view name, std::uint64_t) {
+  elf.for_each_symbol([&](std::size_t number, const Elf64_Sym&, std::string_view name) {
     if (name == symbol) kernel = number;
   });
   if (!kernel) return std::nullopt;

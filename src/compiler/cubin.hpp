@@ -1,4 +1,4 @@
-// What the library reads or changes in a cubin, and reads in ptxas's report.
+// What the library reads in a cubin, and in ptxas's report.
 #pragma once
 
 #include <optional>
@@ -27,10 +27,6 @@ struct CubinVariable {
 };
 
 std::vector<CubinVariable> variables_in(std::string_view cubin);
-
-/// NVRTC makes a variable in device memory of each constexpr member that a kernel's templates have, some hundreds in
-/// all, and the driver holds up every launch while it sets them up. This drops those that the PTX only defines.
-void drop_unused_constants(std::string& cubin, std::string_view ptx);
 
 struct ResourceUsage {
   int registers = 0;

@@ -52,7 +52,9 @@ bool configures_compiler(std::string_view macro) {
 }
 
 std::vector<std::string> all_options(const Job& job) {
-  std::vector<std::string> options{"-arch=" + job.target.name(), "-default-device",
+  std::string architecture = job.target.name();
+  if (job.stops_at_ptx) architecture.replace(0, 2, "compute");
+  std::vector<std::string> options{"-arch=" + architecture, "-default-device",
                                    fmt::format("-I{}", virtual_include_folder)};
   if (std::ranges::none_of(job.options, sets_standard)) options.emplace_back("-std=c++20");
   if (job.for_linking) {
@@ -82,7 +84,7 @@ Error with_advice(const Error& error) {
   return advice.empty() ? error : Error(error.status(), fmt::format("{}\n{}", message, advice));
 }
 
-Output run_nvrtc(const Job& job, bool only_preprocesses) {
+Output run_nvrtc(const Job& job, bool only_preprocesses, std::string ptx = "") {
   VirtualFiles files(job.includes, {job.language_macros, job.source_folder, only_preprocesses});
   const std::string text = whole_text(job);
   const CompileRequest request{files_of(job.includes->toolkit()),
@@ -91,11 +93,12 @@ Output run_nvrtc(const Job& job, bool only_preprocesses) {
                                std::string(virtual_entry),
                                files.entry_text(text),
                                job.name_expression,
-                               is_for_assembler(job) ? "" : job.controls,
+                               is_for_assembler(job) || job.stops_at_ptx ? "" : job.controls,
                                job.for_linking,
                                all_options(job),
                                files.included_by_entry(text),
-                               only_preprocesses};
+                               only_preprocesses,
+                               std::move(ptx)};
   try {
     return submit(request, task_of("compile", job), [&](const std::string& path) { return files.read(path); });
   } catch (const Error& error) {
@@ -154,6 +157,18 @@ Output compile(const Job& job) {
       if (amended.text.size() == size && !was_minimal) throw;
     }
   }
+}
+
+// NVRTC takes no PTX, but its ptxas takes further files. So this compiles an empty source, with the same options.
+Output assemble_ptx(const Job& job, std::string ptx) {
+  Job empty{.name = job.name,
+            .text = "",
+            .includes = job.includes,
+            .target = job.target,
+            .options = job.options,
+            .controls = job.controls};
+  if (std::ranges::count(empty.options, "--minimal") == 0) empty.options.emplace_back("--minimal");
+  return run_nvrtc(empty, false, std::move(ptx));
 }
 
 std::optional<Outline> preprocess(const Job& job) {

@@ -17,6 +17,7 @@ struct Job {
   std::string language_macros{};  ///< Lines of #define, which only a source that includes the language sees.
   std::string name_expression{};  ///< An expression whose symbol is wanted, if any.
   bool for_linking = false;       ///< Make LTO-IR instead of a cubin.
+  bool stops_at_ptx = false;      ///< Make no cubin yet; see assemble_ptx().
   std::string controls{};         ///< The bytes of a control file for ptxas, if any.
   fs::path source_folder{};  ///< Unless it is empty, sources that have no file get one there, for line information.
 };
@@ -35,6 +36,9 @@ std::string task_of(std::string_view verb, const Job& job);
 
 /// Any number of compiles may run at once.
 Output compile(const Job& job);
+
+/// Makes the cubin of the PTX that the job compiled to, after a change to that.
+Output assemble_ptx(const Job& job, std::string ptx);
 
 /// The outline of the job's text as the preprocessor leaves it. Null if this NVRTC does not give that.
 std::optional<Outline> preprocess(const Job& job);

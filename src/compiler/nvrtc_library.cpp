@@ -90,6 +90,9 @@ const Nvrtc& load(const NvrtcFiles& files) {
 }
 
 void check_target(const Nvrtc& nvrtc, const std::string& target) {
+  if (target.ends_with('f') && nvrtc.version.number() < Version{12, 9}.number())
+    fail(Status::no_compiler, "NVRTC {} cannot compile for {}: a family needs 12.9 or newer", nvrtc.version.text(),
+         target);
   if (std::ranges::count(nvrtc.capabilities, std::stoi(target.substr(3))) > 0) return;
   std::vector<std::string> known;
   for (const int capability : nvrtc.capabilities) known.push_back(std::to_string(capability));
@@ -125,6 +128,8 @@ Output compile_here(const CompileRequest& request, const ReadFile& read) {
   std::optional<FileInMemory> controls;
   if (!request.controls.empty())
     options.push_back("--ptxas-options=--apply-controls=" + controls.emplace(request.controls).path());
+  std::optional<FileInMemory> ptx;
+  if (!request.ptx.empty()) options.push_back("--ptxas-options=" + ptx.emplace(request.ptx).path());
   // NVRTC has no option of its own for this, but passes these on to its front end. It then fails, with an empty log.
   std::optional<FileInMemory> preprocessed;
   if (request.only_preprocesses)
@@ -137,6 +142,8 @@ Output compile_here(const CompileRequest& request, const ReadFile& read) {
   hooks.rethrow();
   Output output;
   output.log = shorten_log(as_text(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)));
+  for (std::size_t at = 0; ptx && (at = output.log.find(ptx->path())) != std::string::npos;)
+    output.log.replace(at, ptx->path().size(), "PTX");
   if (preprocessed && output.log.find("): error") == std::string::npos &&
       output.log.find("): catastrophic error") == std::string::npos)
     return {.code = read_file(preprocessed->path())};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/text.hpp"
 
@@ -72,7 +73,29 @@ std::vector<Instruction> signed_instructions(std::string_view ptx) {
   return found;
 }
 
+/// How often each mangled name of the library's own namespaces stands in the text.
+std::unordered_map<std::string_view, int> count_own_names(std::string_view ptx) {
+  std::unordered_map<std::string_view, int> counts;
+  for (std::size_t at = 0; (at = ptx.find("_ZN", at)) != std::string_view::npos;) {
+    const std::string_view name = leading_identifier(ptx.substr(at));
+    at += name.size();
+    if (name.starts_with("_ZN4tile") || name.find("8tilemint") != std::string_view::npos) ++counts[name];
+  }
+  return counts;
+}
+
 }  // namespace
+
+std::string without_unused_constants(std::string_view ptx) {
+  auto counts = count_own_names(ptx);
+  std::string kept;
+  for (const std::string_view line : split(ptx, "\n")) {
+    const std::size_t name = line.find(" _ZN");
+    const bool defines = line.starts_with(".global ") && line.ends_with(';') && name < line.find('=');
+    if (!defines || counts[leading_identifier(line.substr(name + 1))] != 1) kept.append(line) += '\n';
+  }
+  return kept;
+}
 
 std::optional<std::string> with_safe_negations(std::string_view ptx) {
   if (ptx.find("neg.s32") == std::string_view::npos) return std::nullopt;

@@ -26,6 +26,11 @@ class PtxReach {
   std::set<std::string_view> words_;
 };
 
+/// NVRTC makes a variable in device memory of each constexpr member that a kernel's templates have, some hundreds in
+/// all, and the driver holds up every launch while it sets them up. This leaves out those of the library's own
+/// namespaces that nothing uses.
+std::string without_unused_constants(std::string_view ptx);
+
 /// From sm_90 on, ptxas fuses two integer maxima or minima into one instruction, and loses the negation of an operand:
 /// max(max(a, -b), c) gives max(a, b, c). If the PTX has such a pair, this gives it with those negations spelled in a
 /// way that ptxas keeps.

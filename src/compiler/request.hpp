@@ -12,7 +12,7 @@
 namespace tilemint::compiler {
 
 /// What a helper says first. It changes whenever the messages below do.
-inline constexpr std::string_view helper_greeting = "tilemint-compiler 4";
+inline constexpr std::string_view helper_greeting = "tilemint-compiler 5";
 
 struct NvrtcFiles {
   fs::path library;
@@ -45,10 +45,11 @@ struct CompileRequest {
   std::vector<std::string> options{};
   std::vector<VirtualFile> files{};  ///< Those that are sure to be wanted, which saves asking for them.
   bool only_preprocesses = false;    ///< The Output's code is then the text; or empty, if this NVRTC does not give it.
+  std::string ptx{};                 ///< A module that NVRTC's ptxas assembles along with the text's own.
 
   static auto fields(auto& r) {
     return std::tie(r.nvrtc, r.name, r.target, r.path, r.text, r.name_expression, r.controls, r.for_linking, r.options,
-                    r.files, r.only_preprocesses);
+                    r.files, r.only_preprocesses, r.ptx);
   }
 };
 

@@ -82,7 +82,7 @@ void Launches::launch(KernelRef kernel, Grid grid, std::initializer_list<Argumen
        .block = {static_cast<unsigned>(grid.threads)},
        .shared_bytes = static_cast<unsigned>(grid.shared_bytes),
        .cluster = {static_cast<unsigned>(grid.cluster)},
-       .dependent_launch = target_.capability >= 90 && !grid.is_cooperative,
+       .dependent_launch = target_.capability >= 90 && !grid.is_cooperative && !kernel.loaded->code.is_cuda_tile,
        .cooperative = grid.is_cooperative},
       arguments, more);
 }

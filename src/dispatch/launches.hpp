@@ -28,7 +28,7 @@ struct KernelRef {
   [[nodiscard]] std::int64_t tile_cols() const { return loaded == nullptr ? 1 : loaded->description.tile_cols; }
 };
 
-/// For a thread-level kernel, which waits for the one before it by itself.
+/// For a thread-level kernel, which waits for the one before it by itself; or one in CUDA Tile, with 1 thread.
 struct Grid {
   std::int64_t blocks;
   int threads;

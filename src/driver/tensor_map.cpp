@@ -20,6 +20,13 @@ CUtensorMapDataType map_type_of(DType dtype) {
   }
 }
 
+/// Drivers up to CUDA 13.1 set a bit for tensors of under 128 KiB with which Blackwell may fault. Hopper ignores it.
+void clear_bit_of_small_tensor(CUtensorMap& map, const TensorMapShape& shape) {
+  std::uint64_t bytes = shape.extents[0] * size_of(shape.dtype);
+  for (unsigned d = 1; d < shape.rank; ++d) bytes += (shape.extents[d] - 1) * shape.stride_bytes[d];
+  if (api().version <= 13010 && bytes < 128 * 1024) map.opaque[85 / 64] &= ~(std::uint64_t{1} << 85 % 64);
+}
+
 }  // namespace
 
 void encode_tensor_map(void* map, const TensorMapShape& shape) {
@@ -36,6 +43,7 @@ void encode_tensor_map(void* map, const TensorMapShape& shape) {
                                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a tensor to TMA");
+  clear_bit_of_small_tensor(aligned, shape);
   std::memcpy(map, &aligned, sizeof aligned);
 }
 

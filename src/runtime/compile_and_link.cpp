@@ -27,7 +27,7 @@ class Compilation {
     try {
       find_outline();
       choose_instance();
-      return finish(generate_code());
+      return finish(job_.for_linking ? compile_and_link() : compile_alone());
     } catch (const Error& error) {
       if (job_.includes) Dump(job_, request_.key(inputs_)).write("log", error.what());
       throw;
@@ -88,13 +88,19 @@ class Compilation {
       job_.options.push_back(fmt::format("{}--lineinfo", compiler::assembler_prefix));
   }
 
-  compiler::Output generate_code() {
-    compiler::Output compiled = compiler::compile(job_);
-    if (!job_.for_linking) {
-      if (may_lose_negations()) keep_negations(compiled, {{LinkInput::Kind::ptx, compiled.ptx, job_.name}});
-      return compiled;
-    }
+  compiler::Output compile_alone() {
+    // A user's plain kernel has few constants of ours, which are not worth a second call of NVRTC.
+    job_.stops_at_ptx = !inputs_.instance.uses_cuda_tile && (kernel_.source->is_builtin || !inputs_.instance.is_plain);
+    compiler::Output output = compiler::compile(job_);
+    const auto safe = may_lose_negations() ? compiler::with_safe_negations(output.ptx) : std::nullopt;
+    if (!job_.stops_at_ptx && !safe) return output;
+    output.ptx = compiler::without_unused_constants(safe ? *safe : output.ptx);
+    replace_cubin(output, compiler::assemble_ptx(job_, output.ptx), safe.has_value());
+    return output;
+  }
 
+  compiler::Output compile_and_link() {
+    compiler::Output compiled = compiler::compile(job_);
     std::vector<LinkInput> parts{{LinkInput::Kind::lto_ir, std::move(compiled.code), job_.name}};
     auto sources = kernel_.linked_sources.begin();
     for (LinkInput input : kernel_.options.link) {
@@ -140,11 +146,14 @@ class Compilation {
         are_changed = true;
       }
     }
-    if (!are_changed) return;
-    compiler::Output assembled = compiler::reassemble(job_, modules);
+    if (are_changed) replace_cubin(output, compiler::reassemble(job_, modules), true);
+  }
+
+  static void replace_cubin(compiler::Output& output, compiler::Output assembled, bool for_negations) {
     output.code = std::move(assembled.code);
-    output.log = output.log.substr(0, std::min(output.log.find("ptxas "), output.log.find("info    :"))) +
-                 "reassembled, so that ptxas keeps the negations in its maxima and minima\n" + assembled.log;
+    output.log.resize(std::min({output.log.find("ptxas "), output.log.find("info    :"), output.log.size()}));
+    if (for_negations) output.log += "reassembled, so that ptxas keeps the negations in its maxima and minima\n";
+    output.log += assembled.log;
   }
 
   /// NVRTC's own cubin has only the description.
@@ -204,7 +213,6 @@ class Compilation {
       assemble_into(result, output.tile_ir);
     } else {
       dump.write("ptx", output.ptx);
-      compiler::drop_unused_constants(output.code, output.ptx);
       result.usage = compiler::read_usage(result.log, result.symbol);
       result.cubin = std::move(output.code);
       if (!kernel_.source->is_builtin) analyse(result, job_.for_linking ? linked_ptx_ : output.ptx);

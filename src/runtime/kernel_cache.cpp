@@ -1,7 +1,9 @@
 #include "runtime/kernel_cache.hpp"
 
+#include <ranges>
 #include <utility>
 
+#include "base/cards.hpp"
 #include "base/counters.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
@@ -106,15 +108,34 @@ cache::ProcessLock lock_for_compiling(const KernelRequest& request) {
   return lock;
 }
 
-FoundKernel load_or_compile(const KernelRequest& request, bool& compiled) {
+/// What was compiled for a family that has this target, as sm_100f has sm_103a.
+std::optional<FoundKernel> find_in_family(const KernelRequest& request, Variant variant) {
+  for (const Card& card : known_cards() | std::views::reverse) {
+    Target family = request.target();
+    if (card.capability < 100 || card.capability / 10 != family.capability / 10 ||
+        card.capability > family.capability || family.is_family)
+      continue;
+    family.capability = card.capability;
+    family.is_family = true;
+    const KernelRequest of_family(request.kernel(), family, variant);
+    auto found = KernelSearch(of_family).find();
+    if (const auto inputs = found ? request.repeat(found->kernel.manifest) : std::nullopt)
+      return FoundKernel{request.key(*inputs), std::move(found->kernel)};
+  }
+  return std::nullopt;
+}
+
+FoundKernel load_or_compile(const KernelRequest& request, Variant variant, bool& compiled) {
   const Settings& now = settings();
   const compiler::Job& job = request.job();
   const bool names_paths = !job.source_folder.empty();  // of this machine, so such a cubin is never stored
   KernelSearch search(request);
-  if (auto found = names_paths ? std::nullopt : search.find()) {
+  std::optional<FoundKernel> stored = names_paths ? std::nullopt : search.find();
+  if (!stored && !names_paths) stored = find_in_family(request, variant);
+  if (stored) {
     ++live_counters.hits;
     log(LogLevel::debug, "found {} for {} in the cache", job.name, job.target.name());
-    return std::move(*found);
+    return std::move(*stored);
   }
   ++live_counters.misses;
   if (now.jit == Jit::off && names_paths)
@@ -146,10 +167,10 @@ ProblemScope::~ProblemScope() { current_scope = outer_; }
 
 Variant variant_of(const KernelState& kernel) {
   const Settings& now = settings();
-  return {.lowering = now.lowering, .debug = now.debug || kernel.options.debug, .line_info = now.line_info};
+  return {.lowering = now.lowering == Lowering::cuda_tile ? Lowering::native : now.lowering,
+          .debug = now.debug || kernel.options.debug,
+          .line_info = now.line_info};
 }
-
-bool uses_hopper(const Target& target) { return target.capability == 90 && settings().lowering != Lowering::portable; }
 
 const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& target, Variant variant, bool& compiled) {
   if (target.capability < 80) fail(Status::no_device, "{} is too old: kernels need sm_80 or later", target.name());
@@ -157,7 +178,7 @@ const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& ta
   auto& memory = immortal<InMemory>();
   const std::lock_guard lock(memory.mutex_for(request));
   if (const CompiledKernel* const known = memory.find(request)) return *known;
-  const CompiledKernel& result = memory.add(request, load_or_compile(request, compiled));
+  const CompiledKernel& result = memory.add(request, load_or_compile(request, variant, compiled));
   immortal<ByOwnKey>().get(result.key.text(), [&] { return &result; });
   return result;
 }

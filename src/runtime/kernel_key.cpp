@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/os/interrupt.hpp"
-#include "base/settings.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::runtime {
 namespace {
@@ -19,17 +19,16 @@ fs::path source_folder() {
 }
 
 compiler::Job job_for(const detail::KernelState& kernel, const Target& target, Variant variant) {
-  compiler::Job job{.name = kernel.shown_name,
-                    .text = "",
-                    .target = target,
-                    .options = kernel.options.compiler_options,
-                    .language_macros =
-                        fmt::format("#define TILE_SHARED_BYTES {}\n#define TILE_HOPPER {:d}\n#define TILE_DEBUG {:d}\n",
-                                    target.shared_bytes,
-                                    target.capability == 90 && variant.lowering != Lowering::portable, variant.debug) +
-                        (variant.lowering == Lowering::mma_sync ? "#define TILE_MMA_SYNC 1\n" : ""),
-                    .for_linking = !kernel.options.link.empty(),
-                    .controls = kernel.options.controls};
+  compiler::Job job{
+      .name = kernel.shown_name,
+      .text = "",
+      .target = target,
+      .options = kernel.options.compiler_options,
+      .language_macros = fmt::format(
+          "#define TILE_SHARED_BYTES {}\n#define TILE_TMA {:d}\n#define TILE_WGMMA {:d}\n#define TILE_DEBUG {:d}\n",
+          target.shared_bytes, uses_tma(target, variant.lowering), uses_wgmma(target, variant.lowering), variant.debug),
+      .for_linking = !kernel.options.link.empty(),
+      .controls = kernel.options.controls};
   if (variant.line_info) {
     job.options.emplace_back("-lineinfo");
     job.source_folder = source_folder();

@@ -5,7 +5,7 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "ops/attention/reference.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 #include "support/attention_case.hpp"
 #include "support/compare.hpp"
 #include "support/gpu.hpp"
@@ -210,7 +210,7 @@ TEST_CASE_METHOD(Cases, "a short decode is right in clusters of every size", "[a
   add({.batch = 2, .heads = 2, .queries = 8, .keys = 5, .dim = 128, .causal = true});
   for (OnDevice& c : cases) {
     const auto plans = ops::short_decode_plans(c.problem(), stream().target());
-    CHECK(plans.size() == (runtime::uses_hopper(stream().target()) ? 4 : 0));
+    CHECK(plans.size() == (runtime::uses_tma(stream().target()) ? 4 : 0));
     for (const auto& [plan, time] : plans) {
       CAPTURE(plan.name());
       c.refill(random);

@@ -117,7 +117,7 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
       const ops::TileGrid grid = ops::grid_of(problem, plan);
       REQUIRE(grid.down * plan.tiling.m >= (plan.swapped ? problem.n : problem.m));
       REQUIRE(grid.across * plan.tiling.n >= (plan.swapped ? problem.m : problem.n));
-      REQUIRE(plan.split * plan.tiling.cluster() <= (plan.hopper ? 8 : 1));
+      REQUIRE(plan.split * plan.tiling.cluster() <= (plan.uses_tma ? 8 : 1));
       REQUIRE(test::footprint<ops::Gemm>(problem, plan, target).scratch_bytes % 256 == 0);
     }
   }

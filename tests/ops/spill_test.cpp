@@ -1,4 +1,5 @@
-// Compiles the built-in kernels for every target. TILEMINT_TEST_FULL=1 widens the sample to every tiling.
+// Compiles a sample of the built-in kernels for each kind of target. TILEMINT_TEST_FULL=1 widens it to every tiling
+// and every target.
 #include <algorithm>
 #include <cstdlib>
 #include <set>
@@ -11,6 +12,7 @@
 #include "support/parallel.hpp"
 #include "support/plans.hpp"
 #include "support/sandbox.hpp"
+#include "tilemint/info.hpp"
 
 bool can_run_tests() {
   // The key covers every input, so a cache that the caller names is safe, and saves minutes.
@@ -28,6 +30,11 @@ using ops::GemmProblem;
 // Few tiles and a long k, so that the candidates include those that divide k.
 GemmProblem problem_with(const std::string& fields) {
   return ops::read_problem<ops::Gemm>("gemm m=256 n=256 k=16384 " + fields);
+}
+
+bool is_full() {
+  const char* const full = std::getenv("TILEMINT_TEST_FULL");
+  return full != nullptr && std::string_view(full) == "1";
 }
 
 bool is_whole(const GemmPlan& plan) { return plan.parts == 1; }
@@ -76,7 +83,6 @@ class Sample {
       INFO(binary.log);
       CHECK_FALSE(test::contains(binary.log, {"C75"}));
       CHECK_FALSE(test::contains(binary.log, {"ptxas warning"}));
-      CHECK_FALSE(test::contains(binary.log, {"reassembled"}));  // which would need nvJitLink
     }
   }
 
@@ -165,8 +171,7 @@ void check_target(std::string_view name) {
                   name == "sm_90a"));
   if (name == "sm_80" || name == "sm_90a") sample.add_lines("gemm m=8192 n=8192 k=8192 dtype=f64 emulate=1");
 
-  const char* const full = std::getenv("TILEMINT_TEST_FULL");
-  if (full != nullptr && std::string_view(full) == "1") {
+  if (is_full()) {
     for (const char* fields :
          {"dtype=bf16 layout=nt", "dtype=bf16 layout=nn", "dtype=bf16 layout=tn", "dtype=bf16 layout=tt",
           "dtype=tf32 layout=nn", "dtype=f32", "dtype=bf16 epilogue=swiglu", "dtype=bf16 unaligned=o",
@@ -200,5 +205,11 @@ TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_80", "[sm_80
 TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_86", "[sm_86]") { check_target("sm_86"); }
 TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_89", "[sm_89]") { check_target("sm_89"); }
 TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_90a", "[sm_90a]") { check_target("sm_90a"); }
-TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_100", "[sm_100]") { check_target("sm_100"); }
-TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_120", "[sm_120]") { check_target("sm_120"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_100a", "[sm_100a]") { check_target("sm_100a"); }
+TEST_CASE("no built-in kernel spills or draws a C75xx message on sm_120a", "[sm_120a]") { check_target("sm_120a"); }
+
+TEST_CASE("nor on the other targets that this NVRTC knows", "[others]") {
+  const auto [name, first_nvrtc] = GENERATE(table<std::string, std::string>(
+      {{"sm_87", "12.8"}, {"sm_103a", "12.9"}, {"sm_110a", "13.0"}, {"sm_121a", "12.9"}}));
+  if (is_full() && nvrtc_info().version >= first_nvrtc) check_target(name);
+}

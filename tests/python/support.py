@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TILEMINT_BUILD") or ROOT / "build").resolve()
 LIBRARY = Path(os.environ.get("TILEMINT_LIBRARY") or BUILD / "lib/libtilemint.so.0").resolve()
 PROGRAM = BUILD / "bin/tilemint"
+CUDA_TILE = Path(os.environ.get("TILEMINT_TEST_CUDA_TILE") or ROOT / ".deps/cuda-tile")
+DISASSEMBLER = ROOT / ".deps/nvdisasm/nvidia/cu13/bin/nvdisasm"
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 MOCK_DRIVER = {
@@ -47,6 +49,12 @@ def python(*words, **options):
 
 def origin(result):
     return json.loads(result.stdout)["from"]
+
+
+def opcodes_in(cubin):
+    if not DISASSEMBLER.is_file():
+        pytest.skip(f"{DISASSEMBLER} is not installed")
+    return set(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w+)", run(DISASSEMBLER, "-c", cubin).stdout))
 
 
 def entries_in(cache):

@@ -2,18 +2,15 @@
 
 import json
 import math
-import os
 import struct
 import time
-from pathlib import Path
 
 import pytest
 
 import mock_driver
 import tilemint
-from support import ROOT, cannot_run, entries_in, origin, program
+from support import CUDA_TILE, ROOT, cannot_run, entries_in, origin, program
 
-TOOLCHAIN = Path(os.environ.get("TILEMINT_TEST_CUDA_TILE") or ROOT / ".deps/cuda-tile")
 BUNDLE = ROOT / "build/cuda_tile.bundle"
 EXAMPLES = ROOT / "examples/cuda_tile"
 COPY = """
@@ -29,10 +26,10 @@ __global__ void plain(int* x) { *x = 1; }
 
 @pytest.fixture
 def toolchain(monkeypatch):
-    if not TOOLCHAIN.is_dir():
-        pytest.skip(f"{TOOLCHAIN} is not installed")
-    monkeypatch.setenv("TILEMINT_TOOLKIT", str(TOOLCHAIN))
-    return TOOLCHAIN / "nvidia/cu13"
+    if not CUDA_TILE.is_dir():
+        pytest.skip(f"{CUDA_TILE} is not installed")
+    monkeypatch.setenv("TILEMINT_TOOLKIT", str(CUDA_TILE))
+    return CUDA_TILE / "nvidia/cu13"
 
 
 @pytest.fixture
@@ -97,7 +94,7 @@ def test_a_bundle_serves_a_machine_without_the_toolchain(toolchain, cache, copy,
 
 def test_the_toolchain_is_found_behind_an_nvrtc_that_cannot_serve(toolchain, copy, tmp_path):
     first = installation(tmp_path / "first", toolchain, leave_out="bin/tileiras").removesuffix(":only")
-    info = json.loads(program("info", "--json", TILEMINT_TOOLKIT=f"{first}:{TOOLCHAIN}").stdout)
+    info = json.loads(program("info", "--json", TILEMINT_TOOLKIT=f"{first}:{CUDA_TILE}").stdout)
     assert info["nvrtc"]["path"].startswith(first)
     assert info["tileiras"]["path"] == str(toolchain / "bin/tileiras")
     assert info["tileiras"]["version"] == info["nvrtc"]["version"]
@@ -214,9 +211,9 @@ def test_the_tuner_searches_sizes_and_levels_and_notes_the_assembler(toolchain, 
 @pytest.fixture
 def example():
     """From the bundle of bench/tilemint_bench/dialect_kernels.py if there is one, so that it is what gets tested."""
-    if not BUNDLE.exists() and not TOOLCHAIN.is_dir():
-        cannot_run(f"there is neither {BUNDLE} nor {TOOLCHAIN}")
-    settings = {"cache_path": BUNDLE, "jit": "off"} if BUNDLE.exists() else {"toolkit": TOOLCHAIN}
+    if not BUNDLE.exists() and not CUDA_TILE.is_dir():
+        cannot_run(f"there is neither {BUNDLE} nor {CUDA_TILE}")
+    settings = {"cache_path": BUNDLE, "jit": "off"} if BUNDLE.exists() else {"toolkit": CUDA_TILE}
     tilemint.configure(**settings)
     yield lambda name, **arguments: tilemint.Template.from_file(EXAMPLES / f"{name}.cuh").instantiate(name, **arguments)
     tilemint.configure(**dict.fromkeys(settings))

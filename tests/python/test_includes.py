@@ -211,7 +211,7 @@ def test_thrust_is_refused_as_host_code():
 
 
 def test_a_plain_kernel_sees_nothing_of_the_language(cache, tmp_path):
-    text = "#ifdef TILE_HOPPER\n#error\n#endif\nint tile, tilemint_tile, TILE_INLINE;\n#define N 1" + KERNEL
+    text = "#ifdef TILE_TMA\n#error\n#endif\nint tile, tilemint_tile, TILE_INLINE;\n#define N 1" + KERNEL
     compile_file(write(tmp_path / "k.cu", text))
     (entry,) = entries_in(cache)
     assert b"instance/plain.cuh" in entry.read_bytes() and b"tile/core" not in entry.read_bytes()

@@ -1,4 +1,5 @@
-// TMA and mma.sync, as sm_120 has them. The loader runs ahead by itself, so the loops are plain.
+// The mma_sync lowering, for sm_100 and later: TMA and mma.sync. The loader runs ahead by itself, and the warps do not
+// wait for one another, so the loops are plain. Double-buffered fragments gain 3% on Hopper, and make wide tiles spill.
 #pragma once
 
 #include "tile/load/tma/combine.cuh"
@@ -10,8 +11,9 @@ namespace tile::lowering {
 
 template <class Left, class Right, class Acc, class ARing, class LoadsOf>
 TILE_INLINE void accumulate(Acc& acc, ARing& ring, int count, LoadsOf loads_of) {
-  for_each<typename Acc::Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
-    if constexpr (Acc::Block::computes) multiply<true>(acc, left, Right{right.address});
+  using Block = typename Acc::Block;
+  for_each<Block>(ring, count, loads_of, [&](int, const Left& left, const auto& right, const auto&...) {
+    if constexpr (Block::computes) multiply<true>(acc, left, Right{right.address});
   });
 }
 

@@ -1,12 +1,17 @@
 // The portable lowering, for sm_80 and later: cp.async and mma.sync. One role does both, so its loops weave the two.
 #pragma once
 
+#include "tile/gpu/store.cuh"
 #include "tile/load/cp_async/pipeline.cuh"
-#include "tile/load/cp_async/store.cuh"
 // These loops need a way to load.
 #include "tile/mma/mma_sync/loops.cuh"
 
 namespace tile::lowering {
+
+template <bool adds, class TileRef, class ATile>
+TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
+  store_from_registers<adds>(ref, tile);
+}
 
 /// Fragments are double-buffered: each slice of k is read from shared memory while the one before it is
 /// multiplied, across stages too. The copies for a later stage are spread between the slices.
@@ -70,16 +75,30 @@ TILE_INLINE void chain(const Chain& chain, Acc& acc, const Left& left, Firsts& f
   const auto stage_of = []<class ARing>(const ARing& ring, int number) {
     return static_cast<u32>(ring.stage + number) % ARing::template stages<Block>;
   };
+  const auto fetch_step = [&]<bool tests_edges>(int number) {
+    const auto fetch_tile = [&](const auto& ring, const auto& loads_of) {
+      if (number >= chain.count) return;
+      const auto loads = loads_of(number);
+      if (tests_edges && are_whole(loads)) return load_stage<Block, tests_edges>(ring, stage_of(ring, number), loads);
+      load_stage<Block>(ring, stage_of(ring, number), loads);
+    };
+    fetch_tile(firsts, chain.first_of);
+    fetch_tile(seconds, chain.second_of);
+    ptx::copy_commit();
+  };
+  // Warps of 32 rows have much to copy, and a branch in their loop would cost them registers that they do not have.
+  constexpr bool is_tall = Acc::RowSide::count > 2 && ahead > 0;
+  if constexpr (is_tall) {
+    __syncthreads();
+    TILE_NO_UNROLL
+    for (int number = 0; number < ahead; ++number) fetch_step.template operator()<false>(number);
+  }
   // The steps before 0 only load.
   TILE_NO_UNROLL
-  for (int number = -ahead; number < chain.count; ++number) {
+  for (int number = is_tall ? 0 : -ahead; number < chain.count; ++number) {
     if (ahead > 0 && number >= 0) ptx::copy_wait<detail::max(ahead - 1, 0)>();
     if (number >= 0 || number == -ahead) __syncthreads();
-    if (number + ahead < chain.count) {
-      load_stage<Block>(firsts, stage_of(firsts, number + ahead), chain.first_of(number + ahead));
-      load_stage<Block>(seconds, stage_of(seconds, number + ahead), chain.second_of(number + ahead));
-    }
-    ptx::copy_commit();
+    fetch_step.template operator()<(is_tall && Acc::cols <= 64)>(number + ahead);
     if constexpr (ahead == 0) {
       ptx::copy_wait<0>();
       __syncthreads();

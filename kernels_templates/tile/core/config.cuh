@@ -26,24 +26,27 @@
 #include <string>
 #endif
 
-// The library defines TILE_SHARED_BYTES (the target's limit for one block), TILE_HOPPER, TILE_MMA_SYNC and TILE_DEBUG.
-#ifndef TILE_HOPPER
-#define TILE_HOPPER 0
-#endif
-#ifndef TILE_MMA_SYNC
-#define TILE_MMA_SYNC 0
-#endif
+// The library defines TILE_SHARED_BYTES (the target's limit for one block), TILE_TMA, TILE_WGMMA and TILE_DEBUG.
 #ifndef TILE_DEBUG
 #define TILE_DEBUG 0
 #endif
 
-#if TILE_ON_GPU && TILE_HOPPER && !defined(TILE_PORTABLE)
-#define TILE_HAS_TMA 1
+#if TILE_ON_GPU && !defined(TILE_PORTABLE)
+#define TILE_HAS_TMA TILE_TMA
+#define TILE_HAS_WGMMA TILE_WGMMA
 #else
 #define TILE_HAS_TMA 0
+#define TILE_HAS_WGMMA 0
 #endif
 
 namespace tile::detail {
+
+/// sm_120 has TMA, but multicasts only through a slow subroutine.
+#if TILE_HAS_TMA && __CUDA_ARCH__ >= 1200
+inline constexpr bool drops_multicast = true;
+#else
+inline constexpr bool drops_multicast = false;
+#endif
 
 /// A rule that only the host lowering can afford to check.
 TILE_INLINE void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* message) {

@@ -91,9 +91,14 @@ TILE_INLINE u32 movmatrix(u32 word) {
 }
 
 /// Writes 16 bytes to distributed shared memory, and counts them on an mbarrier of the block that gets them.
-template <class Word>
-TILE_INLINE void st_async(u32 to, const Word* four, u32 barrier) {
-  const auto word = [&](int i) { return bit_cast<float>(four[i]); };
+template <class T>
+TILE_INLINE void st_async(u32 to, const T* from, u32 barrier) {
+  const auto word = [&](int i) {
+    if constexpr (sizeof(T) == 4)
+      return bit_cast<float>(from[i]);
+    else
+      return bit_cast<float>(static_cast<u32>(bit_cast<u64>(from[i / 2]) >> i % 2 * 32));
+  };
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
       "r"(barrier), "f"(word(0)), "f"(word(1)), "f"(word(2)), "f"(word(3))

@@ -25,30 +25,31 @@ TILE_INLINE void tma_prefetch(const void* map, const int (&at)[5]) {
                "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));
 }
 
+/// The destination is named as the block's own: for any in the cluster, sm_120 would call a subroutine.
 TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[3], u32 barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::
-          "r"(to),
+      "cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(
+          to),
       "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2])
       : "memory");
 }
 TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      "cp.async.bulk.tensor.5d.shared::cta.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
       "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");
 }
 TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[3], u32 barrier, u64 policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      "cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1, {%4, %5, %6}], [%2], %3;" ::"r"(to),
       "l"(map), "r"(barrier), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2])
       : "memory");
 }
 TILE_INLINE void tma_load(u32 to, const void* map, const int (&at)[5], u32 barrier, u64 policy) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      "cp.async.bulk.tensor.5d.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1, {%4, %5, %6, %7, %8}], [%2], %3;" ::"r"(to),
       "l"(map), "r"(barrier), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
       : "memory");

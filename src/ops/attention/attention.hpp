@@ -16,6 +16,7 @@ struct Attention {
   static Attention describe(const AttentionArguments& given);
   static Plans<AttentionPlan> plans(const AttentionProblem& problem, const Target& target, Search search);
   void enqueue(const AttentionPlan& plan, Launches& to) const;
+  void enqueue_cuda_tile(const AttentionTiling& tiling, const Tensor& lse, Launches& to) const;
 
   /// As [batch, heads, tokens, dim].
   [[nodiscard]] Tensor view(Role role) const;

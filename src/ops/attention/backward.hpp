@@ -20,6 +20,7 @@ struct BackwardProblem {
 /// kernels_templates/attention/backward/schedule.cuh has the terms.
 struct BackwardPlan {
   kernels::BackwardTiling tiling;
+  bool is_portable = false;  ///< The main kernel takes that lowering, though the target has another.
   std::int64_t parts = 1;
   std::int64_t band = 1;
   std::int64_t steps = 1;

@@ -99,13 +99,14 @@ class BackwardLaunches {
   }
 
   void multiply(const Tensor& grad_k, const Tensor& grad_v) const {
-    const bool staged = t_.staged;
-    const KernelRef kernel = to_.main_kernel(
-        "attention/backward/kernel.cuh",
-        "attention_backward<{}, {}, BackwardTiling{{.keys={}, .queries={}, .dim={}, .value_dim={}, .warps={}, "
-        ".stages={}, .staged={}, .ragged={}, .chunked={}}}, BackwardScores<ScoreOptions{{{}}}, {}>>",
-        type_, plan_.parts > 1 ? device_name_of(DType::f32) : type_, t_.keys, t_.queries, t_.dim, t_.value_dim,
-        t_.warps, t_.stages, staged, t_.ragged, t_.chunked, score_options_of(p_, false), mask_type_of(p_));
+    const KernelRef kernel = to_.main_kernel([&] {
+      const std::string name = fmt::format(
+          "attention_backward<{}, {}, BackwardTiling{{.keys={}, .queries={}, .dim={}, .value_dim={}, .warps={}, "
+          ".stages={}, .staged={}, .ragged={}, .chunked={}}}, BackwardScores<ScoreOptions{{{}}}, {}>>",
+          type_, plan_.parts > 1 ? device_name_of(DType::f32) : type_, t_.keys, t_.queries, t_.dim, t_.value_dim,
+          t_.warps, t_.stages, t_.staged, t_.ragged, t_.chunked, score_options_of(p_, false), mask_type_of(p_));
+      return built_in_kernel("attention/backward/kernel.cuh", name, {.portable = plan_.is_portable});
+    });
     const Tensor q = operand(Role::q, "q", given_.q);
     const Tensor k = operand(Role::k, "k", given_.k);
     const Tensor v = operand(Role::v, "v", given_.v);

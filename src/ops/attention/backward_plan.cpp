@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "ops/attention/backward.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -16,7 +16,7 @@ int shared_bytes_of(const BackwardTiling& t, bool has_tma) {
 }
 
 /// The first that fits, of those whose accumulators a thread can hold.
-BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& target) {
+BackwardPlan with_tiling(const BackwardProblem& problem, const Target& target) {
   const AttentionProblem& p = problem.forward;
   const auto dim = static_cast<int>(round_up(p.dim, 64));
   const auto value_dim = static_cast<int>(round_up(p.value_dim, 64));
@@ -29,12 +29,16 @@ BackwardTiling backward_tiling(const BackwardProblem& problem, const Target& tar
                            p.ragged_queries, p.chunk > 0});
     }
   };
-  if (dim + value_dim <= 128 && is_plain && runtime::uses_hopper(target)) add(128, 128, 8);
+  if (dim + value_dim <= 128 && is_plain && runtime::uses_wgmma(target)) add(128, 128, 8);
   if (dim + value_dim <= 256 && dim <= 128) add(128, 64, 8);
   add(64, 64, 8);
   add(64, 32, 8);
-  for (const BackwardTiling& tiling : tilings) {
-    if (shared_bytes_of(tiling, runtime::uses_hopper(target)) <= target.shared_bytes) return tiling;
+  // With a loader, the tiles of dQ take shared memory too, which a small card may have only without.
+  for (const bool has_tma : {runtime::uses_tma(target), false}) {
+    for (const BackwardTiling& tiling : tilings) {
+      if (shared_bytes_of(tiling, has_tma) <= target.shared_bytes)
+        return {tiling, has_tma != runtime::uses_tma(target)};
+    }
   }
   refuse("attention_backward: heads of {} and {} need more than the {} KiB of shared memory that {} has for a block",
          p.dim, p.value_dim, target.shared_bytes / 1024, target.name());
@@ -67,7 +71,7 @@ std::int64_t parts_for(const AttentionProblem& p, std::int64_t items, std::int64
 Plans<BackwardPlan> AttentionBackward::plans(const BackwardProblem& problem, const Target& target, Search search) {
   if (search.kind != Search::usual) return {};
   const AttentionProblem& p = problem.forward;
-  BackwardPlan plan{backward_tiling(problem, target)};
+  BackwardPlan plan = with_tiling(problem, target);
   const std::int64_t tiles = slots_of(p.keys, plan.tiling.keys, p.ragged_keys, p.batch);
   const std::int64_t queries = p.ragged_queries ? p.queries / std::max<std::int64_t>(p.batch, 1) : p.queries;
   const std::int64_t seeing = std::min(queries, p.before() + p.after() + plan.tiling.keys);

@@ -1,6 +1,6 @@
 #include "ops/attention/attention.hpp"
 #include "ops/attention/sequences.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -43,6 +43,7 @@ const Kernel& attention_kernel(const AttentionProblem& p, const AttentionTiling&
   add(tiling, t.chunked, "chunked", true);
   add(tiling, t.whole_heads, "whole_heads", true);
   add(tiling, t.gathers_queries, "gathers_queries", true);
+  add(tiling, t.warps != 0, "warps", t.warps);
   const std::string options = score_options_of(p, p.skips_tiles());
   const std::string name = fmt::format(
       "attention{}<AttentionTypes<{}, {}, {}, {}{}>, AttentionTiling{{{}}}, KvLayout::{}, ScoreMod<ScoreOptions{{{}}}, "
@@ -81,6 +82,10 @@ class AttentionLaunches {
         v_(p_.widened_bytes() > 0 ? widened_values() : input(Role::v, p_.key_rows() > 0)),
         out_(call.view(Role::o)),
         lse_(options_.lse ? by_head(unsqueezed(*options_.lse, options_.lse->rank())) : absent(4)) {
+    if (plan.main.cuda_tile) {
+      call.enqueue_cuda_tile(plan.main.tiling, lse_, to);
+      return;
+    }
     if (plan.main.cluster > 0) {
       enqueue_short_decode(plan.main);
       return;

@@ -2,8 +2,9 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "dispatch/cuda_tile.hpp"
 #include "ops/attention/attention.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -40,13 +41,12 @@ struct Workload {
   }
 };
 
-/// A multiprocessor's time for a step, at its full rate, where a sequence has so many tiles of queries. The rates are
-/// those of an H200. Other cards matter only by their proportions.
+/// A multiprocessor's time for a step, at its full rate, where a sequence has so many tiles of queries.
 double step_microseconds(const AttentionProblem& p, const AttentionTiling& tiling, std::int64_t tiles,
                          const Target& target) {
   // The softmax costs as much as 32 more elements of a head.
   double time = 2.0 * tiling.queries * tiling.keys * (tiling.dim + tiling.value_dim + 64) /
-                (runtime::uses_hopper(target) ? 6e6 : 3.4e6);
+                (6e6 * runtime::relative_matmul_rate(target, DType::bf16));
   // In tiles of 16 rows, the conversion of each key sets the time.
   if (tiling.loop == AttentionLoop::by_warps) return 0.55 * tiling.keys * (tiling.dim + tiling.value_dim) / 32768;
   // A small tile that skips steps waits for the queries of each work tile.
@@ -70,6 +70,7 @@ class Divisions {
         tiling_(tiling),
         load_(load),
         sm_count_(target.sm_count),
+        bandwidth_(bytes_per_microsecond(target)),
         blocks_(std::int64_t{target.sm_count} * tiling.resident),
         packing_(packing_of(p, tiling)),
         tiles_(ceil_div(load.queries * packing_, tiling.queries)),
@@ -185,7 +186,7 @@ class Divisions {
     // Slices are too far apart to find one another's keys in L2.
     const double readers = real(p_.group() / packing_ * tiles_) / in_round;
     const double reread = pass.slices > 1 && kv_bytes_ > 24e6 ? kv_bytes_ * std::max(readers / pass.lanes - 1, 0.0) : 0;
-    const double fetching = (kv_bytes_ + reread) / 4.3e6;
+    const double fetching = (kv_bytes_ + reread) / bandwidth_;
     // Blocks that are barely fast enough for the memory still leave it idle at times.
     double time = std::sqrt(std::hypot(working * working, fetching * fetching));
     time += start_us_;
@@ -210,6 +211,7 @@ class Divisions {
   AttentionTiling tiling_;
   Workload load_;
   int sm_count_;
+  double bandwidth_;
   std::int64_t blocks_;
   std::int64_t packing_;
   std::int64_t tiles_;  ///< Of queries, for each head or group of GQA.
@@ -325,7 +327,7 @@ Plans<AttentionPlan> Attention::plans(const AttentionProblem& p, const Target& t
     if (!may_mix || std::ranges::none_of(plans, has_its_name)) plans.push_back({{pass}, time + handicap});
   }
   for (const auto& plan : short_decode_plans(p, target)) plans.push_back(plan);
-  return plans;
+  return with_cuda_tile(std::move(plans), cuda_tile_plans(p, target, search));
 }
 
 std::int64_t AttentionPass::partial_bytes(const AttentionProblem& p) const {
@@ -333,6 +335,7 @@ std::int64_t AttentionPass::partial_bytes(const AttentionProblem& p) const {
 }
 
 std::string AttentionPass::name() const {
+  if (cuda_tile) return fmt::format("tile={}x{} cuda_tile", tiling.queries, tiling.keys);
   if (cluster > 0) return fmt::format("tile={}x{} cluster={}", tiling.queries, tiling.keys, cluster);
   return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys,
                      tiling.resident, tiling.pack_gqa, tiling.query_stages, parts,

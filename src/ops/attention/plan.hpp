@@ -1,6 +1,7 @@
 // Chooses how to run attention. These are pure functions of the problem, the target and the lowering setting.
 #pragma once
 
+#include "base/cards.hpp"
 #include "ops/attention/problem.hpp"
 
 namespace tilemint::ops {
@@ -10,6 +11,11 @@ using kernels::AttentionTiling;
 
 /// Of one launch. A saved schedule has room for those of two.
 inline constexpr std::int64_t max_slices = 1024;
+
+/// What attention reads from memory. A partition may take all of its card's bandwidth.
+inline double bytes_per_microsecond(const Target& target) {
+  return 4.3e6 * card_of(target.capability).gigabytes_per_second / card_of(90).gigabytes_per_second;
+}
 
 /// Whether its tiles are meant for a few queries of each sequence.
 inline bool is_for_decode(const AttentionTiling& tiling) { return tiling.pack_gqa && tiling.queries <= 64; }
@@ -24,6 +30,7 @@ struct AttentionPass {
   AttentionTiling tiling;  ///< Without what follows from the problem alone, which completed() adds.
   int parts = 1;           ///< The most slices for each round. With 1, no work tile is split.
   int cluster = 0;         ///< Unless it is 0, the kernel is the short decode, with clusters of so many.
+  bool cuda_tile = false;  ///< The kernel is in that dialect, and only the tiling counts.
   int lanes = 1;
   int slices = 1;
   int most_splits = 0;  ///< In one lane.
@@ -58,6 +65,8 @@ struct AttentionPlan {
 bool has_short_decode(const AttentionProblem& problem, const Target& target);
 /// Those of that kernel, if it serves the problem. The estimates are on the scale of the other plans'.
 Plans<AttentionPlan> short_decode_plans(const AttentionProblem& problem, const Target& target);
+/// Those in CUDA Tile C++, if the search may find any. Their estimates are on a scale of their own.
+Plans<AttentionPlan> cuda_tile_plans(const AttentionProblem& problem, const Target& target, Search search);
 
 /// The tile configurations that plans choose from. Each is a kernel to compile, so there are at most six. The last
 /// serves any size.

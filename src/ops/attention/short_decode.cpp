@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/attention/plan.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -18,7 +18,10 @@ bool has_short_decode(const AttentionProblem& p, const Target& target) {
       !p.has_masks() && !p.has_user_code() && !p.alibi && !p.drops && p.soft_cap() == 0 && p.chunk == 0;
   const bool has_plain_heads = (p.dim == 64 || p.dim == 128 || p.dim == 256) && p.value_dim == p.dim &&
                                !is_fp8(p.cache) && p.out == p.dtype && std::ranges::count(p.aligned, false) == 0;
-  return runtime::uses_hopper(target) && has_plain_scores && has_plain_heads && !p.ragged_queries && !p.ragged_keys &&
+  const bool has_room =
+      has_plain_heads &&
+      2 * kernels::short_decode_shared_bytes(static_cast<int>(p.dim), most_rows(p)) < target.shared_bytes;
+  return runtime::uses_tma(target) && has_room && has_plain_scores && !p.ragged_queries && !p.ragged_keys &&
          p.group() <= most_rows(p) && !p.batch_invariant;
 }
 
@@ -34,7 +37,7 @@ Plans<AttentionPlan> short_decode_plans(const AttentionProblem& p, const Target&
     // The rates are in bytes a microsecond: of one multiprocessor, and of memory. A last round of few blocks is slow.
     const double longest = bytes / cluster / 6e4;
     const double rounds = heads * cluster / static_cast<double>(runtime::usable_multiprocessors(target, cluster));
-    const double of_round = heads * bytes / 4.3e6 / rounds;
+    const double of_round = heads * bytes / bytes_per_microsecond(target) / rounds;
     double time = std::floor(rounds) * std::max(of_round, longest) + 0.05 * longest + 0.75 * std::max(rounds - 1, 0.0);
     if (const double rest = rounds - std::floor(rounds); rest > 0) time += std::max(rest * of_round, longest);
     // The other sequences could have next to no keys. And beyond a short call, even slices are faster than clusters.

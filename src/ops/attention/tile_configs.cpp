@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ops/attention/plan.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -123,28 +123,41 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
   return configs;
 }
 
-/// The longest steps that fit, since all the warps of a block wait for one another at each.
-std::vector<AttentionTiling> portable_configs(const AttentionProblem& p, const Target& target) {
+/// Those for many queries on mma.sync, the best first.
+std::vector<AttentionTiling> wide_on_mma_sync(const AttentionProblem& p, const Target& target) {
+  const int size = TileDims(p).most();
+  std::vector<AttentionTiling> configs;
+  if (!runtime::uses_tma(target)) {
+    // A warp of 32 rows reads half as much shared memory for each, and one block's softmax runs beside the other's
+    // products.
+    if (size <= 128 && has_simple_scores(p) && !is_fp8(p.dtype) && (size <= 64 || p.layout() == KvLayout::dense)) {
+      for (const int keys : {64, 48, 32}) configs.push_back({.queries = 128, .keys = keys, .resident = 2, .warps = 4});
+    }
+    if (size <= 64 && p.layout() == KvLayout::dense && !gathers(p) && !p.has_masks())
+      configs.push_back({.queries = 128, .keys = 64, .resident = 2});
+  }
+  // The longest steps that fit, since each has its barriers.
+  for (const int keys : {128, 64, 32}) {
+    if (keys <= 64 || size <= 128) configs.push_back({128, keys});
+  }
+  return configs;
+}
+
+std::vector<AttentionTiling> mma_sync_configs(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
   const auto fits = [&](const AttentionTiling& t) {
     return t.resident * (dims.shared_bytes(t) + 1024) - 1024 <= target.shared_bytes;
   };
   const int narrow_keys = dims.most() <= 128 ? 64 : 32;
-  const AttentionTiling packed{.queries = 64, .keys = narrow_keys, .pack_gqa = true};
   std::vector<AttentionTiling> configs;
-  for (const AttentionTiling wide :
-       {AttentionTiling{.queries = 128, .keys = 64, .resident = 2}, {128, 128}, {128, 64}, {128, 32}}) {
-    const bool has_registers = wide.resident > 1
-                                   ? dims.most() <= 64 && p.layout() == KvLayout::dense && !gathers(p) && !p.has_masks()
-                                   : wide.keys <= 64 || dims.most() <= 128;
-    if (!has_registers || !fits(wide) || (p.batch_invariant && wide.keys != narrow_keys)) continue;
-    configs.push_back(wide);
-    break;
+  for (const AttentionTiling& wide : wide_on_mma_sync(p, target)) {
+    if (configs.empty() && fits(wide) && (!p.batch_invariant || wide.keys == narrow_keys)) configs.push_back(wide);
   }
   if (can_go_by_warps(p)) configs.push_back(by_warps(p, false));
   const AttentionTiling two{.queries = 64, .keys = narrow_keys, .resident = 2};
-  configs.push_back(fits(two) ? two : AttentionTiling{64, narrow_keys});
-  configs.push_back(packed);
+  const bool can_share = fits(two) && (!runtime::uses_tma(target) || (dims.most() <= 128 && !gathers(p)));
+  configs.push_back(can_share ? two : AttentionTiling{64, narrow_keys});
+  configs.push_back({.queries = 64, .keys = narrow_keys, .pack_gqa = true});
   return configs;
 }
 
@@ -168,7 +181,7 @@ AttentionTiling side_by_side(const AttentionProblem& p, const Target& target) {
 std::vector<AttentionTiling> candidate_configs(const AttentionProblem& p, const Target& target) {
   if (p.has_wide_heads()) return {side_by_side(p, target)};
   std::vector<AttentionTiling> configs =
-      runtime::uses_hopper(target) ? hopper_configs(p, target) : portable_configs(p, target);
+      runtime::uses_wgmma(target) ? hopper_configs(p, target) : mma_sync_configs(p, target);
   // Only without GQA packing do the tensor cores multiply fp8, and they round its sums differently.
   if (p.batch_invariant && is_fp8(p.dtype)) configs.erase(configs.begin(), configs.end() - 1);
   return configs;
@@ -200,7 +213,7 @@ std::vector<AttentionTiling> tile_configs(const AttentionProblem& p, const Targe
 
 std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const Target& target) {
   std::vector<AttentionTiling> configs = candidate_configs(p, target);
-  if (!runtime::uses_hopper(target) || p.has_wide_heads() || p.batch_invariant) return configs;
+  if (!runtime::uses_wgmma(target) || p.has_wide_heads() || p.batch_invariant) return configs;
   const auto add = [&](const AttentionTiling& tiling) {
     if (std::ranges::count(configs, tiling) == 0) configs.push_back(tiling);
   };

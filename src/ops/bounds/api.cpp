@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/cards.hpp"
 #include "dispatch/operation.hpp"
 #include "ops/bounds/arguments.hpp"
 
@@ -47,10 +48,8 @@ struct BoundsPlan {
   bool operator==(const BoundsPlan&) const = default;
 };
 
-/// The blocks of 512 threads on a multiprocessor. These three targets hold 2048 threads, and all at least 1536.
-std::int64_t resident_blocks(const Target& target) {
-  return target.capability == 80 || target.capability == 90 || target.capability == 100 ? 4 : 3;
-}
+/// The blocks of 512 threads on a multiprocessor.
+std::int64_t resident_blocks(const Target& target) { return card_of(target.capability).threads / 512; }
 
 struct Bounds {
   class Reference;

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/integers.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 #include "tile/core/raster.cuh"
 
 namespace tilemint::ops {
@@ -23,6 +23,10 @@ double slowest(Limits... limits) {
 }
 
 double real(std::int64_t value) { return static_cast<double>(value); }
+
+double bandwidth(const Target& target, const Rates& rates) {
+  return rates.memory * runtime::relative_bandwidth(target) * target.sm_count;
+}
 
 /// About as many as the kernel's ring gets.
 double stages_of(const Tiling& tiling, double stage_bytes, const Target& target) {
@@ -48,18 +52,18 @@ double repacking_cost(const GemmProblem& problem, const GemmPlan& plan, double a
                       const Target& target, const Rates& rates) {
   const auto copy = [&](OperandLayout layout, bool is_right, double bytes) {
     if (!route_of(problem, plan, layout, is_right).repacked) return 0.0;
-    return rates.second_kernel + 2 * bytes / (rates.memory * target.sm_count);
+    return rates.second_kernel + 2 * bytes / bandwidth(target, rates);
   };
   const double norm =
-      has_separate_norm(problem, plan) ? norm_launch_microseconds + 2 * a_bytes / (rates.memory * target.sm_count) : 0;
+      has_separate_norm(problem, plan) ? norm_launch_microseconds + 2 * a_bytes / bandwidth(target, rates) : 0;
   return norm + copy(problem.a, false, a_bytes) + copy(problem.b, true, b_bytes);
 }
 
 /// Of one multiprocessor in a microsecond. The rate is stated for 16-bit operands on wgmma.
 double multiply_adds(const GemmProblem& problem, const Target& target, const Rates& rates) {
-  if (problem.is_portable()) return rates.multiply_adds / (problem.dtype == DType::f64 ? 15.2 : 16.7);
-  const auto element = static_cast<double>(size_of(problem.loaded_type()));
-  return rates.multiply_adds * (runtime::uses_hopper(target) ? 1 : 0.55) * 2 / element;
+  const double rate = rates.multiply_adds * runtime::relative_matmul_rate(target, problem.loaded_type(), problem.tf32);
+  if (problem.is_portable()) return rate / (problem.dtype == DType::f64 ? 15.2 : 16.7);
+  return rate * 2 / static_cast<double>(size_of(problem.loaded_type()));
 }
 
 /// The least time for the threads to dequantize a step's weights. `sharing` blocks are on the multiprocessor at once.
@@ -75,7 +79,7 @@ double dequantizing_time(const GemmProblem& problem, const Tiling& tiling, doubl
 
 /// The share of the products that are computed. In a group's last tile, a warpgroup without rows skips its own.
 double busy_share(const GemmProblem& problem, const GemmPlan& plan, const TileGrid& grid, const Rates& rates) {
-  if (!problem.is_grouped() || plan.swapped || !plan.hopper || plan.tiling.m == 64) return 1;
+  if (!problem.is_grouped() || plan.swapped || !plan.uses_tma || plan.tiling.m == 64) return 1;
   const double busy = real(grouped_tiles(problem, 64)) * 64 / (real(grid.down) * plan.tiling.m);
   return std::min(busy + rates.sparse_rows * (1 - busy), 1.0);
 }
@@ -130,7 +134,9 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double multiplying = height * width * tiling.k / multiply_adds(problem, target, rates) *
                              busy_share(problem, plan, grid, rates) *
                              (1 + rates.full_load * load * rows * cols / (height * width));
-  const double reading = height / 64 * (64 * left_size + width) * depth / rates.shared_reads;
+  // Each reader takes all of the right operand: a warpgroup for wgmma, but a warp for mma.sync beside a loader.
+  const double readers = plan.uses_tma && !plan.uses_wgmma ? std::min(tiling.m / 16, 8) : height / 64;
+  const double reading = readers * (height / readers * left_size + width) * depth / rates.shared_reads;
   const double receiving =
       (rows * left_size + cols + rates.padding * ((height - rows) * left_size + width - cols)) * depth / rates.intake;
   const double issuing = rates.step + rates.slice * depth / 32;
@@ -165,7 +171,7 @@ double estimate_microseconds(const GemmProblem& problem, const GemmPlan& plan, c
   const double idle = std::max(1 - load, 0.0);
   const double operands =
       operand_traffic(problem, plan, grid, plan.swapped ? b_bytes : a_bytes, plan.swapped ? a_bytes : b_bytes, rates);
-  const double memory = (operands + (plan.parts > 1 ? 0 : output)) / (rates.memory * target.sm_count) *
+  const double memory = (operands + (plan.parts > 1 ? 0 : output)) / bandwidth(target, rates) *
                         (1 + rates.narrow_lines * 128 / (depth * left_size)) * (1 + rates.idle_memory * idle * idle);
 
   const double addends = elements * real(round_up(plan.parts, reduction_tile(plan).parts));

@@ -3,7 +3,7 @@
 #include "base/settings.hpp"
 #include "base/values.hpp"
 #include "emulation/state.cuh"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 #include "runtime/repack.hpp"
 
 namespace tilemint::ops {
@@ -218,7 +218,7 @@ class Emulator {
   Tensor planes_ = to_.scratch(piece_.residue_bytes());
 
   std::string_view type_ = device_name_of(p_.dtype);
-  std::string_view tiling_ = runtime::uses_hopper(to_.target()) ? "Tiling{128, 256, 128, 2}" : "Tiling{128, 128, 128}";
+  std::string_view tiling_ = runtime::uses_wgmma(to_.target()) ? "Tiling{128, 256, 128, 2}" : "Tiling{128, 128, 128}";
   KernelRef residue_product_ =
       to_.kernel(emulation_header,
                  "gemm<tile::i8, tile::i8, {}, Layout{{.schedule = Schedule::counted}}, ToResidue, "
@@ -232,7 +232,7 @@ class Emulator {
   KernelRef rebuild_ = to_.kernel(call_.rebuild_kernel);
 };
 
-/// What a multiprocessor does in a cycle. Hopper's are measured, and the others follow from published rates.
+/// What a multiprocessor does in one of Hopper's cycles. Its rates are measured, and scaled for other cards.
 struct EmulationRates {
   double f64;  ///< These three are multiply-adds.
   double f32;
@@ -242,10 +242,11 @@ struct EmulationRates {
 };
 
 EmulationRates emulation_rates(const Target& target) {
-  if (target.capability == 90) return {114, 90, runtime::uses_hopper(target) ? 3600.0 : 2000.0, 3.6, 5.4};
-  if (target.capability == 80) return {57, 56, 1600, 5, 6};
-  if (target.capability / 10 == 10 && target.capability != 103) return {57, 90, 2000, 3, 4};
-  return {1.8, 80, 800, 15, 50};
+  const auto rate = [&](DType dtype) { return runtime::relative_matmul_rate(target, dtype); };
+  // A conversion is bound by memory, or by f64 where that is slow.
+  const double bandwidth = runtime::relative_bandwidth(target);
+  return {114 * rate(DType::f64), 90 * rate(DType::f32), 3600 * rate(DType::i8),
+          std::max(3.6 / bandwidth, 0.27 / rate(DType::f64)), std::max(5.4 / bandwidth, 0.9 / rate(DType::f64))};
 }
 
 }  // namespace

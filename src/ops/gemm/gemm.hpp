@@ -104,6 +104,7 @@ class Gemm {
   void add_packed_operands(ArgumentList& arguments, const GemmPlan& plan, std::int64_t slice, Launches& to) const;
   [[nodiscard]] Tensor permuted(const Tensor& x, const Tensor& order, const Tensor& order_of_gate, Launches& to) const;
   void enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const;
+  void enqueue_cuda_tile(const GemmPlan& plan, std::int64_t slice, Launches& to) const;
 
   const GemmOptions* options_;
   std::array<const Tensor*, slot::count> tensors_{};

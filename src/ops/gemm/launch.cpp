@@ -1,5 +1,5 @@
 #include "ops/gemm/emulation.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -32,7 +32,7 @@ std::string norm_and_constants(const GemmProblem& p, const GemmPlan& plan) {
   std::string members;
   if (plan.fuses_norm) members = p.norm == Norm::plain ? ", .norm=Norm::plain" : ", .norm=Norm::zero_centered";
   const bool is_repacked = route_of(p, plan, {p.b.column_major, p.b.aligned && p.gate_aligned}, true).repacked;
-  if (p.constant_weights && plan.hopper && !is_repacked)
+  if (p.constant_weights && plan.uses_tma && !is_repacked)
     members += plan.swapped ? ", .constants=Constants::left" : ", .constants=Constants::right";
   return members;
 }
@@ -183,7 +183,9 @@ void Gemm::add_terms(ArgumentList& arguments, std::int64_t slice, bool transpose
 
 void Gemm::enqueue(const GemmPlan& plan, Launches& to) const {
   if (problem.is_emulated()) return enqueue_with_emulation(*this, plan, to);
-  to.for_each(dims_.slices(), [&](std::int64_t slice) { enqueue_slice(plan, slice, to); });
+  to.for_each(dims_.slices(), [&](std::int64_t slice) {
+    plan.cuda_tile ? enqueue_cuda_tile(plan, slice, to) : enqueue_slice(plan, slice, to);
+  });
 }
 
 void Gemm::enqueue_slice(const GemmPlan& plan, std::int64_t slice, Launches& to) const {

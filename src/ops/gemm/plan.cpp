@@ -1,7 +1,8 @@
 #include "base/text.hpp"
+#include "dispatch/cuda_tile.hpp"
 #include "ops/gemm/calibration.hpp"
 #include "ops/gemm/emulation.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -14,14 +15,14 @@ constexpr int max_parts = 64;
 /// The portable lowering's largest tile leaves a thread next to no registers for anything but its main loop.
 bool fills_registers(const GemmProblem& problem, const GemmPlan& plan) {
   const int words = (problem.epilogue.gated ? 2 : 1) * (problem.dtype == DType::f64 ? 2 : 1);
-  return !plan.hopper && plan.tiling.m * plan.tiling.n * words > 128 * 128;
+  return !plan.uses_tma && plan.tiling.m * plan.tiling.n * words > 128 * 128;
 }
 
-/// These two are for each thread of a Hopper kernel. It has a quarter of the columns of those rows.
+/// These are for each thread of a kernel with a loader. It has a quarter of the columns of those rows.
 int rows_of_thread(const Tiling& tiling) {
   return tiling.m == 256 || (tiling.m == 128 && tiling.overlap == Overlap::ping_pong) ? 4 : 2;
 }
-int register_limit(const GemmProblem& problem, const Tiling& tiling) {
+int all_registers(const GemmProblem& problem, const Tiling& tiling) {
   // Each of the four schedulers has registers for 512 in every lane, and takes whole warps.
   const int warps = std::min(tiling.m, tiling.m == 192 ? 192 : 128) / 16 + (problem.gathers() ? 4 : 1);
   if (tiling.resident > 1)
@@ -32,15 +33,28 @@ int register_limit(const GemmProblem& problem, const Tiling& tiling) {
   return has_busy_loader ? 224 : 232;
 }
 
+/// Less those for the fragments of mma.sync.
+int register_limit(const GemmProblem& problem, const GemmPlan& plan) {
+  return all_registers(problem, plan.tiling) - (plan.uses_wgmma ? 0 : 24);
+}
+
+/// Whether a ring has room for two stages. Hopper's configurations all do.
+bool fits_shared_memory(const GemmProblem& problem, const Target& target, const Tiling& tiling) {
+  const auto stage = (tiling.m + tiling.n) * tiling.k * static_cast<int>(size_of(problem.loaded_type()));
+  return tiling.resident * (2 * stage + 4096) - 1024 <= target.shared_bytes;
+}
+
 /// Whether a thread has room for one promotion interval's product and two steps' scales beside its accumulator. The
 /// tiling is the configuration's.
 bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (problem.scaling != Scaling::none && tiling.k != 128) return false;
-  if (!plan.hopper) return tiling.m * tiling.n <= 128 * 128;
+  if (!plan.uses_tma) return tiling.m * tiling.n <= 128 * 128;
   const int rows = rows_of_thread(tiling);
   const int buffers = tiling.overlap == Overlap::double_buffer ? 2 : 1;
-  const int piece = tiling.n > (tiling.m > 128 ? 128 : 192) ? tiling.n / 2 : tiling.n;
+  const int piece = !plan.uses_wgmma                          ? rows / 2 * (tiling.n % 64 == 0 ? 64 : tiling.n)
+                    : tiling.n > (tiling.m > 128 ? 128 : 192) ? tiling.n / 2
+                                                              : tiling.n;
   if (tiling.m == 256 && tiling.n > 128 && problem.scaling != Scaling::none) return false;
   if (buffers == 2 && (tiling.k != 128 || problem.scaling == Scaling::mx)) return false;  // only one product a step
   const bool shares = problem.scaling == Scaling::blocks && !plan.swapped;
@@ -54,14 +68,14 @@ bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const int others = (problem.is_grouped() && !shares ? 24 : 20) + (tiling.resident > 1 ? 12 : 0) +
                      (problem.scaling == Scaling::none ? 0 : scales);
   return (piece % 16 == 0 || is_fp8(problem.dtype)) &&
-         rows * tiling.n / 4 + buffers * piece / 2 + others <= register_limit(problem, tiling);
+         rows * tiling.n / 4 + buffers * piece / 2 + others <= register_limit(problem, plan);
 }
 
 /// Whether a thread has room for a second word of each accumulator. The tiling is the configuration's.
 bool fits_long_sums(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
-  if (!plan.hopper) return tiling.m * tiling.n <= 64 * 64;
-  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(problem, tiling);
+  if (!plan.uses_tma) return tiling.m * tiling.n <= 64 * 64;
+  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(problem, plan);
 }
 
 /// A configuration's depth is for 4 bits. A thread holds a step's words and scales, and two slices of fragments.
@@ -79,8 +93,8 @@ bool adapt_weight_only(const GemmProblem& problem, const Target& target, GemmPla
                         16 * (blocks - 1) + (problem.is_grouped() ? 20 : 12);
   const double stage = tiling.k * (2 * tiling.n + products * tiling.m * coding.bits() / 8.0) + products * 4096;
   return plan.swapped && (tiling.cluster() == 1 || !problem.gathers()) &&
-         (plan.hopper ? registers <= register_limit(problem, tiling) : products * tiling.n <= 128) &&
-         2 * stage + 4096 + (plan.hopper ? 128 * tiling.m : 0) <=
+         (plan.uses_tma ? registers <= register_limit(problem, plan) : products * tiling.n <= 128) &&
+         2 * stage + 4096 + (plan.uses_wgmma ? 128 * tiling.m : 0) <=
              static_cast<double>(target.shared_bytes) / tiling.resident &&
          columns_at_once(problem, plan) > 0;
 }
@@ -93,7 +107,8 @@ bool adapt(const GemmProblem& problem, const Target& target, GemmPlan& plan) {
   if (problem.has_out_scales() && (plan.swapped || tiling.n != (problem.epilogue.gated ? 256 : 128))) return false;
   const int element_bytes = static_cast<int>(size_of(problem.loaded_type()));
   tiling.k = tiling.k * 2 / element_bytes;
-  if (problem.promotes() && !plan.hopper) tiling.k = 128;
+  if (problem.promotes() && !plan.uses_wgmma) tiling.k = 128;
+  if (!plan.uses_wgmma && !fits_shared_memory(problem, target, tiling)) return false;
   if (tiling.k > 256 || (problem.promotes() && !fits_promotion(problem, plan))) return false;
   if (problem.has_long_sums() && !fits_long_sums(problem, plan)) return false;
   // Where a warpgroup waits for each product, another must be multiplying the same tile.
@@ -120,9 +135,9 @@ bool adapt(const GemmProblem& problem, const Target& target, GemmPlan& plan) {
 bool fits_norm(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   const int accumulators = tiling.n / 2 * (problem.epilogue.gated ? 2 : 1);
-  return can_fuse_norm(problem) && problem.batch * problem.m <= 256 && plan.hopper && !plan.swapped &&
+  return can_fuse_norm(problem) && problem.batch * problem.m <= 256 && plan.uses_tma && !plan.swapped &&
          tiling.overlap == Overlap::none && tiling.m <= 128 && tiling.k <= 128 &&
-         accumulators + tiling.k / 2 + 64 <= register_limit(problem, tiling);
+         accumulators + tiling.k / 2 + 64 <= register_limit(problem, plan);
 }
 
 /// Calls `visit` with each split-K that could shorten the product.
@@ -145,7 +160,8 @@ void each_split_k(const GemmProblem& problem, const Target& target, GemmPlan pla
   }
 
   const int widest = runtime::max_cluster_size(target);
-  const bool splits = plan.hopper && plan.tiling.cluster() == 1 && plan.tiling.overlap != Overlap::ping_pong &&
+  const bool splits = plan.uses_tma && (plan.uses_wgmma || plan.tiling.m < 256) && plan.tiling.cluster() == 1 &&
+                      plan.tiling.overlap != Overlap::ping_pong &&
                       (!problem.packing || kernels::can_split_weight_only(plan.tiling, problem.epilogue.gated ? 2 : 1));
   for (const int split : {1, 2, 3, 4, 6, 8}) {
     if (split > 1 && (!splits || split > widest || 2 * split > steps || tiles * split > 4 * slots)) break;
@@ -211,9 +227,9 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
   constexpr int for_addresses_of_vectors = 28;
   const Tiling& tiling = plan.tiling;
   if (problem.epilogue.is_plain()) return most;
-  if (!plan.hopper && (problem.packing || problem.has_out_scales())) return 16;
+  if (!plan.uses_tma && (problem.packing || problem.has_out_scales())) return 16;
   const bool is_heavy = problem.epilogue.gated || problem.epilogue.count(Spread::matrix) > 0;
-  if (!plan.hopper) return is_heavy && (fills_registers(problem, plan) || tiling.m == 256) ? 0 : most;
+  if (!plan.uses_tma) return is_heavy && (fills_registers(problem, plan) || tiling.m == 256) ? 0 : most;
   const int rows = rows_of_thread(tiling);
   const int accumulators = rows * tiling.n / 4 * (problem.epilogue.gated ? 2 : 1);
   int for_16_columns = 4;
@@ -223,7 +239,7 @@ int columns_at_once(const GemmProblem& problem, const GemmPlan& plan) {
     if (term.spread == Spread::matrix) for_16_columns += 4 * rows * words;
     if (term.spread == (plan.swapped ? Spread::column : Spread::row)) for_16_columns += 4 * words;
   }
-  const int spare = register_limit(problem, tiling) - accumulators;
+  const int spare = register_limit(problem, plan) - accumulators;
   const int columns = std::min((spare - for_addresses) / for_16_columns * 16, most);
   const bool is_light = !is_heavy && !problem.has_user_code() && tiling.overlap == Overlap::ping_pong;
   const bool has_room =
@@ -254,12 +270,12 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
   const auto visit = [&](const GemmPlan& plan) {
     plans.push_back({plan, estimate_microseconds(problem, plan, target, rates)});
   };
-  const bool hopper = runtime::uses_hopper(target) && !problem.is_portable();
   for (const TileConfig& item : configs) {
     if (item.tiling.cluster() > runtime::max_cluster_size(target)) continue;
     for (const bool swapped : {false, true}) {
       GemmPlan plan{.tiling = item.tiling,
-                    .hopper = hopper,
+                    .uses_tma = runtime::uses_tma(target) && !problem.is_portable(),
+                    .uses_wgmma = runtime::uses_wgmma(target) && !problem.is_portable(),
                     .swapped = swapped,
                     .step_factor = item.step_factor,
                     .extra_time = item.extra_time};
@@ -286,6 +302,7 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
       gemm_plans(problem, target, (search.kind == Search::usual ? tile_configs : wide_tile_configs)(problem, target));
   if (plans.empty()) fail(Status::internal, "no tiling serves {} on {}", line_of(problem), target.name());
   for (const auto& skinny : skinny_plans(problem, target)) plans.push_back(skinny);
+  plans = with_cuda_tile(std::move(plans), cuda_tile_plans(problem, target, search));
   if (const auto pieces = split(search.name, "=x"); pieces.size() > 2)  // naming them all would take a millisecond
     std::erase_if(plans, [cols = parse_integer(pieces[2])](const auto& one) { return one.plan.tiling.n != cols; });
   return plans;
@@ -293,6 +310,7 @@ Plans<GemmPlan> Gemm::plans(const GemmProblem& problem, const Target& target, Se
 
 std::string GemmPlan::name() const {
   const Tiling& t = tiling;
+  if (cuda_tile) return fmt::format("tile={}x{}x{} cuda_tile", t.m, t.n, t.k);
   return fmt::format("tile={}x{}x{} cluster={}x{} resident={} swapped={:d} split={} parts={}{}{}{}", t.m, t.n, t.k,
                      t.cluster_m, t.cluster_n, t.resident, swapped, split, parts,
                      t.overlap == Overlap::none ? "" : fmt::format(" overlap={}", name_of(t.overlap)),

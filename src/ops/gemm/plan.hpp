@@ -13,8 +13,9 @@ using kernels::Tiling;
 std::string_view name_of(Overlap overlap);
 
 struct GemmPlan {
-  Tiling tiling;        ///< Of the output. A gated kernel's products are twice as wide.
-  bool hopper = false;  ///< The kernel uses the sm_90a lowering.
+  Tiling tiling;          ///< Of the output. A gated kernel's products are twice as wide.
+  bool uses_tma = false;  ///< The kernel has a loader, and each of its warps has whole rows.
+  bool uses_wgmma = false;
   bool swapped =
       false;            ///< Swap-AB: it computes the transposed product, since tiles come in finer widths than heights.
   int split = 1;        ///< Split-K within a cluster: the blocks that share a tile.
@@ -22,6 +23,7 @@ struct GemmPlan {
   bool skinny = false;  ///< The kernel is the one for at most 16 rows.
   bool fuses_norm = false;  ///< If not, a norm has a kernel of its own.
   bool emulates = false;    ///< Then the rest is of the native product, which runs if the data cannot be emulated.
+  bool cuda_tile = false;   ///< The kernel is in that dialect, and `cluster_m` multiprocessors share its tile.
   float step_factor = 1;    ///< These two are the tile configuration's, for the cost model.
   float extra_time = 0;
 
@@ -50,6 +52,8 @@ Plans<GemmPlan> gemm_plans(const GemmProblem& problem, const Target& target, std
 /// Those of the kernels for a decode step: for few rows with a norm or constant weights, and for one with packed
 /// weights.
 Plans<GemmPlan> skinny_plans(const GemmProblem& problem, const Target& target);
+/// Those in CUDA Tile C++, if the search may find any. Their estimates are on a scale of their own.
+Plans<GemmPlan> cuda_tile_plans(const GemmProblem& problem, const Target& target, Search search);
 /// So many that each has the same number of tiles, or nearly.
 std::int64_t skinny_blocks(const GemmProblem& problem, const GemmPlan& plan, const Target& target);
 
@@ -79,7 +83,7 @@ bool transposes_left(const GemmProblem& problem, const GemmPlan& plan);
 
 /// Without a loader, blocks gain little by staying, and those of one multiprocessor could all get an extra tile.
 inline bool is_persistent(const GemmProblem& problem, const GemmPlan& plan) {
-  return plan.hopper || plan.tiling.resident == 1 || problem.schedule != Schedule::all;
+  return plan.uses_tma || plan.tiling.resident == 1 || problem.schedule != Schedule::all;
 }
 
 /// What a block of the kernel that adds a plan's parts loads at a time.

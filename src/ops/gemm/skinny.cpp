@@ -1,6 +1,6 @@
 // The plans of the kernels for a decode step; see kernels_templates/gemm/skinny.cuh.
 #include "ops/gemm/plan.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -14,7 +14,7 @@ std::optional<GemmPlan> dense_plan(const GemmProblem& p, const Target& target) {
   const bool is_wide = !p.epilogue.gated && (can_fuse_norm(p) || p.n >= std::int64_t{64} * target.sm_count);
   const int depth = p.m == 1 && !is_wide && !p.epilogue.gated ? 512 : 256;
   return GemmPlan{.tiling = {.m = p.m == 1 ? 1 : 16, .n = is_wide ? 32 : 16, .k = depth, .resident = 2},
-                  .hopper = true,
+                  .uses_tma = true,
                   .skinny = true,
                   .fuses_norm = can_fuse_norm(p)};
 }
@@ -25,7 +25,7 @@ std::optional<GemmPlan> weight_only_plan(const GemmProblem& p) {
   if (p.m != 1 || p.k % (32 * coding.in_word()) != 0 || coding.entry_bytes() == 1 || p.packing.group() < 128)
     return std::nullopt;
   return GemmPlan{.tiling = {.m = 1, .n = 16, .k = 128 * coding.in_word(), .resident = 2},
-                  .hopper = true,
+                  .uses_tma = true,
                   .swapped = true,
                   .skinny = true};
 }
@@ -38,15 +38,16 @@ std::int64_t skinny_blocks(const GemmProblem& problem, const GemmPlan& plan, con
 }
 
 Plans<GemmPlan> skinny_plans(const GemmProblem& p, const Target& target) {
-  if (!runtime::uses_hopper(target) || p.is_empty() || p.k == 0 || p.batch != 1 || p.rank != 3 ||
+  if (!runtime::uses_tma(target) || p.is_empty() || p.k == 0 || p.batch != 1 || p.rank != 3 ||
       p.schedule != Schedule::all || p.has_out_scales() || p.batch_invariant)
     return {};
   const std::optional<GemmPlan> plan = p.packing ? weight_only_plan(p) : dense_plan(p, target);
   if (!plan) return {};
-  // These are the rates of an H200, in bytes a microsecond. The other plans' estimates have their start and their end
+  // The rates are in bytes a microsecond. The other plans' estimates have their start and their end
   // too, most of which the overlap hides here.
   const double row = static_cast<double>(p.k) * (p.epilogue.gated ? 2 : 1) * (p.packing ? p.packing.bytes() : 2);
-  const double of_all = row * static_cast<double>(p.n) / (3.3e4 * target.sm_count);
+  const double of_all =
+      row * static_cast<double>(p.n) / (3.3e4 * runtime::relative_bandwidth(target) * target.sm_count);
   const auto rows = static_cast<double>(ceil_div(p.n, skinny_blocks(p, *plan, target)));
   const double of_block = row * std::max<double>(rows, plan->tiling.n) / (p.packing ? 2.5e4 : 4.5e4);
   return {{*plan, std::max(of_all, of_block) + (has_separate_norm(p, *plan) ? norm_launch_microseconds : 0)}};

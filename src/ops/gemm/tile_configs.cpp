@@ -1,6 +1,6 @@
 // The tile configurations that plans choose from. Each is a kernel to compile, so the usual ones are few.
 #include "ops/gemm/calibration.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -22,6 +22,21 @@ constexpr TileConfig portable_small[] = {
     {{64, 64, 32, 1, 1, 2}, TileConfig::plain, 1.5F},
     {{64, 32, 64, 1, 1, 2}, TileConfig::swapped, 1.5F},
     {{64, 16, 64, 1, 1, 2}, TileConfig::swapped, 1.5F},
+};
+
+/// With TMA and mma.sync, each warp reads all of the right operand, so tall tiles are the fast ones.
+constexpr TileConfig mma_sync[] = {
+    {{256, 128, 64}, TileConfig::either, 0.85F},        {{256, 64, 64}, TileConfig::either, 0.9F},
+    {{128, 128, 64}, TileConfig::either, 1.05F},        {{128, 64, 64}, TileConfig::plain, 1.05F},
+    {{64, 128, 64}, TileConfig::plain, 1.15F},          {{64, 64, 64, 1, 1, 2}, TileConfig::either, 1.1F},
+    {{64, 32, 64, 1, 1, 2}, TileConfig::swapped, 1.1F}, {{64, 16, 64, 1, 1, 2}, TileConfig::swapped, 1.1F},
+};
+
+constexpr TileConfig mma_sync_small[] = {
+    {{256, 128, 32}, TileConfig::either, 0.88F},        {{128, 128, 32}, TileConfig::either, 1.05F},
+    {{128, 64, 64}, TileConfig::plain, 1.05F},          {{64, 128, 64}, TileConfig::plain, 1.15F},
+    {{64, 64, 32, 1, 1, 2}, TileConfig::either, 1.1F},  {{64, 32, 64, 1, 1, 2}, TileConfig::swapped, 1.1F},
+    {{64, 16, 64, 1, 1, 2}, TileConfig::swapped, 1.1F},
 };
 
 /// For FMAs, whose larger tiles spend less on reading shared memory.
@@ -60,15 +75,22 @@ constexpr TileConfig portable_weight_only[] = {
     {{64, 16, 256, 1, 1, 2}, TileConfig::swapped, 1.5F},
 };
 
+/// A gate takes more registers than a block has beside another.
+constexpr TileConfig mma_sync_weight_only[] = {
+    {{128, 128, 64}, TileConfig::swapped},         {{128, 64, 64}, TileConfig::swapped},
+    {{128, 32, 128}, TileConfig::swapped},         {{64, 32, 128, 1, 1, 2}, TileConfig::swapped},
+    {{64, 16, 256, 1, 1, 2}, TileConfig::swapped}, {{64, 16, 128}, TileConfig::swapped},
+};
+
 /// A tile has the 128 columns that share a scale of an fp8 output, and perhaps their gate.
 constexpr TileConfig with_out_scales[] = {
     {{64, 128, 64}, TileConfig::plain, 0.86F},        {{64, 256, 64}, TileConfig::plain, 0.86F},
     {{128, 128, 64}, TileConfig::plain, 0.89F},       {{128, 256, 64}, TileConfig::plain, 0.89F},
     {{128, 256, 64, 2, 1}, TileConfig::plain, 0.89F},
 };
-constexpr TileConfig portable_with_out_scales[] = {{{128, 128, 64}, TileConfig::plain, 1.25F},
-                                                   {{64, 128, 64}, TileConfig::plain, 1.5F},
-                                                   {{64, 256, 64}, TileConfig::plain, 1.5F}};
+constexpr TileConfig out_scales_on_mma_sync[] = {{{128, 128, 64}, TileConfig::plain, 1.25F},
+                                                 {{64, 128, 64}, TileConfig::plain, 1.5F},
+                                                 {{64, 256, 64}, TileConfig::plain, 1.5F}};
 
 /// For rows that are gathered, which can be neither multicast nor the right operand.
 constexpr TileConfig routed[] = {
@@ -159,7 +181,7 @@ std::vector<TileConfig> wide_hopper_configs() {
 MainLoop main_loop_of(const GemmProblem& problem, const Target& target) {
   if (problem.packing) return MainLoop::weight_only;
   if (problem.dtype == DType::f32 && !problem.tf32 && target.capability == 90) return MainLoop::f32;
-  if (!runtime::uses_hopper(target) || problem.is_portable()) return MainLoop::dense;
+  if (!runtime::uses_wgmma(target) || problem.is_portable()) return MainLoop::dense;
   // A scale for each column, or a second word of each sum, leaves room only for small tiles.
   const Scaling scaling = problem.loaded_scaling();
   const bool is_usual = scaling != Scaling::lines && scaling != Scaling::mx && !problem.has_long_sums();
@@ -173,14 +195,16 @@ std::span<const TileConfig> tile_configs(const GemmProblem& problem, const Targe
   // The smaller products of f64 before Hopper take more registers than the first tiling leaves.
   if (problem.dtype == DType::f64 && target.capability < 90) return std::span(exact).subspan(1);
   const MainLoop loop = main_loop_of(problem, target);
-  if (problem.packing && !runtime::uses_hopper(target)) return portable_weight_only;
-  if (problem.has_out_scales() && runtime::uses_hopper(target)) return with_out_scales;
-  if (problem.has_out_scales()) return portable_with_out_scales;
-  if (problem.is_routed() && !problem.packing && runtime::uses_hopper(target)) return routed;
+  if (problem.packing && !runtime::uses_tma(target)) return portable_weight_only;
+  if (problem.packing && !runtime::uses_wgmma(target)) return mma_sync_weight_only;
+  if (problem.has_out_scales() && runtime::uses_wgmma(target)) return with_out_scales;
+  if (problem.has_out_scales()) return out_scales_on_mma_sync;
+  if (problem.is_routed() && !problem.packing && runtime::uses_tma(target)) return routed;
   if (problem.is_portable() && loop != MainLoop::f32) return exact;
-  if (problem.is_portable() || runtime::uses_hopper(target)) return calibration_of(loop).configs;
-  if (target.shared_bytes < 160 * 1024) return portable_small;
-  return portable;
+  if (problem.is_portable() || runtime::uses_wgmma(target)) return calibration_of(loop).configs;
+  const bool is_small = target.shared_bytes < 160 * 1024;
+  if (runtime::uses_tma(target)) return is_small ? std::span<const TileConfig>(mma_sync_small) : mma_sync;
+  return is_small ? portable_small : portable;
 }
 
 std::span<const TileConfig> wide_tile_configs(const GemmProblem& problem, const Target& target) {
@@ -188,7 +212,7 @@ std::span<const TileConfig> wide_tile_configs(const GemmProblem& problem, const 
   static const auto& wide_weight_only = *new std::vector(wide_weight_only_configs());
   if (main_loop_of(problem, target) == MainLoop::f32) return full_f32;
   const std::span<const TileConfig> usual = tile_configs(problem, target);
-  if (!runtime::uses_hopper(target) || problem.is_portable()) return usual;
+  if (!runtime::uses_wgmma(target) || problem.is_portable()) return usual;
   return problem.packing ? wide_weight_only : wide;
 }
 

@@ -1,7 +1,7 @@
 #include "ops/gemm_backward/outer.hpp"
 
 #include "ops/gemm_backward/arguments.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 #include "runtime/repack.hpp"
 
 namespace tilemint::ops {
@@ -38,7 +38,7 @@ void GroupedOuter::enqueue(OnlyPlan /*plan*/, Launches& to) const {
   const OuterProblem& p = problem;
   const auto size = static_cast<int>(size_of(p.dtype));
   const int m = size == 8 ? 64 : 128;
-  const int n = size == 2 && runtime::uses_hopper(to.target()) ? 256 : m;
+  const int n = size == 2 && runtime::uses_wgmma(to.target()) ? 256 : m;
   const KernelRef kernel = to.kernel([&] {
     return built_in_kernel(
         "gemm/grouped_outer.cuh",

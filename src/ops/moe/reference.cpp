@@ -131,9 +131,10 @@ std::vector<Moe::Reference::Choice> Moe::Reference::choices_of(std::int64_t toke
 std::vector<double> Moe::Reference::narrowed(std::vector<double> values) const {
   for (std::size_t first = 0; p_.is_fp8 && first < values.size(); first += 128) {
     const std::span block = std::span(values).subspan(first, 128);
-    const double scale =
-        std::max(std::abs(std::ranges::max(block, {}, [](double value) { return std::abs(value); })) / 448, 0x1p-126);
-    for (double& value : block) value = rounded(DType::e4m3, value / scale) * scale;
+    const double amax = std::abs(std::ranges::max(block, {}, [](double value) { return std::abs(value); }));
+    // In the kernel's arithmetic, since many values of 16 bits lie just between two of fp8.
+    const float scale = std::max(static_cast<float>(amax) / 448, 0x1p-126F);
+    for (double& value : block) value = rounded(DType::e4m3, static_cast<float>(value) * (1 / scale)) * scale;
   }
   return values;
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/rows/rows.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -69,12 +69,14 @@ std::optional<RowPlan> held(const RowProblem& p, int blocks, Budget budget) {
   return plan;
 }
 
-int most_blocks(const Target& target) { return runtime::uses_hopper(target) ? runtime::max_cluster_size(target) : 1; }
+int most_blocks(const Target& target) { return runtime::uses_tma(target) ? runtime::max_cluster_size(target) : 1; }
 
 /// Only on a GPU with all its multiprocessors is a GPC sure to have room for the cluster size that is not portable.
 int most_blocks_of_row(const Target& target) {
   const int portable = most_blocks(target);
-  return portable == tile::abi::max_split && target.sm_count >= 132 ? tile::abi::max_row_split : portable;
+  return portable == tile::abi::max_split && target.sm_count >= 132 && target.capability < 110
+             ? tile::abi::max_row_split
+             : portable;
 }
 
 /// Reads the row twice, with a block for each `share` of it, up to a whole cluster.
@@ -228,7 +230,7 @@ double estimate(const RowProblem& p, const RowPlan& plan, const Target& target) 
   const auto covered = static_cast<double>(round_up(p.cols, std::int64_t{plan.cols} * plan.split));
   const double bytes = static_cast<double>(p.rows) * covered *
                        static_cast<double>(size_of(p.dtype) * (plan.loops ? 2 : 1) + size_of(p.out));
-  return 2 + bytes / (32e3 * target.sm_count) * (1 + 0.01 * plan.split);
+  return 2 + bytes / (32e3 * runtime::relative_bandwidth(target) * target.sm_count) * (1 + 0.01 * plan.split);
 }
 
 }  // namespace

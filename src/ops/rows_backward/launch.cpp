@@ -1,6 +1,6 @@
 // The plans and the launches.
 #include "ops/rows_backward/backward.hpp"
-#include "runtime/kernel_cache.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::ops {
 namespace {
@@ -41,7 +41,7 @@ RowPlan read_twice(const RowBackwardProblem& p) {
 }  // namespace
 
 Plans<RowPlan> RowsBackward::plans(const RowBackwardProblem& p, const Target& target, Search search) {
-  const std::int64_t most_blocks = runtime::uses_hopper(target) ? std::min(runtime::max_cluster_size(target), 8) : 1;
+  const std::int64_t most_blocks = runtime::uses_tma(target) ? std::min(runtime::max_cluster_size(target), 8) : 1;
   std::vector<RowPlan> held;
   for (const std::int64_t warps : {8, 4}) {
     const std::int64_t split = ceil_div(p.cols, 32 * warps * most_elements(p));

@@ -10,8 +10,8 @@
 #include "base/once_table.hpp"
 #include "cache/record_store.hpp"
 #include "compiler/toolkit.hpp"
-#include "runtime/kernel_cache.hpp"
 #include "runtime/layers.hpp"
+#include "runtime/lowering.hpp"
 
 namespace tilemint::runtime {
 namespace {
@@ -57,10 +57,12 @@ std::string name_of(std::string_view configuration, const Flags& flags) {
 }
 
 cache::Record empty_record(std::string problem, const Target& target) {
-  const std::string lowering = !uses_hopper(target)                        ? "portable"
-                               : settings().lowering == Lowering::mma_sync ? "mma_sync"
-                                                                           : "hopper";
-  return {std::move(problem), target.name(), target.sm_count, settings().debug ? lowering + ", debug" : lowering};
+  std::string lowering = uses_wgmma(target) ? "hopper" : uses_tma(target) ? "mma_sync" : "portable";
+  if (settings().lowering == Lowering::cuda_tile) lowering += ", cuda_tile";
+  if (settings().debug) lowering += ", debug";
+  // Plans are the same for an architecture and for its family.
+  std::string name = target.capability >= 100 ? fmt::format("sm_{}", target.capability) : target.name();
+  return {std::move(problem), std::move(name), target.sm_count, std::move(lowering)};
 }
 
 cache::Run empty_run(Device device, std::string source, const Kernel* own) {

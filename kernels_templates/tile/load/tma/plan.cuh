@@ -60,9 +60,12 @@ struct Plan : GpuPlan<1024, 2048> {
   static constexpr int cluster_size = cluster.rows * cluster.cols;
   static constexpr bool splits = Signature::splits;
 
-  static constexpr int staging_unit =
-      Signature::template has<ParameterKind::output> ? math_warps * staging_panel_bytes : 0;
   static constexpr int budget = shared_budget(resident_blocks);
+  // A kernel that the portable lowering has room for must fit here too. If need be, it stores from its registers.
+  static constexpr bool has_staging =
+      Signature::template has<ParameterKind::output> &&
+      (TILE_HAS_WGMMA || resources_offset + Signature::shared_bytes(2) + math_warps * staging_panel_bytes <= budget);
+  static constexpr int staging_unit = has_staging ? math_warps * staging_panel_bytes : 0;
   static constexpr int stages_beside(int panels) {
     return Signature::stages_within(budget - resources_offset - panels * staging_unit, 12);
   }

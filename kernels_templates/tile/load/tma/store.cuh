@@ -1,8 +1,7 @@
 // Stores to an Output. Each warp lays its rows out in shared memory, and TMA, or else the warp, stores them.
 #pragma once
 
-#include "tile/atomics.cuh"
-#include "tile/gpu/fragments.cuh"
+#include "tile/gpu/store.cuh"
 #include "tile/load/tma/pipeline.cuh"
 #include "tile/ptx/shared.cuh"
 
@@ -145,7 +144,9 @@ TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
   constexpr bool fills_panels =
       Cols::inner == 2 && (Cols::warps == 1 || (!ATile::ColSide::padded && Cols::warp_span % panel_cols<Format> == 0));
   if (Plan::owner(Plan::warp()) != Plan::part()) return;
-  if constexpr (fills_panels && !(adds && (is_same_v<typename Format::Element, f64> || !Format::aligned))) {
+  if constexpr (!Plan::has_staging) {
+    store_from_registers<adds>(ref, tile);
+  } else if constexpr (fills_panels && !(adds && (is_same_v<typename Format::Element, f64> || !Format::aligned))) {
     store_through_panels<adds>(ref, tile);
   } else if constexpr (adds) {
     atomic_add(ref.window, tile);

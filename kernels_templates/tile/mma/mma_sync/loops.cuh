@@ -13,17 +13,24 @@ TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, Loa
                                            Add add) {
   using Block = typename Acc::Block;
   constexpr bool starts_first = __CUDA_ARCH__ >= 1000;  // either order serves; the other makes a large tile spill
+  // A warp with whole rows takes them in pieces, for want of registers.
+  constexpr int width = Acc::ColSide::Axis::warps == 1 && Acc::cols % 64 == 0 ? 64 : Acc::cols;
   for_each<Block>(ring, count, loads_of, [&](int number, const Left& a, const auto& b, const auto&...) {
     if constexpr (Block::computes) {
       if (starts_first) start_step(number);
+      const auto add_piece = [&]<int first>(int interval) {
+        Tile<Block, SumOf<typename Right::Element>, Acc::rows, width> partial{};
+        add_slices(partial, a, columns<first, width>(Right{b.address}), interval * promotion_interval / 32,
+                   (interval + 1) * promotion_interval / 32);
+        if (!starts_first && interval == 0 && first == 0) start_step(number);
+        each_register<decltype(partial)>([&](int i, int j) {
+          add(acc.registers.at[i][first / 4 + j], partial.registers.at[i][j], interval, i, first / 4 + j);
+        });
+      };
       TILE_UNROLL
       for (int interval = 0; interval < Right::rows / promotion_interval; ++interval) {
-        Tile<Block, SumOf<typename Right::Element>, Acc::rows, Acc::cols> partial{};
-        add_slices(partial, a, Right{b.address}, interval * promotion_interval / 32,
-                   (interval + 1) * promotion_interval / 32);
-        if (!starts_first && interval == 0) start_step(number);
-        each_register<Acc>(
-            [&](int i, int j) { add(acc.registers.at[i][j], partial.registers.at[i][j], interval, i, j); });
+        [&]<int... piece>(index_sequence<piece...>) { (add_piece.template operator()<piece * width>(interval), ...); }
+        (make_index_sequence<Acc::cols / width>{});
       }
     }
   });

@@ -47,9 +47,20 @@ struct Fragments {
   }
 
  private:
+  /// A lane's offset in the first block, moved to another. The swizzle is an exclusive or, so that a few registers hold
+  /// the addresses of all blocks.
+  template <class Shared>
+  TILE_INLINE static u32 moved(const Shared& tile, u32 own, u32 line, u32 element) {
+    using Layout = typename Shared::SharedLayout;
+    const u32 byte = element * Layout::element_bytes;
+    return tile.address + (own ^ byte % Layout::width) +
+           (byte / Layout::width * Layout::panel_bytes + line * Layout::width);
+  }
+
   /// Loads the four quarters of the block at a row and a slice, going down first or along k first.
   template <bool down_first, class Shared>
   TILE_INLINE static void load_block(u32 (&to)[4], const Shared& tile, int row, int slice) {
+    using Layout = typename Shared::SharedLayout;
     constexpr int quarter_depth = 16 / sizeof(typename Shared::Element);
     const int k = 2 * quarter_depth * slice;
     const int lane = threadIdx.x % 32;
@@ -66,12 +77,12 @@ struct Fragments {
     } else if constexpr (is_transposed_tf32<Shared>) {
       load_transposed_fragment(to, tile, row, slice);
     } else if constexpr (Shared::order == row_major) {
-      ptx::ldmatrix(to, tile.address_of(row + lower + lane % 8, k + deeper));
+      ptx::ldmatrix(to, moved(tile, Layout::offset(lower + lane % 8, deeper), row, k));
     } else {
-      ptx::ldmatrix_trans(to, tile.address_of(row + lower, k + deeper + lane % 8));
+      ptx::ldmatrix_trans(to, moved(tile, Layout::offset(deeper + lane % 8, lower), k, row));
     }
-    // The tensor cores would truncate, not round.
-    if constexpr (is_same_v<typename Shared::Element, tf32>) {
+    // The tensor cores would truncate, not round. TMA has rounded already.
+    if constexpr (is_same_v<typename Shared::Element, tf32> && !TILE_HAS_TMA) {
       TILE_UNROLL
       for (u32& word : to) word = convert::to_tf32(bit_cast<float>(word));
     }

@@ -3,9 +3,10 @@
 
 #include "tile/atomics.cuh"
 #include "tile/gpu/fragments.cuh"
-#include "tile/load/cp_async/plan.cuh"
 
 namespace tile::lowering {
+
+using namespace detail;
 
 /// Stores whole blocks of 16 x 16 halves. The four lanes of a row first trade words, so that each has 16 bytes.
 template <class T, class ATile>
@@ -27,7 +28,7 @@ TILE_INLINE void store_blocks(const Window<T>& window, const ATile& tile) {
 }
 
 template <bool adds, class TileRef, class ATile>
-TILE_INLINE void store_output(const TileRef& ref, const ATile& tile) {
+TILE_INLINE void store_from_registers(const TileRef& ref, const ATile& tile) {
   using Format = typename TileRef::Format;
   if constexpr (adds) {
     atomic_add(ref.window, tile);
