@@ -105,6 +105,7 @@ struct AppendedSequences {
 
 template <class New = u16, class Cached = New>
 struct append_kv {
+  static constexpr int resident_blocks = 4;  // left to itself, ptxas spills on sm_120
   static constexpr Shape shape{16, 128};
 
   static void run(auto block, CacheWrite<New, Cached> k, CacheWrite<New, Cached> v, AppendedSequences sequences,

@@ -170,6 +170,14 @@ TEST_CASE("a target that NVRTC does not know, or that is too old, is explained",
   CHECK_FAILS(Target::named("hopper"), "'hopper'", "sm_90a");
 }
 
+TEST_CASE("from sm_100 on, a target is an architecture or a family", "[compiler]") {
+  for (const char* name : {"sm_80", "sm_90a", "sm_100a", "sm_100f", "sm_121a", "sm_121f"})
+    CHECK(Target::named(name).name() == name);
+  CHECK(Target::named("sm_100") == Target::named("sm_100a"));
+  CHECK(Target::named("SM_120F:84").sm_count == 84);
+  for (const char* name : {"sm_90f", "sm_89a", "sm_100af"}) CHECK_FAILS(Target::named(name), name, "is not a target");
+}
+
 TEST_CASE("a negation that ptxas would lose in a fused maximum is respelled, and no other", "[compiler]") {
   const std::string negation = "\tneg.s32 \t%r4, %r3;\n";
   const std::string first = "\tmax.s32 \t%r5, %r2, %r4;\n";
@@ -234,20 +242,28 @@ TEST_CASE("misuse of the tile language stops at a message for the author", "[com
               "more shared memory than the target has");
 }
 
-TEST_CASE("a cubin keeps no variable for a constant that nothing reads", "[compiler]") {
+TEST_CASE("a cubin has no variable for a constant that nothing reads, whatever the options", "[compiler]") {
   const Template source = Template::from_source(R"(
+    #include "tile/tile.cuh"
     namespace tile {
     template <int n> struct Table {
       static constexpr int folded = n;
       static constexpr int indexed[3] = {n, 7, 9};
     };
     }
-    __global__ void look(int* x) { *x = tile::Table<5>::indexed[*x] + tile::Table<5>::folded; })");
-  const std::string cubin = compile(source.instantiate("look")).cubin;
-  const auto kept = compiler::read_variable(cubin, "_ZN4tile5TableILi5EE7indexedE");
+    struct look {
+      static constexpr tile::Shape shape{1, 32};
+      static void run(auto block, tile::Tensor<int, 1> x) {
+        store(x.at(0), tile::full(block, tile::Table<5>::indexed[x(0)] + tile::Table<5>::folded));
+      }
+    };)");
+  const std::string option = GENERATE(as<std::string>{}, "-DNONE", "-lineinfo", "--use_fast_math", "-maxrregcount=64", "-G");
+  CAPTURE(option);
+  const Binary binary = source.instantiate("look", {}, {.compiler_options = {option}}).compile(Target::named("sm_100a"));
+  const auto kept = compiler::read_variable(binary.cubin, "_ZN4tile5TableILi5EE7indexedE");
   CHECK(kept == std::string_view("\5\0\0\0\7\0\0\0\11\0\0\0", 12));
-  CHECK(test::contains(cubin, {"_ZN4tile5TableILi5EE6foldedE"}));
-  CHECK(!compiler::read_variable(cubin, "_ZN4tile5TableILi5EE6foldedE"));
+  CHECK(binary.registers > 0);
+  if (option != "-G") CHECK_FALSE(test::contains(binary.cubin, {"_ZN4tile5TableILi5EE6foldedE"}));
 }
 
 TEST_CASE("a user's own names and headers win over the language's", "[compiler]") {

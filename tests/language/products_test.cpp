@@ -73,6 +73,23 @@ TEST_CASE("slices of operands hide what lies beyond them, and blocks can share a
   check_part_product<f32, f32>(random, KERNEL(part_product<tf32, f32, row_major>).split_by(8 - seed), 0x1p-10);
 }
 
+TEST_CASE("a small ring combines a large sum, also of f64", "[sanitize]") {
+  WITH_SEEDS(8);
+  const auto check = [&]<class T, class Sum>(T /*input*/, Sum /*output*/, const auto& kernel) {
+    const auto m = pick(random, 1, 300);
+    const auto n = pick(random, 1, 150);
+    const auto k = pick(random, 1, 200);
+    CAPTURE(kernel.name, kernel.split, m, n, k);
+    auto a = any_matrix<T>(random, m, k);
+    auto b = any_matrix<T>(random, k, n);
+    auto c = any_matrix<Sum>(random, m, n, false);
+    kernel(a, b, c);
+    check_elements(c, [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(at[0], i) * b(i, at[1]); }); });
+  };
+  check(bf16{}, f32{}, KERNEL(combined_in_rounds<bf16>).split_by(seed + 1));
+  check(f64{}, f64{}, KERNEL(combined_in_rounds<f64>).split_by(8 - seed));
+}
+
 TEST_CASE("an Unpadded input gives every line within the tensor, wherever a tile starts") {
   WITH_SEEDS(8);
   const auto first = seed % 2 == 0 ? 32 * seed : pick(random, 1, 63);

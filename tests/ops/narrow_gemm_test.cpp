@@ -126,7 +126,7 @@ TEST_CASE("every kind of product has a plan on every target", "[ops]") {
         for (const std::string epilogue : {"none", "alpha+beta:f64+bias+gate_bias+swiglu+residual:f64"}) {
           const std::string line = call + " n=300 k=500 dtype=" + types + layout + " epilogue=" + epilogue;
           CAPTURE(line);
-          for (const char* target : {"sm_86", "sm_90a", "sm_100"})
+          for (const char* target : {"sm_86", "sm_90a", "sm_100", "sm_120"})
             CHECK_FALSE(Problem::parse(line).at(0).kernels(Target::named(target)).empty());
         }
       }

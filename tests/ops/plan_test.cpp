@@ -123,6 +123,25 @@ TEST_CASE("every random problem has a plan on each target, whose tiles cover it"
   }
 }
 
+TEST_CASE("the cost model follows a card's published rates", "[ops]") {
+  const auto estimate = [](const std::string& fields, const char* target) {
+    const auto plans =
+        ops::Gemm::plans(ops::read_problem<ops::Gemm>("gemm n=8192 k=8192 " + fields), Target::named(target), {});
+    return std::ranges::min(plans, {}, &ops::Estimated<ops::GemmPlan>::microseconds).microseconds;
+  };
+  const auto [target, teraflops, of_f64, gigabytes] = GENERATE(table<const char*, double, double, double>(
+      {{"sm_80", 312, 19.5, 2039}, {"sm_89", 362, 1.43, 864}, {"sm_120a", 209.5, 1.64, 1792}}));
+  CAPTURE(target);
+  constexpr double area = 8192.0 * 8192;
+  // Each is the time at the peak, over the estimate.
+  for (const double share : {2 * area * 8192 / (teraflops * 1e6) / estimate("m=8192 dtype=bf16", target),
+                             2 * area * 8192 / (of_f64 * 1e6) / estimate("m=8192 dtype=f64", target),
+                             2 * area / (gigabytes * 1e3) / estimate("m=1 dtype=bf16", target)}) {
+    CHECK(share > 0.5);
+    CHECK(share < 1.1);
+  }
+}
+
 TEST_CASE("every random problem has a fallback within its default plan's scratch", "[ops]") {
   std::mt19937 random(5);
   for (int round = 0; round < 300; ++round) {

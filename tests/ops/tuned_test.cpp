@@ -2,10 +2,12 @@
 #include "base/os/filesystem.hpp"
 #include "cache/bundle.hpp"
 #include "cache/record_store.hpp"
+#include "ops/gemm/gemm.hpp"
 #include "ops/gemm/reference.hpp"
 #include "runtime/compiled_kernel.hpp"
 #include "runtime/tuner/results.hpp"
 #include "support/mock_call.hpp"
+#include "support/plans.hpp"
 #include "support/sandbox.hpp"
 
 namespace {
@@ -40,6 +42,32 @@ struct Tuned : test::MockCall {
 };
 
 }  // namespace
+
+TEST_CASE("only the tuner chooses a plan in CUDA Tile, and only for the cards with tcgen05", "[ops]") {
+  const auto problem = ops::read_problem<ops::Gemm>(line);
+  const std::string name = "tile=128x128x64 cuda_tile";
+  const auto offers = [&](const char* target, ops::Search search) {
+    return std::ranges::any_of(test::candidates<ops::Gemm>(problem, Target::named(target), search),
+                               &ops::GemmPlan::cuda_tile);
+  };
+  for (const char* target : {"sm_100a", "sm_103a"}) {
+    CHECK_FALSE(offers(target, {}));
+    CHECK(offers(target, {ops::Search::wide}) == !tileiras_info().version.empty());
+    CHECK(offers(target, {ops::Search::wide, name}));
+  }
+  for (const char* target : {"sm_90a", "sm_120a"}) CHECK_FALSE(offers(target, {ops::Search::wide, name}));
+  const test::Setting forced("lowering", "cuda_tile");
+  CHECK(ops::default_plan<ops::Gemm>(problem, Target::named("sm_90a")).cuda_tile);
+  CHECK_FALSE(ops::default_plan<ops::Gemm>(ops::read_problem<ops::Gemm>(line + " norm=rms"), Target::named("sm_90a"))
+                  .cuda_tile);
+}
+
+TEST_CASE("an architecture and its family share the tuning records of the plain name", "[ops]") {
+  const test::Setting portable("lowering", "portable");
+  for (const char* target : {"sm_100a", "sm_100f"})
+    CHECK(runtime::empty_record(line, Target::named(target)).file_name() ==
+          cache::Record{line, "sm_100", 148, "portable"}.file_name());
+}
 
 TEST_CASE_METHOD(Tuned, "a stored choice outlives its template and compiler, and yields to the setting", "[ops]") {
   CHECK_FALSE(runs_narrow());

@@ -113,4 +113,12 @@ TILE_INLINE u64 nanoseconds() {
   return time;
 }
 
+/// A loop that does nothing, but that ptxas cannot turn into predicates, nor pass without computing `word`.
+TILE_INLINE void branch_on(u32 word) {
+  asm volatile(
+      "{.reg .pred p; .reg .b32 w; mov.b32 w, %0; setp.ne.b32 p, w, -1; @p bra over;"
+      "again: pmevent 1; shr.b32 w, w, 16; setp.ne.b32 p, w, 0; @p bra again; over:}" ::"r"(word)
+      : "memory");
+}
+
 }  // namespace tile::ptx

@@ -22,14 +22,6 @@ TILE_INLINE void end_basic_block(u32 word) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, %0, -1; @p bra.uni over; pmevent 1; over:}" ::"r"(word) : "memory");
 }
 
-/// A loop that does nothing, but that ptxas cannot turn into predicates, nor pass without computing `word`.
-TILE_INLINE void branch_on(u32 word) {
-  asm volatile(
-      "{.reg .pred p; .reg .b32 w; mov.b32 w, %0; setp.ne.b32 p, w, -1; @p bra over;"
-      "again: pmevent 1; shr.b32 w, w, 16; setp.ne.b32 p, w, 0; @p bra again; over:}" ::"r"(word)
-      : "memory");
-}
-
 /// The parts of the instruction's text that depend on the operands' type and on which of them are not contiguous in k.
 template <class Left, class Right, bool left_transposed, bool right_transposed>
 struct WgmmaForm;

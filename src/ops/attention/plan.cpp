@@ -337,9 +337,10 @@ std::int64_t AttentionPass::partial_bytes(const AttentionProblem& p) const {
 std::string AttentionPass::name() const {
   if (cuda_tile) return fmt::format("tile={}x{} cuda_tile", tiling.queries, tiling.keys);
   if (cluster > 0) return fmt::format("tile={}x{} cluster={}", tiling.queries, tiling.keys, cluster);
-  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}", tiling.queries, tiling.keys,
+  return fmt::format("tile={}x{} resident={} packed={:d} query_stages={} parts={}{}{}", tiling.queries, tiling.keys,
                      tiling.resident, tiling.pack_gqa, tiling.query_stages, parts,
-                     names_lanes ? fmt::format(" lanes={}", lanes) : "");
+                     names_lanes ? fmt::format(" lanes={}", lanes) : "",
+                     tiling.warps > 0 ? fmt::format(" warps={}", tiling.warps) : "");
 }
 
 }  // namespace tilemint::ops

@@ -123,6 +123,10 @@ std::vector<AttentionTiling> hopper_configs(const AttentionProblem& p, const Tar
   return configs;
 }
 
+bool fits_shared_memory(const AttentionProblem& p, const AttentionTiling& t, const Target& target) {
+  return t.resident * (TileDims(p).shared_bytes(t) + 1024) - 1024 <= target.shared_bytes;
+}
+
 /// Those for many queries on mma.sync, the best first.
 std::vector<AttentionTiling> wide_on_mma_sync(const AttentionProblem& p, const Target& target) {
   const int size = TileDims(p).most();
@@ -136,26 +140,25 @@ std::vector<AttentionTiling> wide_on_mma_sync(const AttentionProblem& p, const T
     if (size <= 64 && p.layout() == KvLayout::dense && !gathers(p) && !p.has_masks())
       configs.push_back({.queries = 128, .keys = 64, .resident = 2});
   }
-  // The longest steps that fit, since each has its barriers.
+  // The longest steps, since each has its barriers.
   for (const int keys : {128, 64, 32}) {
     if (keys <= 64 || size <= 128) configs.push_back({128, keys});
   }
+  std::erase_if(configs, [&](const AttentionTiling& one) { return !fits_shared_memory(p, one, target); });
   return configs;
 }
 
 std::vector<AttentionTiling> mma_sync_configs(const AttentionProblem& p, const Target& target) {
   const TileDims dims(p);
-  const auto fits = [&](const AttentionTiling& t) {
-    return t.resident * (dims.shared_bytes(t) + 1024) - 1024 <= target.shared_bytes;
-  };
   const int narrow_keys = dims.most() <= 128 ? 64 : 32;
   std::vector<AttentionTiling> configs;
   for (const AttentionTiling& wide : wide_on_mma_sync(p, target)) {
-    if (configs.empty() && fits(wide) && (!p.batch_invariant || wide.keys == narrow_keys)) configs.push_back(wide);
+    if (configs.empty() && (!p.batch_invariant || wide.keys == narrow_keys)) configs.push_back(wide);
   }
   if (can_go_by_warps(p)) configs.push_back(by_warps(p, false));
   const AttentionTiling two{.queries = 64, .keys = narrow_keys, .resident = 2};
-  const bool can_share = fits(two) && (!runtime::uses_tma(target) || (dims.most() <= 128 && !gathers(p)));
+  const bool can_share =
+      fits_shared_memory(p, two, target) && (!runtime::uses_tma(target) || (dims.most() <= 128 && !gathers(p)));
   configs.push_back(can_share ? two : AttentionTiling{64, narrow_keys});
   configs.push_back({.queries = 64, .keys = narrow_keys, .pack_gqa = true});
   return configs;
@@ -213,10 +216,14 @@ std::vector<AttentionTiling> tile_configs(const AttentionProblem& p, const Targe
 
 std::vector<AttentionTiling> wide_tile_configs(const AttentionProblem& p, const Target& target) {
   std::vector<AttentionTiling> configs = candidate_configs(p, target);
-  if (!runtime::uses_wgmma(target) || p.has_wide_heads() || p.batch_invariant) return configs;
+  if (p.has_wide_heads() || p.batch_invariant) return configs;
   const auto add = [&](const AttentionTiling& tiling) {
     if (std::ranges::count(configs, tiling) == 0) configs.push_back(tiling);
   };
+  if (!runtime::uses_wgmma(target)) {
+    std::ranges::for_each(wide_on_mma_sync(p, target), add);
+    return configs;
+  }
   if (can_go_by_warps(p)) {
     add(by_warps(p, false));
     if (TileDims(p).most() <= 128 && p.layout() != KvLayout::gathered) add(by_warps(p, true));

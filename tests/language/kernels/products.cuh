@@ -110,6 +110,26 @@ struct part_product {
   }
 };
 
+/// c = a * b, with a ring that has room for only a part of the sum at a time.
+template <class T>
+struct combined_in_rounds {
+  using A = Input<T, 128, 16>;
+  using B = Input<T, 16, 64, column_major>;
+  using C = Output<SumOf<T>, 128, 64>;
+  static constexpr bool splits = true;
+
+  static void run(auto block, FixedRing<3, A, B> ring, A a, B b, C c) {
+    for (const Position at : tiles(block, c)) {
+      auto sum = zeros<SumOf<T>>(block);
+      accumulate(sum, ring, part_of(block, steps(a.cols(), 16)), [&](Index k) {
+        return Loads{a.at(at.row, k), b.at(k, at.col)};
+      });
+      combine(sum, ring);
+      store(c.at(at), sum);
+    }
+  }
+};
+
 /// c = a * b from row `first` of a on, which need not be a multiple of the tile's height.
 struct unpadded_product {
   using A = Unpadded<Input<f16, 64, 32>>;

@@ -12,7 +12,8 @@ template <class Left, class Right, int promotion_interval, class Acc, class ARin
 TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, LoadsOf loads_of, StartStep start_step,
                                            Add add) {
   using Block = typename Acc::Block;
-  constexpr bool starts_first = __CUDA_ARCH__ >= 1000;  // either order serves; the other makes a large tile spill
+  constexpr bool starts_first =
+      __CUDA_ARCH__ >= 1000 && !TILE_HAS_TMA;  // either order serves; the other makes a large tile spill
   // A warp with whole rows takes them in pieces, for want of registers.
   constexpr int width = Acc::ColSide::Axis::warps == 1 && Acc::cols % 64 == 0 ? 64 : Acc::cols;
   for_each<Block>(ring, count, loads_of, [&](int number, const Left& a, const auto& b, const auto&...) {
@@ -26,6 +27,9 @@ TILE_INLINE void accumulate_with_promotion(Acc& acc, ARing& ring, int count, Loa
         each_register<decltype(partial)>([&](int i, int j) {
           add(acc.registers.at[i][first / 4 + j], partial.registers.at[i][j], interval, i, first / 4 + j);
         });
+        // ptxas would otherwise start all the later pieces first, and spill.
+        if constexpr (TILE_HAS_TMA && (Acc::cols > width || promotion_interval < Right::rows))
+          ptx::branch_on(bit_cast<u32>(acc.registers.at[Acc::RowSide::count - 1][(first + width) / 4 - 1]));
       };
       TILE_UNROLL
       for (int interval = 0; interval < Right::rows / promotion_interval; ++interval) {
