@@ -193,6 +193,6 @@ def own_variant(shape: tuple[int, ...] = (4, 32, 4096, 128)) -> Iterator[Row]:
 
 def portable() -> Iterator[Row]:
     tilemint.configure(lowering="portable")
-    for shape in SHAPES[1:4]:
+    for shape in SHAPES:
         yield _prefill.__wrapped__(*shape)["FlashAttention-2"]
     tilemint.configure(lowering=None)

@@ -15,6 +15,7 @@ def groups(seed: int) -> dict[str, tuple[str, dict[str, object]]]:
         "gemm-f32": ("gemm.floats", {}),
         "gemm-random": ("gemm.at_random", {"seed": seed}),
         "gemm-portable": ("gemm.portable", {}),
+        "gemm-mma-sync": ("gemm.mma_sync", {}),
         "gemm-fp8": ("eight_bit.fp8", {"fast": False}),
         "gemm-fp8-fast": ("eight_bit.fp8", {"fast": True}),
         "gemm-int8": ("eight_bit.int8", {}),

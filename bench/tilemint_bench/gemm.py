@@ -1,5 +1,6 @@
 """Matrix products beside cuBLAS, which PyTorch calls."""
 
+import functools
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,11 @@ def _operand(batch: tuple[int, ...], rows: int, cols: int, transposed: bool, dty
     return normal(*batch, cols, rows, dtype=dtype).mT if transposed else normal(*batch, rows, cols, dtype=dtype)
 
 
+def _on_lowering(name: str, a: Tensor, b: Tensor, out: Tensor) -> None:
+    tilemint.configure(lowering=name)
+    tilemint.gemm(a, b, out=out)
+
+
 def product(
     m: int,
     n: int,
@@ -28,6 +34,7 @@ def product(
     batch: int = 1,
     tf32: bool = False,
     allocates: bool = False,
+    beside_portable: bool = False,
 ) -> Row:
     """Unless it `allocates`, our call gets its scratch ready-made, as cuBLAS gets its workspace from PyTorch."""
     lead = (batch,) if batch > 1 else ()
@@ -48,18 +55,36 @@ def product(
 
     error = check(lambda: ours(a, b, out), out, a.double() @ b.double(), 2**-10 if tf32 else LIMITS[dtype])
     torch.backends.cuda.matmul.allow_tf32 = tf32
-    times = time_in_turn([ours, lambda a, b, out: torch.matmul(a, b, out=out)], sets)
+    calls = [ours, lambda a, b, out: torch.matmul(a, b, out=out)]
+    if beside_portable:
+        calls = [functools.partial(_on_lowering, name) for name in ("mma_sync", "portable")]
+    times = time_in_turn(calls, sets)
     name = f"{m}x{n}x{k}" + (f" {layout}" if layout != "nt" else "") + (" tf32" if tf32 else NAMES[dtype])
     size = batch * (m * k + k * n + m * n) * out.element_size()
-    return Row(f"{batch} of {name}" if lead else name, "cuBLAS", times[0], times[1], 2 * batch * m * n * k, size, error)
+    peer = "ours, portable" if beside_portable else "cuBLAS"
+    return Row(f"{batch} of {name}" if lead else name, peer, times[0], times[1], 2 * batch * m * n * k, size, error)
+
+
+LARGE: list[tuple[Any, ...]] = [
+    *((4096, 4096, 4096, layout) for layout in ("nt", "nn", "tn")),
+    (4096, 4096, 4096, "nt", torch.float16),
+    (8192, 8192, 8192),
+    (4096, 14336, 4096),
+    (4096, 4096, 11008),
+    (2048, 11008, 4096),
+]
 
 
 def large() -> Iterator[Row]:
-    for layout in ("nt", "nn", "tn"):
-        yield product(4096, 4096, 4096, layout)
-    yield product(4096, 4096, 4096, dtype=torch.float16)
-    for shape in ((8192, 8192, 8192), (4096, 14336, 4096), (4096, 4096, 11008), (2048, 11008, 4096)):
+    for shape in LARGE:
         yield product(*shape)
+
+
+def mma_sync() -> Iterator[Row]:
+    for shape in (*LARGE, (2048, 2048, 2048), (512, 6144, 4096), (16, 14336, 4096)):
+        tilemint.configure(lowering="mma_sync")
+        yield product(*shape, beside_portable=True)  # type: ignore[misc]
+    tilemint.configure(lowering=None)
 
 
 def portable() -> Iterator[Row]:

@@ -159,6 +159,14 @@ Output compile(const Job& job) {
   }
 }
 
+bool can_assemble_ptx(const Job& job) {
+  constexpr std::array<std::string_view, 6> starts{"-G",   "--device-debug", "--device-c", "--relocatable",
+                                                   "-ewp", "--extensible"};
+  return std::ranges::none_of(job.options, [&](std::string_view option) {
+    return std::ranges::any_of(starts, [&](std::string_view start) { return trim(option).starts_with(start); });
+  });
+}
+
 // NVRTC takes no PTX, but its ptxas takes further files. So this compiles an empty source, with the same options.
 Output assemble_ptx(const Job& job, std::string ptx) {
   Job empty{.name = job.name,

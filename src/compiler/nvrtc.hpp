@@ -37,6 +37,9 @@ std::string task_of(std::string_view verb, const Job& job);
 /// Any number of compiles may run at once.
 Output compile(const Job& job);
 
+/// Whether the job's options allow assemble_ptx(). Debug information and relocatable code do not.
+bool can_assemble_ptx(const Job& job);
+
 /// Makes the cubin of the PTX that the job compiled to, after a change to that.
 Output assemble_ptx(const Job& job, std::string ptx);
 

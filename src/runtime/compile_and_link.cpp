@@ -89,10 +89,13 @@ class Compilation {
   }
 
   compiler::Output compile_alone() {
+    const bool can_assemble = compiler::can_assemble_ptx(job_);
     // A user's plain kernel has few constants of ours, which are not worth a second call of NVRTC.
-    job_.stops_at_ptx = !inputs_.instance.uses_cuda_tile && (kernel_.source->is_builtin || !inputs_.instance.is_plain);
+    job_.stops_at_ptx =
+        can_assemble && !inputs_.instance.uses_cuda_tile && (kernel_.source->is_builtin || !inputs_.instance.is_plain);
     compiler::Output output = compiler::compile(job_);
-    const auto safe = may_lose_negations() ? compiler::with_safe_negations(output.ptx) : std::nullopt;
+    if (!can_assemble && may_lose_negations()) keep_negations(output, {{LinkInput::Kind::ptx, output.ptx, job_.name}});
+    const auto safe = can_assemble && may_lose_negations() ? compiler::with_safe_negations(output.ptx) : std::nullopt;
     if (!job_.stops_at_ptx && !safe) return output;
     output.ptx = compiler::without_unused_constants(safe ? *safe : output.ptx);
     replace_cubin(output, compiler::assemble_ptx(job_, output.ptx), safe.has_value());
