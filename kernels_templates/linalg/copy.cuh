@@ -9,7 +9,7 @@ namespace tilemint::kernels {
 /// A block takes a tile of 64 x 64, through shared memory so that both tensors may have either order. An absent source
 /// counts as zeros, and the source may be the destination. With a `status`, it reports elements that are not finite.
 template <class T>
-__global__ void __launch_bounds__(256)
+__global__ void __launch_bounds__(256, __CUDA_ARCH__ >= 1000 ? 1 : 0)  // there, ptxas would spill to fit more blocks
     copy_matrix(Tensor<const T, 3> from, Tensor<T, 3> to, int which, Tensor<i32, 1> status) {
   __shared__ T tile[64][65];
   follow_previous_kernel();

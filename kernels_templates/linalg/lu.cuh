@@ -16,7 +16,7 @@ TILE_INLINE int lane_of_greatest(u64 key) {
 /// `first` is the number of the panel's first row and column in the whole matrix. `pivots` is [teams, the lesser
 /// extent].
 template <class T, bool resident>
-__global__ void __launch_bounds__(256)
+__global__ void __launch_bounds__(256, 1)
     factor_lu_panel(Tensor<T, 3> a, u32 blocks, Tensor<T, 3> spill, u64* mailboxes, u32 first_tag, Tensor<i32> pivots,
                     int first, Tensor<i32, 1> status) {
   __shared__ Vector<T, 32> columns[8];

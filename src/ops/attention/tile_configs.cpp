@@ -134,10 +134,14 @@ std::vector<AttentionTiling> wide_on_mma_sync(const AttentionProblem& p, const T
   if (!runtime::uses_tma(target)) {
     // A warp of 32 rows reads half as much shared memory for each, and one block's softmax runs beside the other's
     // products.
-    if (size <= 128 && has_simple_scores(p) && !is_fp8(p.dtype) && (size <= 64 || p.layout() == KvLayout::dense)) {
-      for (const int keys : {64, 48, 32}) configs.push_back({.queries = 128, .keys = keys, .resident = 2, .warps = 4});
+    const bool is_dense = p.layout() == KvLayout::dense;
+    if (has_simple_scores(p) && !is_fp8(p.dtype) && (size <= 64 || (size <= 128 && is_dense && p.out != DType::f32))) {
+      for (const int keys : {64, 48, 32}) {
+        if (keys < 64 || (is_dense && p.aligned[Role::o]))
+          configs.push_back({.queries = 128, .keys = keys, .resident = 2, .warps = 4});
+      }
     }
-    if (size <= 64 && p.layout() == KvLayout::dense && !gathers(p) && !p.has_masks())
+    if (size <= 64 && is_dense && !gathers(p) && !p.has_masks() && !p.has_user_code())
       configs.push_back({.queries = 128, .keys = 64, .resident = 2});
   }
   // The longest steps, since each has its barriers.

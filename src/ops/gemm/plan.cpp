@@ -49,7 +49,8 @@ bool fits_shared_memory(const GemmProblem& problem, const Target& target, const 
 bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (problem.scaling != Scaling::none && tiling.k != 128) return false;
-  if (!plan.uses_tma) return tiling.m * tiling.n <= 128 * 128;
+  if (!plan.uses_tma)
+    return tiling.m * tiling.n <= (problem.scaling == Scaling::mx && !problem.epilogue.gated ? 64 * 64 : 128 * 128);
   const int rows = rows_of_thread(tiling);
   const int buffers = tiling.overlap == Overlap::double_buffer ? 2 : 1;
   const int piece = !plan.uses_wgmma                          ? rows / 2 * (tiling.n % 64 == 0 ? 64 : tiling.n)
@@ -75,7 +76,7 @@ bool fits_promotion(const GemmProblem& problem, const GemmPlan& plan) {
 bool fits_long_sums(const GemmProblem& problem, const GemmPlan& plan) {
   const Tiling& tiling = plan.tiling;
   if (!plan.uses_tma) return tiling.m * tiling.n <= 64 * 64;
-  return (tiling.m == 256 ? 2 : 1) * tiling.n + 64 <= register_limit(problem, plan);
+  return (tiling.m == 256 ? 2 : 1) * tiling.n + (plan.uses_wgmma ? 64 : 88) <= register_limit(problem, plan);
 }
 
 /// A configuration's depth is for 4 bits. A thread holds a step's words and scales, and two slices of fragments.

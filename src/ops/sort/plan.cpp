@@ -6,8 +6,9 @@ namespace {
 /// A large tile writes longer runs and looks back less, and a small one spreads few keys over more multiprocessors.
 std::array<SweepTiling, 2> sweep_tilings(const SortProblem& p, const Target& target) {
   const int words = std::max(p.key_bytes() / 4, 1) + static_cast<int>(ceil_div(p.carried_bytes(), 4));
-  const int keys = target.capability >= 100 ? 32 : 38;  // as many as do not spill
-  const std::array<SweepTiling, 4> large{{{256, keys, 2, 2}, {384, 36, 1, 4}, {512, 17, 1, 4}, {512, 12, 1, 4}}};
+  // As many as do not spill.
+  const auto [keys, pairs] = target.capability >= 100 ? std::pair(28, 24) : std::pair(38, 36);
+  const std::array<SweepTiling, 4> large{{{256, keys, 2, 2}, {384, pairs, 1, 4}, {512, 17, 1, 4}, {512, 12, 1, 4}}};
   std::array tilings{large.at(words - 1), SweepTiling{384, words > 2 ? 8 : 14, 2, 4}};
   for (SweepTiling& tiling : tilings) {
     const auto bytes = [&] { return tiling.shared_bytes(p.key_bytes() + p.carried_bytes()) + 1024; };

@@ -21,24 +21,32 @@ template <class Plan, bool whole, class TileRef>
 TILE_INLINE void fetch(const TileRef& ref, u32 to, int part, int parts, bool wanted) {
   using SharedLayout = typename TileRef::Format::SharedLayout;
   constexpr int piece = 16 / SharedLayout::element_bytes;
-  constexpr int pieces_in_line = SharedLayout::inner / piece;
+  // With these, a thread keeps its column and its swizzle from pass to pass, and its addresses differ by constants.
+  constexpr auto divides = [](int length) { return Plan::threads % (8 * (length / piece)) == 0; };
+  constexpr bool by_panels =
+      SharedLayout::outer % 8 == 0 && !divides(SharedLayout::inner) && divides(SharedLayout::panel_elements);
+  constexpr int length = by_panels ? SharedLayout::panel_elements : SharedLayout::inner;
+  constexpr bool regular = divides(length);
+  constexpr int pieces_in_line = length / piece;
   constexpr int height = TileRef::Format::piece_lines;
   constexpr int pieces = height * pieces_in_line;
-  constexpr int passes = ceil_div(pieces, Plan::threads);
-  // Then a thread keeps its column and its swizzle from pass to pass, and its addresses differ by constants.
-  constexpr bool regular = Plan::threads % (8 * pieces_in_line) == 0;
+  constexpr int panels = SharedLayout::inner / length;
+  constexpr int passes = ceil_div(pieces, Plan::threads) * panels;
 
   const auto lines = ref.lines();
   const int line_count = wanted ? lines.rows.end : 0;
   TILE_UNROLL
   for (int pass = passes * part / parts; pass < passes * (part + 1) / parts; ++pass) {
     const u32 number = threadIdx.x + (regular ? 0 : pass * Plan::threads);
-    const int skip = regular ? pass * (Plan::threads / pieces_in_line) : 0;
+    const int skip = regular ? pass / panels * (Plan::threads / pieces_in_line) : 0;
     const int line = number / pieces_in_line;
-    const int col = number % pieces_in_line * piece;
+    const int own = number % pieces_in_line * piece;
+    const int col = own + pass % panels * length;
     const int bytes = clamp(lines.cols.end - col, 0, piece) * SharedLayout::element_bytes;
-    const auto* const from = lines.data + (lines.corner + line * lines.row_stride + col) + skip * lines.row_stride;
-    const u32 address = to + SharedLayout::offset(line, col) + skip * SharedLayout::width;
+    const auto* const from =
+        lines.data + (lines.corner + line * lines.row_stride + own) + skip * lines.row_stride + (col - own);
+    const u32 address =
+        to + SharedLayout::offset(line, own) + (skip * SharedLayout::width + pass % panels * SharedLayout::panel_bytes);
     if (pieces % Plan::threads != 0 && line + skip >= height) continue;
     if constexpr (whole) {
       ptx::copy_async(address, from);

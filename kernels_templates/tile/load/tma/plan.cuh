@@ -51,7 +51,8 @@ struct Plan : GpuPlan<1024, 2048> {
     if (Signature::widens) return Signature::queues_work && Signature::shape.cols <= 128 ? 200 : 208;
     return gathers && Signature::queues_work ? 216 : is_busy ? 224 : 232;
   }
-  static constexpr int math_registers = find_math_registers();
+  // On Blackwell, NVRTC 12.8 needs a few more for the loader.
+  static constexpr int math_registers = find_math_registers() - (__CUDA_ARCH__ >= 1000 && warpgroups == 2 ? 8 : 0);
   static constexpr int loader_registers = (warpgroups == 2 ? 504 : 512) - warpgroups * math_registers;
   static constexpr int threads = math_threads + (uses_setmaxnreg || has_sums ? 128 : 32 * loader_warps);
   using RowAxis = FragmentRows<warps, 1>;

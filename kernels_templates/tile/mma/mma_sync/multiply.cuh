@@ -47,20 +47,20 @@ struct Fragments {
   }
 
  private:
-  /// A lane's offset in the first block, moved to another. The swizzle is an exclusive or, so that a few registers hold
-  /// the addresses of all blocks.
+  /// Of a lane's own line and element within the block that starts at `line` and `element`.
   template <class Shared>
-  TILE_INLINE static u32 moved(const Shared& tile, u32 own, u32 line, u32 element) {
+  TILE_INLINE static u32 address_in(const Shared& tile, int line, int element, int own_line, int own_element) {
     using Layout = typename Shared::SharedLayout;
+    // A warp with whole rows has many blocks. The swizzle is an exclusive or, so a few registers serve for all of them.
     const u32 byte = element * Layout::element_bytes;
-    return tile.address + (own ^ byte % Layout::width) +
+    if (Acc::ColSide::Axis::warps > 1) return tile.address + Layout::offset(line + own_line, element + own_element);
+    return tile.address + (Layout::offset(own_line, own_element) ^ byte % Layout::width) +
            (byte / Layout::width * Layout::panel_bytes + line * Layout::width);
   }
 
   /// Loads the four quarters of the block at a row and a slice, going down first or along k first.
   template <bool down_first, class Shared>
   TILE_INLINE static void load_block(u32 (&to)[4], const Shared& tile, int row, int slice) {
-    using Layout = typename Shared::SharedLayout;
     constexpr int quarter_depth = 16 / sizeof(typename Shared::Element);
     const int k = 2 * quarter_depth * slice;
     const int lane = threadIdx.x % 32;
@@ -77,9 +77,9 @@ struct Fragments {
     } else if constexpr (is_transposed_tf32<Shared>) {
       load_transposed_fragment(to, tile, row, slice);
     } else if constexpr (Shared::order == row_major) {
-      ptx::ldmatrix(to, moved(tile, Layout::offset(lower + lane % 8, deeper), row, k));
+      ptx::ldmatrix(to, address_in(tile, row, k, lower + lane % 8, deeper));
     } else {
-      ptx::ldmatrix_trans(to, moved(tile, Layout::offset(deeper + lane % 8, lower), k, row));
+      ptx::ldmatrix_trans(to, address_in(tile, k, row, deeper + lane % 8, lower));
     }
     // The tensor cores would truncate, not round. TMA has rounded already.
     if constexpr (is_same_v<typename Shared::Element, tf32> && !TILE_HAS_TMA) {
