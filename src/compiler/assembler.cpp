@@ -68,6 +68,9 @@ std::string host_option() {
 }
 
 Output assemble(const Job& job, std::string_view tile_ir) {
+  if (job.target.is_family)
+    refuse("cannot compile {} for {}: CUDA Tile has no family targets; name each GPU's own, such as sm_{}a", job.name,
+           job.target.name(), job.target.capability);
   try {
     return assemble_in(TemporaryFolder(), job.includes->toolkit().require_assembler().path, job, tile_ir);
   } catch (const std::system_error& error) {

@@ -168,7 +168,7 @@ bool can_assemble_ptx(const Job& job) {
 }
 
 // NVRTC takes no PTX, but its ptxas takes further files. So this compiles an empty source, with the same options.
-Output assemble_ptx(const Job& job, std::string ptx) {
+Output assemble_ptx(const Job& job, const std::string& ptx) {
   Job empty{.name = job.name,
             .text = "",
             .includes = job.includes,
@@ -176,7 +176,19 @@ Output assemble_ptx(const Job& job, std::string ptx) {
             .options = job.options,
             .controls = job.controls};
   if (std::ranges::count(empty.options, "--minimal") == 0) empty.options.emplace_back("--minimal");
-  return run_nvrtc(empty, false, std::move(ptx));
+  try {
+    return run_nvrtc(empty, false, ptx);
+  } catch (const Error& error) {
+    constexpr std::string_view before = "PTX, line ";
+    const std::string_view message = error.what();
+    const std::size_t at = message.find(before);
+    if (at == std::string_view::npos) throw;
+    const std::string_view number = split(message.substr(at + before.size()), ";").front();
+    std::string_view rest = ptx;
+    for (std::int64_t line = parse_integer(number).value_or(1); line > 1; --line)
+      rest.remove_prefix(rest.find('\n') + 1);
+    fail(error.status(), "{}\nLine {} of the PTX is: {:.200}", message, number, trim(rest.substr(0, rest.find('\n'))));
+  }
 }
 
 std::optional<Outline> preprocess(const Job& job) {

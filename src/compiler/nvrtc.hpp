@@ -41,7 +41,7 @@ Output compile(const Job& job);
 bool can_assemble_ptx(const Job& job);
 
 /// Makes the cubin of the PTX that the job compiled to, after a change to that.
-Output assemble_ptx(const Job& job, std::string ptx);
+Output assemble_ptx(const Job& job, const std::string& ptx);
 
 /// The outline of the job's text as the preprocessor leaves it. Null if this NVRTC does not give that.
 std::optional<Outline> preprocess(const Job& job);

@@ -290,7 +290,11 @@ int driver_major() {
   return immortal<OnceTable<const Settings*, Major>>().get(&settings(), ask).value;
 }
 
-const Toolkit& toolkit(int capability) { return remembered(search, is_known_to_all(capability) ? 0 : capability); }
+const Toolkit& toolkit(const Target& target) {
+  const int as_old = target.is_family ? 103 : 0;  // families came with that
+  return remembered(search, is_known_to_all(target.capability) ? as_old : target.capability);
+}
+
 const Toolkit& cuda_tile_toolkit() { return remembered(search_for_cuda_tile, 0); }
 
 }  // namespace tilemint::compiler

@@ -6,6 +6,7 @@
 
 #include "base/hash.hpp"
 #include "base/os/filesystem.hpp"
+#include "tilemint/target.hpp"
 
 namespace tilemint::compiler {
 
@@ -43,9 +44,9 @@ struct Toolkit {
 /// The major version of CUDA that the installed driver is for: it loads no cubin of a later one. 0 if there is none.
 int driver_major();
 
-/// What the present settings find: the first NVRTC that knows this compute capability, if one is given, and whose
+/// What the present settings find: the first NVRTC that knows this target, if one is given, and whose
 /// cubins the driver can load. The result stays valid for good.
-const Toolkit& toolkit(int capability = 0);
+const Toolkit& toolkit(const Target& target = {});
 /// The same for CUDA Tile, whose NVRTC may be another. It has both that and the assembler, or neither.
 const Toolkit& cuda_tile_toolkit();
 

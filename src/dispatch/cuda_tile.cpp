@@ -8,7 +8,8 @@ namespace tilemint::dispatch {
 bool searches_cuda_tile(const Target& target, Search search) {
   if (search.kind == Search::general) return false;
   if (settings().lowering == Lowering::cuda_tile) return true;
-  if (search.kind != Search::wide || settings().lowering != Lowering::native || target.capability / 10 != 10)
+  if (search.kind != Search::wide || settings().lowering != Lowering::native || target.capability / 10 != 10 ||
+      target.is_family)
     return false;
   // A plan that a record names may be in a bundle.
   return !search.name.empty() || compiler::cuda_tile_toolkit().assembler.has_value();

@@ -72,7 +72,8 @@ const Loaded& load(const Kernel& kernel, Device device) {
   if (const Loaded* known = slot.load(std::memory_order_acquire)) return *known;
 
   bool compiled = false;
-  const CompiledKernel& kernel_code = get_or_compile(state, device.target(), variant, compiled);
+  const CompiledKernel& kernel_code =
+      get_or_compile(state, target_to_load(state, device.target(), variant), variant, compiled);
   const std::unique_lock lock = throttle_background_load();
   const Loaded& loaded = immortal<OnceTable<std::pair<const CompiledKernel*, int>, Loaded>>().get(
       {&kernel_code, device.index()}, [&] { return load_cubin(state.shown_name, kernel_code, device); });

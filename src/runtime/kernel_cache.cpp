@@ -90,8 +90,11 @@ std::string advice_for_missing(const compiler::Job& job, const KernelSearch& sea
       current_scope->problem.starts_with(kernel_operation))
     return fmt::format("{} for {} is in no cache or bundle", job.name, job.target.name());
   const Target& target = current_scope->target.sm_count > 0 ? current_scope->target : job.target;
-  return fmt::format("no cache or bundle has the kernels of '{}'. To make them: tilemint compile --target {}:{} {}",
-                     current_scope->problem, target.name(), target.sm_count, shell_quoted(current_scope->problem));
+  constexpr std::array lowerings{"", "TILEMINT_LOWERING=portable ", "TILEMINT_LOWERING=mma_sync ",
+                                 "TILEMINT_LOWERING=cuda_tile "};
+  return fmt::format("no cache or bundle has the kernels of '{}'. To make them: {}tilemint compile --target {}:{} {}",
+                     current_scope->problem, lowerings.at(static_cast<std::size_t>(settings().lowering)), target.name(),
+                     target.sm_count, shell_quoted(current_scope->problem));
 }
 
 /// Among the processes that share a cache, one compiles and the others wait for it.
@@ -108,34 +111,15 @@ cache::ProcessLock lock_for_compiling(const KernelRequest& request) {
   return lock;
 }
 
-/// What was compiled for a family that has this target, as sm_100f has sm_103a.
-std::optional<FoundKernel> find_in_family(const KernelRequest& request, Variant variant) {
-  for (const Card& card : known_cards() | std::views::reverse) {
-    Target family = request.target();
-    if (card.capability < 100 || card.capability / 10 != family.capability / 10 ||
-        card.capability > family.capability || family.is_family)
-      continue;
-    family.capability = card.capability;
-    family.is_family = true;
-    const KernelRequest of_family(request.kernel(), family, variant);
-    auto found = KernelSearch(of_family).find();
-    if (const auto inputs = found ? request.repeat(found->kernel.manifest) : std::nullopt)
-      return FoundKernel{request.key(*inputs), std::move(found->kernel)};
-  }
-  return std::nullopt;
-}
-
-FoundKernel load_or_compile(const KernelRequest& request, Variant variant, bool& compiled) {
+FoundKernel load_or_compile(const KernelRequest& request, bool& compiled) {
   const Settings& now = settings();
   const compiler::Job& job = request.job();
   const bool names_paths = !job.source_folder.empty();  // of this machine, so such a cubin is never stored
   KernelSearch search(request);
-  std::optional<FoundKernel> stored = names_paths ? std::nullopt : search.find();
-  if (!stored && !names_paths) stored = find_in_family(request, variant);
-  if (stored) {
+  if (auto found = names_paths ? std::nullopt : search.find()) {
     ++live_counters.hits;
     log(LogLevel::debug, "found {} for {} in the cache", job.name, job.target.name());
-    return std::move(*stored);
+    return std::move(*found);
   }
   ++live_counters.misses;
   if (now.jit == Jit::off && names_paths)
@@ -178,9 +162,25 @@ const CompiledKernel& get_or_compile(const KernelState& kernel, const Target& ta
   auto& memory = immortal<InMemory>();
   const std::lock_guard lock(memory.mutex_for(request));
   if (const CompiledKernel* const known = memory.find(request)) return *known;
-  const CompiledKernel& result = memory.add(request, load_or_compile(request, variant, compiled));
+  const CompiledKernel& result = memory.add(request, load_or_compile(request, compiled));
   immortal<ByOwnKey>().get(result.key.text(), [&] { return &result; });
   return result;
+}
+
+Target target_to_load(const KernelState& kernel, const Target& gpu, Variant variant) {
+  const auto is_stored = [&](const Target& target) {
+    const KernelRequest request(kernel, target, variant);
+    return immortal<InMemory>().find(request) != nullptr || KernelSearch(request).find();
+  };
+  if (gpu.capability < 100 || variant.line_info || is_stored(gpu)) return gpu;
+  for (const Card& card : known_cards() | std::views::reverse) {
+    Target family = gpu;
+    family.capability = card.capability;
+    family.is_family = true;
+    if (card.capability / 10 == gpu.capability / 10 && card.capability <= gpu.capability && is_stored(family))
+      return family;
+  }
+  return gpu;
 }
 
 const CompiledKernel& kernel_with_key(const std::string& key) {

@@ -26,6 +26,9 @@ class ProblemScope {
 const CompiledKernel& get_or_compile(const detail::KernelState& kernel, const Target& target, Variant variant,
                                      bool& compiled);
 
+/// The GPU's own; or that of a family that has it, as sm_100f has sm_103a, if only that one's cubin is at hand.
+Target target_to_load(const detail::KernelState& kernel, const Target& gpu, Variant variant);
+
 /// What get_or_compile() has returned with this key.
 const CompiledKernel& kernel_with_key(const std::string& key);
 

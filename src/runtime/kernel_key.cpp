@@ -60,7 +60,7 @@ KernelRequest::KernelRequest(const detail::KernelState& kernel, const Target& ta
 }
 
 const compiler::Toolkit& KernelRequest::toolkit(bool for_cuda_tile) const {
-  return for_cuda_tile ? compiler::cuda_tile_toolkit() : compiler::toolkit(job_.target.capability);
+  return for_cuda_tile ? compiler::cuda_tile_toolkit() : compiler::toolkit(job_.target);
 }
 
 Digest KernelRequest::topic() const {

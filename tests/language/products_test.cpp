@@ -117,6 +117,7 @@ TEST_CASE("a constant input that comes in one copy is right for any number of st
   auto c = any_matrix<f32>(random, m, n, false);
   KERNEL(constant_product).split_by(seed % 3 + 1)(a, b, c);
   check_elements(c, [&](const Sizes& at) { return sum_of(k, [&](auto i) { return a(at[0], i) * b(i, at[1]); }); });
+  if (is_portable()) return;  // it copies any lines
   Array<bf16> left(random, {m, k + 8}), cut(random, {k + 8, n});
   CHECK_THROWS_WITH(KERNEL(constant_product)(left, cut, c), Catch::Contains("InOneCopy"));
 }

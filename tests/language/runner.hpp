@@ -7,6 +7,7 @@
 #ifdef TEST_ON_GPU
 #include <deque>
 
+#include "runtime/lowering.hpp"
 #include "support/gpu.hpp"
 #endif
 
@@ -14,8 +15,10 @@ namespace test {
 
 #ifdef TEST_ON_GPU
 inline constexpr bool on_gpu = true;
+inline bool is_portable() { return !tilemint::runtime::uses_tma(stream().target()); }
 #else
 inline constexpr bool on_gpu = false;
+inline bool is_portable() { return false; }
 #endif
 
 template <class T, int rank>

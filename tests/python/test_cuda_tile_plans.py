@@ -61,6 +61,13 @@ def test_they_reach_tcgen05(tmp_path, line, target):
     assert "HMMA" not in opcodes
 
 
+def test_a_family_is_refused_since_its_cubin_would_serve_only_one_gpu():
+    if not CUDA_TILE.is_dir():
+        pytest.skip(f"{CUDA_TILE} is not installed")
+    variables = {"TILEMINT_TOOLKIT": CUDA_TILE, "TILEMINT_LOWERING": "cuda_tile"}
+    assert "no family targets" in program("compile", "--target", "sm_100f", LINES[0], status=None, **variables).stderr
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("line", LINES)
 def test_each_kind_of_problem_is_right(forced, line):

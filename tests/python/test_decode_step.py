@@ -1,6 +1,7 @@
 """The fusions of a decode step, and kernels that start before the one ahead has ended."""
 
 import importlib
+import os
 
 import pytest
 
@@ -70,8 +71,8 @@ def test_a_short_decode_reads_the_lengths_and_keys_that_the_kernel_before_it_wro
 @pytest.mark.parametrize("batch", [1, 16, 128])
 def test_a_layer_of_an_accelerated_llama_has_six_launches(torch, batch):
     transformers = require("transformers")
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("the fusions are Hopper's")
+    if torch.cuda.get_device_capability() != (9, 0) or os.getenv("TILEMINT_LOWERING", "native") != "native":
+        pytest.skip("these plans are the Hopper lowering's")
 
     def launches(layers):
         config = transformers.LlamaConfig(num_hidden_layers=layers, num_key_value_heads=8, vocab_size=1000)

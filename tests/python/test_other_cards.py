@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support import BUILD, FULL, cannot_run, opcodes_in, origin, program
+from support import BUILD, FULL, MOCK_DRIVER, cannot_run, opcodes_in, origin, program
 
 CARDS = {  # the capability, the shared memory of a block in KiB, and the multiprocessors
     "sm_80": (80, 163, 108),
@@ -70,15 +70,35 @@ def test_a_kernel_may_use_its_architectures_own_instructions(cache, tmp_path, te
     assert "not supported" in program(*words, "sm_90a", status=1).stderr
 
 
-def test_a_familys_cubin_serves_its_later_members(cache, tiny):
-    def origin_for(target):
-        return origin(program(*(target if word == "sm_80" else word for word in tiny)))
+def test_a_familys_cubin_serves_its_later_gpus_but_is_not_compiled_for_them(cache):
+    line = "rope tokens=1 heads=1 dim=64 dtype=f16"
 
-    assert origin_for("sm_103f") == "compiler"
-    assert origin_for("sm_100a") == "compiler"
-    assert origin_for("sm_120f") == "compiler"
-    assert [origin_for(target) for target in ("sm_103a", "sm_120a", "sm_121a")] == ["cache"] * 3
-    assert origin_for("sm_110a") == "compiler"
+    def is_served(capability):
+        variables = {"MOCK_DRIVER_CAPABILITY": capability, "TILEMINT_JIT": "off", **MOCK_DRIVER}
+        return "no cache or bundle" not in program("run", line, status=1, **variables).stderr
+
+    program("compile", "--target", "sm_103f", line)
+    assert [is_served(capability) for capability in (100, 103, 110)] == [False, True, False]
+    program("compile", "--target", "sm_100f", line)
+    assert [is_served(capability) for capability in (100, 103, 110)] == [True, True, False]
+    assert origin(program("compile", "--json", "--target", "sm_103a", line)) == "compiler"
+
+
+def test_a_family_needs_a_later_nvrtc_than_its_architecture(tmp_path, cache, tiny):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/libnvrtc.so.12.8.93").write_text("not a library")
+    words = [word for word in tiny if word not in ("--target", "sm_80")]
+    assert "old/libnvrtc" in program(*words, "--target", "sm_100a", status=1, TILEMINT_TOOLKIT=tmp_path / "old").stderr
+    program(*words, "--target", "sm_100f", TILEMINT_TOOLKIT=tmp_path / "old")
+
+
+def test_an_error_in_a_tile_kernels_ptx_shows_that_line(tmp_path):
+    (tmp_path / "typo.cuh").write_text(
+        '#include "tile/tile.cuh"\nstruct typo { static constexpr tile::Shape shape{1, 32};\n'
+        'static void run(auto, tile::Tensor<int>) { asm volatile("membar.gll;"); } };'
+    )
+    result = program("compile", "--target", "sm_120a", "--source", tmp_path / "typo.cuh", "typo", status=1)
+    assert "of the PTX is: membar.gll;" in result.stderr
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_100a"])

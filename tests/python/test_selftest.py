@@ -18,8 +18,8 @@ def test_without_a_gpu_it_says_why_and_writes_no_report(tmp_path):
 
 def test_a_bad_device_or_place_for_the_report_is_refused_at_once(tmp_path):
     assert "no device 7" in program("selftest", "--device", "7", status=2, cwd=tmp_path, **MOCK_DRIVER).stderr
-    for place in (tmp_path, tmp_path / "missing/report.json"):
-        assert str(place) in program("selftest", "--report", place, status=2, **MOCK_DRIVER).stderr
+    for place in (tmp_path, tmp_path / "missing/report.json", ""):
+        assert f"report to '{place}'" in program("selftest", "--report", place, status=2, **MOCK_DRIVER).stderr
 
 
 def test_it_goes_on_after_a_failure_and_reaches_every_operation(cache, tmp_path):

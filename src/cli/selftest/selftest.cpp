@@ -16,9 +16,14 @@ double seconds_since(Clock::time_point start) {
 }
 
 void check_writable(const std::filesystem::path& path) {
-  const auto place = std::filesystem::exists(path) ? path : std::filesystem::absolute(path).parent_path() / ".";
-  if (std::filesystem::is_directory(path) || ::access(place.c_str(), W_OK) != 0)
-    throw BadUsage(fmt::format("cannot write the report to {}; --report chooses another file", path.string()));
+  const auto place = std::filesystem::exists(path) ? path : (path.has_parent_path() ? path.parent_path() : ".") / ".";
+  const int why = !path.has_filename() || std::filesystem::is_directory(path) ? EISDIR
+                  : ::access(place.c_str(), W_OK) != 0                        ? errno
+                                                                              : 0;
+  if (why != 0) {
+    throw BadUsage(fmt::format("cannot write the report to '{}': {}. --report chooses another file", path.string(),
+                               std::generic_category().message(why)));
+  }
 }
 
 void print_failure(const Json& result) {

@@ -128,6 +128,7 @@ std::optional<Json> Worker::next() {
   for (std::array<char, 4096> bytes{}; unread_.find('\n') == std::string::npos;) {
     pollfd wanted{pipe_, POLLIN, 0};
     const int ready = ::poll(&wanted, 1, 1000 * silent_seconds);
+    end_if_signalled();  // which ends the worker too
     if (ready < 0) continue;
     end = fmt::format("it had not ended after {} s", silent_seconds);
     if (ready == 0) return std::nullopt;

@@ -68,7 +68,7 @@ cache::Record empty_record(std::string problem, const Target& target) {
 cache::Run empty_run(Device device, std::string source, const Kernel* own) {
   const bool is_for_cuda_tile = own != nullptr && state_of(*own).source->sources.outline.uses_cuda_tile;
   const compiler::Toolkit& toolkit =
-      is_for_cuda_tile ? compiler::cuda_tile_toolkit() : compiler::toolkit(device.target().capability);
+      is_for_cuda_tile ? compiler::cuda_tile_toolkit() : compiler::toolkit(device.target());
   std::string compiler;
   if (toolkit.nvrtc) compiler = fmt::format("NVRTC {} {:.8}", toolkit.nvrtc->major, toolkit.nvrtc->identity.hex());
   if (toolkit.assembler) compiler += fmt::format(", tileiras {:.8}", toolkit.assembler->identity.hex());
