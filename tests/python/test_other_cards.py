@@ -86,7 +86,8 @@ def test_a_familys_cubin_serves_its_later_gpus_but_is_not_compiled_for_them(cach
 
 def test_a_family_needs_a_later_nvrtc_than_its_architecture(tmp_path, cache, tiny):
     (tmp_path / "old").mkdir()
-    (tmp_path / "old/libnvrtc.so.12.8.93").write_text("not a library")
+    for name in ("libnvrtc.so.12", "libnvrtc-builtins.so.12.8"):
+        (tmp_path / "old" / name).write_text("not a library")
     words = [word for word in tiny if word not in ("--target", "sm_80")]
     assert "old/libnvrtc" in program(*words, "--target", "sm_100a", status=1, TILEMINT_TOOLKIT=tmp_path / "old").stderr
     program(*words, "--target", "sm_100f", TILEMINT_TOOLKIT=tmp_path / "old")
