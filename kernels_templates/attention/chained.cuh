@@ -10,13 +10,11 @@ namespace tilemint::kernels {
 /// A ragged (varlen) tensor has a batch of 1, and a paged KV cache has [pages, kv_heads, page rows, dim]. A tensor that
 /// the call does not use is empty.
 template <class Types, AttentionTiling tiling, KvLayout layout, class Mod = ScoreMod<>, class... Extras>
-struct attention {
+struct attention : OccupancyOf<tiling> {
   static constexpr Shape shape{tiling.queries, tiling.value_dim};
   static constexpr bool looks_ahead = layout == KvLayout::dense;
   static constexpr bool scans_ranges = layout != KvLayout::dense || decltype(Mod::masks)::scans_ranges;
   static constexpr bool queues_work = AttentionScheduler<tiling, layout>::queues_work;
-  static constexpr int warps = tiling.warps;
-  static constexpr int resident_blocks = tiling.resident;
 
   // The types of the two products. The second is never of fp8, whose weights and sums would be too coarse.
   using Query = typename Types::Query;

@@ -38,6 +38,13 @@ struct AttentionTiling {
   bool operator==(const AttentionTiling&) const = default;
 };
 
+/// The members by which a kernel tells the language of it.
+template <AttentionTiling tiling>
+struct OccupancyOf {
+  static constexpr int warps = tiling.warps;
+  static constexpr int resident_blocks = tiling.resident;
+};
+
 /// In the short decode, each warp has two stages of 16 keys and their values, whose rows are padded so that they meet
 /// in no bank. Two blocks fit in a multiprocessor's shared memory, and with more `rows` of queries in its registers.
 constexpr int short_decode_warps(int dim, int rows) { return (rows > 8 ? 512 : 768) / dim; }

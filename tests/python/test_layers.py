@@ -65,7 +65,7 @@ def test_the_public_headers_include_only_their_own_and_the_standard_ones():
 
 def test_device_code_includes_no_standard_or_cuda_header():
     found = [(file, name) for file, bracket, name in includes("kernels_templates") if bracket == "<"]
-    is_exempt = re.compile(r"/std/|/tile/host/|/tile/core/config\.cuh").search
+    is_exempt = re.compile(r"/std/|/cuda_tile/|/tile/host/|/tile/core/config\.cuh").search
     assert [(file, name) for file, name in found if not is_exempt(file)] == []
 
 

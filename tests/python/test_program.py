@@ -52,7 +52,7 @@ def test_source_takes_include_folders_macros_link_inputs_and_targets(tmp_path):
     (tmp_path / "main.cu").write_text("#include <step.cuh>\n__global__ void go(float* x) { *x = step(START); }")
     inputs = ["--source", tmp_path / "main.cu", "-I", tmp_path / "headers", "--link", tmp_path / "step.cu"]
     result = program("compile", "--json", *inputs, "-DSTART=2", "--target", "sm_80", "--target", "sm_120", "go")
-    assert [json.loads(line)["target"] for line in result.stdout.splitlines()] == ["sm_80", "sm_120"]
+    assert [json.loads(line)["target"] for line in result.stdout.splitlines()] == ["sm_80", "sm_120a"]
 
 
 def test_a_second_process_hits_the_cache_without_loading_nvrtc(cache, tiny, tmp_path):

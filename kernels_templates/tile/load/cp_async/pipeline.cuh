@@ -23,8 +23,8 @@ TILE_INLINE void fetch(const TileRef& ref, u32 to, int part, int parts, bool wan
   constexpr int piece = 16 / SharedLayout::element_bytes;
   // With these, a thread keeps its column and its swizzle from pass to pass, and its addresses differ by constants.
   constexpr auto divides = [](int length) { return Plan::threads % (8 * (length / piece)) == 0; };
-  constexpr bool by_panels =
-      SharedLayout::outer % 8 == 0 && !divides(SharedLayout::inner) && divides(SharedLayout::panel_elements);
+  constexpr bool is_uneven = SharedLayout::inner != bit_ceil(SharedLayout::inner);
+  constexpr bool by_panels = is_uneven && SharedLayout::outer % 8 == 0 && divides(SharedLayout::panel_elements);
   constexpr int length = by_panels ? SharedLayout::panel_elements : SharedLayout::inner;
   constexpr bool regular = divides(length);
   constexpr int pieces_in_line = length / piece;
@@ -46,7 +46,7 @@ TILE_INLINE void fetch(const TileRef& ref, u32 to, int part, int parts, bool wan
     const auto* const from =
         lines.data + (lines.corner + line * lines.row_stride + own) + skip * lines.row_stride + (col - own);
     const u32 address =
-        to + SharedLayout::offset(line, own) + (skip * SharedLayout::width + pass % panels * SharedLayout::panel_bytes);
+        to + SharedLayout::offset(line, own) + skip * SharedLayout::width + pass % panels * SharedLayout::panel_bytes;
     if (pieces % Plan::threads != 0 && line + skip >= height) continue;
     if constexpr (whole) {
       ptx::copy_async(address, from);

@@ -47,13 +47,14 @@ struct Fragments {
   }
 
  private:
-  /// Of a lane's own line and element within the block that starts at `line` and `element`.
+  static constexpr bool has_whole_rows = Acc::ColSide::Axis::warps == 1;
+
+  /// The address of a lane's own line and element in the block that starts at `line` and `element`. A warp with whole
+  /// rows has many blocks. The swizzle is an exclusive or, so in this form a few registers serve for all of them.
   template <class Shared>
-  TILE_INLINE static u32 address_in(const Shared& tile, int line, int element, int own_line, int own_element) {
+  TILE_INLINE static u32 moved(const Shared& tile, int line, int element, int own_line, int own_element) {
     using Layout = typename Shared::SharedLayout;
-    // A warp with whole rows has many blocks. The swizzle is an exclusive or, so a few registers serve for all of them.
     const u32 byte = element * Layout::element_bytes;
-    if (Acc::ColSide::Axis::warps > 1) return tile.address + Layout::offset(line + own_line, element + own_element);
     return tile.address + (Layout::offset(own_line, own_element) ^ byte % Layout::width) +
            (byte / Layout::width * Layout::panel_bytes + line * Layout::width);
   }
@@ -77,9 +78,11 @@ struct Fragments {
     } else if constexpr (is_transposed_tf32<Shared>) {
       load_transposed_fragment(to, tile, row, slice);
     } else if constexpr (Shared::order == row_major) {
-      ptx::ldmatrix(to, address_in(tile, row, k, lower + lane % 8, deeper));
+      ptx::ldmatrix(to, has_whole_rows ? moved(tile, row, k, lower + lane % 8, deeper)
+                                       : tile.address_of(row + lower + lane % 8, k + deeper));
     } else {
-      ptx::ldmatrix_trans(to, address_in(tile, k, row, deeper + lane % 8, lower));
+      ptx::ldmatrix_trans(to, has_whole_rows ? moved(tile, k, row, deeper + lane % 8, lower)
+                                             : tile.address_of(row + lower, k + deeper + lane % 8));
     }
     // The tensor cores would truncate, not round. TMA has rounded already.
     if constexpr (is_same_v<typename Shared::Element, tf32> && !TILE_HAS_TMA) {
