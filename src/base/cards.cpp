@@ -42,6 +42,7 @@ Traits Traits::of(int capability) {
   const Card& card = card_of(capability);
   if (card.capability != capability) {
     std::vector<std::string> known;
+    known.reserve(cards.size());
     for (const Card& one : cards) known.push_back(std::to_string(one.capability));
     refuse("{} is not a compute capability that tilemint knows; those are {}", capability, join(known, ", "));
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "compiler/tokens.hpp"
 
 namespace tilemint::compiler {
 namespace {

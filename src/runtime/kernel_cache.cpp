@@ -1,6 +1,5 @@
 #include "runtime/kernel_cache.hpp"
 
-#include <ranges>
 #include <utility>
 
 #include "base/cards.hpp"
@@ -173,12 +172,10 @@ Target target_to_load(const KernelState& kernel, const Target& gpu, Variant vari
     return immortal<InMemory>().find(request) != nullptr || KernelSearch(request).find();
   };
   if (gpu.capability < 100 || variant.line_info || is_stored(gpu)) return gpu;
-  for (const Card& card : known_cards() | std::views::reverse) {
-    Target family = gpu;
-    family.capability = card.capability;
-    family.is_family = true;
-    if (card.capability / 10 == gpu.capability / 10 && card.capability <= gpu.capability && is_stored(family))
-      return family;
+  Target family = gpu;
+  family.is_family = true;
+  for (; family.capability / 10 == gpu.capability / 10; --family.capability) {
+    if (card_of(family.capability).capability == family.capability && is_stored(family)) return family;
   }
   return gpu;
 }

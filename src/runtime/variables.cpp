@@ -1,5 +1,6 @@
 #include "runtime/variables.hpp"
 
+#include <algorithm>
 #include <list>
 #include <map>
 

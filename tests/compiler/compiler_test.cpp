@@ -257,9 +257,11 @@ TEST_CASE("a cubin has no variable for a constant that nothing reads, whatever t
         store(x.at(0), tile::full(block, tile::Table<5>::indexed[x(0)] + tile::Table<5>::folded));
       }
     };)");
-  const std::string option = GENERATE(as<std::string>{}, "-DNONE", "-lineinfo", "--use_fast_math", "-maxrregcount=64", "-G");
+  const std::string option =
+      GENERATE(as<std::string>{}, "-DNONE", "-lineinfo", "--use_fast_math", "-maxrregcount=64", "-G");
   CAPTURE(option);
-  const Binary binary = source.instantiate("look", {}, {.compiler_options = {option}}).compile(Target::named("sm_100a"));
+  const Binary binary =
+      source.instantiate("look", {}, {.compiler_options = {option}}).compile(Target::named("sm_100a"));
   const auto kept = compiler::read_variable(binary.cubin, "_ZN4tile5TableILi5EE7indexedE");
   CHECK(kept == std::string_view("\5\0\0\0\7\0\0\0\11\0\0\0", 12));
   CHECK(binary.registers > 0);

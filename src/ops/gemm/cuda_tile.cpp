@@ -58,7 +58,8 @@ Plans<GemmPlan> cuda_tile_plans(const GemmProblem& p, const Target& target, Sear
     // Only their order counts: the waves, each as long as a block's products and loads.
     const int own = whole.m / whole.cluster();
     const auto waves = static_cast<double>(ceil_div(tiles * whole.cluster(), target.sm_count));
-    plans.push_back({plan, waves * (own * whole.n + 64 * (own + whole.n / whole.cluster()))});
+    const int loaded = own + whole.n / whole.cluster();
+    plans.push_back({plan, waves * (own * whole.n + 64 * loaded)});
   }
   return plans;
 }

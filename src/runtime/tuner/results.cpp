@@ -12,6 +12,7 @@
 #include "compiler/toolkit.hpp"
 #include "runtime/layers.hpp"
 #include "runtime/lowering.hpp"
+#include "runtime/state.hpp"
 
 namespace tilemint::runtime {
 namespace {
